@@ -1,0 +1,1 @@
+"""Nightly benchmarks for voice agents in Indian languages."""

@@ -1,0 +1,1 @@
+"""Pure aggregates, gates, statistics and comparisons. Internal."""

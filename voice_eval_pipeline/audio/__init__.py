@@ -1,0 +1,1 @@
+"""Decoding, end of speech, line conditions and reply audio. Internal."""

@@ -1,0 +1,1 @@
+"""Prices, the projection and the spend ledger. Internal."""

@@ -1,0 +1,191 @@
+"""The spend ledger: money is reserved before a call is sent and settled after it.
+
+A cap is checked on a running total inside the transaction that raises it, so racing workers cannot pass it.
+A reservation that a killed process left behind stays counted, since its calls may have been billed.
+"""
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sql
+from sqlalchemy.exc import SQLAlchemyError
+
+from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
+
+FORMAT_VERSION = 1
+BILLING_DAY_ZONE = ZoneInfo("Asia/Kolkata")
+# Amounts are whole nano-rupees, so that sums are exact.
+UNITS_PER_INR = 10**9
+# Projections are stated to a millionth of a rupee; a budget equal to one must be enough.
+ROUNDING_ALLOWANCE = 1000
+NO_CAP = 2**62
+SETUP_LOCK_ID = 0x766F696365
+
+_schema = sql.MetaData()
+_format = sql.Table("ledger_format", _schema, sql.Column("version", sql.Integer, primary_key=True))
+sql.Table(
+    "ledger_totals",
+    _schema,
+    sql.Column("scope", sql.Text, primary_key=True),
+    sql.Column("amount", sql.BigInteger, nullable=False),
+)
+_entries = sql.Table(
+    "ledger_entries",
+    _schema,
+    sql.Column("id", sql.Text, primary_key=True),
+    sql.Column("account", sql.Text, nullable=False, index=True),
+    sql.Column("day", sql.Text),
+    sql.Column("created_at", sql.Text, nullable=False),
+    sql.Column("amount", sql.BigInteger, nullable=False),
+    sql.Column("settled", sql.Boolean, nullable=False),
+)
+sql.Table(
+    "ledger_turn_slots",
+    _schema,
+    sql.Column("vendor", sql.Text, primary_key=True),
+    sql.Column("taken_at", sql.Double, nullable=False),
+)
+
+_ADD = sql.text(
+    "INSERT INTO ledger_totals (scope, amount) VALUES (:scope, :amount) ON CONFLICT (scope) "
+    "DO UPDATE SET amount = ledger_totals.amount + :amount RETURNING amount"
+)
+_RECORD = sql.text(
+    "INSERT INTO ledger_entries (id, account, day, created_at, amount, settled) "
+    "VALUES (:id, :account, :day, :created_at, :amount, :settled) "
+    "ON CONFLICT (id) DO UPDATE SET amount = :amount, settled = :settled"
+)
+_TAKE_SLOT = sql.text(
+    "INSERT INTO ledger_turn_slots (vendor, taken_at) VALUES (:vendor, :now) ON CONFLICT (vendor) "
+    "DO UPDATE SET taken_at = CASE WHEN ledger_turn_slots.taken_at + :gap > :now "
+    "THEN ledger_turn_slots.taken_at + :gap ELSE :now END RETURNING taken_at"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    """One budget, such as a suite's for one batch. Only real money counts toward the daily cap."""
+
+    name: str
+    budget_inr: float
+    real_money: bool = True
+    daily_cap_inr: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    id: str
+    account: Account
+    day: str | None
+    amount_inr: float
+
+
+@dataclass(frozen=True, slots=True)
+class Balance:
+    settled_inr: float
+    unsettled_inr: float
+
+    @property
+    def total_inr(self) -> float:
+        return self.settled_inr + self.unsettled_inr
+
+
+class Ledger:
+    """Safe to share between threads, processes and, on Postgres, machines. Its methods block."""
+
+    def __init__(self, database: str | Path) -> None:
+        with _explained():
+            self._engine = _engine(database)
+        with self._transaction() as connection:
+            if connection.dialect.name == "postgresql":
+                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(SETUP_LOCK_ID)))
+            _schema.create_all(connection)
+            version = connection.scalar(sql.select(_format.c.version))
+            if version is None:
+                connection.execute(_format.insert().values(version=FORMAT_VERSION))
+            elif version > FORMAT_VERSION:
+                raise VoiceEvalError(f"the ledger has format {version}; upgrade voice-eval to use it")
+
+    def reserve(self, account: Account, amount_inr: float) -> Reservation:
+        """Set money aside, or raise BudgetRefused."""
+        day = datetime.now(BILLING_DAY_ZONE).date().isoformat() if account.real_money else None
+        return self.top_up(Reservation(uuid.uuid4().hex, account, day, 0), amount_inr)
+
+    def top_up(self, reservation: Reservation, total_inr: float) -> Reservation:
+        """Raise a reservation to `total_inr`, or raise BudgetRefused and leave it as it was."""
+        self._change(reservation, total_inr, settled=False)
+        return replace(reservation, amount_inr=total_inr)
+
+    def settle(self, reservation: Reservation, spent_inr: float) -> None:
+        """Replace a reservation with what was spent. That money is gone, so no cap can refuse it."""
+        self._change(reservation, spent_inr, settled=True)
+
+    def balance(self, account_name: str) -> Balance:
+        query = sql.select(_entries.c.settled, sql.func.sum(_entries.c.amount))
+        query = query.where(_entries.c.account == account_name).group_by(_entries.c.settled)
+        with self._transaction() as connection:
+            sums = {settled: int(amount) / UNITS_PER_INR for settled, amount in connection.execute(query)}
+        return Balance(sums.get(True, 0.0), sums.get(False, 0.0))
+
+    def take_turn_slot(self, vendor: str, gap_seconds: float) -> float:
+        """Seconds to wait so that turns against `vendor`, from any worker, start `gap_seconds` apart."""
+        with self._transaction() as connection:
+            slot = connection.scalar(_TAKE_SLOT, {"vendor": vendor, "gap": gap_seconds, "now": time.time()})
+        return max(0.0, float(slot) - time.time())
+
+    def _change(self, reservation: Reservation, amount_inr: float, *, settled: bool) -> None:
+        account = reservation.account
+        change = _units(amount_inr) - _units(reservation.amount_inr)
+        caps: list[tuple[str, float | None, str]] = [(f"account:{account.name}", account.budget_inr, "budget")]
+        if reservation.day:
+            caps.append((f"day:{reservation.day}", account.daily_cap_inr, "daily cap"))
+        with self._transaction() as connection:
+            for scope, cap_inr, name in caps:
+                total = connection.scalar(_ADD, {"scope": scope, "amount": change})
+                if settled or cap_inr is None or change <= 0:
+                    continue
+                if total > _units(cap_inr) + ROUNDING_ALLOWANCE:
+                    raise BudgetRefused(
+                        f"the next call needs ₹{change / UNITS_PER_INR:.2f}, and "
+                        f"₹{(total - change) / UNITS_PER_INR:.2f} of the ₹{cap_inr:.2f} {name} is taken"
+                    )
+            entry = {"id": reservation.id, "account": account.name, "day": reservation.day}
+            state = {"amount": _units(amount_inr), "settled": settled}
+            connection.execute(_RECORD, {**entry, **state, "created_at": datetime.now(UTC).isoformat()})
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sql.Connection]:
+        with _explained(), self._engine.begin() as connection:
+            if connection.dialect.name == "sqlite":
+                # Waits for the write lock now; a deferred transaction would fail instead of waiting.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+
+def _units(amount_inr: float) -> int:
+    return round(min(amount_inr * UNITS_PER_INR, NO_CAP))
+
+
+def _engine(database: str | Path) -> sql.Engine:
+    url = sql.URL.create("sqlite", database=str(database)) if isinstance(database, Path) else database
+    url = sql.make_url(url)
+    if url.get_backend_name() == "sqlite":
+        return sql.create_engine(url, connect_args={"timeout": 60, "isolation_level": None})
+    if url.drivername in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg2")
+    return sql.create_engine(url, pool_pre_ping=True)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (SQLAlchemyError, ImportError) as error:
+        cause = getattr(error, "orig", None) or type(error).__name__
+        raise VoiceEvalError(f"the spend ledger cannot be used, so no call is made: {cause}") from error

@@ -1,0 +1,39 @@
+"""Errors that a user can act on, and the exit codes that go with them."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+MOST_PROBLEMS_SHOWN = 50
+
+
+class ExitCode(IntEnum):
+    PASSED = 0
+    GATE_FAILED = 1
+    REFUSED = 2
+    INCOMPLETE = 3
+    INTERRUPTED = 130
+
+
+class VoiceEvalError(Exception):
+    """A refusal whose message is shown as it is, so it never holds a caller's words or a key."""
+
+
+class InvalidInput(VoiceEvalError):
+    """Everything that is wrong with one file. Each problem names the place and the fix."""
+
+    def __init__(self, source: object, problems: str | Sequence[str]) -> None:
+        self.source = str(source)
+        self.problems = [problems] if isinstance(problems, str) else list(problems)
+        super().__init__(self.source, self.problems)
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return f"{self.source}: {self.problems[0]}"
+        lines = self.problems[:MOST_PROBLEMS_SHOWN]
+        if hidden := len(self.problems) - len(lines):
+            lines.append(f"and {hidden} more")
+        return "\n  ".join([f"{self.source}: {len(self.problems)} problems", *lines])
+
+
+class BudgetRefused(VoiceEvalError):
+    """Going on would pass a budget or the daily cap."""

@@ -1,0 +1,1 @@
+"""An LLM's verdict on whether meaning survived. Internal."""

@@ -1,0 +1,1 @@
+"""Running turns and recording what happened when. Internal."""

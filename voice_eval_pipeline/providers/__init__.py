@@ -1,0 +1,1 @@
+"""One small protocol per stage, and the providers behind them. Internal."""

@@ -1,0 +1,69 @@
+"""A candidate run set against a baseline."""
+
+from typing import Any, Literal
+
+from msgspec import UNSET, UnsetType
+
+from voice_eval_pipeline.records.report import Cohort, Difference, GateStatus, Mode, Status
+from voice_eval_pipeline.records.result import Record
+
+COMPARISON_SCHEMA = "sarvam.voice-compare/v1"
+
+CaseStatus = Literal["passed", "failed", "missing"]
+
+
+class Side(Record):
+    suite: str
+    created_at: str
+    summary: Cohort
+
+
+class RegressionGate(Record, kw_only=True):
+    name: str
+    status: GateStatus
+    # Positive means worse. Null where there is no finite value.
+    delta: float | None
+    limit: float | None
+    unit: Literal["ratio", "ms", "%"]
+    language: str | None = None
+
+
+class ConfigChange(Record):
+    path: str
+    baseline: Any
+    candidate: Any
+
+
+class CaseChange(Record, kw_only=True):
+    case_id: str
+    repetition: int
+    variant: str | UnsetType = UNSET
+    condition: str | UnsetType = UNSET
+    baseline_status: CaseStatus
+    candidate_status: CaseStatus
+    normalized_wer_delta: float | None
+    eos_to_first_audio_delta_ms: float | None
+
+
+class Evidence(Record):
+    """Candidate minus baseline, by figure name."""
+
+    suite: dict[str, Difference]
+    by_language: dict[str, dict[str, Difference]]
+    by_tag: dict[str, dict[str, Difference]]
+    # By "<variant>/<condition>".
+    by_combination: dict[str, dict[str, Difference]] | UnsetType = UNSET
+
+
+class Comparison(Record, kw_only=True):
+    schema_version: str = COMPARISON_SCHEMA
+    created_at: str
+    mode: Mode
+    gate_status: Status
+    warnings: list[str]
+    gates: list[RegressionGate]
+    baseline: Side
+    candidate: Side
+    evidence: Evidence
+    config_diff: list[ConfigChange]
+    cases: list[CaseChange]

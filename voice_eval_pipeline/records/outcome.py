@@ -1,0 +1,14 @@
+"""How a run ended, once every gate has been heard."""
+
+from typing import Literal
+
+from voice_eval_pipeline.records.result import Record
+
+Cause = Literal["passed", "regression", "outage", "budget", "invalid"]
+
+
+class Outcome(Record):
+    cause: Cause
+    exit_code: int
+    # One line for each failed gate or kind of failure. No caller's text.
+    reasons: list[str]

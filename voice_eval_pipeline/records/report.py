@@ -1,0 +1,178 @@
+"""A run's report. What version 1 of the specification lacks has a default, so older tools' reports open."""
+
+from typing import Any, Literal
+
+from msgspec import UNSET, UnsetType
+
+from voice_eval_pipeline.records.result import Breakdown, Record, Result
+
+REPORT_SCHEMA = "sarvam.voice-eval/v1"
+
+Mode = Literal["live", "simulated", "mock"]
+Status = Literal["passed", "failed"]
+GateStatus = Literal["passed", "failed", "skipped"]
+Verdict = Literal["worse", "better", "inconclusive"]
+Interval = tuple[float, float]
+
+
+class Summary(Record):
+    """One metric over a cohort's successful turns."""
+
+    sample_count: int
+    mean: float | None
+    p50: float | None
+    p95: float | None
+    # With under 20 samples, the P95 is little more than the largest one.
+    p95_too_few_samples: bool = False
+
+
+class Cohort(Record, kw_only=True):
+    """The suite, a language, a tag, a variant or a condition."""
+
+    sample_count: int
+    success_count: int
+    failure_count: int
+    success_rate: float
+    estimated_cost_inr: float
+    all_llm_usage_exact: bool
+    case_count: int | None = None
+    cost_per_turn_inr: float | None = None
+    quality: dict[str, Summary]
+    latency_ms: dict[str, Summary]
+    # Total errors over total reference length, and `entity_recall`: entities found over entities expected.
+    corpus: dict[str, float | None] = {}
+    flag_rates: dict[str, float | None] = {}
+    # Means over the turns that have a `speech_end_to_audible`.
+    breakdown_ms: Breakdown | None = None
+    # 95% confidence intervals by figure name; null with too few cases.
+    intervals: dict[str, Interval | None] = {}
+
+
+class Combination(Record):
+    """One variant under one line condition."""
+
+    variant: str
+    condition: str
+    suite: Cohort
+    by_language: dict[str, Cohort]
+
+
+class Aggregates(Record):
+    """`suite`, `by_language` and `by_tag` describe the first variant on the clean line."""
+
+    suite: Cohort
+    by_language: dict[str, Cohort]
+    by_tag: dict[str, Cohort]
+    # Each variant on the clean line.
+    by_variant: dict[str, Cohort] | UnsetType = UNSET
+    # The first variant under each condition.
+    by_condition: dict[str, Cohort] | UnsetType = UNSET
+    by_combination: list[Combination] | UnsetType = UNSET
+
+
+class Difference(Record):
+    """A figure's change over the cases that both sides share, with its 95% interval."""
+
+    delta: float | None
+    interval: Interval | None
+    case_count: int
+    verdict: Verdict | UnsetType = UNSET
+
+
+class Standing(Record):
+    value: float | None
+    interval: Interval | None
+    # Paired against the first variant; null for that variant itself.
+    against_first: Difference | None
+
+
+class LeaderboardRow(Record):
+    variant: str
+    # Accuracy, latency and cost, in that order, then the success rate; by figure name.
+    figures: dict[str, Standing]
+    # No other variant is at least as good on accuracy, latency and cost and better on one.
+    unbeaten: bool
+
+
+class ConditionEffect(Record):
+    """What a line condition changes against the clean line, by figure name."""
+
+    variant: str
+    condition: str
+    changes: dict[str, Difference]
+
+
+class Gate(Record, kw_only=True):
+    name: str
+    status: GateStatus
+    direction: Literal["max", "min"]
+    threshold: float | None
+    actual: float | None
+    figure: str | None = None
+    language: str | None = None
+    tag: str | None = None
+
+
+class Spend(Record):
+    """The ledger's view of this batch, failed attempts included. A mock run has spent nothing."""
+
+    budget_inr: float
+    projected_inr: float
+    ledger_inr: float
+    # The part of `ledger_inr` that was reserved by a process that died before settling.
+    unsettled_inr: float
+
+
+class Instrument(Record):
+    """How late the measuring process itself was, in milliseconds."""
+
+    loop_lag_p95_ms: float
+    loop_lag_max_ms: float
+    pacing_error_p95_ms: float
+    pacing_error_max_ms: float
+    trustworthy: bool
+
+
+class CaptureSource(Record):
+    """Which batch measured a language, and when."""
+
+    batch: str
+    captured_at: str
+    age_hours: float
+    carried_over: bool
+    fingerprint: str
+
+
+class Provenance(Record):
+    package_version: str
+    normalizer_version: int
+    batch: str
+    captures: dict[str, CaptureSource]
+    endpoints: list[str]
+    audio_sha256: dict[str, str]
+
+
+class Report(Record, kw_only=True):
+    schema_version: str
+    suite: str
+    mode: Mode
+    created_at: str
+    gate_status: Status
+    # False when any requested turn failed.
+    complete: bool | None = None
+    # True when languages come from different batches.
+    mixed: bool = False
+    warnings: list[str] = []
+    gates: list[Gate]
+    aggregates: Aggregates
+    # By language code, and under "suite" for all languages together.
+    leaderboard: dict[str, list[LeaderboardRow]] | UnsetType = UNSET
+    condition_effects: list[ConditionEffect] | UnsetType = UNSET
+    spend: Spend | None = None
+    # Null in a mock run, which has no clock.
+    instrument: Instrument | None = None
+    provenance: Provenance | None = None
+    pricing: dict[str, Any]
+    # The resolved suite. Its private texts are digests unless transcripts are included.
+    config: dict[str, Any]
+    results: list[Result]

@@ -1,0 +1,1 @@
+"""Pure scores of text and of timelines. Internal."""

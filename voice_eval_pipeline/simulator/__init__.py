@@ -1,0 +1,1 @@
+"""The vendors' wire protocols, served on loopback from a fixture. Internal."""

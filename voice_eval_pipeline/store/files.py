@@ -1,0 +1,67 @@
+"""Files that appear whole or not at all, on a disk or in object storage."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, TypeAlias
+
+from upath import UPath
+
+Location: TypeAlias = Path | UPath
+
+
+@contextmanager
+def atomic_writer(path: Location, *, private: bool = False) -> Iterator[IO[bytes]]:
+    """A file that replaces `path` only once it is complete, so a full disk harms no earlier result."""
+    # Readers of Parquet folders pass over names that start with a dot.
+    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        if isinstance(draft, Path):
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            mode = 0o600 if private else 0o666
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(str(path))
+        else:
+            with draft.open("wb") as remote:
+                yield remote
+            draft.fs.mv(draft.path, UPath(path).path)
+    except BaseException:
+        with suppress(OSError):
+            draft.unlink()
+        raise
+
+
+def write_atomically(path: Location, data: bytes, *, private: bool = False) -> None:
+    with atomic_writer(path, private=private) as file:
+        file.write(data)
+
+
+def copy_atomically(source: Location, target: Location) -> None:
+    with source.open("rb") as original, atomic_writer(target) as copy:
+        shutil.copyfileobj(original, copy)
+
+
+def children(folder: Location) -> list[Location]:
+    """What a folder holds, without drafts and hidden files; nothing if there is no such folder."""
+    try:
+        found: list[Location] = [child for child in folder.iterdir() if not child.name.startswith(".")]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return sorted(found, key=lambda child: child.name)
+
+
+def remove(path: Location) -> None:
+    """Delete a file or a whole folder, if it is there."""
+    with suppress(FileNotFoundError):
+        if not isinstance(path, Path):
+            path.fs.rm(path.path, recursive=True)
+        elif path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()

@@ -1,0 +1,91 @@
+"""The data folder, and the settings that hold for every suite in it."""
+
+import math
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from upath import UPath
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.store.files import Location, write_atomically
+
+if TYPE_CHECKING:
+    from voice_eval_pipeline.budget.ledger import Ledger
+
+# Folders of the workspace's own, which no suite may be named after.
+RESERVED_NAMES = frozenset({"private", "dagster", "requests", "cache"})
+
+
+def suites_folder() -> Path:
+    return Path(os.environ.get("VOICE_EVAL_SUITES") or "suites").expanduser().resolve()
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Location
+    daily_cap_inr: float | None = None
+    ledger_url: str | None = None
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls(
+            _location(os.environ.get("VOICE_EVAL_DATA") or "data"),
+            _daily_cap(os.environ.get("VOICE_EVAL_DAILY_CAP_INR", "")),
+            os.environ.get("VOICE_EVAL_LEDGER_URL") or None,
+        )
+
+    @cached_property
+    def private(self) -> Location:
+        """The only folder that holds callers' words: owner-only, and ignored by git wherever it lies."""
+        folder = self.root / "private"
+        if isinstance(folder, Path):
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if folder.stat().st_mode & 0o077:
+                folder.chmod(0o700)
+            if not (folder / ".gitignore").exists():
+                write_atomically(folder / ".gitignore", b"*\n", private=True)
+        return folder
+
+    @property
+    def judge_cache(self) -> Location:
+        return self.private / "cache"
+
+    @cached_property
+    def ledger(self) -> "Ledger":
+        # SQLAlchemy takes a while to import, and a replay never needs it.
+        from voice_eval_pipeline.budget.ledger import Ledger
+
+        if self.ledger_url:
+            return Ledger(self.ledger_url)
+        if not isinstance(self.root, Path):
+            raise InvalidInput(
+                "VOICE_EVAL_LEDGER_URL", "is not set; a remote data folder needs a database for the ledger"
+            )
+        self.root.mkdir(parents=True, exist_ok=True)
+        return Ledger(self.root / "ledger.sqlite")
+
+
+def _location(typed: str) -> Location:
+    if "://" not in typed:
+        return Path(typed).expanduser().resolve()
+    try:
+        # Other machines write here too, so a remembered listing would be stale.
+        folder = UPath(typed, use_listings_cache=False)
+        return Path(folder.path) if folder.protocol in ("file", "local") else folder
+    except (ValueError, ImportError) as error:
+        raise InvalidInput("VOICE_EVAL_DATA", f"cannot be opened: {error}") from error
+
+
+def _daily_cap(typed: str) -> float | None:
+    if not typed.strip():
+        return None
+    try:
+        cap = float(typed)
+    except ValueError:
+        cap = math.nan
+    if not 0 <= cap < math.inf:
+        raise InvalidInput("VOICE_EVAL_DAILY_CAP_INR", f"is {typed!r}; set a number of rupees, such as 500")
+    return cap

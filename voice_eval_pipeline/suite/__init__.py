@@ -1,0 +1,1 @@
+"""The suite file: its model, its loading, case tables and languages. Internal."""
