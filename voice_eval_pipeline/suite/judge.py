@@ -1,0 +1,95 @@
+"""The `judge` section of a suite. The `judge` command takes the same settings as options."""
+
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+DEFAULT_VERTEX_MODEL = "google/gemini-3.8-flash"
+DEFAULT_KEY_VARIABLE = "JUDGE_API_KEY"
+
+
+class JudgeSettings(BaseModel):
+    """A language model that judges whether each transcript kept the caller's intent and entities."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+    base_url: str | None = Field(
+        default=None,
+        description="An OpenAI-compatible server, such as https://api.sarvam.ai/v1. With `credentials`, "
+        "it replaces the address of Vertex AI, as a private endpoint needs.",
+    )
+    model: str | None = Field(
+        default=None, description=f"The model's name. On Vertex AI the default is {DEFAULT_VERTEX_MODEL}."
+    )
+    api_key_env: str = Field(
+        default=DEFAULT_KEY_VARIABLE,
+        pattern=r"^[A-Z_][A-Z0-9_]*$",
+        description="The name of the environment variable that holds the server's key.",
+    )
+    credentials: Path | None = Field(
+        default=None, description="A Google service-account file, relative to the suite. Selects Vertex AI."
+    )
+    location: str | None = Field(
+        default=None, pattern=r"^[a-z0-9-]*$", description="The Vertex AI location. Empty means global."
+    )
+    max_tokens: int = Field(default=4096, ge=16, description="The longest reply, reasoning included.")
+    concurrency: int = Field(default=4, ge=1, le=64, description="Calls in flight at once.")
+    timeout_seconds: float = Field(default=120, gt=0, le=3600, description="The time allowed for one call.")
+    retries: int = Field(
+        default=3, ge=0, le=10, description="Further attempts after a time-out or a server fault."
+    )
+    rate_limit_wait_seconds: float = Field(
+        default=300, ge=0, le=86_400, description="How long one call may wait out a rate limit."
+    )
+    max_calls: int = Field(
+        default=5000, ge=0, description="Refuse to start if more verdicts than this must be asked for."
+    )
+    input_inr_per_million_tokens: float | None = Field(
+        default=None, ge=0, description="With both prices given, spend goes through the ledger."
+    )
+    output_inr_per_million_tokens: float | None = Field(
+        default=None, ge=0, description="The price of output tokens, reasoning included."
+    )
+    budget_inr: float | None = Field(
+        default=None, ge=0, description="No call is made that could take the spend past this. Needs prices."
+    )
+    min_intent_accuracy: float | None = Field(
+        default=None, ge=0, le=1, description="Gate: the share of rows whose intent must survive."
+    )
+    min_entity_score: float | None = Field(
+        default=None, ge=0, le=1, description="Gate: the lowest mean entity score that passes."
+    )
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_address(cls, typed: str | None) -> str | None:
+        if typed is None:
+            return None
+        address = typed.strip().rstrip("/").removesuffix("/chat/completions")
+        try:
+            parts = urlsplit(address)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or not address.isprintable() or " " in address:
+            raise ValueError("must be an address such as https://api.sarvam.ai/v1")
+        # The address is shown in messages and summaries.
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("must hold no password or query; a key belongs in an environment variable")
+        return address
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.credentials and not (self.base_url and self.model):
+            raise ValueError(
+                "give base_url and model for an OpenAI-compatible server, or credentials for Vertex AI"
+            )
+        if (self.input_inr_per_million_tokens is None) != (self.output_inr_per_million_tokens is None):
+            raise ValueError("give both input_inr_per_million_tokens and output_inr_per_million_tokens")
+        if self.budget_inr is not None and self.input_inr_per_million_tokens is None:
+            raise ValueError(
+                "budget_inr needs input_inr_per_million_tokens and output_inr_per_million_tokens"
+            )
+        return self

@@ -1,0 +1,1 @@
+"""One parser per file format, each giving `suite.tables` the same grid of strings."""

@@ -1,0 +1,56 @@
+"""What every format is parsed into, and how its header is recognised."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+MOST_TITLE_ROWS = 100
+MOST_COLUMNS = 2_000
+
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f]")
+_WORD_BREAKS = re.compile(r"[\s_-]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    header_line: int
+    header: list[str]
+    # A line number, and as many cells as the header has.
+    records: list[tuple[int, list[str]]]
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """The same for `ground_truth`, ` Ground Truth ` and `GROUND-TRUTH`."""
+    return _WORD_BREAKS.sub("_", _INVISIBLE.sub("", name).strip()).casefold()
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """The columns that the caller will read."""
+
+    required: Sequence[str]
+    optional: Sequence[str]
+
+    def positions(self, header: Sequence[str]) -> list[int]:
+        keys = {column_key(name) for name in (*self.required, *self.optional)}
+        return [position for position, name in enumerate(header) if column_key(name) in keys]
+
+    def missing(self, header: Iterable[str]) -> list[str]:
+        keys = set(map(column_key, header))
+        return [name for name in self.required if column_key(name) not in keys]
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        if self.required or self.optional:
+            return not self.missing(cells) and bool(self.positions(cells))
+        return any(map(str.strip, cells))
+
+    def no_header(self, candidates: Iterable[Sequence[str]]) -> str:
+        """Why none of these rows is the header."""
+        nearest = max(candidates, key=lambda cells: len(self.positions(cells)), default=())
+        missing = ", ".join(self.missing(nearest) or self.optional)
+        # A row that names no known column may be a caller's words rather than a header.
+        if not self.positions(nearest):
+            return f"has no header row that names the columns {missing}"
+        return f"has no column {missing}; its columns are {', '.join(filter(None, map(str.strip, nearest)))}"

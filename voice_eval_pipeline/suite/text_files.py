@@ -1,0 +1,34 @@
+"""Files that people hand in, read whole and within a stated size."""
+
+import json
+from pathlib import Path
+
+from voice_eval_pipeline.errors import InvalidInput
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    return decode(read_bytes(path, most_bytes), path)
+
+
+def read_bytes(path: Path, most_bytes: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            # A pipe has no size to ask for, so the limit is on what is read.
+            data = file.read(most_bytes + 1)
+    except FileNotFoundError:
+        raise InvalidInput(path, "does not exist") from None
+    except OSError as error:
+        raise InvalidInput(path, f"cannot be read: {error.strerror}") from None
+    if len(data) > most_bytes:
+        raise InvalidInput(path, f"is larger than the limit of {most_bytes / 1e6:g} MB; split it")
+    return data
+
+
+def decode(data: bytes, path: Path) -> str:
+    """UTF-8, -16 or -32. A legacy code page is refused: a wrong guess would change words unnoticed."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        fix = 'save the file as UTF-8 (in Excel, "CSV UTF-8")'
+        raise InvalidInput(path, f"line {line} is not in a Unicode encoding; {fix}") from None
