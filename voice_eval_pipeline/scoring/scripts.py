@@ -1,5 +1,38 @@
-"""Whether a text is written in a script foreign to its language."""
+"""Which script a word is in, and whether a text is in a script foreign to its language."""
+
+import unicodedata
+from functools import lru_cache
+
+from voice_eval_pipeline.suite.languages import LANGUAGES
+
+LATIN = "LATIN"
+# "OK sir" is an ordinary thing to say in any language.
+_MOST_LATIN_WORDS_ALONE = 2
+# Code-mixing can leave only the verb in the language's own script: "credit card bill download करो".
+_MOST_LATIN_WORDS_PER_OWN_WORD = 4
+
+# As the first word of a letter's Unicode name has them: OL for Ol Chiki.
+OWN_SCRIPTS = {
+    code: tuple(script.upper().partition("_")[0] for script in language.scripts)
+    for code, language in LANGUAGES.items()
+}
+
+
+@lru_cache(maxsize=1 << 15)
+def script_of(word: str) -> str | None:
+    """The script of the word's first letter; None if it has none."""
+    for character in unicodedata.normalize("NFKC", word):
+        if unicodedata.category(character) in ("Lo", "Ll", "Lu"):
+            return unicodedata.name(character, "UNNAMED").partition(" ")[0]
+    return None
 
 
 def in_wrong_script(text: str, language: str) -> bool:
-    return False
+    """Words are counted, not letters, since Latin spends more letters on a word than Indic scripts do."""
+    if language not in OWN_SCRIPTS:
+        return False
+    scripts = list(filter(None, map(script_of, text.split())))
+    own = sum(map(scripts.count, OWN_SCRIPTS[language]))
+    latin = 0 if LATIN in OWN_SCRIPTS[language] else scripts.count(LATIN)
+    foreign = len(scripts) - own - latin
+    return foreign > own or latin > max(_MOST_LATIN_WORDS_ALONE, _MOST_LATIN_WORDS_PER_OWN_WORD * own)

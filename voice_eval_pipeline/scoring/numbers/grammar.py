@@ -1,0 +1,136 @@
+"""How the parts of a spoken number add up. The same grammar serves all eleven languages."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from enum import Enum, auto
+from typing import NamedTuple
+
+HUNDRED, THOUSAND, LAKH, MILLION, CRORE, BILLION = (10**power for power in (2, 3, 5, 6, 7, 9))
+_MOST_DECIMALS = 12
+
+
+class Role(Enum):
+    COUNT = auto()  # seven, पच्चीस, डेढ़
+    TENS = auto()  # forty: a unit may follow
+    DIGITS = auto()  # 5, 1.5
+    PADDED_DIGITS = auto()  # 05: a label, unless it follows a decimal point
+    HUNDREDS = auto()  # இருநூறு: a count and its scale in one
+    SCALE = auto()  # lakh: alone, it means one of them
+    BOUND_SCALE = auto()  # వేలు, शे: a number only after a count
+    OFFSET = auto()  # साढ़े: added to the count that follows
+    BOUND_COUNT = auto()  # the a of "a hundred": a number only before a scale
+    AND = auto()
+    COMMA = auto()
+    POINT = auto()
+    MINUS = auto()
+    OTHER = auto()
+
+
+class Part(NamedTuple):
+    role: Role
+    value: Decimal = Decimal(0)
+
+
+class _Group(NamedTuple):
+    """The "two lakh" of "two lakh fifty"."""
+
+    amount: Decimal
+    scale: Decimal
+
+
+_NOTHING = Part(Role.OTHER)
+_COUNTS = (Role.COUNT, Role.TENS, Role.DIGITS)
+_SCALES = (Role.SCALE, Role.BOUND_SCALE)
+
+
+def readings(parts: Sequence[Part], start: int) -> Iterator[tuple[int, Decimal]]:
+    """Each place where a number that begins at `start` could end, nearest first, with its value there."""
+    if _at(parts, start).role is Role.MINUS:
+        yield from ((end, value.copy_negate()) for end, value in _unsigned_readings(parts, start + 1))
+    else:
+        yield from _unsigned_readings(parts, start)
+
+
+def _unsigned_readings(parts: Sequence[Part], position: int) -> Iterator[tuple[int, Decimal]]:
+    groups: list[_Group] = []
+    while True:
+        after_comma = False
+        if groups and _at(parts, position).role in (Role.AND, Role.COMMA):
+            after_comma = parts[position].role is Role.COMMA
+            position += 1
+            if _at(parts, position).role in _SCALES or (after_comma and groups[-1].scale < THOUSAND):
+                return
+        count, position = _read_count(parts, position, follows_scale=bool(groups))
+        following = _at(parts, position)
+        if count is None and following.role is Role.HUNDREDS:
+            count, following = following.value, Part(Role.SCALE, Decimal(HUNDRED))
+        if following.role is Role.SCALE or (following.role is Role.BOUND_SCALE and (count or groups)):
+            if scaled := _apply_scale(groups, count, following.value):
+                groups, position = scaled, position + 1
+                yield position, Decimal(sum(group.amount for group in groups)).normalize()
+                continue
+            # In "two hundred three hundred", the three belongs to the next number.
+            if groups:
+                return
+        # "two lakh, fifty thousand" is one number, but "two thousand, five" is two.
+        if count is not None and not after_comma and (not groups or 0 < count < groups[-1].scale):
+            yield position, sum((group.amount for group in groups), count)
+        return
+
+
+def _apply_scale(groups: list[_Group], count: Decimal | None, scale: Decimal) -> list[_Group] | None:
+    """A scale multiplies all that is smaller before it: "two thousand five hundred crore"."""
+    larger = [group for group in groups if group.scale >= scale]
+    smaller = groups[len(larger) :]
+    if count == 0 or (smaller and count and count >= smaller[-1].scale):
+        return None
+    multiplier = sum((group.amount for group in smaller), count or Decimal(0)) or Decimal(1)
+    # Nobody counts lakhs in thousands, so "fifty thousand one lakh" is a range.
+    if smaller and multiplier >= THOUSAND and (scale != CRORE or (multiplier > LAKH and count)):
+        return None
+    if larger and multiplier * scale >= larger[-1].scale:
+        return None
+    return [*larger, _Group(multiplier * scale, scale)]
+
+
+def _read_count(parts: Sequence[Part], position: int, *, follows_scale: bool) -> tuple[Decimal | None, int]:
+    first, second = _at(parts, position), _at(parts, position + 1)
+    if first.role is Role.BOUND_COUNT and second.role is Role.SCALE:
+        return first.value, position + 1
+    # सवा लाख is a lakh and a quarter, but साढ़े needs its count.
+    if first.role is Role.OFFSET and second.role is Role.SCALE and first.value != Decimal("0.5"):
+        return 1 + first.value, position + 1
+    if first.role is Role.OFFSET and second.role in _COUNTS and second.value >= 1:
+        return second.value + first.value, position + 2
+    count, position = _read_whole(parts, position)
+    if _at(parts, position).role is Role.POINT and (follows_scale if count is None else count % 1 == 0):
+        decimals, end = _read_decimals(parts, position + 1)
+        if decimals:
+            return (count or 0) + Decimal(f"0.{decimals}"), end
+    return count, position
+
+
+def _read_whole(parts: Sequence[Part], position: int) -> tuple[Decimal | None, int]:
+    first, second = _at(parts, position), _at(parts, position + 1)
+    if first.role is Role.TENS and second.role is Role.COUNT and 1 <= second.value <= 9:
+        return first.value + second.value, position + 2
+    return (first.value, position + 1) if first.role in _COUNTS else (None, position)
+
+
+def _read_decimals(parts: Sequence[Part], position: int) -> tuple[str, int]:
+    """Digit by digit, as in "point two five", or all at once, as in "point twenty five"."""
+    if (first := _at(parts, position)).role is Role.PADDED_DIGITS:
+        return f"{first.value:f}".removeprefix("0."), position + 1
+    decimals = ""
+    while len(decimals) < _MOST_DECIMALS:
+        count, end = _read_whole(parts, position)
+        if count is None or not (digits := str(count)).isdecimal() or (decimals and count > 9):
+            break
+        decimals, position = decimals + digits, end
+        if count > 9:
+            break
+    return decimals, position
+
+
+def _at(parts: Sequence[Part], position: int) -> Part:
+    return parts[position] if position < len(parts) else _NOTHING
