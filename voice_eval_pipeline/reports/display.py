@@ -1,0 +1,73 @@
+"""Names and numbers as every page and summary shows them."""
+
+import re
+
+from voice_eval_pipeline.records.figures import format_value
+from voice_eval_pipeline.records.report import Interval, Mode
+
+MODE_NOTES: dict[Mode, str] = {
+    "live": "Measured against the configured providers.",
+    "simulated": "A fixture was served on loopback. These figures are not any vendor's performance.",
+    "mock": "A fixture was replayed without a clock. These figures are not any vendor's performance.",
+}
+
+# What XML or UTF-8 cannot hold, and the direction overrides that would reorder the figures next to a name.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_LINE_BREAK = re.compile("[\t\n\r\x85\u2028\u2029]")
+
+
+def clip(text: str, most: int = 80) -> str:
+    """One printable line of at most `most` characters."""
+    if len(text) > most:
+        text = text[: most - 1] + "…"
+    return _UNPRINTABLE.sub("\ufffd", _LINE_BREAK.sub(" ", text))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sentence_case(label: str) -> str:
+    return label[:1].upper() + label[1:]
+
+
+def short_label(label: str) -> str:
+    """A figure's label for a place where the value carries its own unit."""
+    return sentence_case(label.removesuffix(" (ms)").removesuffix(" (INR)"))
+
+
+def show(value: float | None, unit: str, *, signed: bool = False) -> str:
+    """`format_value`, except that one failure in 10,000 turns is not rounded to a perfect score."""
+    if value is not None and unit in ("ratio", "INR") and 0 < abs(abs(value) - round(abs(value))) < 0.0005:
+        nearly = round(abs(value))
+        if nearly == 0 or (nearly == 1 and unit == "ratio"):
+            return show_exactly(value, unit, signed=signed)
+    return format_value(value, unit, signed=signed)
+
+
+def show_exactly(value: float, unit: str, *, signed: bool = False) -> str:
+    """With the six decimals that reports keep."""
+    digits = f"{abs(value):,.6f}".rstrip("0").rstrip(".")
+    if digits == "0":
+        return format_value(0, unit)
+    sign = "−" if value < 0 else "+" if signed else ""
+    return sign + {"ms": f"{digits} ms", "INR": f"₹{digits}", "%": f"{digits}%"}.get(unit, digits)
+
+
+def show_interval(interval: Interval | None, unit: str, *, signed: bool = False) -> str:
+    if interval is None:
+        return ""
+    low, high = (format_value(bound, unit, signed=signed) for bound in interval)
+    return f"{low.removesuffix(' ms')} to {high}"
+
+
+def show_age(hours: float) -> str:
+    if hours < 1:
+        return "under an hour"
+    return counted(round(hours), "hour") if hours < 48 else counted(round(hours / 24), "day")
+
+
+def show_time(timestamp: str) -> str:
+    """`2026-03-01T20:30:05.1Z` as `2026-03-01 20:30 UTC`; any other form as it is."""
+    found = re.fullmatch(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*(?:Z|\+00:00)", timestamp)
+    return f"{found[1]} {found[2]} UTC" if found else clip(timestamp)

@@ -1,0 +1,93 @@
+"""A reference and a hypothesis, word over word, cut to a size that a person will read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from unicodedata import bidirectional
+
+from voice_eval_pipeline.records.result import EditCounts, Edits
+from voice_eval_pipeline.reports.display import clip, counted
+from voice_eval_pipeline.scoring.error_rates import AlignedSpan, align_words, count_edits
+from voice_eval_pipeline.scoring.indic import indic_normalize
+from voice_eval_pipeline.scoring.normalize import normalize
+from voice_eval_pipeline.suite.languages import LANGUAGES, iso_code
+
+LONGEST_ALIGNED = 8000
+MOST_COLUMNS = 80
+LONGEST_WORD = 32
+LONGEST_AGREEMENT = 20
+CONTEXT_WORDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    # A span's kind, or "skip" for agreeing words that are left out.
+    kind: str
+    reference: str
+    hypothesis: str
+
+
+@dataclass(frozen=True, slots=True)
+class Alignment:
+    columns: list[Column]
+    # The error rate whose words and counts these are.
+    metric: str
+    counts: EditCounts
+    reference: str
+    hypothesis: str
+    is_alternative: bool
+    is_cut: bool
+    direction: str
+    html_language: str
+
+
+def align(
+    reference: str, hypothesis: str, language: str, edits: Edits, alternatives: Sequence[str] = ()
+) -> Alignment:
+    """The words behind Indic WER, whose errors are real ones; where it has none, behind normalized WER."""
+    heard, best = hypothesis[:LONGEST_ALIGNED], reference
+    if edits.indic_wer.errors:
+        if alternatives:
+            best = min(
+                (reference, *alternatives),
+                key=lambda text: count_edits(text[:LONGEST_ALIGNED], heard, language).indic_wer.rate,
+            )
+        metric = "indic_wer"
+        spans = align_words(
+            indic_normalize(best[:LONGEST_ALIGNED], language), indic_normalize(heard, language)
+        )
+    else:
+        metric = "normalized_wer"
+        spans = align_words(normalize(best[:LONGEST_ALIGNED]), normalize(heard))
+    columns = [column for span in spans for column in _columns(span)]
+    return Alignment(
+        columns=columns[:MOST_COLUMNS],
+        metric=metric,
+        counts=getattr(edits, metric),
+        reference=best,
+        hypothesis=hypothesis,
+        is_alternative=best != reference,
+        is_cut=len(columns) > MOST_COLUMNS or max(len(best), len(hypothesis)) > LONGEST_ALIGNED,
+        direction=direction_of(best or hypothesis),
+        html_language=(iso_code(language) or "") if language in LANGUAGES else "",
+    )
+
+
+def direction_of(text: str) -> str:
+    """By most words, where a browser goes by the first letter: an Urdu sentence may open with "OTP"."""
+    kinds = [bidirectional(word[0]) for word in text[:400].split()]
+    return "rtl" if kinds.count("AL") + kinds.count("R") > kinds.count("L") else "ltr"
+
+
+def _columns(span: AlignedSpan) -> Iterator[Column]:
+    pairs = list(zip_longest(span.reference, span.hypothesis, fillvalue=""))
+    if span.kind != "equal" or len(pairs) <= LONGEST_AGREEMENT:
+        yield from _words(span.kind, pairs)
+        return
+    yield from _words(span.kind, pairs[:CONTEXT_WORDS])
+    yield Column("skip", counted(len(pairs) - 2 * CONTEXT_WORDS, "word"), "agree")
+    yield from _words(span.kind, pairs[-CONTEXT_WORDS:])
+
+
+def _words(kind: str, pairs: Sequence[tuple[str, str]]) -> list[Column]:
+    return [Column(kind, clip(said, LONGEST_WORD), clip(heard, LONGEST_WORD)) for said, heard in pairs]

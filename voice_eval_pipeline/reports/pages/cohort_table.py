@@ -1,0 +1,107 @@
+"""Cohorts against figures: the table that shows a broken language behind a healthy mean."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from voice_eval_pipeline.records.figures import FIGURES, HEADLINES, Figure
+from voice_eval_pipeline.records.report import Cohort, Gate, Interval
+from voice_eval_pipeline.reports.gate_lines import figure_of
+
+MOST_ROWS = 30
+
+# "failed": its own gate failed. "past": it has no gate of its own, and is past the whole suite's limit.
+Alarm = Literal["failed", "past", ""]
+Kind = Literal["language", "tag"]
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    figure: Figure
+    value: float | None
+    interval: Interval | None
+    # Set for a P95 that rests on too few samples.
+    few_samples: int | None
+    alarm: Alarm = ""
+
+
+@dataclass(frozen=True, slots=True)
+class CohortRow:
+    name: str
+    cohort: Cohort
+    readings: list[Reading]
+
+
+@dataclass(frozen=True, slots=True)
+class CohortTable:
+    figures: list[Figure]
+    rows: list[CohortRow]
+    row_count: int
+    # Each column's largest value, for its bars.
+    largest: list[float]
+    alarms: set[Alarm]
+    has_few_samples: bool
+
+
+def read(figure: Figure, cohort: Cohort, alarm: Alarm = "") -> Reading:
+    summary = cohort.latency_ms.get(figure.metric) if figure.statistic == "p95" else None
+    few = summary.sample_count if summary and summary.p95_too_few_samples else None
+    return Reading(figure, figure.of(cohort), cohort.intervals.get(figure.name), few, alarm)
+
+
+def headline_figures(suite: Cohort) -> list[Figure]:
+    """The headlines that were measured. A suite without speech synthesis gets the latency that it has."""
+    figures = [figure for figure in HEADLINES if figure.of(suite) is not None]
+    stand_in = FIGURES["stt_finalization_after_speech_end_p95_ms"]
+    if stand_in.of(suite) is not None and not any(figure.unit == "ms" for figure in figures):
+        figures.insert(figures.index(FIGURES["success_rate"]), stand_in)
+    return figures
+
+
+def headline_readings(suite: Cohort, gates: Sequence[Gate]) -> list[Reading]:
+    failed = {
+        figure_of(gate) for gate in gates if gate.status == "failed" and not (gate.language or gate.tag)
+    }
+    return [read(figure, suite, "failed" if figure in failed else "") for figure in headline_figures(suite)]
+
+
+def cohort_table(
+    kind: Kind, cohorts: Mapping[str, Cohort], suite: Cohort, gates: Sequence[Gate]
+) -> CohortTable:
+    """In the report's order while all fit; otherwise those with alarms, then those with the most errors."""
+    figures = headline_figures(suite)
+    limits = {figure_of(gate): gate for gate in gates if not (gate.language or gate.tag)}
+    own = {
+        (gate.language or gate.tag, figure_of(gate)): gate
+        for gate in gates
+        if getattr(gate, kind) and not (gate.language and gate.tag) and gate.status != "skipped"
+    }
+    names = list(cohorts)
+    if len(names) > MOST_ROWS:
+        failing = {name for (name, _), gate in own.items() if gate.status == "failed"}
+        wer = FIGURES["normalized_wer"]
+        names.sort(key=lambda n: (n not in failing, cohorts[n].success_rate, -(wer.of(cohorts[n]) or 0)))
+
+    def reading(name: str, figure: Figure) -> Reading:
+        if gate := own.get((name, figure)):
+            return read(figure, cohorts[name], "failed" if gate.status == "failed" else "")
+        return read(
+            figure, cohorts[name], "past" if _is_past(figure.of(cohorts[name]), limits.get(figure)) else ""
+        )
+
+    rows = [CohortRow(name, cohorts[name], [reading(name, f) for f in figures]) for name in names[:MOST_ROWS]]
+    readings = [each for row in rows for each in row.readings]
+    return CohortTable(
+        figures=figures,
+        rows=rows,
+        row_count=len(names),
+        largest=[max((row.readings[n].value or 0 for row in rows), default=0) for n in range(len(figures))],
+        alarms={each.alarm for each in readings},
+        has_few_samples=any(each.few_samples for each in readings),
+    )
+
+
+def _is_past(value: float | None, gate: Gate | None) -> bool:
+    if value is None or gate is None or gate.threshold is None:
+        return False
+    return value > gate.threshold if gate.direction == "max" else value < gate.threshold

@@ -1,0 +1,95 @@
+"""The comparison page: what changed against the baseline, and whether it is more than noise."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from voice_eval_pipeline.records.comparison import CaseChange, Comparison
+from voice_eval_pipeline.records.figures import FIGURES, HEADLINES, Figure
+from voice_eval_pipeline.records.report import Difference
+from voice_eval_pipeline.reports.display import clip
+from voice_eval_pipeline.reports.gate_lines import gate_lines
+from voice_eval_pipeline.reports.pages.cohort_table import MOST_ROWS, read
+from voice_eval_pipeline.reports.pages.environment import render
+
+MOST_CASES = 10
+MOST_SETTINGS = 60
+
+Changes = Mapping[str, Difference]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A verdict other than "inconclusive"."""
+
+    kind: str
+    cohort: str
+    figure: Figure
+    change: Difference
+
+
+def render_comparison(comparison: Comparison) -> str:
+    evidence = comparison.evidence
+    families = {
+        "language": evidence.by_language,
+        "tag": evidence.by_tag,
+        "combination": evidence.by_combination or {},
+    }
+    sides = comparison.baseline.summary, comparison.candidate.summary
+    figures = [figure for figure in HEADLINES if any(figure.of(side) is not None for side in sides)]
+    others = [FIGURES[name] for name in evidence.suite if name in FIGURES and FIGURES[name] not in figures]
+    readings = {figure: [read(figure, side) for side in sides] for figure in (*figures, *others)}
+    cases = comparison.cases
+    return render(
+        "comparison.html",
+        mode=comparison.mode,
+        comparison=comparison,
+        gates=gate_lines(comparison.gates),
+        findings=_findings({"suite": {"": evidence.suite}, **families}),
+        figures=figures,
+        others=[figure for figure in others if any(each.value is not None for each in readings[figure])],
+        readings=readings,
+        families={kind: (_worst_first(rows), len(rows)) for kind, rows in families.items() if rows},
+        settings=[
+            (change.path, _setting(change.baseline), _setting(change.candidate))
+            for change in comparison.config_diff[:MOST_SETTINGS]
+        ],
+        status_changes=sorted(
+            (case for case in cases if case.baseline_status != case.candidate_status),
+            key=lambda case: case.candidate_status != "failed",
+        ),
+        less_accurate=_largest(cases, "normalized_wer_delta"),
+        slower=_largest(cases, "eos_to_first_audio_delta_ms"),
+        most_cases=MOST_CASES,
+    )
+
+
+def _findings(families: Mapping[str, Mapping[str, Changes]]) -> list[Finding]:
+    found = [
+        Finding(kind, cohort, FIGURES[name], change)
+        for kind, cohorts in families.items()
+        for cohort, changes in cohorts.items()
+        for name, change in changes.items()
+        if change.verdict in ("worse", "better") and name in FIGURES
+    ]
+    return sorted(found, key=lambda finding: finding.change.verdict != "worse")
+
+
+def _worst_first(cohorts: Mapping[str, Changes]) -> dict[str, Changes]:
+    """In their own order while all fit."""
+
+    def harm(name: str) -> tuple[int, float]:
+        wer = cohorts[name].get("normalized_wer")
+        return sum(change.verdict == "worse" for change in cohorts[name].values()), (wer and wer.delta) or 0
+
+    names = sorted(cohorts, key=harm, reverse=True) if len(cohorts) > MOST_ROWS else list(cohorts)
+    return {name: cohorts[name] for name in names[:MOST_ROWS]}
+
+
+def _largest(cases: Sequence[CaseChange], delta: str) -> list[CaseChange]:
+    grown = [case for case in cases if (getattr(case, delta) or 0) > 0]
+    return sorted(grown, key=lambda case: -getattr(case, delta))
+
+
+def _setting(value: object) -> str:
+    return clip(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str), 200)

@@ -1,0 +1,126 @@
+"""The trend page: one cohort's headline figures over its runs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from markupsafe import Markup
+
+from voice_eval_pipeline.records.figures import HEADLINES
+from voice_eval_pipeline.records.history import HistoryRow
+from voice_eval_pipeline.records.report import Interval
+from voice_eval_pipeline.records.result import CLEAN
+from voice_eval_pipeline.reports.display import short_label, show, show_interval
+from voice_eval_pipeline.reports.pages.environment import render
+from voice_eval_pipeline.reports.pages.line_chart import Point, line_chart
+
+MOST_SERIES = 8
+MOST_POINTS_IN_A_CHART = 640
+MOST_RUNS = 180
+MOST_RUNS_LISTED = 30
+
+# Label and unit, by metric.
+_PLOTTED = {figure.name: (figure.label, figure.unit) for figure in HEADLINES} | {
+    "intent_accuracy": ("intent accuracy", "ratio"),
+    "entity_score": ("entity score", "ratio"),
+}
+
+Combination = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Plot:
+    label: str
+    unit: str
+    svg: Markup
+    # The first combination's points, by step.
+    points: dict[int, Point]
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    step: int
+    name: str
+    measured_at: datetime
+    reconfigured: bool
+    carried_over: bool
+
+
+def render_trend(rows: Sequence[HistoryRow], *, suite: str, cohort: str) -> str:
+    """`rows` are those of one cohort (a language code, or "suite") in one mode, in any order."""
+    if len({row.mode for row in rows}) > 1:
+        raise ValueError("a trend cannot mix modes")
+    plotted = [row for row in rows if row.metric in _PLOTTED]
+    times = {row.run: _utc(row) for row in sorted(plotted, key=_utc)}
+    order = sorted(times, key=lambda run: (times[run], run))
+    combinations = _combinations(plotted, order)
+    shown = combinations[:MOST_SERIES]
+    names = order[-min(MOST_RUNS, MOST_POINTS_IN_A_CHART // max(len(shown), 1)) :]
+    # Runs that fall off the chart get negative steps: the first one shown is still compared with them.
+    steps = {run: step for step, run in enumerate(order, start=len(names) - len(order))}
+    lines = _lines(plotted, steps)
+
+    dates = _dates([times[run] for run in names])
+    plots = []
+    for metric, (label, unit) in _PLOTTED.items():
+        series = [lines.get((metric, combination), []) for combination in shown]
+        if any(series):
+            svg = line_chart(series, dates, f"{label} by run")
+            plots.append(Plot(short_label(label), unit, svg, {point.step: point for point in series[0]}))
+    points = [point for (_, combination), line in lines.items() if combination in shown for point in line]
+    reconfigured = {point.step for point in points if point.reconfigured}
+    carried = {point.step for point in points if point.carried_over}
+    runs = [Run(n, run, times[run], n in reconfigured, n in carried) for n, run in enumerate(names)]
+    return render(
+        "trend.html",
+        mode=rows[0].mode if rows else None,
+        suite=suite,
+        cohort=cohort,
+        plots=plots,
+        runs=runs,
+        listed=runs[::-1][:MOST_RUNS_LISTED],
+        run_count=len(order),
+        combinations=shown,
+        combination_count=len(combinations),
+    )
+
+
+def _utc(row: HistoryRow) -> datetime:
+    moment = row.measured_at
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _combinations(rows: Sequence[HistoryRow], order: Sequence[str]) -> list[Combination]:
+    """Those of the newest run first, and among them the clean line."""
+    age = {run: index for index, run in enumerate(reversed(order))}
+    ranked = sorted(rows, key=lambda row: (age[row.run], row.condition != CLEAN))
+    return list(dict.fromkeys((row.variant, row.condition) for row in ranked))
+
+
+def _lines(rows: Sequence[HistoryRow], steps: dict[str, int]) -> dict[tuple[str, Combination], list[Point]]:
+    lines: defaultdict[tuple[str, Combination], list[Point]] = defaultdict(list)
+    configurations: dict[tuple[str, Combination], str] = {}
+    for row in sorted(rows, key=lambda row: steps[row.run]):
+        key = row.metric, (row.variant, row.condition)
+        reconfigured = configurations.get(key, row.configuration) != row.configuration
+        configurations[key] = row.configuration
+        if steps[row.run] >= 0:
+            unit, interval = _PLOTTED[row.metric][1], _interval(row)
+            spread = f" ({show_interval(interval, unit)})" if interval else ""
+            caption = f"{_utc(row):%Y-%m-%d %H:%M}: {show(row.value, unit)}{spread}, n={row.sample_count}"
+            lines[key].append(
+                Point(steps[row.run], row.value, interval, row.carried_over, reconfigured, caption)
+            )
+    return lines
+
+
+def _interval(row: HistoryRow) -> Interval | None:
+    low, high = row.interval_low, row.interval_high
+    # A null that has been through pandas is NaN, which fails the comparison.
+    return (low, high) if low is not None and high is not None and low <= high else None
+
+
+def _dates(times: Sequence[datetime]) -> list[str]:
+    one_day = len({moment.date() for moment in times}) == 1
+    return [f"{moment:%H:%M}" if one_day else f"{moment.day} {moment:%b}" for moment in times]

@@ -1,0 +1,90 @@
+"""The cases of a run that are most worth a look, each by its worst repetition."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.reports.pages.alignment import Alignment, align
+
+MOST_MISHEARD = 12
+MOST_LISTED = 10
+
+
+@dataclass(frozen=True, slots=True)
+class WorstCase:
+    result: Result
+    # Both stay empty unless the report includes text.
+    alignment: Alignment | None
+    missed: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class WorstCases:
+    misheard: list[WorstCase]
+    misheard_count: int
+    lost_entities: list[WorstCase]
+    lost_entities_count: int
+    slowest: list[Result]
+
+
+def find_worst(results: Sequence[Result], cases: Iterable[dict[str, Any]], latency: str | None) -> WorstCases:
+    misheard, lost = _ranked(results, _error_rates), _ranked(results, _entities_lost)
+    slowest = _ranked(results, lambda result: (getattr(result.latency_ms, latency or "", None) or 0,))
+    by_id = {case.get("id"): case for case in cases}
+    return WorstCases(
+        misheard=[_explained(result, by_id.get(result.case_id, {})) for result in misheard[:MOST_MISHEARD]],
+        misheard_count=len(misheard),
+        lost_entities=[WorstCase(r, None, _missed(r, by_id.get(r.case_id, {}))) for r in lost[:MOST_LISTED]],
+        lost_entities_count=len(lost),
+        slowest=slowest[:MOST_LISTED],
+    )
+
+
+def _ranked(results: Sequence[Result], badness: Callable[[Result], tuple[float, ...]]) -> list[Result]:
+    """One turn of each case that has any badness at all, the worst first."""
+    worst: dict[str, tuple[tuple[float, ...], Result]] = {}
+    for result in results:
+        score = badness(result)
+        if any(score) and (result.case_id not in worst or score > worst[result.case_id][0]):
+            worst[result.case_id] = score, result
+    return [result for _, result in sorted(worst.values(), key=lambda pair: pair[0], reverse=True)]
+
+
+def _error_rates(result: Result) -> tuple[float, ...]:
+    if result.quality is None:
+        return ()
+    normalized, indic = result.quality.normalized_wer, result.quality.indic_wer
+    return normalized if indic is None else indic, normalized
+
+
+def _entities_lost(result: Result) -> tuple[float, ...]:
+    return (len(result.entities.missed), 1 - result.entities.recall) if result.entities else ()
+
+
+def _heard(result: Result) -> str | None:
+    transcript = result.transcript
+    return (
+        transcript.text
+        if transcript and not transcript.redacted and isinstance(transcript.text, str)
+        else None
+    )
+
+
+def _explained(result: Result, case: dict[str, Any]) -> WorstCase:
+    heard, reference = _heard(result), case.get("reference")
+    if heard is None or not isinstance(reference, str) or result.edits is None:
+        return WorstCase(result, None, [])
+    alternatives = [text for text in case.get("alternative_references") or () if isinstance(text, str)]
+    alignment = align(reference, heard, result.language, result.edits, alternatives)
+    return WorstCase(result, alignment, _missed(result, case))
+
+
+def _missed(result: Result, case: dict[str, Any]) -> list[str]:
+    if _heard(result) is None or result.entities is None:
+        return []
+    entities = case.get("entities") or ()
+    missed = (entities[index] for index in result.entities.missed if index < len(entities))
+    values = (entity.get("value") if isinstance(entity, dict) else entity for entity in missed)
+    return list(islice((value for value in values if isinstance(value, str)), MOST_LISTED))

@@ -1,0 +1,142 @@
+"""`summary.md`: a run in one screen, for a pull request or a CI job. It never holds a caller's words."""
+
+import re
+from collections.abc import Sequence
+
+from voice_eval_pipeline.records.comparison import Comparison
+from voice_eval_pipeline.records.figures import HEADLINES, Figure
+from voice_eval_pipeline.records.outcome import Cause, Outcome
+from voice_eval_pipeline.records.report import Cohort, Gate, Report
+from voice_eval_pipeline.reports.display import (
+    MODE_NOTES,
+    clip,
+    counted,
+    short_label,
+    show,
+    show_age,
+    show_interval,
+    show_time,
+)
+from voice_eval_pipeline.reports.gate_lines import gate_families
+
+MOST_LINES = 10
+MOST_LANGUAGES = 24
+
+_TITLES: dict[Cause, str] = {
+    "passed": "passed",
+    "regression": "failed",
+    "outage": "incomplete",
+    "budget": "stopped by its budget",
+    "invalid": "refused as invalid",
+}
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=\d)[.)](?= |$)")
+# Forges link mentions, issue numbers, addresses and emoji names even when they are escaped.
+_AUTOLINK = re.compile(r"[@#](?=\w)|:(?=//|[\w+-]+:)|www(?=\.)", re.IGNORECASE)
+
+
+def render_summary(
+    report: Report, outcome: Outcome, comparison: Comparison | None = None, judge_gates: Sequence[Gate] = ()
+) -> str:
+    failed = sum(result.status == "failed" for result in report.results)
+    turns = f"{len(report.results) - failed:,} of {counted(len(report.results), 'turn')} completed"
+    warnings = [*_carried_over(report), *report.warnings, *(comparison.warnings if comparison else ())]
+    blocks = [
+        f"## {_text(report.suite, 80)}: {_TITLES[outcome.cause]}",
+        f"**{report.mode.capitalize()} run.** {MODE_NOTES[report.mode]}",
+        _bullets(outcome.reasons),
+        _gates(report, comparison, judge_gates),
+        _headlines(report, comparison),
+        _languages(report),
+        "**Warnings**\n\n" + _bullets(warnings) if warnings else "",
+        f"{turns} · {_spend(report)} · {_text(show_time(report.created_at))} · exit code {outcome.exit_code}",
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _text(words: str, most: int = 300) -> str:
+    """Users' words, such that Markdown shows them and does nothing else."""
+    unlinked = _AUTOLINK.sub("\\g<0>\u2060", clip(words, most).strip())
+    return _MARKUP.sub(r"\\\g<0>", unlinked)
+
+
+def _bullets(lines: Sequence[str]) -> str:
+    shown = [f"- {_text(line)}" for line in lines[:MOST_LINES]]
+    if len(lines) > MOST_LINES:
+        shown.append(f"- and {len(lines) - MOST_LINES:,} more")
+    return "\n".join(shown)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    rule = [":--", *["--:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
+
+
+def _gates(report: Report, comparison: Comparison | None, judge_gates: Sequence[Gate]) -> str:
+    families = gate_families(report, comparison, judge_gates)
+    heard = [(family, line) for family in families for line in families[family] if line.status != "skipped"]
+    failed = [
+        (f"{_text(line.name)} ({family})", line.actual, line.limit)
+        for family, line in heard
+        if line.status == "failed"
+    ]
+    count = f"{len(heard) - len(failed):,} of {counted(len(heard), 'gate')} passed."
+    if not failed:
+        return count
+    if len(failed) > MOST_LINES:
+        count += f" The first {MOST_LINES} that failed:"
+    return f"{count}\n\n{_table(('Failed gate', 'Actual', 'Limit'), failed[:MOST_LINES])}"
+
+
+def _measured(cohort: Cohort) -> list[Figure]:
+    return [figure for figure in HEADLINES if figure.of(cohort) is not None]
+
+
+def _value(figure: Figure, cohort: Cohort) -> str:
+    summary = cohort.latency_ms.get(figure.metric)
+    rough = figure.statistic == "p95" and summary and summary.p95 is not None and summary.p95_too_few_samples
+    return show(figure.of(cohort), figure.unit) + (" (few samples)" if rough else "")
+
+
+def _headlines(report: Report, comparison: Comparison | None) -> str:
+    suite = report.aggregates.suite
+    rows = []
+    for figure in _measured(suite):
+        interval = show_interval(suite.intervals.get(figure.name), figure.unit)
+        row = [short_label(figure.label), _value(figure, suite), interval or "–"]
+        if comparison:
+            change = comparison.evidence.suite.get(figure.name)
+            verdict = f" ({change.verdict})" if change and change.verdict else ""
+            row.append(show(change.delta if change else None, figure.unit, signed=True) + verdict)
+        rows.append(row)
+    table = _table(["Figure", "Value", "95% interval", *(["Against baseline"] if comparison else [])], rows)
+    if not report.aggregates.by_combination:
+        return table
+    first = report.aggregates.by_combination[0]
+    return f"Figures describe {_text(first.variant, 80)} on the {_text(first.condition, 80)} line.\n\n{table}"
+
+
+def _languages(report: Report) -> str:
+    languages = list(report.aggregates.by_language.items())
+    if len(languages) < 2:
+        return ""
+    figures = _measured(report.aggregates.suite)
+    rows = [
+        [_text(code, 40), *(_value(figure, cohort) for figure in figures)]
+        for code, cohort in languages[:MOST_LANGUAGES]
+    ]
+    table = _table(["Language", *(short_label(figure.label) for figure in figures)], rows)
+    return f"<details><summary>By language</summary>\n\n{table}\n\n</details>"
+
+
+def _carried_over(report: Report) -> list[str]:
+    captures = report.provenance.captures if report.provenance else {}
+    old = [f"{code} ({show_age(c.age_hours)} old)" for code, c in captures.items() if c.carried_over]
+    return [f"Carried over from earlier runs: {', '.join(old)}"] if old else []
+
+
+def _spend(report: Report) -> str:
+    if report.mode != "live":
+        return "no vendor was paid"
+    if report.spend is None:
+        return f"estimated cost {show(report.aggregates.suite.estimated_cost_inr, 'INR')}"
+    return f"spent {show(report.spend.ledger_inr, 'INR')} of {show(report.spend.budget_inr, 'INR')}"
