@@ -9,7 +9,13 @@ from itertools import islice
 from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.suite.table_formats.grid import MOST_COLUMNS, MOST_TITLE_ROWS, Grid, Wanted
+from voice_eval_pipeline.suite.table_formats.grid import (
+    MOST_COLUMNS,
+    MOST_TITLE_ROWS,
+    Grid,
+    MissingColumns,
+    Wanted,
+)
 
 DELIMITERS = ",;\t|"
 MOST_CELL_CHARACTERS = 1_000_000
@@ -71,7 +77,7 @@ def _find_header(path: Path, text: str, wanted: Wanted) -> _Header:
                     rejected.append(cells)
         if fitting:
             return max(fitting, key=lambda header: len(header.cells))
-    raise InvalidInput(path, wanted.no_header(rejected) if text.strip() else "is empty")
+    raise MissingColumns(path, wanted.no_header(rejected) if text.strip() else "is empty")
 
 
 def _records(path: Path, text: str, header: _Header) -> Iterator[tuple[int, list[str]]]:

@@ -5,11 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from voice_eval_pipeline.errors import InvalidInput
+
 MOST_TITLE_ROWS = 100
 MOST_COLUMNS = 2_000
 
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f]")
 _WORD_BREAKS = re.compile(r"[\s_-]+")
+
+
+class MissingColumns(InvalidInput):
+    """No header names every required column, so a caller may try the columns' other names."""
 
 
 @dataclass(frozen=True, slots=True)

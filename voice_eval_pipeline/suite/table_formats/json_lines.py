@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.suite.table_formats.grid import MOST_COLUMNS, Grid, Wanted, column_key
+from voice_eval_pipeline.suite.table_formats.grid import (
+    MOST_COLUMNS,
+    Grid,
+    MissingColumns,
+    Wanted,
+    column_key,
+)
 
 # Files that were joined end to end keep their byte-order marks.
 _BETWEEN_OBJECTS = re.compile("[\\s,\ufeff]*")
@@ -53,7 +59,7 @@ def read_json_lines(path: Path, text: str, wanted: Wanted) -> Grid:
 
     header = list(names.values())
     if missing := wanted.missing(header):
-        raise InvalidInput(path, f"has no key {', '.join(missing)}; its keys are {', '.join(header)}")
+        raise MissingColumns(path, f"has no key {', '.join(missing)}; its keys are {', '.join(header)}")
     for line, cells in objects:
         if missing := wanted.missing(cells):
             problems.append(f'line {line}: has no {", ".join(missing)}; give it as "" if it is empty')

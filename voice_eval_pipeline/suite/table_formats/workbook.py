@@ -12,7 +12,13 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.suite.table_formats.cell_display import displayed
-from voice_eval_pipeline.suite.table_formats.grid import MOST_COLUMNS, MOST_TITLE_ROWS, Grid, Wanted
+from voice_eval_pipeline.suite.table_formats.grid import (
+    MOST_COLUMNS,
+    MOST_TITLE_ROWS,
+    Grid,
+    MissingColumns,
+    Wanted,
+)
 
 MOST_UNPACKED_BYTES = 300_000_000
 
@@ -29,7 +35,7 @@ def read_workbook(path: Path, data: bytes, wanted: Wanted) -> Grid:
                 break
             rejected.append(cells)
     if not fitting:
-        raise InvalidInput(path, wanted.no_header(rejected))
+        raise MissingColumns(path, wanted.no_header(rejected))
     fitting = [(sheet, grid) for sheet, grid in fitting if grid.records] or fitting[:1]
     if len(fitting) > 1:
         titles = ", ".join(sheet.title for sheet, _ in fitting)

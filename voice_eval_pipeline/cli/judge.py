@@ -1,0 +1,140 @@
+"""`voice-eval judge`."""
+
+import json
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from voice_eval_pipeline.errors import ExitCode, InvalidInput, VoiceEvalError
+
+
+class Metric(StrEnum):
+    INTENT_ENTITY = "intent-entity"
+    LLM_WER = "llm-wer"
+
+
+def _option(panel: str, text: str, default: str | bool = False) -> Any:
+    """Defaults live in the settings model, which is too slow to import for --help."""
+    return typer.Option(help=text, rich_help_panel=panel, show_default=default)
+
+
+def judge(
+    table: Annotated[Path, typer.Argument(help="References and transcripts, as CSV, XLSX or JSONL.")],
+    out: Annotated[Path, typer.Option(help="The folder for the results, which hold the table's text.")],
+    metric: Annotated[Metric, typer.Option(help="What to judge.")] = Metric.INTENT_ENTITY,
+    ignore_cache: Annotated[
+        bool, typer.Option("--ignore-cache", help="Ask again for every verdict.")
+    ] = False,
+    base_url: Annotated[str | None, _option("Judge", "An OpenAI-compatible server.")] = None,
+    model: Annotated[str | None, _option("Judge", "The model's name; optional on Vertex AI.")] = None,
+    api_key_env: Annotated[str | None, _option("Judge", "The key's variable.", "JUDGE_API_KEY")] = None,
+    credentials: Annotated[Path | None, _option("Judge", "A service-account file, for Vertex AI.")] = None,
+    location: Annotated[str | None, _option("Judge", "The Vertex AI location.", "global")] = None,
+    reference_column: Annotated[str | None, _option("Columns", "What was said.", "ground_truth")] = None,
+    hypothesis_column: Annotated[str | None, _option("Columns", "What was heard.", "asr_output")] = None,
+    language_column: Annotated[str | None, _option("Columns", "A code or a name.", "language")] = None,
+    context_column: Annotated[str | None, _option("Columns", "The situation.", "context")] = None,
+    concurrency: Annotated[int | None, _option("Limits", "Calls in flight at once.", "4")] = None,
+    timeout_seconds: Annotated[float | None, _option("Limits", "For one call.", "120")] = None,
+    retries: Annotated[int | None, _option("Limits", "After a time-out or a server fault.", "3")] = None,
+    rate_limit_wait_seconds: Annotated[float | None, _option("Limits", "For one call.", "300")] = None,
+    max_tokens: Annotated[int | None, _option("Limits", "For one reply, with its reasoning.", "4096")] = None,
+    max_calls: Annotated[int | None, _option("Limits", "Refuse a table that needs more.", "5000")] = None,
+    input_inr_per_million_tokens: Annotated[float | None, _option("Money", "The input price.")] = None,
+    output_inr_per_million_tokens: Annotated[float | None, _option("Money", "The output price.")] = None,
+    budget_inr: Annotated[float | None, _option("Money", "Stop before spending more.")] = None,
+    min_intent_accuracy: Annotated[float | None, _option("Gates", "Exit 1 below this.")] = None,
+    min_entity_score: Annotated[float | None, _option("Gates", "Exit 1 below this mean.")] = None,
+    label_column: Annotated[str | None, _option("Calibration", "People's labels for intent.")] = None,
+    preserved_label: Annotated[
+        list[str] | None, _option("Calibration", "A label that means preserved; repeatable.", "1, true, yes")
+    ] = None,
+    wer_threshold: Annotated[float | None, _option("Calibration", "For the WER baseline.", "0.25")] = None,
+    sheet: Annotated[str | None, _option("Google Sheets", "A spreadsheet's title, address or key.")] = None,
+    worksheet: Annotated[str, _option("Google Sheets", "The new worksheet's title.", True)] = "Results",
+    sheet_credentials: Annotated[
+        Path | None, _option("Google Sheets", "A service-account file.", "--credentials")
+    ] = None,
+) -> None:
+    """Have a language model judge whether transcripts kept the meaning."""
+    import msgspec
+
+    from voice_eval_pipeline.judge import intent_entity, llm_wer
+    from voice_eval_pipeline.judge.calibration import DEFAULT_WER_THRESHOLD, Labelling
+    from voice_eval_pipeline.judge.endpoints import open_endpoint
+    from voice_eval_pipeline.judge.options import settings_from
+    from voice_eval_pipeline.judge.panel import Panel
+    from voice_eval_pipeline.judge.progress import shown_progress
+    from voice_eval_pipeline.judge.readout import readout
+    from voice_eval_pipeline.judge.samples import Columns, read_dataset
+    from voice_eval_pipeline.judge.sheets import SheetUpload, UploadFailed
+    from voice_eval_pipeline.store.workspace import Workspace
+
+    if metric is Metric.LLM_WER and (label_column or (min_intent_accuracy, min_entity_score) != (None, None)):
+        raise VoiceEvalError("gates and --label-column apply to intent and entity scores, not to llm-wer")
+    if not label_column and (preserved_label or wer_threshold is not None):
+        raise VoiceEvalError("--preserved-label and --wer-threshold need --label-column")
+    wer_threshold = DEFAULT_WER_THRESHOLD if wer_threshold is None else wer_threshold
+    if not 0 <= wer_threshold <= 1:
+        raise VoiceEvalError("--wer-threshold is a share from 0 to 1, such as 0.25")
+    settings = settings_from(
+        _as_options,
+        base_url=base_url,
+        model=model,
+        api_key_env=api_key_env,
+        credentials=credentials,
+        location=location,
+        concurrency=concurrency,
+        timeout_seconds=timeout_seconds,
+        retries=retries,
+        rate_limit_wait_seconds=rate_limit_wait_seconds,
+        max_tokens=max_tokens,
+        max_calls=max_calls,
+        input_inr_per_million_tokens=input_inr_per_million_tokens,
+        output_inr_per_million_tokens=output_inr_per_million_tokens,
+        budget_inr=budget_inr,
+        min_intent_accuracy=min_intent_accuracy,
+        min_entity_score=min_entity_score,
+    )
+    columns = Columns(reference_column, hypothesis_column, language_column, context_column, label_column)
+    dataset = read_dataset(table, columns)
+    if not dataset.samples:
+        raise InvalidInput(table, "has no rows; a run's exports are empty without --include-transcripts")
+    endpoint = open_endpoint(settings, Path(), keyless_loopback=True)
+    upload = SheetUpload(sheet_credentials or credentials, sheet, worksheet) if sheet else None
+
+    summary: intent_entity.JudgeSummary | llm_wer.WerSummary
+    with shown_progress(
+        Panel(endpoint, settings, Workspace.from_environment(), ignore_cache=ignore_cache)
+    ) as panel:
+        if metric is Metric.LLM_WER:
+            results, summary = llm_wer.judge_spelling(dataset, panel, out)
+            written, gates = out / llm_wer.RESULTS_FILE, []
+        else:
+            labelling = Labelling(preserved_label or (), wer_threshold) if label_column else None
+            results, summary = intent_entity.judge_meaning(dataset, panel, out, labelling)
+            written, gates = out / intent_entity.RESULTS_FILE, summary.gates
+    typer.echo("\n".join([*readout(summary), f"Results: {written}"]), err=True)
+
+    printed = {"results": str(written), **msgspec.to_builtins(summary)}
+    if upload:
+        try:
+            printed["sheet"] = upload.send(results)
+            typer.echo(f"Uploaded: {printed['sheet']}", err=True)
+        except UploadFailed as error:
+            printed["sheet_error"] = str(error)
+            typer.echo(f"Not uploaded: {error}", err=True)
+    typer.echo(json.dumps(printed))
+    if not summary.complete or "sheet_error" in printed:
+        raise typer.Exit(ExitCode.INCOMPLETE)
+    if any(gate.status == "failed" for gate in gates):
+        raise typer.Exit(ExitCode.GATE_FAILED)
+
+
+def _as_options(problem: str) -> str:
+    """Turn the settings' names in a refusal into the options that set them."""
+    names = r"\b([a-z]+(_[a-z]+)+|model|credentials|location|concurrency|retries)\b"
+    return re.sub(names, lambda name: "--" + name[0].replace("_", "-"), problem)

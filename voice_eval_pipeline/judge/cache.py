@@ -1,0 +1,49 @@
+"""Verdicts that have been paid for, one file each, so that a killed run loses none."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Generic
+
+import msgspec
+
+from voice_eval_pipeline.judge.questions import Question
+from voice_eval_pipeline.judge.rubrics import Rubric
+from voice_eval_pipeline.judge.verdicts import Verdict
+from voice_eval_pipeline.store.files import Location, remove, write_atomically
+
+FORMAT_VERSION = 1
+
+
+class _Entry(msgspec.Struct):
+    format_version: int
+    verdict: msgspec.Raw
+
+
+@dataclass(frozen=True)
+class VerdictCache(Generic[Verdict]):
+    folder: Location
+    rubric: Rubric[Verdict]
+    model: str
+
+    def get(self, question: Question) -> Verdict | None:
+        """A damaged entry, or one in another format, is a miss."""
+        try:
+            entry = msgspec.json.decode(self._path(question).read_bytes(), type=_Entry)
+            verdict = msgspec.json.decode(entry.verdict, type=self.rubric.verdict)
+        except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+            return None
+        return verdict if entry.format_version == FORMAT_VERSION else None
+
+    def put(self, question: Question, verdict: Verdict) -> None:
+        entry = _Entry(FORMAT_VERSION, msgspec.Raw(msgspec.json.encode(verdict)))
+        write_atomically(self._path(question), msgspec.json.encode(entry), private=True)
+
+    def check_writable(self) -> None:
+        """Raise OSError now, rather than once a verdict has been paid for."""
+        probe = self.folder / ".probe"
+        write_atomically(probe, b"", private=True)
+        remove(probe)
+
+    def _path(self, question: Question) -> Location:
+        key = hashlib.sha256(msgspec.json.encode([self.rubric.label, self.model, question]))
+        return self.folder / f"{key.hexdigest()}.json"
