@@ -47,6 +47,8 @@ def gate_line(gate: Gate | RegressionGate) -> GateLine:
         explanation = f"no value to hold against the limit of {limit}"
     elif value > bound if at_most else value < bound:
         explanation = f"{actual} is {'above' if at_most else 'below'} the limit of {limit}"
+        if gate.status == "passed":
+            explanation += ", which may be noise"
     else:
         explanation = f"{actual} is within the limit of {limit}"
     scope = "".join(f" [{part}]" for part in (gate.language, tag) if part and part not in gate.name)

@@ -1,5 +1,6 @@
 """Score a table of transcripts that the user already has."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -73,7 +74,9 @@ def _check_out(path: Path, out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise InvalidInput(out, "is a file; --out takes a folder")
     for name in (SCORES_FILE, SUMMARY_FILE, PAGE_FILE):
-        if path.exists() and (out / name).exists() and path.samefile(out / name):
+        # Resolved first: "new/.." does not exist until the folder is made.
+        target = Path(os.path.realpath(out / name))
+        if path.exists() and target.exists() and path.samefile(target):
             raise InvalidInput(path, f"would be overwritten by {name}; choose another --out")
 
 

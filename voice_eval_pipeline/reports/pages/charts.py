@@ -23,8 +23,10 @@ def ticks(low: float, high: float, about: int = 4) -> list[float]:
     return [round(index * step, 12) for index in range(first, last + 1)]
 
 
-def tick_label(value: float) -> str:
-    return f"{value:,.6f}".rstrip("0").rstrip(".")
+def tick_label(value: float, marks: Sequence[float]) -> str:
+    """With the decimals that the step between the marks needs."""
+    decimals = max(0, math.ceil(-math.log10(marks[1] - marks[0]) - 1e-6))
+    return f"{value:,.{decimals}f}"
 
 
 def bar(value: float, largest: float) -> Markup:
@@ -85,10 +87,8 @@ def histogram(values: Sequence[float], p50: float, p95: float, label: str) -> Ma
             )
     shapes.append(f'<path class="axis" d="M{left} {floor}H{right}"/>')
     for mark in marks:
-        more = "+" if overflows and mark == end else ""
-        shapes.append(
-            f'<text x="{x(mark)}" y="{floor + 15}" text-anchor="middle">{tick_label(mark)}{more}</text>'
-        )
+        text = tick_label(mark, marks) + ("+" if overflows and mark == end else "")
+        shapes.append(f'<text x="{x(mark)}" y="{floor + 15}" text-anchor="middle">{text}</text>')
     # The labels face away from each other, since the two lines may coincide.
     for name, value, anchor, nudge in (("P50", p50, "end", -3), ("P95", p95, "start", 3)):
         shapes.append(

@@ -70,11 +70,12 @@ def cohort_table(
 ) -> CohortTable:
     """In the report's order while all fit; otherwise those with alarms, then those with the most errors."""
     figures = headline_figures(suite)
+    gates = [gate for gate in gates if gate.status != "skipped"]
     limits = {figure_of(gate): gate for gate in gates if not (gate.language or gate.tag)}
     own = {
         (gate.language or gate.tag, figure_of(gate)): gate
         for gate in gates
-        if getattr(gate, kind) and not (gate.language and gate.tag) and gate.status != "skipped"
+        if getattr(gate, kind) and not (gate.language and gate.tag)
     }
     names = list(cohorts)
     if len(names) > MOST_ROWS:

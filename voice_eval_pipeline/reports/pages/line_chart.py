@@ -38,7 +38,7 @@ def line_chart(series: Sequence[Sequence[Point]], dates: Sequence[str], label: s
 
     shapes = [
         f'<path class="grid" d="M{LEFT} {y(mark)}H{RIGHT}"/>'
-        f'<text x="{LEFT - 7}" y="{y(mark)}" dy="4" text-anchor="end">{tick_label(mark)}</text>'
+        f'<text x="{LEFT - 7}" y="{y(mark)}" dy="4" text-anchor="end">{tick_label(mark, marks)}</text>'
         for mark in marks
     ]
     # Counted back from the newest run, which always has its date.
@@ -50,7 +50,12 @@ def line_chart(series: Sequence[Sequence[Point]], dates: Sequence[str], label: s
     for step in sorted({point.step for point in points if point.reconfigured}):
         shapes.append(f'<path class="mark" d="M{x(step - 0.5)} {TOP - 6}V{FLOOR}"/>')
     radius = min(max(step_width / 3, 1.2), 3.2)
-    shapes += [f'<g class="c{n}">{_line(line, x, y, radius)}</g>' for n, line in enumerate(series) if line]
+    for index, line in enumerate(series):
+        # Side by side within their step, so that one interval does not hide another.
+        shift = (index - (len(series) - 1) / 2) * min(2.4 * radius, 0.7 * step_width / len(series))
+        if line:
+            drawn = _line(line, x, y, radius)
+            shapes.append(f'<g class="c{index}" transform="translate({shift:.1f})">{drawn}</g>')
     opening = (
         f'<svg class="chart lines" viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{escape(label)}">'
     )

@@ -1,0 +1,71 @@
+import shutil
+
+import pytest
+
+from voice_eval_pipeline.reports.pages.run import render_report
+from voice_eval_pipeline_tests.reports.crowded import PAGES
+from voice_eval_pipeline_tests.reports.samples import report, turn
+
+pytestmark = pytest.mark.browser
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if chromium is None:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a page, and afterwards checks that it asked for nothing but itself."""
+    file, tab, requests = tmp_path / "page.html", browser.new_page(), []
+    tab.on("request", lambda request: requests.append(request.url))
+
+    def open_page(html):
+        file.write_text(html, "utf-8")
+        tab.goto(file.as_uri())
+        return tab
+
+    yield open_page
+    tab.close()
+    assert requests == [file.as_uri()]
+
+
+def luminance(tab, style):
+    colour = tab.evaluate(f"getComputedStyle(document.body).{style}")
+    return sum(map(int, colour.removeprefix("rgb(").removesuffix(")").split(","))) / 3 / 255
+
+
+@pytest.mark.parametrize("page_of", PAGES)
+def test_no_page_scrolls_sideways(show, page_of):
+    tab = show(page_of("W" * 300, 30))
+    tab.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    for width in (375, 1280):
+        tab.set_viewport_size({"width": width, "height": 800})
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_urdu_runs_right_to_left_even_when_it_opens_in_english(show):
+    said = "OTP ابھی نہیں آیا"
+    heard = turn("otp", said, "OTP ابھی آیا", language="ur-IN", with_text=True)
+    tab = show(render_report(report([heard], [{"id": "otp", "reference": said}])))
+    lefts = [word.bounding_box()["x"] for word in tab.locator(".words > span").all()]
+    assert len(lefts) == 5 and lefts == sorted(lefts, reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("media", "scheme", "is_dark"),
+    [("screen", "light", False), ("screen", "dark", True), ("print", "dark", False)],
+)
+def test_the_page_follows_the_colour_scheme_and_prints_on_white(show, media, scheme, is_dark):
+    tab = show(render_report(report()))
+    tab.emulate_media(media=media, color_scheme=scheme)
+    paper, ink = luminance(tab, "backgroundColor"), luminance(tab, "color")
+    assert (ink - paper if is_dark else paper - ink) > 0.7

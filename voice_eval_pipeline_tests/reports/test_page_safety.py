@@ -1,0 +1,34 @@
+from html.parser import HTMLParser
+
+import pytest
+
+from voice_eval_pipeline_tests.reports.crowded import PAGES
+from voice_eval_pipeline_tests.reports.samples import HOSTILE
+
+
+class Elements(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.found = []
+        self.feed(page)
+
+    def handle_starttag(self, tag, attrs):
+        self.found.append((tag, dict(attrs)))
+
+
+@pytest.mark.parametrize("page_of", PAGES)
+def test_a_users_text_adds_no_markup_and_nothing_is_loaded(page_of):
+    page = page_of(HOSTILE, 100)
+    assert "&lt;script&gt;" in page
+    assert not any(unsafe in page for unsafe in ("<script", "\x00", "\ud800", "\u202e", "url(", "@import"))
+    for tag, attributes in Elements(page).found:
+        assert tag not in ("script", "link", "img", "iframe", "object")
+        assert "src" not in attributes and attributes.get("href", "#").startswith("#")
+
+
+@pytest.mark.parametrize("page_of", PAGES)
+def test_a_page_stays_under_2_mb_and_says_what_it_left_out(page_of):
+    # A quotation mark takes five bytes once it is escaped.
+    page = page_of('"' * 1000, 50_000)
+    assert len(page.encode()) < 2_000_000
+    assert "has the rest" in page

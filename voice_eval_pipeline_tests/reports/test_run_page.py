@@ -1,0 +1,179 @@
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from voice_eval_pipeline.records.report import (
+    CaptureSource,
+    Combination,
+    ConditionEffect,
+    Difference,
+    Instrument,
+    LeaderboardRow,
+    Provenance,
+    Report,
+    Spend,
+    Standing,
+)
+from voice_eval_pipeline.records.result import EntityCounts, Latencies, Text, TurnError
+from voice_eval_pipeline.reports.pages.run import render_report
+from voice_eval_pipeline_tests.reports.samples import cohort, failed_turn, gate, report, section, turn, words
+
+FOREIGN = Path(__file__).parents[3] / "shared/data/golden/all-pass/foreign-report.json"
+CASE = {
+    "id": "bill",
+    "reference": "send my bill today",
+    "entities": ["send", {"value": "today", "aliases": []}],
+}
+
+
+@pytest.mark.parametrize("mode", ["simulated", "mock"])
+def test_a_run_that_is_not_live_says_so_before_anything_else(mode):
+    page = render_report(report(mode=mode))
+    top = words(page).partition("helpline")[0]
+    assert top.startswith(mode) and "not any vendor's performance" in top
+    assert f"<title>[{mode}]" in page
+    assert "No vendor was paid" in page
+
+
+def test_the_verdict_names_the_failed_gate_before_any_figure():
+    page = render_report(report(gates=[gate(0.1), gate(0.5), gate(0.5, None)]))
+    top = words(page).partition("Headline figures")[0]
+    assert "Failed 1 of 2 gates failed; every turn completed." in top
+    assert "Normalized WER mean: 0.500 is above the limit of 0.250" in top
+
+
+def test_a_failed_turn_makes_the_run_incomplete_though_every_gate_passed():
+    results = [
+        turn(),
+        failed_turn("a", TurnError("Timeout", "no audio in time", None, "tts")),
+        *(failed_turn(name, TurnError("Refused", "the key was refused", 403, "stt")) for name in "bc"),
+    ]
+    page = render_report(report(results))
+    assert "Incomplete 1 of 1 gate passed; 3 of 4 turns did not complete." in words(page)
+    assert words(section(page, "failures")).endswith(
+        "STT 2 Refused (403) the key was refused Tamil b, c TTS 1 Timeout no audio in time Tamil a"
+    )
+
+
+def test_a_run_in_which_nothing_completed_shows_no_score():
+    page = render_report(report([failed_turn("a", TurnError("Budget", "no budget is left"))]))
+    assert words(section(page, "headlines")).endswith("Success rate 0.000")
+
+
+def test_headlines_carry_their_interval_and_a_thin_p95_says_so():
+    run = report([turn(wait=1000), turn("other", wait=2000)])
+    run.aggregates.suite.intervals = {"normalized_wer": (0.4, 0.625)}
+    shown = words(section(render_report(run), "headlines"))
+    assert "Normalized WER mean 0.500 0.400 to 0.625" in shown
+    assert "Speech end to audible p95 1,950 ms too few samples (2)" in shown
+    assert "too few" not in words(section(render_report(report([turn()] * 20)), "headlines"))
+
+
+def test_a_broken_language_stands_out_behind_a_passing_mean():
+    results = [turn(heard="send my bill today"), turn(language="hi-IN"), turn(language="ta-IN")]
+    gates = [gate(0.333, 0.4), gate(0.5, 0.45, language="ta-IN")]
+    shown = words(section(render_report(report(results, gates=gates)), "languages"))
+    assert "English en-IN 1 0.000" in shown
+    assert "Hindi hi-IN 1 ! 0.500" in shown
+    assert "Tamil ta-IN 1 ✕ 0.500" in shown
+
+
+def test_a_tag_whose_gate_failed_survives_the_cap():
+    results = [turn(tags=[f"tag-{n:02}" for n in range(50)]), turn(heard="send my bill today", tags=["zz"])]
+    shown = words(section(render_report(report(results, gates=[gate(tag="zz")])), "tags"))
+    assert shown.index("zz") < shown.index("tag-00")
+    assert "Showing 30 of 51 tags" in shown
+
+
+def test_the_spans_of_a_turn_add_up():
+    shown = words(section(render_report(report()), "time"))
+    assert shown.endswith(
+        "Endpointing Transcript LLM TTS Handoff Total All 450 ms 100 ms 400 ms 240 ms 10 ms 1,200 ms"
+    )
+
+
+def test_a_suite_that_only_transcribes_shows_the_latency_that_it_has():
+    run = report([turn(latency_ms=Latencies(stt_finalization_after_speech_end=130))])
+    run.aggregates.suite.breakdown_ms = None
+    page = render_report(run)
+    assert "STT finalization p95 130 ms" in words(section(page, "headlines"))
+    assert 'id="time"' not in page
+
+
+def test_included_text_is_aligned_and_missed_entities_are_named():
+    page = render_report(report([turn(with_text=True, entities=EntityCounts(2, [1]))], [CASE]))
+    shown = words(section(page, "worst"))
+    assert "1 substituted, 1 deleted, 0 inserted; 4 reference words" in shown
+    assert "Missed entities: today" in shown
+    assert '<span class="equal"><bdi>send</bdi><bdi>send</bdi></span>' in page
+
+
+@pytest.mark.parametrize("transcript", [Text.digest("send my bell"), Text("0", 12, True, "send my bell")])
+def test_a_redacted_page_holds_no_words_even_if_the_records_do(transcript):
+    results = [
+        turn("first", transcript=transcript, entities=EntityCounts(2, [1])),
+        failed_turn("a", TurnError("Refused", "refused", 422, "llm", detail="you said: send my bell")),
+    ]
+    page = render_report(report(results, [CASE | {"id": "first"}]))
+    assert not any(word in page for word in ("bill", "bell", "today", "send"))
+    assert "first English, repetition 1 0.500 0.500 1 1 0 4" in words(section(page, "worst"))
+
+
+def test_each_case_appears_once_by_its_worst_repetition():
+    results = [turn(), turn(heard="", repetition=2), turn("fine", heard="send my bill today")]
+    misheard = words(section(render_report(report(results)), "worst")).partition("Slowest")[0]
+    assert "bill English, repetition 2 1.000" in misheard
+    assert "repetition 1" not in misheard
+
+
+def test_doubts_come_before_the_figures():
+    captures = {"en-IN": CaptureSource("older", "2026-02-26T20:30:05Z", 72, True, "f" * 64)}
+    run = report(
+        warnings=["Prices are old."],
+        instrument=Instrument(80, 200, 1, 2, trustworthy=False),
+        provenance=Provenance("1.0.0", 1, "newer", captures, [], {}),
+    )
+    top = words(render_report(run)).partition("Headline figures")[0]
+    assert "Carried over: English (3 days old)." in top
+    assert "Do not trust these timings" in top
+    assert "Prices are old." in top
+
+
+def test_spend_stands_beside_the_cost_of_completed_turns():
+    shown = words(render_report(report(spend=Spend(10, 4, 1.5, 0.5), mode="live")))
+    assert "completed turns ₹0.250 Ledger, with failed attempts ₹1.50 Of that, never settled ₹0.500" in shown
+
+
+def test_with_variants_the_main_sections_describe_the_first_on_the_clean_line():
+    first = turn(variant="small", condition="clean")
+    others = [
+        turn(variant="small", condition="phone", wait=9000, flags=["reply_silent"]),
+        turn(variant="large", condition="clean", wait=9000),
+    ]
+    change = Difference(-0.125, (-0.2, -0.05), 30)
+    run = report(
+        [first],
+        leaderboard={
+            "en-IN": [
+                LeaderboardRow("small", {"normalized_wer": Standing(0.5, (0.4, 0.6), None)}, False),
+                LeaderboardRow("large", {"normalized_wer": Standing(0.375, None, change)}, True),
+            ]
+        },
+        condition_effects=[ConditionEffect("small", "phone", {"normalized_wer": Difference(0.25, None, 30)})],
+    )
+    run.results = [*others, first]
+    run.aggregates.by_combination = [Combination("small", "clean", cohort([first]), {})]
+    page = render_report(run)
+    assert "9,000" not in page and "Reply silent" not in page
+    assert "describes small on the clean line" in words(page)
+    assert "Cost of completed turns ₹0.750" in words(page)
+    assert "large unbeaten 0.375 −0.125 −0.200 to −0.050" in words(section(page, "leaderboard"))
+    assert "phone small +0.250" in words(section(page, "conditions"))
+
+
+@pytest.mark.skipif(not FOREIGN.exists(), reason="the shared golden reports are absent")
+def test_a_report_with_only_version_1_fields_renders():
+    page = render_report(msgspec.json.decode(FOREIGN.read_bytes(), type=Report))
+    assert "Passed 6 of 6 gates passed" in words(page)
+    assert "EOS to first audio p95 990 ms ≤ 2,500 ms passed" in words(section(page, "gates"))

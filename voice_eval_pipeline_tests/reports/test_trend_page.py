@@ -1,0 +1,47 @@
+import re
+
+import pytest
+
+from voice_eval_pipeline.reports.pages.trend import render_trend
+from voice_eval_pipeline_tests.reports.samples import history_row, section, words
+
+
+def trend(rows):
+    return render_trend(rows, suite="helpline", cohort="hi-IN")
+
+
+def test_points_follow_time_whatever_the_order_of_the_rows():
+    page = trend([history_row(2, 0.3), history_row(0, 0.1), history_row(1, 0.2)])
+    points = re.findall(r'cx="([\d.]+)" cy="([\d.]+)" r="[\d.]+"><title>(.*?)</title>', page)
+    assert points[0][2] == "2026-03-01 20:30: 0.100 (0.080 to 0.120), n=60"
+    assert [float(x) for x, _, _ in points] == sorted(float(x) for x, _, _ in points)
+    assert [float(y) for _, y, _ in points] == [126, 88, 50]
+    assert "helpline: Hindi over time" in words(page)
+
+
+def test_only_headlines_and_the_judge_are_plotted():
+    page = trend([history_row(0, metric=name) for name in ("intent_accuracy", "raw_cer", "success_rate")])
+    assert re.findall(r'aria-label="(.*?) by run"', page) == ["success rate", "intent accuracy"]
+
+
+def test_a_new_configuration_and_a_carried_over_point_are_marked():
+    page = trend([history_row(0), history_row(1, carried_over=True), history_row(2, configuration="second")])
+    assert (page.count('class="mark"'), page.count('class="hollow"')) == (1, 1)
+    runs = words(section(page, "runs"))
+    assert "configuration changed night-2" in runs and "carried over night-1" in runs
+
+
+def test_variants_get_a_line_each_and_are_no_change_of_configuration():
+    rows = [history_row(n, variant=name, configuration=name) for n in range(3) for name in ("small", "large")]
+    page = trend(rows)
+    assert (page.count('class="line"'), page.count('class="mark"')) == (2, 0)
+
+
+def test_no_runs_and_a_lone_zero_both_render():
+    assert "No run has been recorded yet" in trend([])
+    assert "newest 0.000" in words(trend([history_row(0, 0, interval_low=None, interval_high=None)]))
+
+
+def test_modes_never_mix():
+    with pytest.raises(ValueError, match="mix modes"):
+        trend([history_row(0), history_row(1, mode="mock")])
