@@ -23,6 +23,10 @@ class _Declension:
     particles: str = ""
     # `last letters>what replaces them` before an ending.
     stem_changes: str = ""
+    # The same, where the change is itself the ending.
+    fused_cases: str = ""
+    # Cases so distinctive that anything may follow, as a verb often does: ಮೈಸೂರಿನಲ್ಲಿದ್ದೇನೆ.
+    open_cases: str = ""
 
 
 _DECLENSIONS = {
@@ -48,12 +52,15 @@ _DECLENSIONS = {
         links="ಯ ವ ದ ನ ಿನ ರ ಳ ಗಳ",
         particles="ಯೇ ಯೂ ೇ ೂ",
         stem_changes="ು> ್>",
+        open_cases="ಲ್ಲಿ",
     ),
     "ml-IN": _Declension(
         cases="ിൽ ിലെ ിലേക്ക് ിലേയ്ക്ക് ിലും ിലാണ് ിലൂടെ ിലുള്ള േക്ക് േയ്ക്ക് ക്ക് ക്കും ിന് ിനും ിനെ ിനോട് ിന്റെ "
         "ന്റെ റെ ുടെ െ ോട് ാൽ ിനാൽ ന് നെ നോട് ത്ത് ത്തെ ും ാണ് നിന്ന് കൾ",
         links="യ വ യ് കള മാര ത്ത",
         stem_changes="്> ു> ം>ത്ത ം>ത്ത് ട്>ട്ട ട്>ട്ട് റ്>റ്റ",
+        fused_cases="ം>ത്ത് ട്>ട്ട്",
+        open_cases="ിലേക്ക ിലേയ്ക്ക ിലായിര ിൽനിന്ന േക്കുള്ള ിന്റേ യുടേ",
     ),
     "mr-IN": _Declension(
         cases="ला ना स ने नी शी त हून ून तून चा ची चे चं च्या तील तला तली तले तल्या मध्ये मधे मधून मधील वर वरून "
@@ -73,9 +80,10 @@ _DECLENSIONS = {
         # A hard consonant that begins the next word is doubled at the end of this one.
         particles="தான் க் ச் த் ப்",
         stem_changes="்> ு> ம்>த்த டு>ட்ட று>ற்ற ன்>ன்ன ல்>ல்ல ண்>ண்ண",
+        open_cases="ிலிருந்த ிலிருக்க ிலேயே ினுடைய க்குள் ுக்குள் ிற்குள்",
     ),
     "te-IN": _Declension(
-        cases="కు కి ను ని లో లోని లోకి తో నుండి నుంచి పై కోసం వరకు యొక్క చే లు ల గారు",
+        cases="కు కి కే కీ దాకా ను ని లో లోని లోకి తో నుండి నుంచి పై కోసం వరకు యొక్క చే లు ల గారు",
         links="ల గారి ు",
         particles="నే నూ కూడా",
         stem_changes="ం>ాని ు>ి డు>డి డు>ని",
@@ -92,8 +100,10 @@ def is_declined(noun: str, word: str, language: str) -> bool:
     """Whether `word` is `noun` with a case ending. Both are folded, with chillus spelt out."""
     # The last letter's script, since the noun may begin in Latin.
     for code in _attaching_languages(script_of(word[::-1]), language):
-        ending, stem_changes = _compile(code)
-        stems = [noun, *(noun.removesuffix(old) + new for old, new in stem_changes if noun.endswith(old))]
+        declension, ending = _DECLENSIONS[code], _ending(code)
+        if word in _changed(noun, declension.fused_cases):
+            return True
+        stems = [noun, *_changed(noun, declension.stem_changes)]
         if any(stem and word.startswith(stem) and ending.fullmatch(word, len(stem)) for stem in stems):
             return True
     return False
@@ -106,12 +116,17 @@ def _attaching_languages(script: str | None, language: str) -> list[str]:
     return [code for code in _DECLENSIONS if script in OWN_SCRIPTS[code] and code != "mr-IN"]
 
 
+def _changed(noun: str, changes: str) -> list[str]:
+    pairs = (change.split(">") for change in changes.split())
+    return [noun.removesuffix(old) + new for old, new in pairs if noun.endswith(old)]
+
+
 @cache
-def _compile(language: str) -> tuple[re.Pattern[str], list[tuple[str, str]]]:
+def _ending(language: str) -> re.Pattern[str]:
     declension = _DECLENSIONS[language]
-    links, cases, particles = (
-        "|".join(spell_out_chillus(fold_spelling(form, language)) for form in forms.split())
-        for forms in (declension.links, declension.cases, declension.particles)
+    links, cases, particles, open_cases = (
+        # An empty list matches nothing.
+        "|".join(spell_out_chillus(fold_spelling(form, language)) for form in forms.split()) or "(?!)"
+        for forms in (declension.links, declension.cases, declension.particles, declension.open_cases)
     )
-    changes = [change.partition(">")[::2] for change in declension.stem_changes.split()]
-    return re.compile(f"(?:{links}){{0,2}}(?:{cases}){{1,2}}(?:{particles})?"), changes
+    return re.compile(f"(?:{links}){{0,2}}(?:(?:{cases}){{1,2}}(?:{particles})?|(?:{open_cases}).*)")

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import chain, filterfalse
+from itertools import chain
 
 from voice_eval_pipeline.records.result import EntityCounts
 from voice_eval_pipeline.scoring.case_endings import is_declined, spell_out_chillus
-from voice_eval_pipeline.scoring.tokens import PAUSES, SIGNS, tokenize
+from voice_eval_pipeline.scoring.memo import per_language
+from voice_eval_pipeline.scoring.tokens import PAUSES, SIGNS, split_chunks, tokenize
 
 _IGNORED = PAUSES | SIGNS
 _INDIAN_LETTER = "[\u0600-\u1cff\uabc0-\uabff]"
@@ -29,13 +29,15 @@ def match_entities(entities: Sequence[Sequence[str]], transcript: str, language:
 
 
 def _words(text: str, language: str) -> list[str]:
-    tokens = filterfalse(_IGNORED.__contains__, tokenize(text, language))
-    return list(chain.from_iterable(map(_split_token, tokens)))
+    return list(chain.from_iterable(map(_CHUNK_WORDS[language], split_chunks(text))))
 
 
-@lru_cache(maxsize=1 << 15)
-def _split_token(token: str) -> tuple[str, ...]:
-    return (token,) if token.isascii() else tuple(_SCRIPT_CHANGE.split(spell_out_chillus(token)))
+def _chunk_words(chunk: str, language: str) -> tuple[str, ...]:
+    words = " ".join(token for token in tokenize(chunk, language) if token not in _IGNORED)
+    return tuple((words if words.isascii() else _SCRIPT_CHANGE.sub(" ", spell_out_chillus(words))).split())
+
+
+_CHUNK_WORDS = per_language(_chunk_words)
 
 
 def _holds(heard: list[str], entity: list[str], language: str) -> bool:

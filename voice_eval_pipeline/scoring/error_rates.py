@@ -53,8 +53,7 @@ def word_edits(reference: str, hypothesis: str) -> EditCounts:
 
 def character_edits(reference: str, hypothesis: str) -> EditCounts:
     """Characters are code points, spaces included."""
-    edits = _character_aligner()(reference, hypothesis).as_list()
-    kinds = [kind for kind, _, _ in edits]
+    kinds = [edit[0] for edit in _character_aligner()(reference, hypothesis).as_list()]
     return EditCounts(kinds.count("replace"), kinds.count("delete"), kinds.count("insert"), len(reference))
 
 

@@ -1,9 +1,8 @@
 """The version 1 normalisation, behind `normalized_wer` and `normalized_cer`. Its meaning is fixed."""
 
 import unicodedata
-from functools import lru_cache
 
-from voice_eval_pipeline.scoring.character_table import CharacterTable
+from voice_eval_pipeline.scoring.memo import Memo
 
 
 def _plain_character(character: str) -> str:
@@ -12,14 +11,14 @@ def _plain_character(character: str) -> str:
     return " " if unicodedata.category(character)[0] in "PS" else character
 
 
-_PLAIN_CHARACTERS = CharacterTable(_plain_character)
-
-
-@lru_cache(maxsize=1 << 15)
 def _normalize_word(word: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", word).casefold().translate(_PLAIN_CHARACTERS).split())
 
 
+_PLAIN_CHARACTERS = Memo[int, str](lambda code_point: _plain_character(chr(code_point)))
+_PLAIN_WORDS = Memo(_normalize_word)
+
+
 def normalize(text: str) -> str:
     """NFKC, case folding, ASCII digits, and one space for any run of punctuation, symbols and whitespace."""
-    return " ".join(filter(None, map(_normalize_word, text.split())))
+    return " ".join(filter(None, map(_PLAIN_WORDS.__getitem__, text.split())))

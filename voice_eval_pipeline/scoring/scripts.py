@@ -1,8 +1,8 @@
 """Which script a word is in, and whether a text is in a script foreign to its language."""
 
 import unicodedata
-from functools import lru_cache
 
+from voice_eval_pipeline.scoring.memo import Memo
 from voice_eval_pipeline.suite.languages import LANGUAGES
 
 LATIN = "LATIN"
@@ -18,7 +18,6 @@ OWN_SCRIPTS = {
 }
 
 
-@lru_cache(maxsize=1 << 15)
 def script_of(word: str) -> str | None:
     """The script of the word's first letter; None if it has none."""
     for character in unicodedata.normalize("NFKC", word):
@@ -27,11 +26,14 @@ def script_of(word: str) -> str | None:
     return None
 
 
+_SCRIPTS = Memo(script_of)
+
+
 def in_wrong_script(text: str, language: str) -> bool:
     """Words are counted, not letters, since Latin spends more letters on a word than Indic scripts do."""
     if language not in OWN_SCRIPTS:
         return False
-    scripts = list(filter(None, map(script_of, text.split())))
+    scripts = list(filter(None, map(_SCRIPTS.__getitem__, text.split())))
     own = sum(map(scripts.count, OWN_SCRIPTS[language]))
     latin = 0 if LATIN in OWN_SCRIPTS[language] else scripts.count(LATIN)
     foreign = len(scripts) - own - latin

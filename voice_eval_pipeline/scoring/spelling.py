@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from voice_eval_pipeline.scoring.character_table import CharacterTable
+from voice_eval_pipeline.scoring.memo import Memo
 
 CURRENCY_SIGNS = "$¢£¥₹€৳"
 CHILLUS = {"ൺ": "ണ്", "ൻ": "ന്", "ർ": "ര്", "ൽ": "ല്", "ൾ": "ള്", "ൿ": "ക്", "ൔ": "മ്", "ൕ": "യ്", "ൖ": "ഴ്"}
@@ -74,7 +74,7 @@ def _fold_character(character: str) -> str:
     return _MARK_BY_CATEGORY.get(category, ";" if category[0] in "PS" else character)
 
 
-_CHARACTERS = CharacterTable(_fold_character)
+_CHARACTERS = Memo[int, str](lambda code_point: _fold_character(chr(code_point)))
 
 
 def fold_spelling(text: str, language: str) -> str:

@@ -1,8 +1,6 @@
 """Text as words in one spelling, numbers in digits kept whole, and the signs that are spoken."""
 
 import re
-from functools import lru_cache
-from itertools import chain, repeat
 
 from voice_eval_pipeline.scoring.spelling import CURRENCY_SIGNS, fold_spelling
 
@@ -25,21 +23,20 @@ _TOKEN = re.compile(rf"(?:{_MINUS})?{_IN_WORD}+(?:(?<=\d)[./]\d{_IN_WORD}*)*|[^\
 _DIGIT = re.compile(r"\d")
 
 
-def tokenize(text: str, language: str) -> list[str]:
+def split_chunks(text: str) -> list[str]:
+    """What whitespace separates. Chunks recur, so callers cache their work by chunk."""
+    return text.replace("− ", "−").split()
+
+
+def tokenize(chunk: str, language: str) -> list[str]:
     """Punctuation other than hyphens and apostrophes is kept as `PAUSES`, since it ends a spoken number."""
-    chunks = text.replace("− ", "−").split()
-    return list(chain.from_iterable(map(_tokenize_chunk, chunks, repeat(language))))
-
-
-@lru_cache(maxsize=1 << 15)
-def _tokenize_chunk(chunk: str, language: str) -> tuple[str, ...]:
+    if chunk.isascii() and chunk.isdecimal():
+        return [chunk]
     chunk = fold_spelling(chunk, language)
-    if chunk.isdecimal():
-        return (chunk,)
     if _DIGIT.search(chunk):
         chunk = _GROUPED.sub(lambda found: found[0].replace(",", ""), chunk)
         chunk = _BARE_POINT.sub("0.", chunk)
         chunk = _DATE.sub(lambda found: found[0].replace(found[1], ";"), chunk)
         chunk = _ATTACHED_RUPEES.sub(r"\1 ", chunk)
         chunk = _MINUS_BEFORE_CURRENCY.sub(r"\1-", chunk)
-    return tuple(_TOKEN.findall(chunk))
+    return _TOKEN.findall(chunk)

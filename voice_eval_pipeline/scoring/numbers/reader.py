@@ -1,10 +1,11 @@
 """Replaces each number in a text's tokens, in words or in words and digits, by one token of digits."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
-from functools import lru_cache
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain, compress, count
 
+from voice_eval_pipeline.scoring.memo import per_language
 from voice_eval_pipeline.scoring.numbers.compounds import Parts
 from voice_eval_pipeline.scoring.numbers.grammar import Part, Role, readings
 from voice_eval_pipeline.scoring.numbers.lexicon import word_parts
@@ -13,18 +14,20 @@ from voice_eval_pipeline.scoring.tokens import COMMA
 # Longer strings of digits are identifiers, and would pass the precision of Decimal.
 _DIGITS = re.compile(r"(-?)((?:0|[1-9]\d{0,11})(?:\.\d{1,6})?)|(0\d{1,11})")
 
-_word_parts = lru_cache(maxsize=1 << 15)(word_parts)
+_WORD_PARTS = per_language(word_parts)
+
+
+def has_number_word(tokens: Iterable[str], language: str) -> bool:
+    return any(map(_WORD_PARTS[language], tokens))
 
 
 def read_numbers(tokens: list[str], language: str) -> list[str]:
-    """Returns the same list if it holds no number word. Digits never merge with digits."""
-    spoken = list(map(_word_parts, tokens, repeat(language)))
-    if not any(spoken):
-        return tokens
+    """Digits merge with number words, as in "5 lakh", but never with other digits."""
+    spoken = list(map(_WORD_PARTS[language], tokens))
     read: list[str] = []
     position = 0
-    for index, parts in enumerate(spoken):
-        if not parts or index < position:
+    for index in compress(count(), spoken):
+        if index < position:
             continue
         # Only the run of words and digits around a number word needs the grammar.
         start = index - 1 if index > position and _written_parts(tokens[index - 1]) else index
@@ -64,5 +67,5 @@ def _written_parts(token: str) -> Parts:
     minus, digits, padded = found.groups()
     if padded:
         return (Part(Role.PADDED_DIGITS, Decimal(f"0.{padded}")),)
-    count = Part(Role.DIGITS, Decimal(digits))
-    return (Part(Role.MINUS), count) if minus else (count,)
+    amount = Part(Role.DIGITS, Decimal(digits))
+    return (Part(Role.MINUS), amount) if minus else (amount,)

@@ -1,0 +1,94 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from voice_eval_pipeline.records.result import EntityCounts
+from voice_eval_pipeline.scoring.entities import match_entities
+from voice_eval_pipeline.suite.languages import LANGUAGES, UNKNOWN
+
+
+@pytest.mark.parametrize(
+    ("language", "entity", "transcript"),
+    [
+        ("en-IN", "New Delhi", "to newdelhi, please"),
+        ("en-IN", "Asha", "Asha's order"),
+        ("en-IN", "TN09X77", "it is tn-09 x 77."),
+        ("en-IN", "TN 09", "tn -09"),
+        ("en-IN", "98400 12345", "9 8 4 0 0 1 2 3 4 5"),
+        ("en-IN", "125000", "pay Rs.1,25,000/-"),
+        ("en-IN", "₹750", "750 rupees"),
+        ("en-IN", "750", "Rs750"),
+        ("en-IN", "4417", "order 4417 2 times"),
+        ("en-IN", "2.5", "take 2.5 ml"),
+        ("hi-IN", "750", "७५०रुपये"),
+        ("hi-IN", "फ़रीदाबाद", "फरीदाबाद से"),
+        ("as-IN", "গুৱাহাটী", "গুৱাহাটীলৈ যাম"),
+        ("bn-IN", "কলকাতা", "কলকাতায় থাকি"),
+        ("gu-IN", "સુરત", "સુરતમાંથી"),
+        ("kn-IN", "ಮೈಸೂರು", "ಮೈಸೂರಿನಲ್ಲಿ"),
+        ("kn-IN", "ಹಾಸನ", "ಹಾಸನದಲ್ಲಿದ್ದೇನೆ"),
+        ("ml-IN", "കൊച്ചി", "കൊച്ചിയിലേക്ക്"),
+        ("ml-IN", "കണ്ണൂർ", "കണ്ണൂരിൽ"),
+        ("ml-IN", "കൊല്ലം", "കൊല്ലത്ത്"),
+        ("mr-IN", "नाशिक", "नाशिकला"),
+        ("mr-IN", "ठाणे", "ठाण्यात"),
+        ("od-IN", "କଟକ", "କଟକରୁ"),
+        ("ta-IN", "சேலம்", "சேலத்திற்குச் செல்"),
+        ("ta-IN", "வேலூர்", "வேலூரில்"),
+        ("ta-IN", "அண்ணா நகர்", "அண்ணா நகருக்கு"),
+        ("ta-IN", "750", "750க்கு"),
+        ("te-IN", "వరంగల్", "వరంగల్\u200cలో"),
+        ("te-IN", "UPI", "UPIతో"),
+        (UNKNOWN, "மதுரை", "மதுரையில்"),
+    ],
+)
+def test_found(language, entity, transcript):
+    assert match_entities([[entity]], transcript, language).missed == []
+
+
+@pytest.mark.parametrize(
+    ("language", "entity", "transcript"),
+    [
+        ("en-IN", "Anu", "call Anupam"),
+        ("en-IN", "Anu", "an umbrella"),
+        ("en-IN", "75", "750"),
+        ("en-IN", "75", "7.5"),
+        ("en-IN", "5", "7.5"),
+        ("en-IN", "7", "7.5"),
+        ("en-IN", "7.5", "7 5"),
+        ("en-IN", "25", "25,000"),
+        ("en-IN", "40", "it is -40"),
+        ("en-IN", "-40", "it is 40"),
+        ("en-IN", "seat 4", "seat 4B"),
+        ("en-IN", "40", "forty"),
+        ("en-IN", "?", "what?"),
+        ("en-IN", "Anu", ""),
+        ("hi-IN", "कम", "कमला"),
+        (UNKNOWN, "कम", "कमला"),
+        ("pa-IN", "ਰਾਜ", "ਰਾਜੇ"),
+        ("mr-IN", "राम", "रामायण"),
+        ("bn-IN", "রাজ", "রাজধানী"),
+        ("ta-IN", "ராம்", "ராமேஸ்வரம்"),
+        ("ta-IN", "75", "750க்கு"),
+        ("te-IN", "విజయ", "విజయవాడ"),
+        ("kn-IN", "ಮಂಗಳ", "ಮಂಗಳೂರು"),
+    ],
+)
+def test_missed(language, entity, transcript):
+    assert match_entities([[entity]], transcript, language).missed == [0]
+
+
+def test_an_alias_counts_and_misses_are_listed_by_position():
+    entities = [["12"], ["Pune", "पुणे"], ["Goa", "गोवा"]]
+    assert match_entities(entities, "पुणे जाना है", "hi-IN") == EntityCounts(3, [0, 2])
+
+
+def test_no_entities():
+    assert match_entities([], "hello", "en-IN") == EntityCounts(0, [])
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.text(), st.sampled_from([UNKNOWN, *LANGUAGES]))
+def test_an_entity_said_exactly_is_found(text, language):
+    entity = f"x {text}"
+    assert match_entities([[entity]], f"x , {entity} , y", language).missed == []
