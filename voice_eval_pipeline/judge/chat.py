@@ -14,6 +14,7 @@ from voice_eval_pipeline.judge.questions import Question
 from voice_eval_pipeline.judge.rubrics import Rubric
 from voice_eval_pipeline.judge.service_account import SignInFailed
 from voice_eval_pipeline.judge.verdicts import reply_schema
+from voice_eval_pipeline.providers.wire import is_loopback, tls_context
 from voice_eval_pipeline.suite.judge import JudgeSettings
 
 MOST_REPLY_BYTES = 4_000_000
@@ -81,10 +82,11 @@ class Chat:
         self._endpoint, self._settings, self._rubric = endpoint, settings, rubric
         self._schema = {"name": "verdict", "strict": True, "schema": reply_schema(rubric.verdict)}
         self._client = httpx.Client(
+            verify=tls_context(),
             timeout=settings.timeout_seconds,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=settings.concurrency),
             # A proxy has no business seeing transcripts that were meant to stay on this machine.
-            trust_env=not endpoint.on_this_machine,
+            trust_env=not is_loopback(endpoint.base_url),
         )
 
     def close(self) -> None:

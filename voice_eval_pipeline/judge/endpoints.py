@@ -1,14 +1,14 @@
 """Where the judge is, and how to prove who is asking."""
 
-import ipaddress
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.judge.service_account import ServiceAccount
+from voice_eval_pipeline.providers.wire import is_loopback
 from voice_eval_pipeline.suite.judge import DEFAULT_VERTEX_MODEL, JudgeSettings
 
 VERTEX_SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
@@ -20,10 +20,6 @@ class Endpoint:
     model: str
     # Asked before each request, since a token expires during a long run. "" sends none.
     bearer_token: Callable[[], str] = field(repr=False)
-
-    @property
-    def on_this_machine(self) -> bool:
-        return _is_loopback(self.base_url)
 
 
 def open_endpoint(settings: JudgeSettings, base_folder: Path, *, keyless_loopback: bool = False) -> Endpoint:
@@ -39,7 +35,7 @@ def open_endpoint(settings: JudgeSettings, base_folder: Path, *, keyless_loopbac
     assert settings.base_url and settings.model
     variable = settings.api_key_env
     key = os.environ.get(variable, "").strip()
-    if not key and not (keyless_loopback and _is_loopback(settings.base_url)):
+    if not key and not (keyless_loopback and is_loopback(settings.base_url)):
         raise InvalidInput(variable, "is not set; set it to the judge's key, or to any word if it needs none")
     if not (key.isascii() and key.isprintable()):
         raise InvalidInput(variable, "holds a character that no key has; copy the key again")
@@ -55,11 +51,3 @@ def vertex_url(project: str, location: str | None) -> str:
     else:
         host = f"{location}-aiplatform.googleapis.com"
     return f"https://{host}/v1/projects/{quote(project, safe=':')}/locations/{location}/endpoints/openapi"
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
