@@ -142,7 +142,9 @@ class Ledger:
     def _change(self, reservation: Reservation, amount_inr: float, *, settled: bool) -> None:
         account = reservation.account
         change = _units(amount_inr) - _units(reservation.amount_inr)
-        caps: list[tuple[str, float | None, str]] = [(f"account:{account.name}", account.budget_inr, "budget")]
+        caps: list[tuple[str, float | None, str]] = [
+            (f"account:{account.name}", account.budget_inr, "budget")
+        ]
         if reservation.day:
             caps.append((f"day:{reservation.day}", account.daily_cap_inr, "daily cap"))
         with self._transaction() as connection:

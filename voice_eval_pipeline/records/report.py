@@ -1,5 +1,6 @@
 """A run's report. What version 1 of the specification lacks has a default, so older tools' reports open."""
 
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
@@ -176,3 +177,11 @@ class Report(Record, kw_only=True):
     # The resolved suite. Its private texts are digests unless transcripts are included.
     config: dict[str, Any]
     results: list[Result]
+
+    @property
+    def includes_text(self) -> bool:
+        return any(isinstance(case.get("reference"), str) for case in self.config.get("cases", ()))
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    return (moment or datetime.now(UTC)).isoformat().replace("+00:00", "Z")

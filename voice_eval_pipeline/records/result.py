@@ -70,6 +70,10 @@ class Breakdown(Record):
     tts: float
     handoff: float
 
+    @property
+    def total(self) -> float:
+        return self.endpointing + self.transcript + self.llm + self.tts + self.handoff
+
 
 class EditCounts(Record, frozen=True):
     substitutions: int

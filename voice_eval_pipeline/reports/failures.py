@@ -20,6 +20,8 @@ class FailureGroup:
     turns: int
     languages: list[str]
     case_ids: list[str]
+    # Empty in a suite without variants or conditions.
+    combinations: list[str]
 
 
 def error_of(result: Result) -> TurnError:
@@ -27,8 +29,12 @@ def error_of(result: Result) -> TurnError:
 
 
 def turn_name(result: Result) -> str:
-    combination = "/".join(clip(part, 40) for part in (result.variant, result.condition) if part)
+    combination = _combination(result)
     return f"{clip(result.case_id)} r{result.repetition}" + (f" [{combination}]" if combination else "")
+
+
+def _combination(result: Result) -> str:
+    return "/".join(clip(part, 40) for part in (result.variant, result.condition) if part)
 
 
 def group_failures(results: Iterable[Result]) -> list[FailureGroup]:
@@ -46,6 +52,7 @@ def group_failures(results: Iterable[Result]) -> list[FailureGroup]:
             turns=len(turns),
             languages=sorted({turn.language for turn in turns}),
             case_ids=list(dict.fromkeys(turn.case_id for turn in turns)),
+            combinations=list(dict.fromkeys(filter(None, map(_combination, turns)))),
         )
         for (stage, kind, status), turns in sorted(groups.items(), key=lambda g: (g[0][0], -len(g[1])))
     ]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from voice_eval_pipeline.records.comparison import Comparison
-from voice_eval_pipeline.records.figures import HEADLINES, Figure
+from voice_eval_pipeline.records.figures import Figure
 from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.report import Cohort, Gate, Report
 from voice_eval_pipeline.reports.display import (
@@ -18,6 +18,7 @@ from voice_eval_pipeline.reports.display import (
     show_time,
 )
 from voice_eval_pipeline.reports.gate_lines import gate_families
+from voice_eval_pipeline.reports.readings import headline_figures, read
 
 MOST_LINES = 10
 MOST_LANGUAGES = 24
@@ -87,20 +88,15 @@ def _gates(report: Report, comparison: Comparison | None, judge_gates: Sequence[
     return f"{count}\n\n{_table(('Failed gate', 'Actual', 'Limit'), failed[:MOST_LINES])}"
 
 
-def _measured(cohort: Cohort) -> list[Figure]:
-    return [figure for figure in HEADLINES if figure.of(cohort) is not None]
-
-
 def _value(figure: Figure, cohort: Cohort) -> str:
-    summary = cohort.latency_ms.get(figure.metric)
-    rough = figure.statistic == "p95" and summary and summary.p95 is not None and summary.p95_too_few_samples
-    return show(figure.of(cohort), figure.unit) + (" (few samples)" if rough else "")
+    reading = read(figure, cohort)
+    return show(reading.value, figure.unit) + (" (few samples)" if reading.few_samples else "")
 
 
 def _headlines(report: Report, comparison: Comparison | None) -> str:
     suite = report.aggregates.suite
     rows = []
-    for figure in _measured(suite):
+    for figure in headline_figures(suite):
         interval = show_interval(suite.intervals.get(figure.name), figure.unit)
         row = [short_label(figure.label), _value(figure, suite), interval or "–"]
         if comparison:
@@ -119,7 +115,7 @@ def _languages(report: Report) -> str:
     languages = list(report.aggregates.by_language.items())
     if len(languages) < 2:
         return ""
-    figures = _measured(report.aggregates.suite)
+    figures = headline_figures(report.aggregates.suite)
     rows = [
         [_text(code, 40), *(_value(figure, cohort) for figure in figures)]
         for code, cohort in languages[:MOST_LANGUAGES]

@@ -15,9 +15,6 @@ from voice_eval_pipeline.store.files import Location, write_atomically
 if TYPE_CHECKING:
     from voice_eval_pipeline.budget.ledger import Ledger
 
-# Folders of the workspace's own, which no suite may be named after.
-RESERVED_NAMES = frozenset({"private", "dagster", "requests", "cache"})
-
 
 def suites_folder() -> Path:
     return Path(os.environ.get("VOICE_EVAL_SUITES") or "suites").expanduser().resolve()

@@ -70,7 +70,8 @@ class JudgeSettings(BaseModel):
         address = typed.strip().rstrip("/").removesuffix("/chat/completions")
         try:
             parts = urlsplit(address)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            host = (parts.hostname or "").encode("idna")
+            usable = parts.scheme in ("http", "https") and host and parts.port != 0
         except ValueError:
             usable = False
         if not usable or not address.isprintable() or " " in address:

@@ -72,3 +72,9 @@ def test_a_key_in_the_settings_is_refused_and_not_repeated(mistake):
     with pytest.raises(ValidationError) as refusal:
         JudgeSettings(**{"base_url": "http://127.0.0.1/v1", "model": "first"} | mistake)
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:8080", "http://", "http://a..b/v1", "http://127.0.0.1:port"])
+def test_a_mistyped_address_is_refused(address):
+    with pytest.raises(ValidationError, match="must be an address"):
+        JudgeSettings(base_url=address, model="first")

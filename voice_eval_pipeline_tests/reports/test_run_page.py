@@ -134,9 +134,9 @@ def test_doubts_come_before_the_figures():
         instrument=Instrument(80, 200, 1, 2, trustworthy=False),
         provenance=Provenance("1.0.0", 1, "newer", captures, [], {}),
     )
-    top = words(render_report(run)).partition("Headline figures")[0]
+    top = words(render_report(run)).partition("Normalized WER")[0]
     assert "Carried over: English (3 days old)." in top
-    assert "Do not trust these timings" in top
+    assert "Do not trust the timings" in top
     assert "Prices are old." in top
 
 

@@ -45,3 +45,10 @@ def test_no_runs_and_a_lone_zero_both_render():
 def test_modes_never_mix():
     with pytest.raises(ValueError, match="mix modes"):
         trend([history_row(0), history_row(1, mode="mock")])
+
+
+def test_a_suite_that_only_transcribes_gets_its_latency_and_a_thin_p95_says_so():
+    metric = "stt_finalization_after_speech_end_p95_ms"
+    shown = words(trend([history_row(0, 130, metric=metric, sample_count=19)]))
+    assert "STT finalization p95 ms newest 130 ms" in shown and "too few samples" in shown
+    assert "too few samples" not in trend([history_row(0, 130, metric=metric, sample_count=20)])

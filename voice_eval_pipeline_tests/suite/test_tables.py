@@ -82,8 +82,8 @@ def test_an_empty_export_is_a_table_without_rows(read):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("id,ground_truth\n1,secret, words\n", "line 2: 3 cells under a header of 2"),
-        ("id,ground_truth,note\n1,secret, words,\n2,b,\n", "line 2: 4 cells under a header of 3"),
+        ("id,ground_truth\n1,secret, words\n", "line 2: the header has 2 cells and this row 3"),
+        ("id,ground_truth,note\n1,secret, words,\n2,b,\n", "line 2: the header has 3 cells and this row 4"),
         ("id,ground_truth\n1,a\nsecret\n", "line 3: .* so no ground_truth"),
         ('id,ground_truth\n1,"secret\n2,b\n', "line 2: a quote is not closed"),
         ('id,ground_truth\n1,"secret\n2,"b"\n', "line 2: a quote is not closed"),

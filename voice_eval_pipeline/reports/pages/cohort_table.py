@@ -4,25 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from voice_eval_pipeline.records.figures import FIGURES, HEADLINES, Figure
-from voice_eval_pipeline.records.report import Cohort, Gate, Interval
+from voice_eval_pipeline.records.figures import FIGURES, Figure
+from voice_eval_pipeline.records.report import Cohort, Gate
 from voice_eval_pipeline.reports.gate_lines import figure_of
+from voice_eval_pipeline.reports.readings import Alarm, Reading, headline_figures, read
 
 MOST_ROWS = 30
 
-# "failed": its own gate failed. "past": it has no gate of its own, and is past the whole suite's limit.
-Alarm = Literal["failed", "past", ""]
 Kind = Literal["language", "tag"]
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    figure: Figure
-    value: float | None
-    interval: Interval | None
-    # Set for a P95 that rests on too few samples.
-    few_samples: int | None
-    alarm: Alarm = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,21 +30,6 @@ class CohortTable:
     largest: list[float]
     alarms: set[Alarm]
     has_few_samples: bool
-
-
-def read(figure: Figure, cohort: Cohort, alarm: Alarm = "") -> Reading:
-    summary = cohort.latency_ms.get(figure.metric) if figure.statistic == "p95" else None
-    few = summary.sample_count if summary and summary.p95_too_few_samples else None
-    return Reading(figure, figure.of(cohort), cohort.intervals.get(figure.name), few, alarm)
-
-
-def headline_figures(suite: Cohort) -> list[Figure]:
-    """The headlines that were measured. A suite without speech synthesis gets the latency that it has."""
-    figures = [figure for figure in HEADLINES if figure.of(suite) is not None]
-    stand_in = FIGURES["stt_finalization_after_speech_end_p95_ms"]
-    if stand_in.of(suite) is not None and not any(figure.unit == "ms" for figure in figures):
-        figures.insert(figures.index(FIGURES["success_rate"]), stand_in)
-    return figures
 
 
 def headline_readings(suite: Cohort, gates: Sequence[Gate]) -> list[Reading]:

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from voice_eval_pipeline.records.comparison import CaseChange, Comparison
-from voice_eval_pipeline.records.figures import FIGURES, HEADLINES, Figure
+from voice_eval_pipeline.records.figures import FIGURES, Figure
 from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.gate_lines import gate_lines
-from voice_eval_pipeline.reports.pages.cohort_table import MOST_ROWS, read
+from voice_eval_pipeline.reports.pages.cohort_table import MOST_ROWS
 from voice_eval_pipeline.reports.pages.environment import render
+from voice_eval_pipeline.reports.readings import headline_figures, read
 
 MOST_CASES = 10
 MOST_SETTINGS = 60
@@ -36,7 +37,7 @@ def render_comparison(comparison: Comparison) -> str:
         "combination": evidence.by_combination or {},
     }
     sides = comparison.baseline.summary, comparison.candidate.summary
-    figures = [figure for figure in HEADLINES if any(figure.of(side) is not None for side in sides)]
+    figures = headline_figures(*sides)
     others = [FIGURES[name] for name in evidence.suite if name in FIGURES and FIGURES[name] not in figures]
     readings = {figure: [read(figure, side) for side in sides] for figure in (*figures, *others)}
     cases = comparison.cases

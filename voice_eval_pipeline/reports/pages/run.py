@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from voice_eval_pipeline.records.figures import FLAGS, LATENCY_TITLES, QUALITY_TITLES
+from voice_eval_pipeline.records.figures import FIGURES, FLAGS, LATENCY_TITLES, QUALITY_TITLES
 from voice_eval_pipeline.records.report import LeaderboardRow, Report
-from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.records.result import CLEAN, Result
 from voice_eval_pipeline.reports.failures import group_failures
 from voice_eval_pipeline.reports.gate_lines import gate_lines
 from voice_eval_pipeline.reports.pages import timing
 from voice_eval_pipeline.reports.pages.cohort_table import cohort_table, headline_readings
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.pages.worst_cases import find_worst
+from voice_eval_pipeline.reports.readings import read
 
 MOST_LEADERBOARD_ROWS = 200
 
@@ -48,6 +49,7 @@ def render_report(report: Report) -> str:
         retried=sum(result.attempts > 1 and result.status == "passed" for result in report.results),
         flags=_flagged(results),
         leaderboards=_leaderboards(report),
+        thin_standings=_thin_standings(report),
         wait=wait,
         worst=find_worst(results, report.config.get("cases") or (), wait),
         has_text=any(result.transcript and not result.transcript.redacted for result in report.results),
@@ -96,3 +98,16 @@ def _leaderboards(report: Report) -> dict[str, list[LeaderboardRow]]:
     boards = {name: rows for name, rows in (report.leaderboard or {}).items() if rows}
     names = sorted(boards, key=lambda name: name != "suite")[:MOST_LEADERBOARD_ROWS]
     return {name: boards[name][: MOST_LEADERBOARD_ROWS // len(names)] for name in names}
+
+
+def _thin_standings(report: Report) -> set[tuple[str, str, str]]:
+    """The cohort, variant and figure of each P95 on a leaderboard that rests on too few samples."""
+    p95s = [figure for figure in FIGURES.values() if figure.statistic == "p95"]
+    return {
+        (name, each.variant, figure.name)
+        for each in report.aggregates.by_combination or ()
+        if each.condition == CLEAN
+        for name, cohort in {"suite": each.suite, **each.by_language}.items()
+        for figure in p95s
+        if read(figure, cohort).few_samples
+    }

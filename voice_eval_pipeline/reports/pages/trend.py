@@ -7,24 +7,21 @@ from datetime import UTC, datetime
 
 from markupsafe import Markup
 
-from voice_eval_pipeline.records.figures import HEADLINES
+from voice_eval_pipeline.analysis.aggregates import FEWEST_FOR_P95
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import CLEAN
 from voice_eval_pipeline.reports.display import short_label, show, show_interval
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.pages.line_chart import Point, line_chart
+from voice_eval_pipeline.reports.readings import headlines_where
 
 MOST_SERIES = 8
 MOST_POINTS_IN_A_CHART = 640
 MOST_RUNS = 180
 MOST_RUNS_LISTED = 30
 
-# Label and unit, by metric.
-_PLOTTED = {figure.name: (figure.label, figure.unit) for figure in HEADLINES} | {
-    "intent_accuracy": ("intent accuracy", "ratio"),
-    "entity_score": ("entity score", "ratio"),
-}
+_JUDGED = {"intent_accuracy": ("intent accuracy", "ratio"), "entity_score": ("entity score", "ratio")}
 
 Combination = tuple[str, str]
 
@@ -36,6 +33,7 @@ class Plot:
     svg: Markup
     # The first combination's points, by step.
     points: dict[int, Point]
+    has_few_samples: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +49,10 @@ def render_trend(rows: Sequence[HistoryRow], *, suite: str, cohort: str) -> str:
     """`rows` are those of one cohort (a language code, or "suite") in one mode, in any order."""
     if len({row.mode for row in rows}) > 1:
         raise ValueError("a trend cannot mix modes")
-    plotted = [row for row in rows if row.metric in _PLOTTED]
+    measured = {row.metric for row in rows}
+    figures = headlines_where(lambda figure: figure.name in measured)
+    titles = {figure.name: (figure.label, figure.unit) for figure in figures} | _JUDGED
+    plotted = [row for row in rows if row.metric in titles]
     times = {row.run: _utc(row) for row in sorted(plotted, key=_utc)}
     order = sorted(times, key=lambda run: (times[run], run))
     combinations = _combinations(plotted, order)
@@ -59,15 +60,18 @@ def render_trend(rows: Sequence[HistoryRow], *, suite: str, cohort: str) -> str:
     names = order[-min(MOST_RUNS, MOST_POINTS_IN_A_CHART // max(len(shown), 1)) :]
     # Runs that fall off the chart get negative steps: the first one shown is still compared with them.
     steps = {run: step for step, run in enumerate(order, start=len(names) - len(order))}
-    lines = _lines(plotted, steps)
+    lines = _lines(plotted, steps, titles)
 
     dates = _dates([times[run] for run in names])
+    p95s = {figure.name for figure in figures if figure.statistic == "p95"}
+    thin = p95s & {row.metric for row in plotted if row.sample_count < FEWEST_FOR_P95 and steps[row.run] >= 0}
     plots = []
-    for metric, (label, unit) in _PLOTTED.items():
+    for metric, (label, unit) in titles.items():
         series = [lines.get((metric, combination), []) for combination in shown]
         if any(series):
             svg = line_chart(series, dates, f"{label} by run")
-            plots.append(Plot(short_label(label), unit, svg, {point.step: point for point in series[0]}))
+            first = {point.step: point for point in series[0]}
+            plots.append(Plot(short_label(label), unit, svg, first, metric in thin))
     points = [point for (_, combination), line in lines.items() if combination in shown for point in line]
     reconfigured = {point.step for point in points if point.reconfigured}
     carried = {point.step for point in points if point.carried_over}
@@ -98,7 +102,9 @@ def _combinations(rows: Sequence[HistoryRow], order: Sequence[str]) -> list[Comb
     return list(dict.fromkeys((row.variant, row.condition) for row in ranked))
 
 
-def _lines(rows: Sequence[HistoryRow], steps: dict[str, int]) -> dict[tuple[str, Combination], list[Point]]:
+def _lines(
+    rows: Sequence[HistoryRow], steps: dict[str, int], titles: dict[str, tuple[str, str]]
+) -> dict[tuple[str, Combination], list[Point]]:
     lines: defaultdict[tuple[str, Combination], list[Point]] = defaultdict(list)
     configurations: dict[tuple[str, Combination], str] = {}
     for row in sorted(rows, key=lambda row: steps[row.run]):
@@ -106,7 +112,7 @@ def _lines(rows: Sequence[HistoryRow], steps: dict[str, int]) -> dict[tuple[str,
         reconfigured = configurations.get(key, row.configuration) != row.configuration
         configurations[key] = row.configuration
         if steps[row.run] >= 0:
-            unit, interval = _PLOTTED[row.metric][1], _interval(row)
+            unit, interval = titles[row.metric][1], _interval(row)
             spread = f" ({show_interval(interval, unit)})" if interval else ""
             caption = f"{_utc(row):%Y-%m-%d %H:%M}: {show(row.value, unit)}{spread}, n={row.sample_count}"
             lines[key].append(

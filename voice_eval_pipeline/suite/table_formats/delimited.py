@@ -48,7 +48,7 @@ def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
     evenly_padded = len({len(cells) for _, cells in records}) == 1
     problems = []
     for line, cells in records:
-        counted = f"line {line}: {len(cells)} cells under a header of {width}"
+        counted = f"line {line}: the header has {width} cells and this row {len(cells)}"
         if len(cells) > width and (not evenly_padded or any(map(str.strip, cells[width:]))):
             problems.append(f"{counted}; put double quotes around a cell that holds the delimiter")
         elif len(cells) < width and (absent := wanted.missing(header[: len(cells)])):
@@ -77,7 +77,9 @@ def _find_header(path: Path, text: str, wanted: Wanted) -> _Header:
                     rejected.append(cells)
         if fitting:
             return max(fitting, key=lambda header: len(header.cells))
-    raise MissingColumns(path, wanted.no_header(rejected) if text.strip() else "is empty")
+    if not text.strip():
+        raise InvalidInput(path, "is empty")
+    raise MissingColumns(path, wanted.no_header(rejected))
 
 
 def _records(path: Path, text: str, header: _Header) -> Iterator[tuple[int, list[str]]]:

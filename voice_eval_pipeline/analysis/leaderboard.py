@@ -1,0 +1,67 @@
+"""Variants set side by side, and what each line condition costs them."""
+
+import math
+
+import pandas as pd
+
+from voice_eval_pipeline.analysis.evidence import difference
+from voice_eval_pipeline.analysis.frame import combination
+from voice_eval_pipeline.records.figures import FIGURES, HEADLINES, Figure
+from voice_eval_pipeline.records.report import Cohort, Combination, ConditionEffect, LeaderboardRow, Standing
+from voice_eval_pipeline.records.result import CLEAN
+
+# What the caller hears, or failing that the nearest that every variant has.
+LATENCIES = ("speech_end_to_audible", "eos_to_first_audio", "stt_finalization_after_speech_end")
+
+
+def leaderboard(frame: pd.DataFrame, combinations: list[Combination]) -> dict[str, list[LeaderboardRow]]:
+    """On the clean line, for all languages together and for each."""
+    clean = [each for each in combinations if each.condition == CLEAN]
+    boards = {"suite": _board(frame, {each.variant: each.suite for each in clean})}
+    for language in clean[0].by_language:
+        cohorts = {each.variant: each.by_language[language] for each in clean}
+        boards[language] = _board(frame[frame["language"] == language], cohorts)
+    return boards
+
+
+def condition_effects(frame: pd.DataFrame, combinations: list[Combination]) -> list[ConditionEffect]:
+    effects = []
+    for each in combinations:
+        if each.condition != CLEAN:
+            clean, degraded = (combination(frame, each.variant, line) for line in (CLEAN, each.condition))
+            changes = {figure.name: difference(clean, degraded, figure) for figure in HEADLINES}
+            effects.append(ConditionEffect(each.variant, each.condition, changes))
+    return effects
+
+
+def _board(frame: pd.DataFrame, cohorts: dict[str, Cohort]) -> list[LeaderboardRow]:
+    ranked = [FIGURES["indic_wer"], _shared_latency(list(cohorts.values())), FIGURES["cost_per_turn_inr"]]
+    scores = {
+        variant: [math.inf if (value := figure.of(cohort)) is None else value for figure in ranked]
+        for variant, cohort in cohorts.items()
+    }
+    first = next(iter(cohorts))
+    first_turns, rows = combination(frame, first, CLEAN), []
+    for variant, cohort in cohorts.items():
+        turns = combination(frame, variant, CLEAN)
+        standings = {
+            figure.name: Standing(
+                figure.of(cohort),
+                cohort.intervals.get(figure.name),
+                None if variant == first else difference(first_turns, turns, figure),
+            )
+            for figure in (*ranked, FIGURES["success_rate"])
+        }
+        beaten = any(_beats(other, scores[variant]) for other in scores.values())
+        rows.append(LeaderboardRow(variant, standings, unbeaten=cohort.success_count > 0 and not beaten))
+    return rows
+
+
+def _shared_latency(cohorts: list[Cohort]) -> Figure:
+    figures = [FIGURES[f"{metric}_p95_ms"] for metric in LATENCIES]
+    working = [cohort for cohort in cohorts if cohort.success_count]
+    return next((f for f in figures if all(f.of(cohort) is not None for cohort in working)), figures[0])
+
+
+def _beats(one: list[float], other: list[float]) -> bool:
+    return one != other and all(mine <= theirs for mine, theirs in zip(one, other, strict=True))

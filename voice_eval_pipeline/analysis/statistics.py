@@ -1,0 +1,127 @@
+"""How much of a figure is noise, by a seeded bootstrap over cases: repetitions of a case are not independent.
+
+Intervals are percentile intervals, widened for few cases as in Hesterberg (2015), "What Teachers Should Know
+About the Bootstrap". A paired difference resamples the same cases on both sides.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voice_eval_pipeline.analysis.frame import Floats, Observations
+from voice_eval_pipeline.records.report import Interval
+
+SEED = 20260101
+RESAMPLES = 1000
+ALPHA = 0.05
+FEWEST_CASES = 5
+# Past this many, cases are resampled in random blocks. They are independent, so the spread is the same.
+MOST_BLOCKS = 200
+# A resampled quantile is looked for among this many order statistics around the observed one.
+MOST_CANDIDATES = 200
+_NORMAL = NormalDist()
+
+
+@dataclass(frozen=True, slots=True)
+class Paired:
+    """The second side minus the first, over the cases that both measured."""
+
+    delta: float | None
+    case_count: int
+    interval: Interval | None = None
+    standard_error: float = 0.0
+
+    def is_significant(self, tests: int) -> bool:
+        """At ALPHA over that many tests together (Bonferroni)."""
+        if not self.delta or self.interval is None or self.interval[0] <= 0 <= self.interval[1]:
+            return False
+        return abs(self.delta) > _critical(1 - ALPHA / (2 * tests), self.case_count) * self.standard_error
+
+
+def interval(observations: Observations) -> Interval | None:
+    cases = np.unique(observations.cases)
+    return _interval(_resampled(observations, cases), len(cases)) if len(cases) >= FEWEST_CASES else None
+
+
+def proportion_interval(observations: Observations) -> Interval | None:
+    """Where all turns agree the bootstrap sees no spread, so the exact binomial bound over cases is used."""
+    found = interval(observations)
+    if found not in ((0, 0), (1, 1)):
+        return found
+    bound = round((ALPHA / 2) ** (1 / len(np.unique(observations.cases))), 6)
+    return (bound, 1.0) if found == (1, 1) else (0.0, round(1 - bound, 6))
+
+
+def paired(first: Observations, second: Observations) -> Paired:
+    cases = np.intersect1d(first.cases, second.cases)
+    first, second = first.among(cases), second.among(cases)
+    before, after = first.estimate, second.estimate
+    if before is None or after is None:
+        return Paired(None, 0)
+    delta = round(after - before, 6)
+    if len(cases) < FEWEST_CASES:
+        return Paired(delta, len(cases))
+    deltas = _resampled(second, cases) - _resampled(first, cases)
+    return Paired(delta, len(cases), _interval(deltas, len(cases)), float(deltas.std()))
+
+
+def _interval(estimates: Floats, cases: int) -> Interval:
+    tail = _NORMAL.cdf(-_critical(1 - ALPHA / 2, cases))
+    low, high = np.quantile(estimates, [tail, 1 - tail])
+    return round(float(low), 6), round(float(high), 6)
+
+
+def _critical(probability: float, cases: int) -> float:
+    """Student's t by its Cornish-Fisher series, times the bootstrap's own correction for few cases."""
+    z, freedom = _NORMAL.inv_cdf(probability), cases - 1
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    t = z + sum(term / freedom**power for power, term in enumerate(terms, start=1))
+    return float(t * math.sqrt(cases / freedom))
+
+
+@lru_cache(maxsize=16)
+def _draws(blocks: int) -> Floats:
+    """How often each resample picks each block."""
+    return (
+        np.random.default_rng(SEED).multinomial(blocks, np.full(blocks, 1 / blocks), RESAMPLES).astype(float)
+    )
+
+
+def _resampled(observations: Observations, cases: NDArray[np.int64]) -> Floats:
+    blocks = min(len(cases), MOST_BLOCKS)
+    block_of_case = np.random.default_rng(SEED).permutation(len(cases)) % blocks
+    block, draws = block_of_case[np.searchsorted(cases, observations.cases)], _draws(blocks)
+    totals = draws @ np.bincount(block, observations.weights, blocks)
+    if observations.quantile is None:
+        sums = draws @ np.bincount(block, observations.values, blocks)
+        return np.where(totals > 0, sums / np.maximum(totals, 1), sums > 0)
+
+    candidates = _candidates(observations, len(cases))
+    counts = np.zeros((blocks, len(candidates)))
+    np.add.at(counts, (block, np.searchsorted(candidates, observations.values)), 1)
+    at_or_below = draws @ counts.cumsum(axis=1)
+    rank = (totals - 1) * observations.quantile
+    below, above = (
+        candidates[(at_or_below > r[:, None]).argmax(axis=1)] for r in (np.floor(rank), np.ceil(rank))
+    )
+    quantiles: Floats = below + (above - below) * (rank - np.floor(rank))
+    return quantiles
+
+
+def _candidates(observations: Observations, cases: int) -> Floats:
+    """All distinct values if they are few; else a grid over five standard errors each way, and the largest."""
+    values, quantile = np.unique(observations.values), observations.quantile or 0.5
+    if len(values) <= MOST_CANDIDATES:
+        return values
+    reach = 5 * math.sqrt(quantile * (1 - quantile) / cases)
+    levels = np.linspace(max(0, quantile - reach), min(1, quantile + reach), MOST_CANDIDATES)
+    return np.unique(np.append(np.quantile(observations.values, levels, method="nearest"), values[-1]))

@@ -1,0 +1,46 @@
+"""An event loop that is kept clear of the process around it."""
+
+import asyncio
+import gc
+import sys
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+
+# How long a thread that writes to disk may keep the interpreter while the loop wants it. The default is 5 ms.
+SWITCH_SECONDS = 0.0002
+INTERRUPT_POLL_SECONDS = 0.2
+
+
+def run_measuring(work: Coroutine[None, None, None]) -> None:
+    """In a thread, so that Ctrl-C or Dagster's interrupt lands here and cancels the work in good order."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+
+    def run() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.get_loop().run_until_complete(task)
+
+    with _undisturbed(), ThreadPoolExecutor(1, "measure") as thread:
+        running = thread.submit(run)
+        try:
+            while not running.done():
+                wait([running], INTERRUPT_POLL_SECONDS)
+        except BaseException:
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(task.cancel)
+            raise
+        running.result()
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    switch_seconds = sys.getswitchinterval()
+    sys.setswitchinterval(SWITCH_SECONDS)
+    # A full collection walks every object imported so far, which stalls the loop for tens of milliseconds.
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(switch_seconds)

@@ -1,0 +1,78 @@
+"""One worker's clients, built from the suite's settings."""
+
+import math
+import os
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import httpx
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.providers.protocols import ChatModel, Link, SpeechToText, TextToSpeech
+from voice_eval_pipeline.providers.wire import http_client, warm_up
+from voice_eval_pipeline.suite.pipeline import Llm, StageSettings, Stt, Tts
+
+# Servers drop idle connections, so one that is this old is checked again before the next turn.
+REWARM_AFTER_SECONDS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    url: str
+    key: str | None = field(default=None, repr=False)
+
+
+def read_key(stage: StageSettings) -> str | None:
+    """Raises InvalidInput when the stage needs a key and its variable holds none."""
+    if stage.key_variable is None:
+        return None
+    key = os.environ.get(stage.key_variable, "").strip()
+    if not key:
+        raise InvalidInput(
+            stage.key_variable, f"is not set; the live {stage.stage} stage needs its key there"
+        )
+    if not (key.isascii() and key.isprintable()):
+        raise InvalidInput(stage.key_variable, "holds characters that no key has; paste the key again")
+    return key
+
+
+class Clients:
+    """A worker keeps HTTP connections of its own: a shared pool makes workers queue behind each other."""
+
+    def __init__(self, addresses: Mapping[StageSettings, Address]) -> None:
+        self._http: dict[str, httpx.AsyncClient] = {}
+        self._links: dict[StageSettings, Link] = {}
+        self._warmed_at: dict[str, float] = {}
+        self._built: dict[StageSettings, Any] = {}
+        for stage, address in addresses.items():
+            if address.url not in self._http:
+                self._http[address.url] = http_client(address.url)
+            link = self._links[stage] = Link(address.url, self._http[address.url], address.key)
+            module, name = stage.facts.client.split(":")
+            self._built[stage] = getattr(import_module(f"{__package__}.{module}"), name)(stage, link)
+
+    def stt(self, settings: Stt) -> SpeechToText:
+        client: SpeechToText = self._built[settings]
+        return client
+
+    def llm(self, settings: Llm) -> ChatModel:
+        client: ChatModel = self._built[settings]
+        return client
+
+    def tts(self, settings: Tts) -> TextToSpeech:
+        client: TextToSpeech = self._built[settings]
+        return client
+
+    async def warm_up(self, stages: Iterable[StageSettings]) -> None:
+        over_http = (stage for stage in stages if not (isinstance(stage, Stt) and self.stt(stage).streams))
+        for link in (self._links[stage] for stage in over_http):
+            if time.monotonic() - self._warmed_at.get(link.url, -math.inf) > REWARM_AFTER_SECONDS:
+                await warm_up(link)
+                self._warmed_at[link.url] = time.monotonic()
+
+    async def aclose(self) -> None:
+        for client in self._http.values():
+            await client.aclose()

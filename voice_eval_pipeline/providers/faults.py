@@ -1,0 +1,103 @@
+"""Why a call failed, in the same few classes for every vendor."""
+
+import re
+from enum import StrEnum
+
+from voice_eval_pipeline.records.result import Stage, TurnError
+
+
+class Kind(StrEnum):
+    AUTH = "AuthenticationError"
+    QUOTA = "QuotaError"
+    RATE_LIMIT = "RateLimitError"
+    INVALID_REQUEST = "InvalidRequestError"
+    SERVER = "ServerError"
+    TRANSPORT = "TransportError"
+    TIMEOUT = "TimeoutError"
+    PROTOCOL = "ProtocolError"
+    VENDOR = "VendorError"
+    EMPTY = "EmptyResponseError"
+    BUDGET = "BudgetExceededError"
+
+
+_MEANINGS = {
+    Kind.AUTH: "the key was refused",
+    Kind.QUOTA: "the account is out of credit",
+    Kind.RATE_LIMIT: "the rate limit was hit; lower max_turns_per_minute or concurrency",
+    Kind.INVALID_REQUEST: "the request was refused; check the model, speaker and language",
+    Kind.SERVER: "the server failed",
+    Kind.TRANSPORT: "the connection was closed",
+    Kind.TIMEOUT: "the server timed out",
+    Kind.VENDOR: "the vendor reported an error",
+}
+# Matched as prefixes, since one vendor's endpoints differ in adding "_error".
+_KIND_BY_CODE = {
+    Kind.AUTH: ("invalid_api_key", "authentication_error", "invalid_subscription_key", "invalid_auth"),
+    Kind.QUOTA: ("insufficient_quota", "quota_exceeded", "asr_payment_required"),
+    Kind.RATE_LIMIT: ("rate_limit", "too_many_requests"),
+    Kind.INVALID_REQUEST: ("invalid_request", "unprocessable_entity", "not_found", "model_not_found"),
+    Kind.SERVER: ("internal_server", "server_error", "model_call", "gateway_timeout", "billing_service"),
+}
+_KIND_BY_STATUS = {401: Kind.AUTH, 403: Kind.AUTH, 402: Kind.QUOTA, 408: Kind.TIMEOUT, 429: Kind.RATE_LIMIT}
+_TRANSIENT_CLOSES = {1001: Kind.TRANSPORT, 1006: Kind.TRANSPORT} | dict.fromkeys(
+    range(1011, 1015), Kind.SERVER
+)
+MOST_DETAIL_CHARACTERS = 2000
+
+
+class Fault(Exception):
+    """`message` is safe to show anywhere. `detail` is the vendor's own wording, which may quote the caller."""
+
+    def __init__(self, kind: Kind, message: str, status_code: int | None = None, detail: str = "") -> None:
+        super().__init__(message)
+        self.kind, self.message, self.status_code, self.detail = kind, message, status_code, detail
+
+    @property
+    def retryable(self) -> bool:
+        return self.kind in (Kind.SERVER, Kind.TRANSPORT, Kind.TIMEOUT)
+
+    @property
+    def stops_run(self) -> bool:
+        """Every later turn would fail in the same way."""
+        return self.kind in (Kind.AUTH, Kind.QUOTA, Kind.BUDGET)
+
+    def recorded(self, stage: Stage) -> TurnError:
+        return TurnError(self.kind.value, self.message, self.status_code, stage)
+
+
+def refusal(status: int | None, code: object = None, detail: str = "") -> Fault:
+    """By the vendor's code first: a rate limit sent as a 503 must not pass for a server fault."""
+    name = code.lower() if isinstance(code, str) else ""
+    kind = next((kind for kind, codes in _KIND_BY_CODE.items() if name.startswith(codes)), None)
+    if kind is None and status:
+        by_class = {4: Kind.INVALID_REQUEST, 5: Kind.SERVER}.get(status // 100)
+        kind = _KIND_BY_STATUS.get(status, by_class)
+    kind = kind or Kind.VENDOR
+    facts = [f"HTTP {status}"] if status else []
+    if re.fullmatch(r"[a-z]+(_[a-z]+){1,5}", name):
+        facts.append(name)
+    return Fault(kind, _MEANINGS[kind] + (f" ({', '.join(facts)})" if facts else ""), status, detail)
+
+
+def closure(code: int, reason: str) -> Fault:
+    """A WebSocket close. Sarvam uses 1003 for a bad key, no credit and a rate limit alike."""
+    said = reason.lower()
+    if code in _TRANSIENT_CLOSES:
+        kind = _TRANSIENT_CLOSES[code]
+    elif re.search(r"rate.?limit", said):
+        kind = Kind.RATE_LIMIT
+    elif re.search(r"credit|quota", said):
+        kind = Kind.QUOTA
+    elif code == 4003 or re.search(r"(api|subscription).?key", said):
+        kind = Kind.AUTH
+    else:
+        kind = Kind.INVALID_REQUEST if code >= 4000 else Kind.VENDOR
+    return Fault(kind, f"{_MEANINGS[kind]} (close code {code})", code, reason)
+
+
+def ended_early() -> Fault:
+    return Fault(Kind.TRANSPORT, "the stream ended before it was complete")
+
+
+def too_large(what: str) -> Fault:
+    return Fault(Kind.PROTOCOL, f"the server's reply passed the limit of {what}")

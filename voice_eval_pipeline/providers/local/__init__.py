@@ -1,0 +1,1 @@
+"""Open models, served on loopback from a process of their own (extra `local`)."""

@@ -1,0 +1,79 @@
+"""What the instrument needs of each stage. A provider speaks its wire protocol, and times nothing."""
+
+from collections.abc import AsyncGenerator
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+import httpx
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """How one worker reaches one stage. A provider's class is built from its settings and this."""
+
+    url: str
+    http: httpx.AsyncClient
+    key: str | None = field(default=None, repr=False)
+
+
+@dataclass(slots=True)
+class Call:
+    language: str
+    # Extra headers, which only the simulator is ever sent.
+    headers: dict[str, str]
+    # Set by the provider once the vendor has named the request.
+    request_id: str | None = None
+
+
+class Signal(NamedTuple):
+    """`finished` is the vendor's word that nothing more will come; `closed` is a normal close without it."""
+
+    kind: Literal["start", "end", "partial", "transcript", "finished", "closed"]
+    text: str = ""
+
+
+class SttStream(Protocol):
+    async def send(self, frame: bytes) -> None: ...
+
+    async def flush(self) -> None:
+        """There is no more audio."""
+
+    async def receive(self) -> list[Signal]:
+        """What the vendor's next message says."""
+
+    def raise_if_refused(self) -> None:
+        """Asked before a silence is blamed on slowness, since a refusal can leave the connection open."""
+
+
+class SpeechToText(Protocol):
+    # False for an API that takes the whole clip at once.
+    streams: bool
+    # True when a flush is answered with `finished`.
+    confirms_end: bool
+
+    def encode(self, pcm: bytes) -> bytes:
+        """One chunk of 16-bit mono audio as a frame for `send`. Called before the clock starts."""
+
+    def open(self, call: Call) -> AbstractAsyncContextManager[SttStream]: ...
+
+
+class Tokens(NamedTuple):
+    prompt: int
+    completion: int
+    cached: int = 0
+
+
+class ChatDelta(NamedTuple):
+    content: str = ""
+    finish_reason: str | None = None
+    tokens: Tokens | None = None
+
+
+class ChatModel(Protocol):
+    def reply(self, message: str, call: Call) -> AsyncGenerator[ChatDelta, None]:
+        """Raises a Fault if the stream ends before the reply does."""
+
+
+class TextToSpeech(Protocol):
+    def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]: ...

@@ -1,0 +1,1 @@
+"""Sarvam's two STT sockets, its chat endpoint and its speech endpoint."""

@@ -1,0 +1,32 @@
+"""Which parts of a report's `config` are private text."""
+
+import hashlib
+from typing import Any
+
+_PRIVATE_KEYS = frozenset({"system_prompt", "reference", "alternative_references", "context", "entities"})
+# Keys under these are users' own names, such as a tag called "context".
+_PUBLIC_SECTIONS = frozenset({"gates", "tags"})
+
+
+def redact_config(config: dict[str, Any]) -> dict[str, Any]:
+    """With a digest in place of each private text. What is already a digest stays."""
+    redacted = {}
+    for key, value in config.items():
+        if key in _PRIVATE_KEYS:
+            value = [_digest(item) for item in value] if isinstance(value, list) else _digest(value)
+        elif key in _PUBLIC_SECTIONS:
+            pass
+        elif isinstance(value, dict):
+            value = redact_config(value)
+        elif isinstance(value, list):
+            value = [redact_config(item) if isinstance(item, dict) else item for item in value]
+        redacted[key] = value
+    return redacted
+
+
+def _digest(value: Any) -> Any:
+    if isinstance(value, dict) and "value" in value:
+        value = "|".join(map(str, [value["value"], *(value.get("aliases") or ())]))
+    if not isinstance(value, str):
+        return value
+    return {"characters": len(value), "redacted": True, "sha256": hashlib.sha256(value.encode()).hexdigest()}

@@ -1,0 +1,107 @@
+"""A measured turn: timestamped events, from which every latency, score and cost is derived."""
+
+from typing import Literal
+
+from voice_eval_pipeline.records.report import Mode
+from voice_eval_pipeline.records.result import Record, RequestIds, Text, TurnError, Usage
+
+EventKind = Literal[
+    "stt_connected",
+    # When the caller's last word left the microphone.
+    "speech_end",
+    "audio_end",
+    "vad_start",
+    "vad_end",
+    "stt_partial",
+    # Value: its characters.
+    "stt_transcript",
+    "stt_overdue",
+    "stt_done",
+    # Value: milliseconds that the instrument itself took before the next call.
+    "pause",
+    "llm_request",
+    "llm_first_token",
+    "llm_first_sentence",
+    "llm_truncated",
+    "llm_done",
+    "tts_request",
+    "tts_first_byte",
+    # Value: milliseconds of sound that arrived.
+    "tts_audio",
+    "tts_done",
+]
+
+
+class TurnKey(Record, frozen=True, order=True):
+    case_id: str
+    repetition: int
+    variant: str
+    condition: str
+
+
+class Event(Record):
+    kind: EventKind
+    # From just before the STT connection is opened, on the monotonic clock.
+    at_ms: float
+    value: float | None = None
+
+
+class ReplySound(Record):
+    """What the synthesised audio holds, where its codec can be decoded."""
+
+    # Null when nothing in it is audible.
+    lead_silence_ms: float | None
+    clipped: bool = False
+
+
+class Turn(Record, kw_only=True):
+    """One row of `raw_stage_timings`: the last attempt's events, and every attempt's error. No text."""
+
+    key: TurnKey
+    attempts: int
+    # False when the run stopped before this turn had a fair try, so that a resumed run takes it up.
+    finished: bool = True
+    error: TurnError | None = None
+    attempt_errors: list[TurnError] = []
+    events: list[Event] = []
+    usage: Usage | None = None
+    usage_exact: bool = True
+    transcript: Text | None = None
+    response: Text | None = None
+    sound: ReplySound | None = None
+    request_ids: RequestIds | None = None
+    # The instrument's own lateness during the turn; null in a replay.
+    loop_lag_ms: float | None = None
+    pacing_error_ms: float | None = None
+
+
+class Spoken(Record):
+    """A turn's private text."""
+
+    key: TurnKey
+    # One for each `stt_transcript` event.
+    segments: list[str] = []
+    response: str | None = None
+    # What a second recogniser made of the spoken reply.
+    heard_response: str | None = None
+    error_detail: str | None = None
+
+    @property
+    def transcript(self) -> str:
+        return " ".join(segment for segment in self.segments if segment)
+
+
+class Measured(Record):
+    turn: Turn
+    spoken: Spoken
+
+
+class CaptureHeader(Record, kw_only=True):
+    """Written before a language's first turn, so that no turn is ever on disk without it."""
+
+    batch: str
+    language: str
+    mode: Mode
+    fingerprint: str
+    started_at: str
+    endpoints: list[str]

@@ -1,0 +1,39 @@
+"""The two JSONL exports that semantic judges read. Both are empty unless transcripts are included."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.suite.file import SuiteFile
+
+LLM_WER, LLM_INTENT_ENTITY = "llm-wer.jsonl", "llm-intent-entity.jsonl"
+# Each export's names for the reference, the transcript, the audio and, where it has one, the context.
+_COLUMNS = {
+    LLM_WER: ("transcription", "prediction", "audio_filepath"),
+    LLM_INTENT_ENTITY: ("ground_truth", "asr_output", "audio_file", "context"),
+}
+
+
+def export_lines(name: str, report: Report, file: SuiteFile, *, main_only: bool = False) -> Iterator[bytes]:
+    """`main_only` keeps the first variant on the clean line."""
+    if not report.includes_text:
+        return
+    cases = {case["id"]: case for case in report.config["cases"]}
+    main = next(iter(file.variants)), next(iter(file.conditions))
+    for result in report.results:
+        if not result.transcript or (
+            main_only and result.variant and (result.variant, result.condition) != main
+        ):
+            continue
+        case = cases[result.case_id]
+        audio = str(file.resolve(case["audio"]).resolve())
+        values = case["reference"], result.transcript.text, audio, case["context"]
+        row = {
+            "case_id": result.case_id,
+            "language": result.language,
+            **dict(zip(_COLUMNS[name], values, strict=False)),
+        }
+        if result.variant:
+            row |= {"variant": result.variant, "condition": result.condition}
+        yield msgspec.json.encode(row) + b"\n"

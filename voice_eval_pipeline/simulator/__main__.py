@@ -1,0 +1,35 @@
+"""The simulator's process: every provider's endpoints on one loopback port."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.routing import BaseRoute, Route, WebSocketRoute
+
+from voice_eval_pipeline.providers.loopback import serve
+from voice_eval_pipeline.simulator import recognition, replies
+from voice_eval_pipeline.simulator.dialects import DIALECTS
+from voice_eval_pipeline.simulator.scripts import Scripts
+from voice_eval_pipeline.suite.fixture import load_fixture
+
+POSTS = {
+    "/v1/chat/completions": replies.chat,
+    "/text-to-speech/stream": replies.speech,
+    "/chat/completions": replies.chat,
+    "/audio/speech": replies.speech,
+    "/audio/transcriptions": recognition.upload,
+}
+
+
+def build_app(settings: dict[str, Any]) -> Starlette:
+    scripts = Scripts(load_fixture(Path(settings["fixture"])), settings["references"])
+    routes: list[BaseRoute] = [
+        *(Route(path, partial(handler, scripts), methods=["POST"]) for path, handler in POSTS.items()),
+        *(WebSocketRoute(path, partial(recognition.stream, scripts, say)) for path, say in DIALECTS.items()),
+    ]
+    return Starlette(routes=routes)
+
+
+if __name__ == "__main__":
+    serve(build_app)

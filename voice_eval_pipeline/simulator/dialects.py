@@ -1,0 +1,97 @@
+"""How each vendor's STT socket words a fixture's events."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from voice_eval_pipeline.suite.fixture import SttEvent
+
+REQUEST_ID = "simulated"
+
+Message = dict[str, Any]
+Script = Iterator[tuple[float, Message]]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    script: Callable[[list[SttEvent]], Script]
+    # The client's message that ends the audio, and the server's last word after it.
+    end_of_audio: Message | None = None
+    farewell: Message | None = None
+
+
+def _saaras(events: list[SttEvent]) -> Script:
+    for event in events:
+        data: Message
+        if event.type == "events":
+            data = {"signal_type": event.signal_type, "occured_at": time.time() + event.at_ms / 1000}
+        elif event.type == "data":
+            metrics = {"audio_duration": event.at_ms / 1000, "processing_latency": 0.0}
+            data = {"request_id": REQUEST_ID, "transcript": event.transcript, "metrics": metrics}
+        elif event.type == "error":
+            data = {"error": event.message, "code": str(event.status_code or "error")}
+        else:
+            continue
+        yield event.at_ms, {"type": event.type, "data": data}
+
+
+def _realtime(events: list[SttEvent]) -> Script:
+    yield 0, {"event": "session.begin", "request_id": REQUEST_ID}
+    utterance = 0
+    for event in events:
+        message: Message = {"utterance_idx": utterance}
+        if event.type == "events":
+            message["event"] = "vad.speech_start" if event.signal_type == "START_SPEECH" else "vad.speech_end"
+        elif event.type == "error":
+            message = {"event": "error", "code": "error", "is_fatal": True, "message": event.message}
+            message["status_code"] = event.status_code
+        else:
+            final = event.type == "data"
+            message |= {"event": f"transcript.{'final' if final else 'partial'}", "text": event.transcript}
+            utterance += final
+        yield event.at_ms, message
+
+
+def _deepgram(events: list[SttEvent]) -> Script:
+    """Deepgram has no END_SPEECH of its own: the final result that ends an utterance says so."""
+
+    def results(text: str, *, final: bool, ends: bool) -> Message:
+        model = {"name": REQUEST_ID, "version": "1", "arch": REQUEST_ID}
+        return {
+            "type": "Results",
+            "channel_index": [0, 1],
+            "start": 0.0,
+            "duration": 0.0,
+            "is_final": final,
+            "speech_final": ends,
+            "channel": {"alternatives": [{"transcript": text, "confidence": 1.0, "words": []}]},
+            "metadata": {"request_id": REQUEST_ID, "model_info": model, "model_uuid": REQUEST_ID},
+        }
+
+    ended = False
+    for event in events:
+        if event.signal_type == "START_SPEECH":
+            yield event.at_ms, {"type": "SpeechStarted", "channel": [0, 1], "timestamp": event.at_ms / 1000}
+        elif event.type == "events":
+            ended = True
+        elif event.type == "error":
+            yield event.at_ms, {"type": "Error", "variant": "Error", "description": event.message}
+        else:
+            final = event.type == "data"
+            yield event.at_ms, results(event.transcript, final=final, ends=final and ended)
+            ended = ended and not final
+
+
+DIALECTS = {
+    "/speech-to-text/ws": Dialect(_saaras),
+    "/speech-to-text-realtime/ws": Dialect(
+        _realtime, {"event": "end"}, {"event": "session.end", "request_id": REQUEST_ID, "audio_duration_s": 0}
+    ),
+    "/v1/listen": Dialect(
+        _deepgram,
+        {"type": "CloseStream"},
+        {"type": "Metadata", "request_id": REQUEST_ID, "duration": 0.0, "channels": 1}
+        | dict.fromkeys(("transaction_key", "sha256", "created"), ""),
+    ),
+}

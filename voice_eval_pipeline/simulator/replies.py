@@ -1,0 +1,63 @@
+"""The simulated chat and speech endpoints, in Sarvam's and OpenAI's protocols."""
+
+import time
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from voice_eval_pipeline.audio.synthetic import scripted_audio
+from voice_eval_pipeline.simulator.dialects import REQUEST_ID
+from voice_eval_pipeline.simulator.scripts import Clock, Scripts, refuse
+from voice_eval_pipeline.suite.fixture import LlmScript, TtsScript
+
+DEFAULT_CODEC = "mp3"
+SARVAM_DEFAULT_RATE, OPENAI_RATE = 22050, 24000
+
+
+async def chat(scripts: Scripts, request: Request) -> Response:
+    clock, body = Clock(), await request.json()
+    script = scripts.entry(request).llm or LlmScript()
+    if script.error:
+        return refuse(script.error)
+
+    def event(choices: list[dict[str, Any]], **more: Any) -> bytes:
+        chunk = {"id": REQUEST_ID, "object": "chat.completion.chunk", "created": int(time.time())}
+        return b"data: %s\n\n" % msgspec.json.encode(
+            chunk | {"model": body["model"], "choices": choices} | more
+        )
+
+    events: list[tuple[float, bytes]] = []
+    for chunk in script.chunks:
+        delta = {"content": chunk.content, "reasoning_content": chunk.reasoning_content}
+        reason = chunk.finish_reason or ("stop" if chunk is script.chunks[-1] else None)
+        events.append((chunk.at_ms, event([{"index": 0, "delta": delta, "finish_reason": reason}])))
+    # OpenAI sends usage only on request; Sarvam always does.
+    if script.usage and ("api-subscription-key" in request.headers or "stream_options" in body):
+        usage = script.usage
+        counts = {"prompt_tokens": usage.prompt_tokens, "completion_tokens": usage.completion_tokens}
+        details = {"total_tokens": sum(counts.values()), "prompt_tokens_details": usage.prompt_tokens_details}
+        events.append((0, event([], usage=counts | details)))
+    return _played(clock, [*events, (0, b"data: [DONE]\n\n")], "text/event-stream")
+
+
+async def speech(scripts: Scripts, request: Request) -> Response:
+    clock, body = Clock(), await request.json()
+    script = scripts.entry(request).tts or TtsScript()
+    if script.error:
+        return refuse(script.error)
+    codec = body.get("output_audio_codec") or body.get("response_format") or DEFAULT_CODEC
+    rate = body.get("speech_sample_rate", OPENAI_RATE if "input" in body else SARVAM_DEFAULT_RATE)
+    audio = scripted_audio(script, "linear16" if codec == "pcm" else codec, rate)
+    return _played(clock, zip((chunk.at_ms for chunk in script.chunks), audio, strict=True), f"audio/{codec}")
+
+
+def _played(clock: Clock, chunks: Iterable[tuple[float, bytes]], media_type: str) -> Response:
+    async def play() -> AsyncIterator[bytes]:
+        for at_ms, data in chunks:
+            await clock.until(at_ms)
+            yield data
+
+    return StreamingResponse(play(), media_type=media_type, headers={"x-request-id": REQUEST_ID})

@@ -1,0 +1,51 @@
+"""Which part of the fixture a request is for, and the clock that plays it."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse, Response
+
+from voice_eval_pipeline.suite.fixture import (
+    TURN_HEADER,
+    Entry,
+    Fault,
+    Fixture,
+    SimulatedTurn,
+    SttEvent,
+    read_turn_header,
+)
+
+# A fixture's error is retried only if it says so by its status.
+DEFAULT_STATUS = 400
+
+
+@dataclass(frozen=True)
+class Scripts:
+    fixture: Fixture
+    # Stand in for the transcripts of a recording that was made without text.
+    references: dict[str, str]
+
+    def turn(self, connection: HTTPConnection) -> SimulatedTurn:
+        return read_turn_header(connection.headers[TURN_HEADER])
+
+    def entry(self, connection: HTTPConnection) -> Entry:
+        turn = self.turn(connection)
+        entry = self.fixture.entry(turn.key)
+        if turn.checks_reply:
+            return Entry(stt=[SttEvent(0, "data", transcript=entry.heard_reply)])
+        return entry.with_text(self.references.get(turn.key.case_id, ""))
+
+
+class Clock:
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+
+    async def until(self, at_ms: float) -> None:
+        await asyncio.sleep(self._start + at_ms / 1000 - time.monotonic())
+
+
+def refuse(fault: Fault) -> Response:
+    error = {"message": fault.message, "code": fault.code, "request_id": None}
+    return JSONResponse({"error": error}, fault.status_code or DEFAULT_STATUS)

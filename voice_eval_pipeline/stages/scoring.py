@@ -1,0 +1,55 @@
+"""`case_records` and `aggregates`: scores of the stored captures, which cost nothing to make again."""
+
+import pyarrow as pa
+from msgspec import UNSET, UnsetType
+
+from voice_eval_pipeline.analysis.aggregates import aggregate
+from voice_eval_pipeline.analysis.frame import frame_of, with_case_numbers
+from voice_eval_pipeline.analysis.leaderboard import condition_effects, leaderboard
+from voice_eval_pipeline.analysis.results import score_turn
+from voice_eval_pipeline.budget.rates import rates_for
+from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, LeaderboardRow
+from voice_eval_pipeline.records.result import Record, Result
+from voice_eval_pipeline.records.tables import to_table
+from voice_eval_pipeline.stages.run import Run, Source
+from voice_eval_pipeline.store.formats import read_table, write_record, write_table
+
+
+class Analysis(Record):
+    aggregates: Aggregates
+    leaderboard: dict[str, list[LeaderboardRow]] | UnsetType = UNSET
+    condition_effects: list[ConditionEffect] | UnsetType = UNSET
+
+
+def case_records(run: Run, source: Source) -> pa.Table:
+    """Scores the capture, unless its stored records already fit the suite's references and prices."""
+    file, capture = run.file, source.capture
+    if run.has_current_records(capture):
+        return read_table(capture.records_path)
+    cases = {case.id: case for case in file.cases_by_language[capture.language]}
+    rates = {name: rates_for(file, pipeline) for name, pipeline in file.variants.items()}
+    results = []
+    for measured in capture.sealed_turns():
+        key = measured.turn.key
+        results.append(
+            score_turn(measured, cases[key.case_id], file.variants[key.variant], rates[key.variant])
+        )
+    table = to_table(results, Result)
+    write_table(capture.records_path, table, scoring=run.scoring_digests[capture.language])
+    return table
+
+
+def all_records(run: Run) -> pa.Table:
+    return pa.concat_tables(case_records(run, source) for source in run.sources().values())
+
+
+def aggregates(run: Run, records: pa.Table) -> Analysis:
+    (frame,) = with_case_numbers(frame_of(records))
+    analysis = Analysis(aggregate(frame, run.file))
+    if combinations := analysis.aggregates.by_combination:
+        if run.file.suite.variants:
+            analysis.leaderboard = leaderboard(frame, combinations)
+        if run.file.suite.conditions:
+            analysis.condition_effects = condition_effects(frame, combinations)
+    write_record(run.batch.folder / "aggregates.json", analysis)
+    return analysis

@@ -1,0 +1,115 @@
+"""A suite's folder: its batches, its newest artifacts, its baseline and its history."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from voice_eval_pipeline.records.report import Mode
+from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.files import Location, children
+from voice_eval_pipeline.store.formats import read_record, write_record
+from voice_eval_pipeline.store.workspace import Workspace
+
+
+class Manifest(Record, kw_only=True):
+    id: str
+    created_at: datetime
+    mode: Mode
+    # Only a manual batch may carry languages over from earlier ones.
+    origin: Literal["run", "manual", "automatic"]
+    suite_path: str
+    # Kept here so that text expires on time even after its suite file is gone.
+    private_days: float
+    # Where `voice-eval run` wrote the artifacts.
+    out: str | None = None
+
+
+def new_batch_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One request to measure, however many processes, resumptions and re-executions it takes."""
+
+    store: "SuiteStore"
+    manifest: Manifest
+
+    @property
+    def id(self) -> str:
+        return self.manifest.id
+
+    @property
+    def folder(self) -> Location:
+        return self.store.folder / "batches" / self.id
+
+    @property
+    def private(self) -> Location:
+        return self.store.private / self.id
+
+    @property
+    def artifacts(self) -> Location:
+        return self.folder / "artifacts"
+
+    @property
+    def outcome_path(self) -> Location:
+        return self.folder / "outcome.json"
+
+    @property
+    def account(self) -> str:
+        return f"{self.store.key}/{self.id}"
+
+    @property
+    def has_captures(self) -> bool:
+        return bool(children(self.folder / "raw_stage_timings"))
+
+    def capture(self, language: str) -> Capture:
+        return Capture(language, self.folder, self.private / language)
+
+    def save(self) -> None:
+        write_record(self.folder / "batch.json", self.manifest)
+
+
+@dataclass(frozen=True)
+class SuiteStore:
+    workspace: Workspace
+    key: str
+
+    @property
+    def folder(self) -> Location:
+        return self.workspace.root / self.key
+
+    @property
+    def private(self) -> Location:
+        return self.workspace.private / self.key
+
+    @property
+    def latest(self) -> Location:
+        return self.folder / "latest"
+
+    @property
+    def history(self) -> Location:
+        return self.folder / "history"
+
+    @property
+    def trends(self) -> Location:
+        return self.folder / "trends"
+
+    @property
+    def requests(self) -> Location:
+        return self.workspace.root / "requests" / self.key
+
+    def baseline_path(self, mode: Mode) -> Location:
+        return self.folder / "baseline" / f"{mode}.json"
+
+    def batch(self, batch_id: str) -> Batch | None:
+        manifest = read_record(self.folder / "batches" / batch_id / "batch.json", Manifest)
+        return Batch(self, manifest) if manifest else None
+
+    def batches(self, mode: Mode | None = None) -> list[Batch]:
+        """Newest first."""
+        found = filter(None, (self.batch(folder.name) for folder in children(self.folder / "batches")))
+        wanted = (batch for batch in found if mode in (None, batch.manifest.mode))
+        return sorted(wanted, key=lambda batch: batch.manifest.created_at, reverse=True)

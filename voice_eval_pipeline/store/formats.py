@@ -1,0 +1,64 @@
+"""Stored records and tables. Each carries a format version, and one from a later release is refused."""
+
+from typing import TypeVar
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.store.files import Location, atomic_writer, write_atomically
+
+R = TypeVar("R", bound=Record)
+
+FORMAT_VERSION = 1
+_VERSION_KEY = b"format_version"
+
+
+class _Envelope(Record):
+    format_version: int
+    data: msgspec.Raw
+
+
+def write_record(path: Location, record: Record, *, private: bool = False) -> None:
+    envelope = {"format_version": FORMAT_VERSION, "data": record}
+    write_atomically(path, msgspec.json.encode(envelope), private=private)
+
+
+def read_record(path: Location, kind: type[R]) -> R | None:
+    """None when there is no such file."""
+    try:
+        envelope = msgspec.json.decode(path.read_bytes(), type=_Envelope)
+        _check_version(path, envelope.format_version)
+        return msgspec.json.decode(envelope.data, type=kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except msgspec.DecodeError:
+        raise InvalidInput(path, "is damaged; restore it or remove it") from None
+
+
+def write_table(path: Location, table: pa.Table, **labels: str) -> None:
+    """`labels` go into the file's metadata."""
+    with atomic_writer(path) as file:
+        pq.write_table(table.replace_schema_metadata({_VERSION_KEY: str(FORMAT_VERSION), **labels}), file)
+
+
+def read_table(path: Location, columns: list[str] | None = None) -> pa.Table:
+    try:
+        with path.open("rb") as file:
+            stored = pq.ParquetFile(file)
+            _check_version(path, int((stored.schema_arrow.metadata or {})[_VERSION_KEY]))
+            return stored.read(columns, use_threads=False)
+    except (pa.ArrowInvalid, KeyError):
+        raise InvalidInput(path, "is damaged; restore it or remove it") from None
+
+
+def label_of(table: pa.Table, name: str) -> str:
+    label: bytes = table.schema.metadata.get(name.encode(), b"")
+    return label.decode()
+
+
+def _check_version(path: Location, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InvalidInput(path, f"has format {version}, from a later release; upgrade voice-eval")

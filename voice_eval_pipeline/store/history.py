@@ -1,0 +1,27 @@
+"""The history table: a folder with one Parquet file a run, which pandas opens as one table."""
+
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from voice_eval_pipeline.records.history import HistoryRow
+from voice_eval_pipeline.records.report import Mode
+from voice_eval_pipeline.records.tables import from_table, to_table
+from voice_eval_pipeline.store.batches import Batch, SuiteStore
+from voice_eval_pipeline.store.files import children
+from voice_eval_pipeline.store.formats import read_table, write_table
+
+
+def write_history(batch: Batch, rows: Sequence[HistoryRow]) -> None:
+    """A run that is scored again replaces its own rows."""
+    write_table(batch.store.history / f"{batch.id}.parquet", to_table(rows, HistoryRow))
+
+
+def read_history(store: SuiteStore, mode: Mode, metrics: Collection[str]) -> list[HistoryRow]:
+    """The rows of the suite and its languages, oldest first."""
+    wanted = pc.field("metric").isin(pa.array(metrics)) & (pc.field("mode") == mode)
+    wanted &= pc.field("cohort_kind") != "tag"
+    tables = (read_table(path) for path in children(store.history) if path.suffix == ".parquet")
+    rows = [row for table in tables for row in from_table(table.filter(wanted), HistoryRow)]
+    return sorted(rows, key=lambda row: row.measured_at)

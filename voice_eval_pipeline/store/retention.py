@@ -1,0 +1,73 @@
+"""Removing what has passed its retention: private text after every run, old batches on request."""
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.store.batches import Batch, SuiteStore
+from voice_eval_pipeline.store.files import Location, children, remove
+from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.suite.model import Retention
+
+DAY_SECONDS = 86_400
+# A batch without an outcome may still be running, or about to be resumed.
+UNFINISHED_GRACE_DAYS = 1
+
+
+def expire_private(workspace: Workspace, current_days: dict[str, float]) -> int:
+    """Over every suite; returns the files removed. `current_days`, by suite key, wins over a batch's own."""
+    default_days = Retention().private_days
+    removed = _expire(workspace.judge_cache, default_days)
+    for suite_folder in children(workspace.private):
+        if suite_folder == workspace.judge_cache:
+            continue
+        store = SuiteStore(workspace, suite_folder.name)
+        for folder in children(suite_folder):
+            batch = None
+            with suppress(InvalidInput):
+                batch = store.batch(folder.name)
+            days = current_days.get(store.key, batch.manifest.private_days if batch else default_days)
+            if batch and not batch.outcome_path.exists():
+                days = max(days, UNFINISHED_GRACE_DAYS)
+            removed += _expire(folder, days)
+    return removed
+
+
+def prune_batches(store: SuiteStore, days: float, keep: Collection[str]) -> list[Batch]:
+    """Spares those in `keep` and the newest of each mode."""
+    batches = store.batches()
+    newest = {batch.manifest.mode: batch.id for batch in reversed(batches) if batch.has_captures}
+    now = datetime.now(UTC)
+    spared = {*keep, *newest.values()}
+    old = []
+    for batch in batches:
+        limit = days if batch.outcome_path.exists() else max(days, UNFINISHED_GRACE_DAYS)
+        if batch.id not in spared and (now - batch.manifest.created_at) / timedelta(days=1) > limit:
+            remove(batch.private)
+            remove(batch.folder)
+            old.append(batch)
+    return old
+
+
+def _expire(folder: Location, days: float) -> int:
+    files, cutoff = dict(_files(folder)), time.time() - days * DAY_SECONDS
+    expired = [path for path, modified in files.items() if modified <= cutoff]
+    for path in [folder] if files and len(expired) == len(files) else expired:
+        remove(path)
+    return len(expired)
+
+
+def _files(folder: Location) -> Iterator[tuple[Location, float]]:
+    """With the drafts that a killed process left, which hold text too."""
+    if isinstance(folder, Path):
+        for path in folder.rglob("*"):
+            with suppress(FileNotFoundError):
+                if path.is_file():
+                    yield path, path.stat().st_mtime
+    else:
+        for name in folder.fs.find(folder.path):
+            remote = folder / name.removeprefix(folder.path).lstrip("/")
+            yield remote, remote.stat().st_mtime

@@ -1,0 +1,180 @@
+"""The fixture: what a vendor says and when, for replay and for the simulator.
+
+Each `at_ms` counts from its own stage's start; the STT stage's counts from the open connection.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.records.turn import TurnKey
+from voice_eval_pipeline.suite.text_files import read_text
+
+FIXTURE_SCHEMA = "sarvam.voice-mock/v1"
+TURN_HEADER = "x-simulated-turn"
+MOST_BYTES = 500 * 2**20
+
+Milliseconds = Annotated[float, Meta(ge=0, le=3_600_000)]
+Quantity = Annotated[int, Meta(ge=0, le=64 * 2**20)]
+
+
+class Part(Record, omit_defaults=True):
+    pass
+
+
+class Fault(Part):
+    message: str = ""
+    status_code: int | None = None
+    code: str | None = None
+
+
+class SttEvent(Part):
+    at_ms: Milliseconds
+    type: Literal["events", "data", "partial", "error"]
+    signal_type: Literal["START_SPEECH", "END_SPEECH"] | None = None
+    transcript: str = ""
+    # A recording without text: the case's reference stands in for the transcript.
+    redacted: bool = False
+    message: str = ""
+    status_code: int | None = None
+
+
+class LlmChunk(Part):
+    at_ms: Milliseconds
+    content: str | None = None
+    reasoning_content: str | None = None
+    finish_reason: str | None = None
+
+
+class TokenDetails(Part):
+    cached_tokens: Quantity | None = None
+
+
+class TokenUsage(Part):
+    prompt_tokens: Quantity = 0
+    completion_tokens: Quantity = 0
+    prompt_tokens_details: TokenDetails | None = None
+
+
+class LlmScript(Part):
+    chunks: list[LlmChunk] = []
+    usage: TokenUsage | None = None
+    error: Fault | None = None
+
+
+class TtsChunk(Part):
+    at_ms: Milliseconds
+    bytes: Quantity = 0
+    # How long the chunk plays; by default, as long as that many bytes of the suite's codec.
+    audio_ms: Milliseconds | None = None
+
+
+class TtsScript(Part):
+    chunks: list[TtsChunk] = []
+    lead_silence_ms: Milliseconds = 0
+    # What a listener makes of the reply; by default, the reply itself.
+    heard: str | None = None
+    error: Fault | None = None
+
+
+class Entry(Part):
+    connection_ms: Milliseconds = 0
+    stt: list[SttEvent] = []
+    llm: LlmScript | None = None
+    tts: TtsScript | None = None
+    error: str | Fault | None = None
+    status_code: int | None = None
+
+    @property
+    def fault(self) -> Fault | None:
+        """What refuses the connection, if anything does."""
+        if isinstance(self.error, str):
+            return Fault(self.error, self.status_code)
+        return self.error
+
+    @property
+    def transcript(self) -> str:
+        return " ".join(event.transcript for event in self.stt if event.type == "data" and event.transcript)
+
+    @property
+    def heard_reply(self) -> str:
+        if self.tts and self.tts.heard is not None:
+            return self.tts.heard
+        return "".join(chunk.content or "" for chunk in self.llm.chunks) if self.llm else self.transcript
+
+    def with_text(self, reference: str) -> "Entry":
+        """With its events in order, and the reference in place of a transcript that was not recorded."""
+        events = sorted(self.stt, key=lambda event: event.at_ms)
+        events = [replace(event, transcript=reference) if event.redacted else event for event in events]
+        return replace(self, stt=events)
+
+
+# A list gives each repetition its own entry, and starts again when it runs out.
+Entries = dict[str, Entry | Annotated[list[Entry], Meta(min_length=1)]]
+
+
+class Override(Part):
+    """Entries for one variant, one condition, or both. The last that fits a turn wins."""
+
+    cases: Entries
+    variant: str | None = None
+    condition: str | None = None
+
+
+class Fixture(Part):
+    schema_version: str
+    cases: Entries
+    overrides: list[Override] = []
+
+    def entry(self, turn: TurnKey) -> Entry:
+        found = self.cases[turn.case_id]
+        for override in self.overrides:
+            if override.variant in (None, turn.variant) and override.condition in (None, turn.condition):
+                found = override.cases.get(turn.case_id, found)
+        return found[(turn.repetition - 1) % len(found)] if isinstance(found, list) else found
+
+    @property
+    def lacks_text(self) -> bool:
+        listed = (found if isinstance(found, list) else [found] for found in self.cases.values())
+        return any(event.redacted for entries in listed for entry in entries for event in entry.stt)
+
+
+class SimulatedTurn(Record):
+    """Tells the simulator which entry to play. No vendor is ever sent this."""
+
+    key: TurnKey
+    checks_reply: bool = False
+
+    def header(self) -> dict[str, str]:
+        return {TURN_HEADER: base64.b64encode(msgspec.json.encode(self)).decode()}
+
+
+def read_turn_header(value: str) -> SimulatedTurn:
+    return msgspec.json.decode(base64.b64decode(value), type=SimulatedTurn)
+
+
+def load_fixture(path: Path, case_ids: Iterable[str] = ()) -> Fixture:
+    """Raises InvalidInput unless the fixture is well formed and covers every case."""
+    text = read_text(path, MOST_BYTES)
+    try:
+        fixture = msgspec.json.decode(text, type=Fixture)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InvalidInput(path, f"is not a {FIXTURE_SCHEMA} fixture: {error}") from None
+    if fixture.schema_version != FIXTURE_SCHEMA:
+        raise InvalidInput(path, f"schema_version: must be {FIXTURE_SCHEMA}")
+    if missing := [case_id for case_id in case_ids if case_id not in fixture.cases]:
+        raise InvalidInput(path, [f"cases: has no entry for {case_id}; add one" for case_id in missing])
+    return fixture
+
+
+def fixture_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

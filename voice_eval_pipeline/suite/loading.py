@@ -1,0 +1,154 @@
+"""From a path to a valid suite, or to every problem that it has."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.suite.case_table import read_cases
+from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
+from voice_eval_pipeline.suite.languages import resolve_language
+from voice_eval_pipeline.suite.model import MOST_CASES, Suite
+from voice_eval_pipeline.suite.problems import describe, dotted
+from voice_eval_pipeline.suite.providers import LOCAL
+from voice_eval_pipeline.suite.yaml_reader import read_yaml
+
+MOST_TURNS = 1_000_000
+
+# Given a path as typed and the longest that it may last in seconds, says what is wrong with the audio.
+AudioCheck = Callable[[str, float | None], str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    """Command-line flags, which win over the file."""
+
+    mock_events: Path | None = None
+    include_transcripts: bool = False
+    retain_audio: bool = False
+    concurrency: int | None = None
+    retries: int | None = None
+
+
+NO_OVERRIDES = Overrides()
+
+
+def load_suite(
+    path: Path, overrides: Overrides = NO_OVERRIDES, check_audio: AudioCheck | None = None
+) -> SuiteFile:
+    """Raises InvalidInput. Audio files are opened only by `check_audio`."""
+    document, problems = read_yaml(path)
+    if not isinstance(document, dict):
+        raise InvalidInput(path, "is not a suite; it needs at least a `cases:` list")
+    document = {"name": path.stem} | _with_overrides(document, overrides)
+    places: list[str] = []
+    if isinstance(table := document.get("cases"), str):
+        document["cases"], places = read_cases(resolve_path(path.parent, table), path.parent)
+    cases = document["cases"] if isinstance(document.get("cases"), list) else []
+    if len(cases) > MOST_CASES:
+        raise InvalidInput(path, f"has {len(cases):,} cases, over the limit of {MOST_CASES:,}; split it")
+    _inherit_language(document, cases)
+
+    def place(index: int) -> str:
+        case_id = cases[index].get("id") if isinstance(cases[index], dict) else None
+        where = places[index] if places else f"cases[{index}]"
+        return f"{where} ({case_id[:80]})" if case_id and isinstance(case_id, str) else where
+
+    file = None
+    try:
+        file = SuiteFile(path.absolute(), Suite.model_validate(document))
+        problems += _contradictions(file)
+    except ValidationError as failure:
+        for error in failure.errors():
+            match error["loc"]:
+                case ("cases", int(index), *rest):
+                    where = f"{place(index)} {dotted(rest)}".strip()
+                case location:
+                    where = dotted(location)
+            problems.append(f"{where}: {describe(error, Suite)}")
+    problems += (f"{place(index)}: {problem}" for index, problem in _duplicate_ids(cases, place))
+    if check_audio:
+        paced = file and any(pipeline.stt.realtime_pacing for pipeline in file.variants.values())
+        longest = file.suite.execution.timeout_seconds if file and paced else None
+        for index, audio in _typed(cases, "audio"):
+            if problem := check_audio(audio, longest):
+                problems.append(f"{place(index)}: {problem}")
+        for index, noise in _typed(document.get("conditions"), "noise_file"):
+            if problem := check_audio(noise, None):
+                problems.append(f"conditions[{index}].noise_file: {problem}")
+    if problems or file is None:
+        raise InvalidInput(path, problems)
+    return file
+
+
+def _with_overrides(document: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
+    flags: dict[str, dict[str, Any]] = {
+        "output": {
+            name: True for name in ("include_transcripts", "retain_audio") if getattr(overrides, name)
+        },
+        "execution": {
+            name: value
+            for name in ("concurrency", "retries")
+            if (value := getattr(overrides, name)) is not None
+        },
+    }
+    for section, values in flags.items():
+        if isinstance(typed := document.get(section) or {}, dict):
+            document[section] = typed | values
+    if overrides.mock_events:
+        document |= {"mode": "mock", "mock_events": str(overrides.mock_events.absolute())}
+    return document
+
+
+def _inherit_language(document: dict[str, Any], cases: list[Any]) -> None:
+    try:
+        language = resolve_language(document["pipeline"]["stt"]["language"])
+    except (KeyError, TypeError, AttributeError, ValueError):
+        language = "unknown"
+    for case in cases:
+        if isinstance(case, dict) and case.get("language") is None:
+            case["language"] = language
+
+
+def _typed(items: Any, key: str) -> Iterator[tuple[int, str]]:
+    """The text under `key` in each item, so that it is checked even where the rest of the item is wrong."""
+    for index, item in enumerate(items if isinstance(items, list) else []):
+        if isinstance(item, dict) and isinstance(value := item.get(key), str) and value.strip():
+            yield index, value.strip()
+
+
+def _duplicate_ids(cases: list[Any], place: Callable[[int], str]) -> Iterator[tuple[int, str]]:
+    first: dict[str, int] = {}
+    for index, case_id in _typed(cases, "id"):
+        if first.setdefault(case_id, index) != index:
+            yield index, f"duplicate id, first used by {place(first[case_id])}; give each case its own"
+
+
+def _contradictions(file: SuiteFile) -> Iterator[str]:
+    suite = file.suite
+    if suite.mode != "live" and not suite.mock_events:
+        yield f"mock_events: is required in {suite.mode} mode; name the fixture"
+    if suite.mode == "simulated" and any(stage.facts.vendor == LOCAL for stage in file.stages):
+        yield "mode: the local provider has no wire protocol to simulate; use live or mock"
+    for section, listed in (("variants", suite.variants), ("conditions", suite.conditions)):
+        for name, count in Counter(item.name for item in listed).items():
+            if count > 1:
+                yield f"{section}: the name {name} is used {count} times; give each its own"
+    if suite.intelligibility and not any(pipeline.tts for pipeline in file.variants.values()):
+        yield "intelligibility: there is no spoken reply to transcribe; switch pipeline.tts on"
+    if suite.judge and not suite.output.include_transcripts:
+        yield "judge: the judge reads transcripts; set output.include_transcripts to true"
+    currencies = {stage.price.currency for stage in file.stages if stage.price}
+    for currency in sorted(currencies - {"INR", *suite.pricing.exchange_rates}):
+        yield f"pricing.exchange_rates: a price is in {currency}; add {currency} with inr and retrieved_at"
+    for language in sorted(suite.gates.by_language.keys() - file.cases_by_language.keys()):
+        yield f"gates.by_language.{language}: no case is in this language; add one or remove the gate"
+    if suite.gates.by_tag:
+        for tag in sorted(suite.gates.by_tag.keys() - {tag for case in suite.cases for tag in case.tags}):
+            yield f"gates.by_tag.{tag}: no case has this tag; add one or remove the gate"
+    if (turns := len(suite.cases) * file.turns_per_case) > MOST_TURNS:
+        yield f"execution.repetitions: makes {turns:,} turns, over the limit of {MOST_TURNS:,}; lower it"

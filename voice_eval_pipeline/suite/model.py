@@ -1,0 +1,143 @@
+"""The suite file, whole."""
+
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator, model_validator
+
+from voice_eval_pipeline.records.report import Mode
+from voice_eval_pipeline.records.result import CLEAN
+from voice_eval_pipeline.suite.case import Case
+from voice_eval_pipeline.suite.fields import (
+    Amount,
+    Count,
+    FilePath,
+    Label,
+    Name,
+    Section,
+    VariableName,
+    blank_is,
+)
+from voice_eval_pipeline.suite.judge import JudgeSettings
+from voice_eval_pipeline.suite.limits import Gates, Regression
+from voice_eval_pipeline.suite.pipeline import Pipeline, Stt, overridden
+from voice_eval_pipeline.suite.prices import Pricing
+
+FORMAT_VERSION = 1
+MOST_CASES = 200_000
+MOST_CONCURRENCY = 1024
+MOST_RETRIES = 10
+_CRON_FIELD = r"[\w*/,#-]+"
+
+
+class Execution(Section):
+    repetitions: int = Field(1, ge=1, le=100_000)
+    timeout_seconds: float = Field(60, gt=0, le=3600, description="For one attempt at a whole turn.")
+    retries: int = Field(0, ge=0, le=MOST_RETRIES)
+    concurrency: int = Field(1, ge=1, le=MOST_CONCURRENCY)
+    budget_inr: Amount = 10.0
+    max_turns_per_minute: float | None = Field(None, gt=0, description="30 against Sarvam; null for none.")
+
+
+class Output(Section):
+    include_transcripts: bool = False
+    retain_audio: bool = False
+
+
+class Retention(Section):
+    private_days: Amount = Field(14, description="For transcripts, replies and reply audio.")
+    run_days: Amount = Field(90, description="For captures and reports. History and baselines stay.")
+
+
+class Automation(Section):
+    """What starts a run by itself. All of it is off until it is turned on here or in the UI."""
+
+    schedule: bool = False
+    cron: str = Field("0 2 * * *", pattern=rf"^{_CRON_FIELD}( +{_CRON_FIELD}){{4}}$")
+    timezone: str = "Asia/Kolkata"
+    on_change: bool = False
+    on_request: bool = False
+    alert_urls_env: VariableName = "VOICE_EVAL_ALERT_URLS"
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("unknown time zone; use a name such as Asia/Kolkata") from None
+        return name
+
+
+class Variant(Section):
+    name: Label
+    pipeline: Pipeline = Field(default_factory=Pipeline, description="Laid over the suite's pipeline.")
+
+
+class Condition(Section):
+    """A degraded line. Its parts apply in the order of these keys."""
+
+    name: Label
+    noise_snr_db: float | None = Field(None, ge=-20, le=80)
+    noise_file: FilePath | None = Field(None, description="Else the noise is generated.")
+    gain_db: float = Field(0, ge=-60, le=0)
+    telephone: bool = Field(False, description="300 to 3400 Hz, through 8 kHz mu-law.")
+    packet_loss: float = Field(0, ge=0, lt=1, description="The share of 20 ms packets that is lost.")
+    seed: Count = 0
+
+    @property
+    def degrades(self) -> bool:
+        return self.noise_snr_db is not None or bool(self.gain_db or self.telephone or self.packet_loss)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.noise_file and self.noise_snr_db is None:
+            raise ValueError("noise_file needs noise_snr_db, which says how loud it is")
+        if self.name == CLEAN and self.degrades:
+            raise ValueError(f"{CLEAN} names the untouched line; choose another name")
+        if self.name != CLEAN and not self.degrades:
+            raise ValueError("changes nothing; set telephone, noise_snr_db, packet_loss or gain_db")
+        return self
+
+
+class Intelligibility(Section):
+    """Transcribes each spoken reply once the clock has stopped."""
+
+    stt: Annotated[Stt, blank_is({})] = Field(default_factory=Stt)
+
+
+class Suite(Section):
+    """Recorded calls, the stack to stream them through, and the limits that the results must meet."""
+
+    version: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
+    name: Name = Field("", description="The file's stem by default.")
+    mode: Mode = "live"
+    mock_events: FilePath | None = Field(None, description="The fixture that simulated and mock modes read.")
+    pipeline: Annotated[Pipeline, blank_is({})] = Field(default_factory=Pipeline)
+    variants: Annotated[tuple[Variant, ...], blank_is(())] = Field((), max_length=32)
+    conditions: Annotated[tuple[Condition, ...], blank_is(())] = Field((), max_length=32)
+    intelligibility: Intelligibility | None = None
+    execution: Annotated[Execution, blank_is({})] = Field(default_factory=Execution)
+    pricing: Annotated[Pricing, blank_is({})] = Field(default_factory=Pricing)
+    gates: Annotated[Gates, blank_is({})] = Field(default_factory=Gates)
+    regression: Annotated[Regression, blank_is({})] = Field(default_factory=Regression)
+    judge: JudgeSettings | None = None
+    output: Annotated[Output, blank_is({})] = Field(default_factory=Output)
+    automation: Annotated[Automation, blank_is({})] = Field(default_factory=Automation)
+    retention: Annotated[Retention, blank_is({})] = Field(default_factory=Retention)
+    cases: list[Case] = Field(min_length=1, max_length=MOST_CASES)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _variants_inherit(cls, typed: Any) -> Any:
+        if not isinstance(typed, dict) or not isinstance(typed.get("variants"), list):
+            return typed
+        base = typed.get("pipeline") or {}
+
+        def inherit(variant: Any) -> Any:
+            overrides = (variant.get("pipeline") or {}) if isinstance(variant, dict) else None
+            if not (isinstance(base, dict) and isinstance(overrides, dict)):
+                return variant
+            return variant | {"pipeline": overridden(base, overrides)}
+
+        return typed | {"variants": [inherit(variant) for variant in typed["variants"]]}

@@ -1,0 +1,117 @@
+"""YAML as people type it: every scalar is the text that was typed, and the suite model gives it a type.
+
+So `no`, `007` and `2026-01-02` stay text where text is wanted. Values are built from libyaml's events, not
+from its node tree, which would take several times the memory and recurse without a limit.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.suite.text_files import read_text
+
+MOST_BYTES = 100 * 2**20
+MOST_DEPTH = 32
+MOST_ALIASED_VALUES = 2_000_000
+NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+MERGE_KEY = "<<"
+
+
+def read_yaml(path: Path) -> tuple[Any, list[str]]:
+    """The document, and a problem for each duplicate key in it."""
+    text = read_text(path, MOST_BYTES)
+    try:
+        builder = _Builder(yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        return builder.document(), builder.duplicates
+    except yaml.MarkedYAMLError as error:
+        # The error's own text quotes the line, which may hold a caller's words.
+        mark = error.problem_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else "YAML"
+        raise InvalidInput(path, f"{place}: {error.problem}{_hint(error)}") from None
+    except yaml.YAMLError:
+        raise InvalidInput(path, "holds a control character, which YAML forbids; remove it") from None
+
+
+def _hint(error: yaml.MarkedYAMLError) -> str:
+    if isinstance(error, _Refused):
+        return ""
+    return "; indent with spaces, close every bracket, and put quotes around text that holds ': ' or a sign"
+
+
+class _Refused(yaml.MarkedYAMLError):
+    def __init__(self, event: Any, problem: str) -> None:
+        super().__init__(problem=problem, problem_mark=event.start_mark)
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any]) -> None:
+        self.duplicates: list[str] = []
+        self._events = events
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._built = 0
+        self._aliased = 0
+
+    def document(self) -> Any:
+        document = None
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                value = self._value(next(self._events), 0)
+                if value is not None and document is not None:
+                    raise _Refused(event, "a second document starts here; keep one suite in a file")
+                document = document if value is None else value
+        return document
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind, before = type(event), self._built
+        self._built += 1
+        value: Any
+        if kind is yaml.AliasEvent:
+            return self._alias(event)
+        if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
+            raise _Refused(event, "YAML reads a value that starts with ! as a tag; put quotes around it")
+        if kind is yaml.ScalarEvent:
+            value = None if event.value in NULLS and event.implicit[0] else event.value
+        elif depth >= MOST_DEPTH:
+            raise _Refused(event, f"nested more than {MOST_DEPTH} deep, which no suite needs")
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = []
+            while type(item := next(self._events)) is not yaml.SequenceEndEvent:
+                value.append(self._value(item, depth + 1))
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._built - before
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        while type(event := next(self._events)) is not yaml.MappingEndEvent:
+            if type(event) is not yaml.ScalarEvent:
+                raise _Refused(event, "a key must be plain text; put quotes around text that holds { or [")
+            key = event.value
+            if key in mapping:
+                line = event.start_mark.line + 1
+                self.duplicates.append(f"line {line}: the key {key} appears twice; keep one")
+            mapping[key] = self._value(next(self._events), depth)
+        if MERGE_KEY in mapping:
+            merged = mapping.pop(MERGE_KEY)
+            for defaults in merged if isinstance(merged, list) else [merged]:
+                if not isinstance(defaults, dict):
+                    raise _Refused(event, "<< merges mappings only")
+                mapping = defaults | mapping
+        return mapping
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise _Refused(
+                event, "this alias has no anchor above it; put quotes around text that starts with *"
+            )
+        value, size = self._anchors[event.anchor]
+        self._built += size
+        self._aliased += size
+        if self._aliased > MOST_ALIASED_VALUES:
+            raise _Refused(event, f"aliases expand to over {MOST_ALIASED_VALUES:,} values; use fewer")
+        return value
