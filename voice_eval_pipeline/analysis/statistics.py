@@ -118,7 +118,7 @@ def _resampled(observations: Observations, cases: NDArray[np.int64]) -> Floats:
 
 
 def _candidates(observations: Observations, cases: int) -> Floats:
-    """All distinct values if they are few; else a grid over five standard errors each way, and the largest."""
+    """All distinct values if few; else a grid over five standard errors each way, and the largest."""
     values, quantile = np.unique(observations.values), observations.quantile or 0.5
     if len(values) <= MOST_CANDIDATES:
         return values

@@ -1,1 +1,47 @@
-"""x"""
+"""The `voice-eval` command. Each command imports what it needs only when it runs, so `--help` is quick."""
+
+import signal
+import traceback
+
+import typer
+
+from voice_eval_pipeline.cli import benchmark, dagster_commands, judge, scaffold, score, stored
+from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
+
+app = typer.Typer(
+    help="Is your voice agent less accurate, slower, dearer or less reliable in any Indian language?",
+    epilog="Exit codes: 0 passed, 1 a gate failed, 2 refused, 3 incomplete, 130 interrupted.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    scaffold.init,
+    benchmark.plan,
+    benchmark.run,
+    dagster_commands.materialize,
+    dagster_commands.dev,
+    benchmark.compare,
+    score.score,
+    judge.judge,
+    stored.baseline,
+    stored.history,
+    stored.record,
+    stored.prune,
+    scaffold.schemas,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except (VoiceEvalError, OSError) as error:
+        typer.echo(error, err=True)
+        raise SystemExit(ExitCode.REFUSED) from None
+    except Exception:
+        # Python's own exit code is 1, which a CI job would read as a failed gate.
+        traceback.print_exc()
+        raise SystemExit(ExitCode.INCOMPLETE) from None

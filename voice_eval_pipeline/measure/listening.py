@@ -1,8 +1,8 @@
 """The STT stage: audio goes out as a microphone would send it, until the caller has been heard out.
 
 The reply may start once an END_SPEECH that came after the true end of speech has its transcript, and no
-segment is open. If the clip ends first it is flushed; then a transcript that is owed is awaited, and when none
-is owed a short quiet ends the stage.
+segment is open. If the clip ends first it is flushed; then a transcript that is owed is awaited, and when
+none is owed a short quiet ends the stage.
 """
 
 import asyncio

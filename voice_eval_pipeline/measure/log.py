@@ -114,10 +114,14 @@ def no_audio() -> Fault:
     return Fault(Kind.EMPTY, "the reply has no audio")
 
 
-def _first_sentence_at(reply: str, pieces: Sequence[tuple[float, str]]) -> float:
+def first_sentence_length(reply: str) -> int:
     """A reply without a sentence mark is one sentence."""
     mark = _SENTENCE_END.search(reply)
-    remaining = mark.end() if mark else len(reply)
+    return mark.end() if mark else len(reply)
+
+
+def _first_sentence_at(reply: str, pieces: Sequence[tuple[float, str]]) -> float:
+    remaining = first_sentence_length(reply)
     for at_ms, text in pieces:
         remaining -= len(text)
         if remaining <= 0:

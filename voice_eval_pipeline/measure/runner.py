@@ -1,4 +1,4 @@
-"""Workers that take turns from one queue, retry what is worth retrying, and lose nothing that has finished."""
+"""Workers that take turns from one queue, retry what is worth retrying, and lose no finished turn."""
 
 import asyncio
 import random

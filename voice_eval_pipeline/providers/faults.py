@@ -46,7 +46,7 @@ MOST_DETAIL_CHARACTERS = 2000
 
 
 class Fault(Exception):
-    """`message` is safe to show anywhere. `detail` is the vendor's own wording, which may quote the caller."""
+    """`message` is safe to show anywhere. `detail` is the vendor's wording, which may quote the caller."""
 
     def __init__(self, kind: Kind, message: str, status_code: int | None = None, detail: str = "") -> None:
         super().__init__(message)

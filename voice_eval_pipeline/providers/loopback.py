@@ -37,7 +37,7 @@ def child_server(module: str, settings: object) -> Iterator[str]:
 
 
 def serve(build_app: Callable[[Any], Any]) -> None:
-    """The child's side: builds an ASGI app from the parent's settings, and serves it while the parent lives."""
+    """The child's side: builds an ASGI app from the parent's settings, and serves while the parent lives."""
     import uvicorn
 
     settings = msgspec.json.decode(sys.stdin.buffer.readline())

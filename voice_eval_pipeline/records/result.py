@@ -75,7 +75,7 @@ class Breakdown(Record):
         return self.endpointing + self.transcript + self.llm + self.tts + self.handoff
 
 
-class EditCounts(Record, frozen=True):
+class EditCounts(Struct, frozen=True, gc=False):
     substitutions: int
     deletions: int
     insertions: int

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import Struct
+
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import Record, RequestIds, Text, TurnError, Usage
 
@@ -32,7 +34,7 @@ EventKind = Literal[
 ]
 
 
-class TurnKey(Record, frozen=True, order=True):
+class TurnKey(Struct, frozen=True, order=True, gc=False):
     case_id: str
     repetition: int
     variant: str

@@ -3,12 +3,20 @@
 import re
 
 from voice_eval_pipeline.records.figures import format_value
+from voice_eval_pipeline.records.outcome import Cause
 from voice_eval_pipeline.records.report import Interval, Mode
 
 MODE_NOTES: dict[Mode, str] = {
     "live": "Measured against the configured providers.",
     "simulated": "A fixture was served on loopback. These figures are not any vendor's performance.",
     "mock": "A fixture was replayed without a clock. These figures are not any vendor's performance.",
+}
+OUTCOME_TITLES: dict[Cause, str] = {
+    "passed": "passed",
+    "regression": "failed",
+    "outage": "incomplete",
+    "budget": "stopped by its budget",
+    "invalid": "refused as invalid",
 }
 
 # What XML or UTF-8 cannot hold, and the direction overrides that would reorder the figures next to a name.

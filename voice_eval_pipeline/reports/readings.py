@@ -10,7 +10,7 @@ from voice_eval_pipeline.records.report import Cohort, Interval
 # "failed": its own gate failed. "past": it has no gate of its own, and is past the whole suite's limit.
 Alarm = Literal["failed", "past", ""]
 
-_STAND_IN_LATENCY = FIGURES["stt_finalization_after_speech_end_p95_ms"]
+STAND_IN_LATENCY = FIGURES["stt_finalization_after_speech_end_p95_ms"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +32,9 @@ def read(figure: Figure, cohort: Cohort, alarm: Alarm = "") -> Reading:
 def headlines_where(is_measured: Callable[[Figure], bool]) -> list[Figure]:
     """The headlines that were measured. A suite without a spoken reply gets the latency that it has."""
     figures = list(filter(is_measured, HEADLINES))
-    if is_measured(_STAND_IN_LATENCY) and not any(figure.unit == "ms" for figure in figures):
+    if is_measured(STAND_IN_LATENCY) and not any(figure.unit == "ms" for figure in figures):
         after_accuracy = sum(figure.source != "cohort" for figure in figures)
-        figures.insert(after_accuracy, _STAND_IN_LATENCY)
+        figures.insert(after_accuracy, STAND_IN_LATENCY)
     return figures
 
 

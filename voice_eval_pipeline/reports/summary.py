@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.figures import Figure
-from voice_eval_pipeline.records.outcome import Cause, Outcome
+from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Cohort, Gate, Report
 from voice_eval_pipeline.reports.display import (
     MODE_NOTES,
+    OUTCOME_TITLES,
     clip,
     counted,
     short_label,
@@ -23,13 +24,6 @@ from voice_eval_pipeline.reports.readings import headline_figures, read
 MOST_LINES = 10
 MOST_LANGUAGES = 24
 
-_TITLES: dict[Cause, str] = {
-    "passed": "passed",
-    "regression": "failed",
-    "outage": "incomplete",
-    "budget": "stopped by its budget",
-    "invalid": "refused as invalid",
-}
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=\d)[.)](?= |$)")
 # Forges link mentions, issue numbers, addresses and emoji names even when they are escaped.
 _AUTOLINK = re.compile(r"[@#](?=\w)|:(?=//|[\w+-]+:)|www(?=\.)", re.IGNORECASE)
@@ -42,7 +36,7 @@ def render_summary(
     turns = f"{len(report.results) - failed:,} of {counted(len(report.results), 'turn')} completed"
     warnings = [*_carried_over(report), *report.warnings, *(comparison.warnings if comparison else ())]
     blocks = [
-        f"## {_text(report.suite, 80)}: {_TITLES[outcome.cause]}",
+        f"## {_text(report.suite, 80)}: {OUTCOME_TITLES[outcome.cause]}",
         f"**{report.mode.capitalize()} run.** {MODE_NOTES[report.mode]}",
         _bullets(outcome.reasons),
         _gates(report, comparison, judge_gates),

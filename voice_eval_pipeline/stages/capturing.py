@@ -38,8 +38,8 @@ def _refuse_changed_suite(run: Run, languages: Sequence[str]) -> None:
     headers = filter(None, (run.batch.capture(language).header() for language in languages))
     if changed := [h.language for h in headers if h.fingerprint != run.checked.fingerprints[h.language]]:
         raise VoiceEvalError(
-            f"{run.batch.id} cannot be resumed: the audio, settings or endpoints of {', '.join(changed)} have "
-            "changed since it started; undo the change, or start a new run"
+            f"{run.batch.id} cannot be resumed: the audio, settings or endpoints of {', '.join(changed)} "
+            "have changed since it started; undo the change, or start a new run"
         )
 
 

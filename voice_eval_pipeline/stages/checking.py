@@ -93,7 +93,10 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
         except UnreadableAudio as error:
             return f"{typed} {error}"
         if longest is not None and (seconds := clips[typed].seconds) >= longest:
-            return f"{typed} lasts {seconds:.1f} s, but a turn times out after {longest:g} s; raise execution.timeout_seconds"
+            return (
+                f"{typed} lasts {seconds:.1f} s, but a turn times out after {longest:g} s; "
+                "raise execution.timeout_seconds"
+            )
         return None
 
     file = load_suite(path, overrides, check_audio)

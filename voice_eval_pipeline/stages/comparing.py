@@ -1,22 +1,23 @@
 """`comparison`, the `compare` command, and the baseline that runs are compared with."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from voice_eval_pipeline.analysis.comparison import NotComparable, compare
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.reports.documents import MOST_REPORT_BYTES, json_chunks, parse_report
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.stages.baselines import read_baseline
+from voice_eval_pipeline.stages.reporting import COMPARED
 from voice_eval_pipeline.stages.run import Run
 from voice_eval_pipeline.store.artifacts import Artifacts
+from voice_eval_pipeline.store.formats import read_record, write_record
 from voice_eval_pipeline.suite.text_files import read_text
 
 
-@dataclass(frozen=True, slots=True)
-class Compared:
+class Compared(Record):
     """Neither is set when the suite has no baseline."""
 
     comparison: Comparison | None = None
@@ -27,13 +28,17 @@ def comparison(run: Run, report: Report) -> Compared:
     """A baseline that cannot be used fails the run: a gate must not fall silent."""
     try:
         baseline = read_baseline(run.batch.store, report.mode)
-        if baseline is None:
-            return Compared()
-        compared = compare(baseline, report)
+        compared = Compared(compare(baseline, report) if baseline else None)
     except (NotComparable, InvalidInput) as error:
-        return Compared(refusal=f"{error}; promote a new baseline")
-    _write(run.artifacts, "comparison", compared)
-    return Compared(compared)
+        compared = Compared(refusal=f"{error}; promote a new baseline")
+    if compared.comparison:
+        _write(run.artifacts, "comparison", compared.comparison)
+    write_record(run.batch.folder / COMPARED, compared)
+    return compared
+
+
+def stored_comparison(run: Run, report: Report) -> Compared:
+    return read_record(run.batch.folder / COMPARED, Compared) or comparison(run, report)
 
 
 def compare_files(baseline: Path, candidate: Path, out: Path) -> Comparison:

@@ -62,7 +62,7 @@ def _warnings(checked: CheckedSuite) -> Iterator[str]:
             if stage.facts.vendor == SARVAM and stage.model in SUCCESSORS:
                 yield f"the vendor has retired {stage.model}; its successor is {SUCCESSORS[stage.model]}"
     if checked.fixture and checked.fixture.lacks_text:
-        yield "the fixture was recorded without text, so references stand in for transcripts and accuracy is not tested"
+        yield "the fixture has no text, so references stand in for transcripts and accuracy is not tested"
     yield from _voice_warnings(file)
 
 
@@ -71,8 +71,8 @@ def _voice_warnings(file: SuiteFile) -> Iterator[str]:
         for language, cases in file.cases_by_language.items():
             unchosen = [case for case in cases if not (case.tts_language or tts.language)]
             if unchosen and voice_language(unchosen[0], tts) != language:
-                yield f"{language} has no voice, so its cases are spoken in {FALLBACK_VOICE}; set tts_language"
+                yield f"{language} has no voice, so it is answered in {FALLBACK_VOICE}; set tts_language"
         if tts.facts.vendor == LOCAL:
             voices = {voice_language(case, tts) for case in file.suite.cases}
             if foreign := sorted(code for code in voices if iso_code(code) != tts.speaker.partition("_")[0]):
-                yield f"the voice {tts.speaker} cannot speak {', '.join(foreign)}; its timings there mean little"
+                yield f"the voice {tts.speaker} cannot speak {', '.join(foreign)}; those timings mean little"

@@ -36,13 +36,14 @@ from voice_eval_pipeline.store.files import Location, remove
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 # Made from a report, so outdated by the next one.
 FOLLOWERS = ("audio", "judge", "comparison.json", "comparison.html", "summary.md", "junit.xml")
-JUDGED = "judged.json"
+JUDGED, COMPARED = "judged.json", "compared.json"
 
 
 def report(run: Run, records: pa.Table, analysis: Analysis) -> Report:
     file, sources = run.file, run.sources()
     run.artifacts.discard(*FOLLOWERS)
-    remove(run.batch.folder / JUDGED)
+    for name in (JUDGED, COMPARED):
+        remove(run.batch.folder / name)
     results = _results(run, records, sources)
     gates = apply_gates(file, analysis.aggregates)
     timings = pa.concat_tables(source.capture.timings(COLUMNS) for source in sources.values())
@@ -163,8 +164,8 @@ def _provenance(run: Run, sources: dict[str, Source]) -> Provenance:
 def _warnings(run: Run, made: Report) -> Iterator[str]:
     if made.instrument and not made.instrument.trustworthy:
         yield (
-            f"the timings may be spoilt: the measuring process ran up to {made.instrument.loop_lag_max_ms:.0f} ms "
-            "late; lower execution.concurrency or use a quieter machine"
+            "the timings may be spoilt: the measuring process ran up to "
+            f"{made.instrument.loop_lag_max_ms:.0f} ms late; lower execution.concurrency, or free the machine"
         )
     if made.spend and made.spend.unsettled_inr:
         yield f"₹{made.spend.unsettled_inr:.2f} was reserved by a process that died, and counts as spent"
@@ -174,4 +175,4 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
     if run.file.suite.intelligibility:
         spoken = (r for r in made.results if r.billable_units and r.billable_units.tts_bytes)
         if unchecked := sum(r.quality is not None and r.quality.reply_wer is None for r in spoken):
-            yield f"{unchecked} of the spoken replies could not be decoded or transcribed, so they have no reply WER"
+            yield f"{unchecked} of the spoken replies could not be transcribed, so they have no reply WER"

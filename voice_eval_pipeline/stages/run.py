@@ -110,8 +110,8 @@ class Run:
                 }
         if missing := [language for language, source in found.items() if source is None]:
             raise VoiceEvalError(
-                f"{self.file.suite.name}: no report can result, since {', '.join(missing)} has no stored capture "
-                "that fits the suite as it is now; materialize those languages too"
+                f"{self.file.suite.name}: no report can result, since {', '.join(missing)} has no stored "
+                "capture that fits the suite as it is now; materialize those languages too"
             )
         return {language: source for language, source in found.items() if source}
 
@@ -124,3 +124,8 @@ class Run:
         needs_text = self.file.suite.output.include_transcripts
         usable = capture.has_text or (not needs_text and self.has_current_records(capture))
         return Source(capture, header) if usable else None
+
+
+def stored_run(checked: CheckedSuite, batch: Batch) -> Run:
+    """A run whose artifacts stay with its batch, and show in the suite's `latest` folder."""
+    return Run(checked, batch, Artifacts(batch.artifacts, batch.store.latest))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
+from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.store.capture import Capture
@@ -64,6 +65,13 @@ class Batch:
     @property
     def has_captures(self) -> bool:
         return bool(children(self.folder / "raw_stage_timings"))
+
+    @property
+    def has_begun(self) -> bool:
+        return (self.folder / "batch.json").exists()
+
+    def outcome(self) -> Outcome | None:
+        return read_record(self.outcome_path, Outcome)
 
     def capture(self, language: str) -> Capture:
         return Capture(language, self.folder, self.private / language)

@@ -1,7 +1,7 @@
 """What one batch measured in one language.
 
 Each turn goes to a private file of its own the moment it ends. Sealing gathers those into the
-`raw_stage_timings` table, which holds no text, and one private file, which does. A finished turn never changes.
+`raw_stage_timings` table, which holds no text, and one private file, which does. Finished turns never change.
 """
 
 import hashlib

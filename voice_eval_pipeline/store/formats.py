@@ -13,7 +13,7 @@ from voice_eval_pipeline.store.files import Location, atomic_writer, write_atomi
 R = TypeVar("R", bound=Record)
 
 FORMAT_VERSION = 1
-_VERSION_KEY = b"format_version"
+_VERSION_KEY = "format_version"
 
 
 class _Envelope(Record):
@@ -48,7 +48,7 @@ def read_table(path: Location, columns: list[str] | None = None) -> pa.Table:
     try:
         with path.open("rb") as file:
             stored = pq.ParquetFile(file)
-            _check_version(path, int((stored.schema_arrow.metadata or {})[_VERSION_KEY]))
+            _check_version(path, int((stored.schema_arrow.metadata or {})[_VERSION_KEY.encode()]))
             return stored.read(columns, use_threads=False)
     except (pa.ArrowInvalid, KeyError):
         raise InvalidInput(path, "is damaged; restore it or remove it") from None

@@ -32,7 +32,8 @@ def _fields(defaults: dict[str, float | None]) -> dict[str, Any]:
 
 
 if TYPE_CHECKING:
-    Limits = _SuiteLimits = Section
+    Limits = Section
+    _SuiteLimits = Section
 else:
     Limits = create_model("Limits", __base__=Section, __doc__="A limit on any figure.", **_fields({}))
     _SuiteLimits = create_model("SuiteLimits", __base__=Section, **_fields(DEFAULT_LIMITS))

@@ -48,7 +48,7 @@ def load_suite(
     places: list[str] = []
     if isinstance(table := document.get("cases"), str):
         document["cases"], places = read_cases(resolve_path(path.parent, table), path.parent)
-    cases = document["cases"] if isinstance(document.get("cases"), list) else []
+    cases: list[Any] = listed if isinstance(listed := document.get("cases"), list) else []
     if len(cases) > MOST_CASES:
         raise InvalidInput(path, f"has {len(cases):,} cases, over the limit of {MOST_CASES:,}; split it")
     _inherit_language(document, cases)

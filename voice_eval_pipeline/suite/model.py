@@ -57,6 +57,7 @@ class Automation(Section):
     timezone: str = "Asia/Kolkata"
     on_change: bool = False
     on_request: bool = False
+    stale_after_hours: float = Field(26, ge=0.1, le=24 * 366, description="An older report shows as stale.")
     alert_urls_env: VariableName = "VOICE_EVAL_ALERT_URLS"
 
     @field_validator("timezone")

@@ -92,7 +92,7 @@ class StageSettings(Section):
 
 
 class Vad(Section):
-    """The server's voice detector. A null leaves the server's default, and a provider ignores others' keys."""
+    """The server's voice detector. A null leaves its default, and a provider ignores others' keys."""
 
     high_sensitivity: bool = False
     signals: bool = True

@@ -93,7 +93,7 @@ class _Builder:
                 raise _Refused(event, "a key must be plain text; put quotes around text that holds { or [")
             key = event.value
             if key in mapping:
-                line = event.start_mark.line + 1
+                line = event.start_mark.line + 1 if event.start_mark else 1
                 self.duplicates.append(f"line {line}: the key {key} appears twice; keep one")
             mapping[key] = self._value(next(self._events), depth)
         if MERGE_KEY in mapping:

@@ -8,13 +8,14 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 from voice_eval_pipeline.analysis.aggregates import FEWEST_FOR_P95
+from voice_eval_pipeline.records.figures import HEADLINES
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import CLEAN
 from voice_eval_pipeline.reports.display import short_label, show, show_interval
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.pages.line_chart import Point, line_chart
-from voice_eval_pipeline.reports.readings import headlines_where
+from voice_eval_pipeline.reports.readings import STAND_IN_LATENCY, headlines_where
 
 MOST_SERIES = 8
 MOST_POINTS_IN_A_CHART = 640
@@ -22,6 +23,7 @@ MOST_RUNS = 180
 MOST_RUNS_LISTED = 30
 
 _JUDGED = {"intent_accuracy": ("intent accuracy", "ratio"), "entity_score": ("entity score", "ratio")}
+TRENDED = [*(figure.name for figure in (*HEADLINES, STAND_IN_LATENCY)), *_JUDGED]
 
 Combination = tuple[str, str]
 

@@ -1,0 +1,99 @@
+"""`plan`, `run` and `compare`, none of which needs Dagster."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from voice_eval_pipeline.errors import ExitCode
+
+SuitePath = Annotated[Path, typer.Argument(metavar="SUITE", help="A suite file (YAML).")]
+
+
+def plan(suite: SuitePath) -> None:
+    """Check a suite, and print what a run would do and at most cost. Spends nothing."""
+    from voice_eval_pipeline.cli.terminal import print_json, say
+    from voice_eval_pipeline.stages.checking import suite_config
+    from voice_eval_pipeline.stages.planning import budget_projection
+
+    planned = budget_projection(suite_config(suite))
+    print_json(planned, indent=2)
+    for warning in planned.warnings:
+        say(f"Warning: {warning}")
+
+
+def run(
+    suite: SuitePath,
+    out: Annotated[Path, typer.Option(help="Folder for the report and the exports.")],
+    mock_events: Annotated[Path | None, typer.Option(help="Replay this fixture, and call no one.")] = None,
+    include_transcripts: Annotated[
+        bool, typer.Option("--include-transcripts", help="Put callers' words in the artifacts.")
+    ] = False,
+    retain_audio: Annotated[bool, typer.Option("--retain-audio", help="Keep the spoken replies.")] = False,
+    concurrency: Annotated[int | None, typer.Option(help="Turns at once; wins over the suite's.")] = None,
+    retries: Annotated[int | None, typer.Option(help="Retries for a turn; wins over the suite's.")] = None,
+    resume: Annotated[
+        bool,
+        typer.Option("--resume", help="Go on with the last run into --out, paying only for what is left."),
+    ] = False,
+) -> None:
+    """Measure a suite, and gate it against its limits and its baseline."""
+    from voice_eval_pipeline.cli.terminal import print_json, say, show_result, turn_progress
+    from voice_eval_pipeline.stages.checking import suite_config
+    from voice_eval_pipeline.stages.reporting import REPORT_HTML, REPORT_JSON
+    from voice_eval_pipeline.stages.run import Run, new_batch
+    from voice_eval_pipeline.stages.standalone import batch_to_resume, run_whole
+    from voice_eval_pipeline.store.artifacts import Artifacts
+    from voice_eval_pipeline.store.batches import SuiteStore, new_batch_id
+    from voice_eval_pipeline.store.workspace import Workspace
+    from voice_eval_pipeline.suite.loading import Overrides
+
+    overrides = Overrides(mock_events, include_transcripts, retain_audio, concurrency, retries)
+    checked, out = suite_config(suite, overrides), out.resolve()
+    store = SuiteStore(Workspace.from_environment(), checked.file.key)
+    batch = batch_to_resume(checked.file, store, out) if resume else None
+    if resume:
+        say(f"Resuming {batch.id}." if batch else "There is no run to resume, so a new one starts.")
+    batch = batch or new_batch(checked.file, store, new_batch_id(), "run", str(out))
+    try:
+        with turn_progress() as progress:
+            # A replay of another fixture says nothing about how the suite itself is doing.
+            report, outcome = run_whole(
+                Run(checked, batch, Artifacts(out)), progress, in_history=not mock_events
+            )
+    except (KeyboardInterrupt, OSError) as stop:
+        interrupted = isinstance(stop, KeyboardInterrupt)
+        if not (interrupted or batch.has_begun):
+            raise
+        say(f"{'Interrupted' if interrupted else stop}. Finished turns are kept: run again with --resume.")
+        raise typer.Exit(ExitCode.INTERRUPTED if interrupted else ExitCode.INCOMPLETE) from None
+    show_result(report, outcome, out / REPORT_HTML)
+    print_json(
+        {
+            "report": str(out / REPORT_JSON),
+            "gate_status": report.gate_status,
+            "outcome": outcome.cause,
+            "run": batch.id,
+        }
+    )
+    raise typer.Exit(outcome.exit_code)
+
+
+def compare(
+    baseline: Annotated[Path, typer.Argument(help="The earlier run's report.json, or its folder.")],
+    candidate: Annotated[Path, typer.Argument(help="The later run's. Its suite sets the limits.")],
+    out: Annotated[Path, typer.Option(help="Folder for the comparison's report.json and report.html.")],
+) -> None:
+    """Gate one report against another."""
+    from voice_eval_pipeline.cli.terminal import print_json, say, show_table
+    from voice_eval_pipeline.reports.gate_lines import gate_lines
+    from voice_eval_pipeline.stages.comparing import compare_files
+    from voice_eval_pipeline.stages.reporting import REPORT_HTML, REPORT_JSON
+
+    out = out.resolve()
+    compared = compare_files(baseline, candidate, out)
+    rows = [[line.name, line.actual, line.limit, line.status] for line in gate_lines(compared.gates)]
+    show_table(["Gate", "Change", "Limit", "Status"], rows)
+    say(*(f"Warning: {warning}" for warning in compared.warnings), f"Report: {out / REPORT_HTML}")
+    print_json({"report": str(out / REPORT_JSON), "gate_status": compared.gate_status})
+    raise typer.Exit(ExitCode.GATE_FAILED if compared.gate_status == "failed" else ExitCode.PASSED)

@@ -1,0 +1,121 @@
+"""`baseline`, `history`, `record` and `prune`: what is in the data folder."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from voice_eval_pipeline.cli.benchmark import SuitePath
+from voice_eval_pipeline.errors import ExitCode, InvalidInput
+
+if TYPE_CHECKING:
+    from voice_eval_pipeline.store.batches import SuiteStore
+    from voice_eval_pipeline.suite.file import SuiteFile
+
+MOST_RUNS_SHOWN = 30
+
+
+def baseline(
+    suite: SuitePath,
+    promote: Annotated[
+        str | None, typer.Option(metavar="RUN", help="`latest`, a run's id, or the path of a report.json.")
+    ] = None,
+) -> None:
+    """Show the run that a suite is compared with, or promote a reviewed run to be it."""
+    from voice_eval_pipeline.cli.terminal import print_json, say, show_table
+    from voice_eval_pipeline.reports.display import short_label, show, show_time
+    from voice_eval_pipeline.reports.readings import headline_figures
+    from voice_eval_pipeline.stages import baselines
+
+    file, store = _open(suite)
+    mode = file.suite.mode
+    report = baselines.promote(file, store, promote) if promote else baselines.read_baseline(store, mode)
+    if report is None:
+        say(f"{file.key} has no {mode} baseline. Review a run, then add --promote latest.")
+        print_json({"baseline": None, "run": None})
+        return
+    cohort = report.aggregates.suite
+    say(f"The baseline of {file.key} is the {mode} run of {show_time(report.created_at)}.")
+    rows = [[short_label(each.label), show(each.of(cohort), each.unit)] for each in headline_figures(cohort)]
+    show_table(["Figure", "Value"], rows)
+    run = report.provenance.batch if report.provenance else None
+    print_json({"baseline": str(store.baseline_path(mode)), "run": run})
+
+
+def history(suite: SuitePath) -> None:
+    """List a suite's stored runs, newest first, and draw its trend pages."""
+    from voice_eval_pipeline.cli.terminal import print_json, say, show_table
+    from voice_eval_pipeline.stages.history import draw_trends
+
+    file, store = _open(suite)
+    runs = [
+        {
+            "run": batch.id,
+            "started_by": batch.manifest.origin,
+            "outcome": outcome.cause if (outcome := batch.outcome()) else "unfinished",
+        }
+        for batch in store.batches(file.suite.mode)
+    ]
+    trends = {cohort: str(page) for cohort, page in draw_trends(file, store).items()}
+    show_table(["Run", "Started by", "Outcome"], [list(run.values()) for run in runs[:MOST_RUNS_SHOWN]])
+    say(f"Trend: {trends['suite']}" if trends else f"{file.key} has no history yet.")
+    print_json({"runs": runs, "table": str(store.history), "trends": trends})
+
+
+def record(
+    suite: SuitePath,
+    out: Annotated[Path, typer.Option(help="The fixture to write, for --mock-events.")],
+    run: Annotated[str, typer.Option(help="`latest` or a run's id.")] = "latest",
+    include_transcripts: Annotated[
+        bool, typer.Option("--include-transcripts", help="Put callers' words and the replies in the fixture.")
+    ] = False,
+) -> None:
+    """Write a stored run as a fixture, which replays its timings for nothing."""
+    from voice_eval_pipeline.cli.terminal import print_json
+    from voice_eval_pipeline.stages.baselines import find_batch
+    from voice_eval_pipeline.stages.checking import suite_config
+    from voice_eval_pipeline.stages.recording import record_fixture
+    from voice_eval_pipeline.stages.run import stored_run
+    from voice_eval_pipeline.store.batches import SuiteStore
+    from voice_eval_pipeline.store.workspace import Workspace
+
+    checked = suite_config(suite)
+    if out.suffix.lower() != ".json":
+        raise InvalidInput("--out", "is the fixture's own name; end it in .json")
+    batch = find_batch(
+        SuiteStore(Workspace.from_environment(), checked.file.key), checked.file.suite.mode, run
+    )
+    turns = record_fixture(stored_run(checked, batch), out, include_text=include_transcripts)
+    print_json({"fixture": str(out.absolute()), "run": batch.id, "turns": turns})
+
+
+def prune(
+    suites: Annotated[
+        list[Path] | None, typer.Argument(metavar="[SUITE]...", help="By default, all in the suites folder.")
+    ] = None,
+) -> None:
+    """Remove private text, then runs, that have passed their retention. Baselines and history stay."""
+    from voice_eval_pipeline.cli.terminal import print_json, say
+    from voice_eval_pipeline.stages import pruning
+    from voice_eval_pipeline.store.workspace import Workspace, suites_folder
+    from voice_eval_pipeline.suite.file import suite_paths
+    from voice_eval_pipeline.suite.loading import load_suite
+
+    files, paths = [], suites or suite_paths(suites_folder())
+    for path in paths:
+        try:
+            files.append(load_suite(path))
+        except InvalidInput as error:
+            # A broken suite must not keep anyone's text past its time.
+            say(f"Its runs are left alone: {error}")
+    print_json(pruning.prune(Workspace.from_environment(), files))
+    raise typer.Exit(ExitCode.PASSED if len(files) == len(paths) else ExitCode.REFUSED)
+
+
+def _open(suite: Path) -> tuple["SuiteFile", "SuiteStore"]:
+    from voice_eval_pipeline.store.batches import SuiteStore
+    from voice_eval_pipeline.store.workspace import Workspace
+    from voice_eval_pipeline.suite.loading import load_suite
+
+    file = load_suite(suite)
+    return file, SuiteStore(Workspace.from_environment(), file.key)

@@ -1,0 +1,69 @@
+"""What a command shows: JSON on standard output for programs, and the rest on standard error for people."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+import typer
+
+from voice_eval_pipeline.records.outcome import Outcome
+from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.reports.display import MODE_NOTES, OUTCOME_TITLES, clip, short_label, show
+from voice_eval_pipeline.reports.readings import headline_figures
+
+MOST_REASONS = 20
+
+
+def say(*lines: str) -> None:
+    typer.echo("\n".join(lines), err=True)
+
+
+def print_json(document: object, *, indent: int = 0) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document), indent=indent) + b"\n")
+    sys.stdout.flush()
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = (Column(title, justify="right" if place else "left") for place, title in enumerate(header))
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    # A log has no width, and a figure must never be cut short there.
+    Console(stderr=True, markup=False, emoji=False, width=None if sys.stderr.isatty() else 110).print(table)
+
+
+@contextmanager
+def turn_progress() -> Iterator[Callable[[int, int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    # Drawing competes with the measuring loop, so it is rare.
+    with Progress(*columns, console=Console(stderr=True), refresh_per_second=1, transient=True) as bar:
+        task = bar.add_task("Turns", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def show_result(report: Report, outcome: Outcome, page: object) -> None:
+    aggregates = report.aggregates
+    figures = headline_figures(aggregates.suite)
+    cohorts = [*aggregates.by_language.items(), ("All", aggregates.suite)]
+    cohorts += ((f"{each.variant}/{each.condition}", each.suite) for each in aggregates.by_combination or ())
+    show_table(
+        ["", *(short_label(figure.label) for figure in figures)],
+        [[name, *(show(figure.of(cohort), figure.unit) for figure in figures)] for name, cohort in cohorts],
+    )
+    if report.leaderboard:
+        unbeaten = (row.variant for row in report.leaderboard["suite"] if row.unbeaten)
+        say(f"Leaderboard, unbeaten on accuracy, latency and cost together: {', '.join(unbeaten) or 'none'}")
+    say(MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in report.warnings))
+    say(f"{clip(report.suite)}: {OUTCOME_TITLES[outcome.cause]}")
+    say(*(f"  {reason}" for reason in outcome.reasons[:MOST_REASONS]), f"Report: {page}")

@@ -1,0 +1,55 @@
+"""Why a run did not pass, one line for each cause. No line holds a caller's words."""
+
+from collections.abc import Iterator, Mapping
+
+from voice_eval_pipeline.analysis.regression import HEARD_SILENCE_RULE, VERSION_1_RULES
+from voice_eval_pipeline.records.comparison import Comparison, RegressionGate
+from voice_eval_pipeline.records.figures import FIGURES, Figure
+from voice_eval_pipeline.records.report import Gate, Report
+from voice_eval_pipeline.reports.display import counted, show
+from voice_eval_pipeline.reports.failures import group_failures
+from voice_eval_pipeline.reports.gate_lines import figure_of, gate_line
+
+_FIGURE_BY_RULE = {rule.name: FIGURES[rule.figure] for rule in (*VERSION_1_RULES, HEARD_SILENCE_RULE)}
+
+
+def failed_turns(report: Report) -> Iterator[str]:
+    for group in group_failures(report.results):
+        where = f"{group.stage}, {', '.join(group.languages)}"
+        yield f"{counted(group.turns, 'turn')} failed ({where}): {group.kind}: {group.message}"
+
+
+def failed_gates(report: Report) -> Iterator[str]:
+    for gate in (gate for gate in report.gates if gate.status == "failed"):
+        worst = ""
+        if (figure := figure_of(gate)) and not (gate.language or gate.tag):
+            values = {code: figure.of(cohort) for code, cohort in report.aggregates.by_language.items()}
+            worst = _worst(figure, values, signed=False)
+        yield describe_gate(gate) + worst
+
+
+def failed_regressions(comparison: Comparison) -> Iterator[str]:
+    for gate in (gate for gate in comparison.gates if gate.status == "failed"):
+        worst = ""
+        if (figure := _FIGURE_BY_RULE.get(gate.name)) and not gate.language:
+            changes = {
+                code: found[figure.name].delta
+                for code, found in comparison.evidence.by_language.items()
+                if figure.name in found
+            }
+            worst = _worst(figure, changes, signed=True)
+        yield f"against the baseline, {describe_gate(gate)}{worst}"
+
+
+def describe_gate(gate: Gate | RegressionGate) -> str:
+    line = gate_line(gate)
+    return f"{line.name}: {line.explanation}"
+
+
+def _worst(figure: Figure, values: Mapping[str, float | None], *, signed: bool) -> str:
+    """A gate on the whole suite still points to the language to look at first."""
+    measured = {code: value for code, value in values.items() if value is not None}
+    if not measured:
+        return ""
+    code = (min if figure.higher_is_better else max)(measured, key=measured.__getitem__)
+    return f"; worst in {code} ({show(measured[code], figure.unit, signed=signed)})"

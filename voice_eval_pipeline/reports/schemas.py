@@ -1,0 +1,30 @@
+"""JSON Schemas of what users write and read, generated from the models."""
+
+from typing import Any
+
+import msgspec
+
+from voice_eval_pipeline.records.comparison import Comparison
+from voice_eval_pipeline.records.plan import Plan
+from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.suite.fixture import Fixture
+from voice_eval_pipeline.suite.model import Suite
+
+DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+
+def schema_files() -> dict[str, bytes]:
+    schemas = {"suite": _suite_schema()} | {
+        record.__name__.lower(): msgspec.json.schema(record) for record in (Plan, Report, Comparison, Fixture)
+    }
+    return {
+        f"{name}.schema.json": msgspec.json.encode(DIALECT | schema) + b"\n"
+        for name, schema in schemas.items()
+    }
+
+
+def _suite_schema() -> dict[str, Any]:
+    schema = Suite.model_json_schema()
+    table = {"type": "string", "description": "The path of a CSV, XLSX or JSONL table of cases."}
+    schema["properties"]["cases"] = {"anyOf": [schema["properties"]["cases"], table]}
+    return schema

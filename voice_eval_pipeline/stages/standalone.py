@@ -1,0 +1,58 @@
+"""Every stage in order, without Dagster, into a folder of the user's: what `voice-eval run` does."""
+
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.records.outcome import Outcome
+from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
+from voice_eval_pipeline.stages import comparing, judging, reporting, scoring
+from voice_eval_pipeline.stages.capturing import Progress, raw_stage_timings
+from voice_eval_pipeline.stages.history import history
+from voice_eval_pipeline.stages.planning import require_within_budget
+from voice_eval_pipeline.stages.run import Run
+from voice_eval_pipeline.stages.verdict import verdict
+from voice_eval_pipeline.store.batches import Batch, SuiteStore
+from voice_eval_pipeline.store.retention import expire_private
+from voice_eval_pipeline.suite.file import SuiteFile
+
+
+def batch_to_resume(file: SuiteFile, store: SuiteStore, out: Path) -> Batch | None:
+    """The newest run into `out`, else this suite file's last run if that one did not reach a verdict."""
+    batches = [batch for batch in store.batches(file.suite.mode) if batch.manifest.origin == "run"]
+    if same_out := [batch for batch in batches if batch.manifest.out == str(out)]:
+        return same_out[0]
+    last = next((batch for batch in batches if batch.manifest.suite_path == str(file.path)), None)
+    return last if last and not last.outcome_path.exists() else None
+
+
+def run_whole(run: Run, progress: Progress, *, in_history: bool = True) -> tuple[Report, Outcome]:
+    file = run.file
+    require_within_budget(run.plan)
+    _require_writable(Path(str(run.artifacts.folder)))
+    try:
+        raw_stage_timings(run, file.languages, progress)
+        records = scoring.all_records(run)
+        report = reporting.report(run, records, scoring.aggregates(run, records))
+        del records
+        for name in (LLM_WER, LLM_INTENT_ENTITY):
+            reporting.export(run, report, name)
+        compared = comparing.comparison(run, report)
+        judged = judging.judgments(run, report, file.suite.judge) if file.suite.judge else None
+        if in_history:
+            history(run, report, judged)
+        return report, verdict(run, report, compared, judged)
+    finally:
+        expire_private(run.workspace, {file.key: file.suite.retention.private_days})
+
+
+def _require_writable(out: Path) -> None:
+    """Found out before anything is paid for."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise InvalidInput(
+            "--out", f"{out} cannot be written to ({error.strerror}); choose a folder"
+        ) from None
