@@ -2,6 +2,8 @@
 
 import signal
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -36,8 +38,14 @@ for command in (
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with exit_codes():
         app()
+
+
+@contextmanager
+def exit_codes() -> Iterator[None]:
+    try:
+        yield
     except (VoiceEvalError, OSError) as error:
         typer.echo(error, err=True)
         raise SystemExit(ExitCode.REFUSED) from None

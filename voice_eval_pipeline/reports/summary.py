@@ -36,32 +36,33 @@ def render_summary(
     turns = f"{len(report.results) - failed:,} of {counted(len(report.results), 'turn')} completed"
     warnings = [*_carried_over(report), *report.warnings, *(comparison.warnings if comparison else ())]
     blocks = [
-        f"## {_text(report.suite, 80)}: {OUTCOME_TITLES[outcome.cause]}",
+        f"## {markdown_text(report.suite, 80)}: {OUTCOME_TITLES[outcome.cause]}",
         f"**{report.mode.capitalize()} run.** {MODE_NOTES[report.mode]}",
         _bullets(outcome.reasons),
         _gates(report, comparison, judge_gates),
         _headlines(report, comparison),
         _languages(report),
         "**Warnings**\n\n" + _bullets(warnings) if warnings else "",
-        f"{turns} · {_spend(report)} · {_text(show_time(report.created_at))} · exit code {outcome.exit_code}",
+        f"{turns} · {_spend(report)} · {markdown_text(show_time(report.created_at))} · "
+        f"exit code {outcome.exit_code}",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _text(words: str, most: int = 300) -> str:
+def markdown_text(words: str, most: int = 300) -> str:
     """Users' words, such that Markdown shows them and does nothing else."""
     unlinked = _AUTOLINK.sub("\\g<0>\u2060", clip(words, most).strip())
     return _MARKUP.sub(r"\\\g<0>", unlinked)
 
 
 def _bullets(lines: Sequence[str]) -> str:
-    shown = [f"- {_text(line)}" for line in lines[:MOST_LINES]]
+    shown = [f"- {markdown_text(line)}" for line in lines[:MOST_LINES]]
     if len(lines) > MOST_LINES:
         shown.append(f"- and {len(lines) - MOST_LINES:,} more")
     return "\n".join(shown)
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     rule = [":--", *["--:"] * (len(header) - 1)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
 
@@ -70,7 +71,7 @@ def _gates(report: Report, comparison: Comparison | None, judge_gates: Sequence[
     families = gate_families(report, comparison, judge_gates)
     heard = [(family, line) for family in families for line in families[family] if line.status != "skipped"]
     failed = [
-        (f"{_text(line.name)} ({family})", line.actual, line.limit)
+        (f"{markdown_text(line.name)} ({family})", line.actual, line.limit)
         for family, line in heard
         if line.status == "failed"
     ]
@@ -79,7 +80,7 @@ def _gates(report: Report, comparison: Comparison | None, judge_gates: Sequence[
         return count
     if len(failed) > MOST_LINES:
         count += f" The first {MOST_LINES} that failed:"
-    return f"{count}\n\n{_table(('Failed gate', 'Actual', 'Limit'), failed[:MOST_LINES])}"
+    return f"{count}\n\n{markdown_table(('Failed gate', 'Actual', 'Limit'), failed[:MOST_LINES])}"
 
 
 def _value(figure: Figure, cohort: Cohort) -> str:
@@ -98,11 +99,14 @@ def _headlines(report: Report, comparison: Comparison | None) -> str:
             verdict = f" ({change.verdict})" if change and change.verdict else ""
             row.append(show(change.delta if change else None, figure.unit, signed=True) + verdict)
         rows.append(row)
-    table = _table(["Figure", "Value", "95% interval", *(["Against baseline"] if comparison else [])], rows)
+    table = markdown_table(
+        ["Figure", "Value", "95% interval", *(["Against baseline"] if comparison else [])], rows
+    )
     if not report.aggregates.by_combination:
         return table
     first = report.aggregates.by_combination[0]
-    return f"Figures describe {_text(first.variant, 80)} on the {_text(first.condition, 80)} line.\n\n{table}"
+    variant, condition = markdown_text(first.variant, 80), markdown_text(first.condition, 80)
+    return f"Figures describe {variant} on the {condition} line.\n\n{table}"
 
 
 def _languages(report: Report) -> str:
@@ -111,10 +115,10 @@ def _languages(report: Report) -> str:
         return ""
     figures = headline_figures(report.aggregates.suite)
     rows = [
-        [_text(code, 40), *(_value(figure, cohort) for figure in figures)]
+        [markdown_text(code, 40), *(_value(figure, cohort) for figure in figures)]
         for code, cohort in languages[:MOST_LANGUAGES]
     ]
-    table = _table(["Language", *(short_label(figure.label) for figure in figures)], rows)
+    table = markdown_table(["Language", *(short_label(figure.label) for figure in figures)], rows)
     return f"<details><summary>By language</summary>\n\n{table}\n\n</details>"
 
 

@@ -23,7 +23,10 @@ POSTS = {
 
 
 def build_app(settings: dict[str, Any]) -> Starlette:
-    scripts = Scripts(load_fixture(Path(settings["fixture"])), settings["references"])
+    return simulator(Scripts(load_fixture(Path(settings["fixture"])), settings["references"]))
+
+
+def simulator(scripts: Scripts) -> Starlette:
     routes: list[BaseRoute] = [
         *(Route(path, partial(handler, scripts), methods=["POST"]) for path, handler in POSTS.items()),
         *(WebSocketRoute(path, partial(recognition.stream, scripts, say)) for path, say in DIALECTS.items()),

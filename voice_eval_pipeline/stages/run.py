@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Literal
 
 from voice_eval_pipeline.analysis.results import SCORING_VERSION
 from voice_eval_pipeline.budget.rates import rates_for
@@ -15,7 +14,7 @@ from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.stages.checking import CheckedSuite, digest
 from voice_eval_pipeline.stages.planning import budget_projection
 from voice_eval_pipeline.store.artifacts import Artifacts
-from voice_eval_pipeline.store.batches import Batch, Manifest, SuiteStore
+from voice_eval_pipeline.store.batches import Batch, Manifest, Origin, SuiteStore
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import label_of, read_table
 from voice_eval_pipeline.store.workspace import Workspace
@@ -26,7 +25,7 @@ def new_batch(
     file: SuiteFile,
     store: SuiteStore,
     batch_id: str,
-    origin: Literal["run", "manual", "automatic"],
+    origin: Origin,
     out: str | None = None,
 ) -> Batch:
     """Not on disk until its first capture begins."""

@@ -14,8 +14,6 @@ from voice_eval_pipeline.records.tables import to_table
 from voice_eval_pipeline.stages.run import Run, Source
 from voice_eval_pipeline.store.formats import read_table, write_record, write_table
 
-ANALYSED = "aggregates.json"
-
 
 class Analysis(Record):
     aggregates: Aggregates
@@ -53,5 +51,5 @@ def aggregates(run: Run, records: pa.Table) -> Analysis:
             analysis.leaderboard = leaderboard(frame, combinations)
         if run.file.suite.conditions:
             analysis.condition_effects = condition_effects(frame, combinations)
-    write_record(run.batch.folder / ANALYSED, analysis)
+    write_record(run.batch.folder / "aggregates.json", analysis)
     return analysis

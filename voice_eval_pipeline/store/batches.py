@@ -13,13 +13,15 @@ from voice_eval_pipeline.store.files import Location, children
 from voice_eval_pipeline.store.formats import read_record, write_record
 from voice_eval_pipeline.store.workspace import Workspace
 
+Origin = Literal["run", "manual", "automatic"]
+
 
 class Manifest(Record, kw_only=True):
     id: str
     created_at: datetime
     mode: Mode
     # Only a manual batch may carry languages over from earlier ones.
-    origin: Literal["run", "manual", "automatic"]
+    origin: Origin
     suite_path: str
     # Kept here so that text expires on time even after its suite file is gone.
     private_days: float

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export DAGSTER_DISABLE_TELEMETRY := 1
+
+.PHONY: install demo dev local test test-all check bench
+
+install: .venv/.installed
+	@$(BIN)/python -m compileall -q voice_eval_pipeline
+
+demo: install
+	$(BIN)/voice-eval materialize suites/demo.yaml
+
+dev: install
+	$(BIN)/voice-eval dev
+
+local: install .venv/.local
+	$(BIN)/voice-eval materialize suites/local.yaml
+
+test: install
+	$(BIN)/pytest -q -n 2
+
+# The tests that need real models, a browser, a wheel or servers; .ci/run installs those.
+test-all: test .venv/.local .venv/.cluster
+	$(BIN)/pytest -q -m "models or browser or wheel or cluster"
+
+check: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks
+
+.venv/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c constraints.txt uv
+	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
+	@touch $@
+
+# Through pip, which honours a machine's own source of CPU builds of torch.
+.venv/.local: .venv/.installed
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[local]'
+	@touch $@
+
+.venv/.cluster: .venv/.installed
+	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[cluster-dev]'
+	@touch $@

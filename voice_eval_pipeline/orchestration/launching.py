@@ -1,0 +1,85 @@
+"""A suite's job, run in this process and recorded in the persistent instance: `voice-eval materialize`."""
+
+import sys
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+import dagster as dg
+
+from voice_eval_pipeline.errors import ExitCode, InvalidInput
+from voice_eval_pipeline.orchestration import tags
+from voice_eval_pipeline.orchestration.alerts import send_alert
+from voice_eval_pipeline.orchestration.automation import job_name
+from voice_eval_pipeline.orchestration.dead_runs import fail_dead_runs
+from voice_eval_pipeline.orchestration.home import prepare_home
+from voice_eval_pipeline.orchestration.outcomes import outcome_of_failed
+from voice_eval_pipeline.orchestration.project import suite_definitions
+from voice_eval_pipeline.orchestration.workbench import workbench_resource
+from voice_eval_pipeline.records.outcome import Outcome
+from voice_eval_pipeline.stages.capturing import Progress
+from voice_eval_pipeline.stages.checking import suite_config
+from voice_eval_pipeline.stages.run import Run, stored_run
+from voice_eval_pipeline.store.batches import SuiteStore, new_batch_id
+from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.suite.languages import resolve_language
+
+# The command says how the run ended; Dagster's own account of it is in the UI.
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def launch(
+    path: Path, typed: Sequence[str], progress: Progress, *, resume: bool
+) -> tuple[Run | None, Outcome]:
+    """`typed` are the languages to measure; none means all. There is no Run unless it reached its verdict."""
+    checked = suite_config(path)
+    file, store = checked.file, SuiteStore(Workspace.from_environment(), checked.file.key)
+    languages = _languages(file, typed)
+    earlier = (batch for batch in store.batches(file.suite.mode) if batch.manifest.origin != "run")
+    resumed = next(earlier, None) if resume else None
+    if resumed and not typed:
+        languages = [code for code in file.languages if resumed.capture(code).header()] or languages
+    batch_id = resumed.id if resumed else new_batch_id()
+
+    resources = dg.Definitions(resources={"workbench": workbench_resource(progress)})
+    job = dg.Definitions.merge(suite_definitions(file), resources).resolve_job_def(job_name(file.key))
+    prepare_home()
+    with dg.DagsterInstance.get() as instance:
+        fail_dead_runs(instance)
+        for neighbours in _ranges(file, languages):
+            run_tags = {tags.BATCH: batch_id, tags.LANGUAGES: " ".join(languages)}
+            result = job.execute_in_process(
+                QUIET, instance, raise_on_error=False, tags=run_tags | tags.language_range(neighbours)
+            )
+            failed = None if result.success else outcome_of_failed(instance, result.run_id)
+            steps = {event.step_key for event in result.all_events if event.is_step_start}
+            reached_verdict = f"{file.key}__verdict" in steps
+            if failed and (not reached_verdict or failed.exit_code == ExitCode.INTERRUPTED):
+                break
+    batch = store.batch(batch_id)
+    stored = batch.outcome() if batch and reached_verdict else None
+    outcome = failed or stored
+    assert outcome, "a run that succeeds has written its outcome"
+    # The daemon's sensor sees only the runs that the daemon launched.
+    alarming = outcome.exit_code not in (ExitCode.PASSED, ExitCode.INTERRUPTED)
+    if alarming and (problem := send_alert(file.key, file.suite.automation, outcome, result.run_id)):
+        print(f"Warning: {problem}", file=sys.stderr)
+    return (stored_run(checked, batch) if batch and outcome == stored else None), outcome
+
+
+def _languages(file: SuiteFile, typed: Sequence[str]) -> list[str]:
+    try:
+        wanted = {resolve_language(part) for each in typed for part in each.split(",")} or set(file.languages)
+    except ValueError as error:
+        raise InvalidInput("--language", str(error)) from None
+    if absent := sorted(wanted - set(file.languages)):
+        raise InvalidInput(
+            "--language", f"the suite has no {', '.join(absent)}; it has {', '.join(file.languages)}"
+        )
+    return sorted(wanted)
+
+
+def _ranges(file: SuiteFile, languages: Sequence[str]) -> list[list[str]]:
+    """A Dagster run covers only partitions that stand next to each other."""
+    return [list(codes) for wanted, codes in groupby(file.languages, languages.__contains__) if wanted]

@@ -1,0 +1,120 @@
+"""The assets from scored turns to the verdict."""
+
+from datetime import timedelta
+
+import dagster as dg
+
+from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
+from voice_eval_pipeline.orchestration import checks, metadata
+from voice_eval_pipeline.orchestration.graph import Results, SuiteGraph
+from voice_eval_pipeline.orchestration.outcomes import failure
+from voice_eval_pipeline.orchestration.workbench import Workbench
+from voice_eval_pipeline.records.history import HistoryRow
+from voice_eval_pipeline.records.tables import schema_of
+from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
+from voice_eval_pipeline.stages import comparing, judging, reporting, scoring
+from voice_eval_pipeline.stages.history import history as add_to_history
+from voice_eval_pipeline.stages.verdict import verdict as decide
+
+EXPORTS = {"llm_wer_export": LLM_WER, "llm_intent_entity_export": LLM_INTENT_ENTITY}
+
+
+def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
+    loaded, path = graph.file, graph.file.path
+    judged = ["judgments"] if loaded.suite.judge else []
+    freshness = dg.FreshnessPolicy.time_window(timedelta(hours=loaded.suite.automation.stale_after_hours))
+
+    @graph.asset("case_records", output_required=False, kinds={"pandas"})
+    def aggregates(context: dg.AssetExecutionContext, bench: Workbench) -> Results:
+        """Every figure, with its interval, for the suite, each language and each tag."""
+        run = bench.deriving(path)
+        if run.batch.id == (request := bench.request(path)).batch_id and (
+            waiting := sorted(code for code in request.languages if not run.batch.capture(code).is_sealed)
+        ):
+            context.log.info(f"The run that finishes {', '.join(waiting)} will write the report.")
+            return
+        figures = scoring.aggregates(run, scoring.all_records(run)).aggregates
+        yield dg.MaterializeResult(metadata=metadata.of_figures(figures) | metadata.of_cohorts(figures))
+
+    @graph.asset(
+        "aggregates",
+        checks=checks.report_check_descriptions(loaded),
+        freshness_policy=freshness,
+        kinds={"json", "html"},
+    )
+    def report(_: dg.AssetExecutionContext, bench: Workbench) -> Results:
+        """The gated report, as JSON and as a page."""
+        run = bench.deriving(path)
+        # Aggregated again, since the stored figures may be older than the suite's references.
+        records = scoring.all_records(run)
+        made = reporting.report(run, records, scoring.aggregates(run, records))
+        facts: metadata.Metadata = {
+            "report": metadata.of_path(run.artifacts.shown(reporting.REPORT_HTML)),
+            "json": metadata.of_path(run.artifacts.shown(reporting.REPORT_JSON)),
+            "run": run.batch.id,
+            "mode": made.mode,
+            "gate_status": made.gate_status,
+            "ledger_inr": float(made.spend.ledger_inr) if made.spend else None,
+        }
+        yield dg.MaterializeResult(
+            metadata=facts | metadata.of_figures(made.aggregates),
+            check_results=list(checks.report_checks(loaded, made)),
+        )
+
+    def export_asset(name: str) -> dg.AssetsDefinition:
+        @graph.asset("report", name=name, kinds={"json"})
+        def export(_: dg.AssetExecutionContext, bench: Workbench) -> Results:
+            """One line per successful turn, for an LLM judge. Its text is redacted unless included."""
+            run = bench.deriving(path)
+            written = reporting.export(run, reporting.stored_report(run), EXPORTS[name])
+            yield dg.MaterializeResult(metadata={"path": metadata.of_path(written)})
+
+        return export
+
+    @graph.asset("report", checks=checks.REGRESSION, kinds={"json", "html"})
+    def comparison(_: dg.AssetExecutionContext, bench: Workbench) -> Results:
+        """This run against the suite's baseline, if one has been promoted."""
+        run = bench.deriving(path)
+        compared = comparing.comparison(run, reporting.stored_report(run))
+        facts: metadata.Metadata = {}
+        if found := compared.comparison:
+            facts = {f"{name}_change": change.delta for name, change in found.evidence.suite.items()}
+            facts["comparison"] = metadata.of_path(run.artifacts.shown("comparison.html"))
+        yield dg.MaterializeResult(metadata=facts, check_results=[checks.regression_check(compared)])
+
+    @graph.asset(*EXPORTS, checks=checks.JUDGE, kinds={"csv"})
+    def judgments(_: dg.AssetExecutionContext, bench: Workbench) -> Results:
+        """One row per turn: whether an LLM finds that the caller's intent and entities survived."""
+        run = bench.deriving(path)
+        if not run.file.suite.judge:
+            raise VoiceEvalError(f"{path}: no longer has a judge; reload the definitions")
+        found = judging.judgments(run, reporting.stored_report(run), run.file.suite.judge)
+        facts: metadata.Metadata = {"path": metadata.of_path(run.artifacts.shown("judge"))}
+        if summary := found.summary:
+            facts |= {"intent_accuracy": summary.intent_accuracy, "entity_score": summary.entity_metrics.mean}
+        yield dg.MaterializeResult(metadata=facts, check_results=[checks.judge_check(found)])
+
+    @graph.asset(
+        "report", *judged, kinds={"parquet", "html"}, metadata=metadata.of_schema(schema_of(HistoryRow))
+    )
+    def history(_: dg.AssetExecutionContext, bench: Workbench) -> Results:
+        """One row per run, cohort and figure, and a trend page for each language."""
+        run = bench.deriving(path)
+        added = add_to_history(run, reporting.stored_report(run), judging.stored_judgments(run))
+        trends = {f"trend {cohort}": metadata.of_path(page) for cohort, page in added.trends.items()}
+        table = metadata.of_path(run.batch.store.history)
+        yield dg.MaterializeResult(metadata={"rows_added": added.rows_added, "path": table, **trends})
+
+    @graph.asset(*EXPORTS, "comparison", "history")
+    def verdict(_: dg.AssetExecutionContext, bench: Workbench) -> Results:
+        """Fails the run, once every artifact is written, if a gate failed or a turn is missing."""
+        run = bench.deriving(path)
+        made = reporting.stored_report(run)
+        outcome = decide(run, made, comparing.stored_comparison(run, made), judging.stored_judgments(run))
+        if outcome.exit_code != ExitCode.PASSED:
+            raise failure(outcome)
+        summary = (run.artifacts.folder / "summary.md").read_text("utf-8")
+        yield dg.MaterializeResult(metadata={"summary": dg.MetadataValue.md(summary)})
+
+    assets = [aggregates, report, *map(export_asset, EXPORTS), comparison, history, verdict]
+    return [*assets, judgments] if judged else assets

@@ -1,0 +1,20 @@
+"""The run tags that this project reads and writes."""
+
+from collections.abc import Sequence
+
+RANGE_START = "dagster/asset_partition_range_start"
+RANGE_END = "dagster/asset_partition_range_end"
+BACKFILL = "dagster/backfill"
+ROOT_BACKFILL = "dagster/root_backfill_id"
+
+BATCH = "voice_eval/batch"
+# Every language of a batch that takes more than one run, joined by spaces.
+LANGUAGES = "voice_eval/languages"
+# Set by schedules and sensors, whose runs never carry a language over.
+AUTOMATIC = "voice_eval/automatic"
+PROCESS = "voice_eval/process"
+
+
+def language_range(languages: Sequence[str]) -> dict[str, str]:
+    """One run for neighbouring partitions."""
+    return {RANGE_START: languages[0], RANGE_END: languages[-1]}

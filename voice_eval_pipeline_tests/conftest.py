@@ -1,0 +1,39 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from voice_eval_pipeline_tests.project import KEY, Project
+from voice_eval_pipeline_tests.vendor import Vendor
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    """No test sees a developer's keys or data, or reaches a vendor."""
+    for name in list(os.environ):
+        if name.startswith(("VOICE_EVAL_", "DAGSTER_")) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("VOICE_EVAL_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("VOICE_EVAL_SUITES", str(tmp_path / "suites"))
+    monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def vendor(monkeypatch):
+    """Live suites call this instead of Sarvam. Without it there is no key, so they are refused."""
+    served = Vendor()
+    monkeypatch.setenv("SARVAM_API_KEY", KEY)
+    monkeypatch.setenv("SARVAM_BASE_URL", f"http://{served.address}")
+    monkeypatch.setenv("SARVAM_WS_URL", f"ws://{served.address}")
+    yield served
+    served.close()
