@@ -1,5 +1,7 @@
 """The `voice-eval` command. Each command imports what it needs only when it runs, so `--help` is quick."""
 
+import gc
+import os
 import signal
 import traceback
 from collections.abc import Iterator
@@ -38,8 +40,17 @@ for command in (
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with exit_codes():
-        app()
+    # The matrices here are small, and idle BLAS threads spin on the core that a measurement needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator keeps what it frees, where Python cannot use it.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # A large suite is millions of small objects without cycles; by default, a fifth of the time goes on them.
+    gc.set_threshold(50_000, 50, 100)
+    try:
+        with exit_codes():
+            app()
+    finally:
+        gc.freeze()
 
 
 @contextmanager

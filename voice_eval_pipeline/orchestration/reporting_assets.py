@@ -33,7 +33,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         ):
             context.log.info(f"The run that finishes {', '.join(waiting)} will write the report.")
             return
-        figures = scoring.aggregates(run, scoring.all_records(run)).aggregates
+        figures = scoring.aggregates(run).aggregates
         yield dg.MaterializeResult(metadata=metadata.of_figures(figures) | metadata.of_cohorts(figures))
 
     @graph.asset(
@@ -46,8 +46,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         """The gated report, as JSON and as a page."""
         run = bench.deriving(path)
         # Aggregated again, since the stored figures may be older than the suite's references.
-        records = scoring.all_records(run)
-        made = reporting.report(run, records, scoring.aggregates(run, records))
+        made = reporting.report(run, scoring.aggregates(run))
         facts: metadata.Metadata = {
             "report": metadata.of_path(run.artifacts.shown(reporting.REPORT_HTML)),
             "json": metadata.of_path(run.artifacts.shown(reporting.REPORT_JSON)),

@@ -1,6 +1,7 @@
 """Which parts of a report's `config` are private text."""
 
 import hashlib
+from functools import lru_cache
 from typing import Any
 
 _PRIVATE_KEYS = frozenset({"system_prompt", "reference", "alternative_references", "context", "entities"})
@@ -27,6 +28,10 @@ def redact_config(config: dict[str, Any]) -> dict[str, Any]:
 def _digest(value: Any) -> Any:
     if isinstance(value, dict) and "value" in value:
         value = "|".join(map(str, [value["value"], *(value.get("aliases") or ())]))
-    if not isinstance(value, str):
-        return value
-    return {"characters": len(value), "redacted": True, "sha256": hashlib.sha256(value.encode()).hexdigest()}
+    return _text_digest(value) if isinstance(value, str) else value
+
+
+# Contexts and entities repeat across cases, which then share one digest in memory.
+@lru_cache(maxsize=1024)
+def _text_digest(text: str) -> dict[str, Any]:
+    return {"characters": len(text), "redacted": True, "sha256": hashlib.sha256(text.encode()).hexdigest()}

@@ -1,8 +1,9 @@
 """Records as Arrow tables, with the schema taken from their fields."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -15,7 +16,7 @@ R = TypeVar("R", bound=Record)
 
 # No table has a column for these, so no table can hold a caller's words.
 PRIVATE_FIELDS = frozenset({"text", "detail"})
-ROWS_AT_ONCE = 2000
+ROWS_AT_ONCE = 500
 
 _SCALARS = {
     inspect.BoolType: pa.bool_(),
@@ -32,9 +33,9 @@ def schema_of(kind: type[Record]) -> pa.Schema:
     return pa.schema(_arrow_type(inspect.type_info(kind)))
 
 
-def to_table(records: Sequence[R], kind: type[R]) -> pa.Table:
-    schema = schema_of(kind)
-    slices = (records[start : start + ROWS_AT_ONCE] for start in range(0, len(records), ROWS_AT_ONCE))
+def to_table(records: Iterable[R], kind: type[R]) -> pa.Table:
+    schema, remaining = schema_of(kind), iter(records)
+    slices = iter(lambda: list(islice(remaining, ROWS_AT_ONCE)), [])
     rows = (msgspec.to_builtins(part, builtin_types=(datetime,)) for part in slices)
     batches = (pa.RecordBatch.from_struct_array(pa.array(part, pa.struct(schema))) for part in rows)
     return pa.Table.from_batches(batches, schema)

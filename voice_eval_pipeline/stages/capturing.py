@@ -11,8 +11,10 @@ from voice_eval_pipeline.measure.replay import replay_turn
 from voice_eval_pipeline.records.report import timestamp
 from voice_eval_pipeline.records.result import TurnError
 from voice_eval_pipeline.records.turn import CaptureHeader, Measured, TurnKey
+from voice_eval_pipeline.stages.checking import fixture_of
 from voice_eval_pipeline.stages.planning import require_within_budget
 from voice_eval_pipeline.stages.run import Run
+from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.speech_ends import speech_end_ms
 from voice_eval_pipeline.suite.fixture import Fixture
 
@@ -28,8 +30,8 @@ def raw_stage_timings(run: Run, languages: Sequence[str], progress: Progress = l
         from voice_eval_pipeline.judge.batch import check_ready
 
         check_ready(run.file.suite.judge, run.file.path.parent)
-    if run.checked.fixture and run.file.suite.mode == "mock":
-        _replay(run, languages, run.checked.fixture)
+    if run.file.suite.mode == "mock":
+        _replay(run, languages, fixture_of(run.file))
     else:
         _measure(run, languages, progress)
 
@@ -74,8 +76,9 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
     """A replay costs nothing to repeat, so it keeps no journal and touches no ledger."""
     _begin(run, languages)
     suite, stopped_by = run.file.suite, None
-    for capture in map(run.batch.capture, languages):
-        turns = []
+
+    def turns(capture: Capture) -> Iterator[Measured]:
+        nonlocal stopped_by
         for job in _jobs(run, [capture.language]):
             entry = fixture.entry(job.key)
             measured = not_attempted(job, stopped_by) if stopped_by else replay_turn(job, entry, suite)
@@ -84,8 +87,10 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
             tts, usage = job.pipeline.tts, measured.turn.usage
             if suite.output.retain_audio and tts and entry.tts and usage and usage.tts_bytes:
                 capture.keep_audio(job.key, b"".join(scripted_audio(entry.tts, tts.codec, tts.sample_rate)))
-            turns.append(measured)
-        capture.seal(turns)
+            yield measured
+
+    for capture in map(run.batch.capture, languages):
+        capture.seal(turns(capture))
 
 
 def _measure(run: Run, languages: Sequence[str], progress: Progress) -> None:

@@ -28,7 +28,8 @@ class CheckedSuite:
     file: SuiteFile
     # By path, as typed.
     clips: dict[str, ClipFacts]
-    fixture: Fixture | None
+    # The fixture itself is large, so it is read again when it is played.
+    fixture_lacks_text: bool = False
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -44,9 +45,8 @@ class CheckedSuite:
                 | {"noise_file": line.noise_file and self.clips[line.noise_file].sha256}
                 for name, line in file.conditions.items()
             },
-            fixture_digest(file.resolve(suite.mock_events or "")) if self.fixture else None,
+            fixture_digest(file.resolve(suite.mock_events or "")) if suite.mode != "live" else None,
         )
-        echoes_references = self.fixture is not None and self.fixture.lacks_text
         pipelines = list(file.variants.values())
         return {
             language: digest(
@@ -60,7 +60,7 @@ class CheckedSuite:
                             (file.recognition_language(case, p), voice_language(case, p.tts))
                             for p in pipelines
                         ],
-                        case.reference if echoes_references else None,
+                        case.reference if self.fixture_lacks_text else None,
                     )
                     for case in cases
                 },
@@ -110,6 +110,9 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
     if problems:
         raise InvalidInput(path, problems)
     if suite.mode == "live":
-        return CheckedSuite(file, clips, None)
-    fixture = load_fixture(file.resolve(suite.mock_events or ""), (case.id for case in suite.cases))
-    return CheckedSuite(file, clips, fixture)
+        return CheckedSuite(file, clips)
+    return CheckedSuite(file, clips, fixture_of(file).lacks_text)
+
+
+def fixture_of(file: SuiteFile) -> Fixture:
+    return load_fixture(file.resolve(file.suite.mock_events or ""), (case.id for case in file.suite.cases))

@@ -61,7 +61,7 @@ def _warnings(checked: CheckedSuite) -> Iterator[str]:
         for stage in file.stages:
             if stage.facts.vendor == SARVAM and stage.model in SUCCESSORS:
                 yield f"the vendor has retired {stage.model}; its successor is {SUCCESSORS[stage.model]}"
-    if checked.fixture and checked.fixture.lacks_text:
+    if checked.fixture_lacks_text:
         yield "the fixture has no text, so references stand in for transcripts and accuracy is not tested"
     yield from _voice_warnings(file)
 

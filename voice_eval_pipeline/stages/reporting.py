@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
+from itertools import chain
 
 import pyarrow as pa
 from msgspec import UNSET
@@ -30,7 +31,7 @@ from voice_eval_pipeline.reports.exports import export_lines
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.stages.run import Run, Source
-from voice_eval_pipeline.stages.scoring import Analysis
+from voice_eval_pipeline.stages.scoring import Analysis, case_records
 from voice_eval_pipeline.store.files import Location, remove
 
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
@@ -39,12 +40,14 @@ FOLLOWERS = ("audio", "judge", "comparison.json", "comparison.html", "summary.md
 JUDGED, COMPARED = "judged.json", "compared.json"
 
 
-def report(run: Run, records: pa.Table, analysis: Analysis) -> Report:
+def report(run: Run, analysis: Analysis) -> Report:
     file, sources = run.file, run.sources()
     run.artifacts.discard(*FOLLOWERS)
     for name in (JUDGED, COMPARED):
         remove(run.batch.folder / name)
-    results = _results(run, records, sources)
+    # What aggregating freed goes back to the system before the largest lists are built.
+    pa.default_memory_pool().release_unused()
+    results = _results(run, sources)
     gates = apply_gates(file, analysis.aggregates)
     timings = pa.concat_tables(source.capture.timings(COLUMNS) for source in sources.values())
     made = Report(
@@ -83,7 +86,7 @@ def export(run: Run, made: Report, name: str) -> Location:
     return run.artifacts.write(name, export_lines(name, made, run.file))
 
 
-def _results(run: Run, records: pa.Table, sources: dict[str, Source]) -> list[Result]:
+def _results(run: Run, sources: dict[str, Source]) -> list[Result]:
     file, output = run.file, run.file.suite.output
     spoken: dict[TurnKey, Spoken] = {}
     if output.include_transcripts:
@@ -93,7 +96,9 @@ def _results(run: Run, records: pa.Table, sources: dict[str, Source]) -> list[Re
         {name: place for place, name in enumerate(names)} for names in (file.variants, file.conditions)
     )
     keyed = []
-    for result in from_table(records, Result):
+    for result in chain.from_iterable(
+        from_table(case_records(run, each), Result) for each in sources.values()
+    ):
         key = TurnKey(result.case_id, result.repetition, result.variant or "", result.condition or "")
         if key in spoken:
             _include_text(result, spoken[key])

@@ -11,6 +11,7 @@ from voice_eval_pipeline.budget.rates import rates_for
 from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, LeaderboardRow
 from voice_eval_pipeline.records.result import Record, Result
 from voice_eval_pipeline.records.tables import to_table
+from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.stages.run import Run, Source
 from voice_eval_pipeline.store.formats import read_table, write_record, write_table
 
@@ -28,22 +29,18 @@ def case_records(run: Run, source: Source) -> pa.Table:
         return read_table(capture.records_path)
     cases = {case.id: case for case in file.cases_by_language[capture.language]}
     rates = {name: rates_for(file, pipeline) for name, pipeline in file.variants.items()}
-    results = []
-    for measured in capture.sealed_turns():
+
+    def score(measured: Measured) -> Result:
         key = measured.turn.key
-        results.append(
-            score_turn(measured, cases[key.case_id], file.variants[key.variant], rates[key.variant])
-        )
-    table = to_table(results, Result)
+        return score_turn(measured, cases[key.case_id], file.variants[key.variant], rates[key.variant])
+
+    table = to_table(map(score, capture.sealed_turns()), Result)
     write_table(capture.records_path, table, scoring=run.scoring_digests[capture.language])
     return table
 
 
-def all_records(run: Run) -> pa.Table:
-    return pa.concat_tables(case_records(run, source) for source in run.sources().values())
-
-
-def aggregates(run: Run, records: pa.Table) -> Analysis:
+def aggregates(run: Run) -> Analysis:
+    records = pa.concat_tables(case_records(run, source) for source in run.sources().values())
     (frame,) = with_case_numbers(frame_of(records))
     analysis = Analysis(aggregate(frame, run.file))
     if combinations := analysis.aggregates.by_combination:

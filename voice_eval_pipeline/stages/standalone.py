@@ -33,9 +33,7 @@ def run_whole(run: Run, progress: Progress, *, in_history: bool = True) -> tuple
     _require_writable(Path(str(run.artifacts.folder)))
     try:
         raw_stage_timings(run, file.languages, progress)
-        records = scoring.all_records(run)
-        report = reporting.report(run, records, scoring.aggregates(run, records))
-        del records
+        report = reporting.report(run, scoring.aggregates(run))
         for name in (LLM_WER, LLM_INTENT_ENTITY):
             reporting.export(run, report, name)
         compared = comparing.comparison(run, report)

@@ -5,7 +5,7 @@ Each turn goes to a private file of its own the moment it ends. Sealing gathers 
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -66,11 +66,18 @@ class Capture:
         turns = [*(self.sealed_turns() if self.is_sealed else ()), *filter(None, journal)]
         return {measured.turn.key: measured for measured in turns}
 
-    def seal(self, turns: Sequence[Measured]) -> None:
+    def seal(self, turns: Iterable[Measured]) -> None:
         """The journal goes last, so that a crash at any point loses nothing."""
+        texts = _SpokenFile([])
+
+        def without_text(measured: Measured) -> Turn:
+            texts.turns.append(measured.spoken)
+            return measured.turn
+
+        timings = to_table(map(without_text, turns), Turn)
         remove(self.records_path)
-        write_record(self._spoken_path, _SpokenFile([turn.spoken for turn in turns]), private=True)
-        write_table(self.timings_path, to_table([measured.turn for measured in turns], Turn))
+        write_record(self._spoken_path, texts, private=True)
+        write_table(self.timings_path, timings)
         remove(self._journal)
 
     def timings(self, columns: list[str] | None = None) -> pa.Table:
@@ -85,9 +92,9 @@ class Capture:
             )
         return {spoken.key: spoken for spoken in stored.turns}
 
-    def sealed_turns(self) -> list[Measured]:
+    def sealed_turns(self) -> Iterator[Measured]:
         spoken = self.spoken()
-        return [Measured(turn, spoken[turn.key]) for turn in from_table(self.timings(), Turn)]
+        return (Measured(turn, spoken[turn.key]) for turn in from_table(self.timings(), Turn))
 
     @property
     def _header_path(self) -> Location:

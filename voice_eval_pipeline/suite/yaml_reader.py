@@ -4,6 +4,7 @@ So `no`, `007` and `2026-01-02` stay text where text is wanted. Values are built
 from its node tree, which would take several times the memory and recurse without a limit.
 """
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -91,7 +92,7 @@ class _Builder:
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
             if type(event) is not yaml.ScalarEvent:
                 raise _Refused(event, "a key must be plain text; put quotes around text that holds { or [")
-            key = event.value
+            key = sys.intern(event.value)
             if key in mapping:
                 line = event.start_mark.line + 1 if event.start_mark else 1
                 self.duplicates.append(f"line {line}: the key {key} appears twice; keep one")
