@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 from msgspec import UNSET
@@ -22,19 +23,27 @@ class _Versioned(Record):
 
 
 def json_chunks(document: Record) -> Iterator[bytes]:
-    encoder, opening = msgspec.json.Encoder(), b"{"
-    for name, value in asdict(document).items():
+    yield from _members(asdict(document), b"\n")
+    yield b"\n"
+
+
+def _members(members: dict[str, Any], outer: bytes) -> Iterator[bytes]:
+    """`outer` starts a line at the object's own depth."""
+    encode, inner, opening = msgspec.json.Encoder().encode, outer + b"  ", b"{"
+    for name, value in members.items():
         if value is UNSET:
             continue
-        yield b'%s\n  "%s": ' % (opening, name.encode())
+        yield opening + inner + encode(name) + b": "
         opening = b","
-        if name in _LONG_LISTS and value:
+        if name == "config" and value and isinstance(value, dict):
+            yield from _members(value, inner)
+        elif name in _LONG_LISTS and value:
             for place, item in enumerate(value):
-                yield (b",\n    " if place else b"[\n    ") + encoder.encode(item)
-            yield b"\n  ]"
+                yield (b"," if place else b"[") + inner + b"  " + encode(item)
+            yield inner + b"]"
         else:
-            yield msgspec.json.format(encoder.encode(value), indent=2).replace(b"\n", b"\n  ")
-    yield b"\n}\n"
+            yield msgspec.json.format(encode(value), indent=2).replace(b"\n", inner)
+    yield outer + b"}"
 
 
 def parse_report(data: str | bytes, source: object) -> Report:
