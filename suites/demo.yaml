@@ -1,0 +1,29 @@
+# yaml-language-server: $schema=../docs/schemas/suite.schema.json
+# Needs no key and spends nothing: the real clients call a simulator on loopback, which plays a fixture.
+# The voices are synthetic, the sentences are model-written, and every timing and error is invented, so the
+# figures say nothing about any vendor.
+version: 1
+name: Support calls (demo)
+mode: simulated
+mock_events: demo/events.json
+
+pipeline:
+  llm:
+    max_tokens: 120
+
+execution:
+  concurrency: 5
+  budget_inr: 50
+
+gates:
+  max_normalized_wer: 0.25
+  max_indic_wer: 0.1
+  min_configured_entity_recall: 0.9
+  max_eos_to_first_audio_p95_ms: 2500
+  each_language:
+    max_indic_wer: 0.15
+  by_tag:
+    payments:
+      min_configured_entity_recall: 1
+
+cases: demo/cases.csv

@@ -1,0 +1,37 @@
+# yaml-language-server: $schema=../docs/schemas/suite.schema.json
+# Three stacks on a clean line and on a noisy phone line: voice-eval run suites/matrix.yaml --out out/matrix
+# Simulated, like the demo: the trade-off on its leaderboard is written into the fixture.
+version: 1
+name: Which stack? (demo)
+mode: simulated
+mock_events: demo/matrix-events.json
+
+pipeline:
+  llm:
+    max_tokens: 200
+
+# Each is laid over `pipeline`. Gates describe the first, and the others are paired against it.
+variants:
+  - name: patient
+  - name: eager
+    pipeline:
+      stt:
+        vad: {high_sensitivity: true}
+  - name: reasoning
+    pipeline:
+      llm: {model: sarvam-105b, reasoning_effort: low}
+
+# The clean line always runs too.
+conditions:
+  - name: noisy-phone
+    telephone: true
+    noise_snr_db: 10
+
+execution:
+  concurrency: 25
+  budget_inr: 500
+
+gates:
+  min_configured_entity_recall: 0.9
+
+cases: demo/cases.csv

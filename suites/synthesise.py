@@ -1,0 +1,147 @@
+"""Writes the shipped suites' audio and fixtures from demo/cases.csv and demo/script.csv. Needs espeak-ng.
+
+Every timing and recognition error in the fixtures is invented here; none describes a vendor.
+"""
+
+import math
+import random
+import subprocess
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import soundfile
+
+from voice_eval_pipeline.audio.decoding import Sound, decode, read_clip
+from voice_eval_pipeline.audio.speech_end import find_speech_end_ms
+from voice_eval_pipeline.suite.fixture import (
+    FIXTURE_SCHEMA,
+    Entries,
+    Entry,
+    Fixture,
+    LlmChunk,
+    LlmScript,
+    Override,
+    SttEvent,
+    TokenUsage,
+    TtsChunk,
+    TtsScript,
+)
+from voice_eval_pipeline.suite.tables import read_table
+
+DEMO = Path(__file__).with_name("demo")
+RATE = 16_000
+LEAD_SECONDS, TAIL_SECONDS = 0.2, 0.9
+# 24 kHz, 16-bit.
+REPLY_BYTES_PER_MS = 48
+REPLY_MS_PER_CHARACTER = 65
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    heard: str
+    reply: str
+    speech_end_ms: float
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    """How one variant behaves. Times are medians, in milliseconds."""
+
+    endpointing: float = 480
+    first_token: float = 320
+    # The share of words that are lost, beyond the script's own errors.
+    lost_words: float = 0
+    reasoning_tokens: int = 0
+
+
+# The names are those in matrix.yaml.
+STACKS = {
+    "patient": Stack(),
+    "eager": Stack(endpointing=200, lost_words=0.1),
+    "reasoning": Stack(first_token=900, reasoning_tokens=120),
+}
+WORDS_LOST_ON_LINE = {"clean": 0.0, "noisy-phone": 0.15}
+
+
+def speak(text: str, language: str, path: Path) -> None:
+    voice = "en-us" if language == "en-IN" else language.removesuffix("-IN")
+    command = ["espeak-ng", "-v", voice, "-s", "160", "-z", "--stdout", text]
+    samples = decode(subprocess.run(command, capture_output=True, check=True).stdout).at_rate(RATE).samples
+    padded = Sound(np.pad(0.7 * samples, (int(LEAD_SECONDS * RATE), int(TAIL_SECONDS * RATE))), RATE)
+    path.parent.mkdir(exist_ok=True)
+    soundfile.write(path, padded.samples, RATE, format="OGG", subtype="VORBIS")
+
+
+def recorded_calls() -> list[Call]:
+    script = {row.get("id"): row for row in read_table(DEMO / "script.csv", ["id", "heard", "reply"]).rows}
+    calls = []
+    for case in read_table(DEMO / "cases.csv", ["id", "audio", "language", "reference"]).rows:
+        path, lines = DEMO / case.get("audio"), script[case.get("id")]
+        speak(case.get("reference"), case.get("language"), path)
+        # The detector that a run uses, so that END_SPEECH always follows the end that the run finds.
+        if (end := find_speech_end_ms(read_clip(path))) is None:
+            raise SystemExit(f"no speech was found in {path}")
+        calls.append(Call(case.get("id"), lines.get("heard"), lines.get("reply"), end))
+    return calls
+
+
+def entry(call: Call, stack: Stack, lost_on_line: float, seed: str) -> Entry:
+    chance = random.Random(f"{seed}/{call.id}")
+
+    def about(median: float, spread: float = 0.2) -> int:
+        return round(median * chance.lognormvariate(0, spread))
+
+    heard = [word for word in call.heard.split() if chance.random() >= stack.lost_words + lost_on_line]
+    speech_end = call.speech_end_ms + about(stack.endpointing, 0.1)
+    first_token, first_audio = about(stack.first_token), about(240)
+    words = call.reply.split()
+    third_of_reply = len(call.reply) * REPLY_MS_PER_CHARACTER // 3 * REPLY_BYTES_PER_MS
+    return Entry(
+        connection_ms=about(80),
+        stt=[
+            SttEvent(about(350, 0.1), "events", "START_SPEECH"),
+            SttEvent(speech_end, "events", "END_SPEECH"),
+            SttEvent(speech_end + about(150), "data", transcript=" ".join(heard) or call.heard),
+        ],
+        llm=LlmScript(
+            [
+                LlmChunk(first_token + 60 * third, "".join(f"{word} " for word in part))
+                for third, part in enumerate(np.array_split(words, 3))
+            ],
+            TokenUsage(45 + 3 * len(heard), math.ceil(len(call.reply) / 3) + stack.reasoning_tokens),
+        ),
+        tts=TtsScript(
+            [TtsChunk(first_audio + 120 * third, third_of_reply) for third in range(3)],
+            lead_silence_ms=about(60),
+        ),
+    )
+
+
+def write(name: str, fixture: Fixture) -> None:
+    """One case to a line, so that a change reads well in a diff."""
+    text = msgspec.json.encode(fixture).decode()
+    for case_id in fixture.cases:
+        text = text.replace(f'"{case_id}":', f'\n"{case_id}":')
+    (DEMO / name).write_text(text + "\n", "utf-8")
+
+
+def main() -> None:
+    calls = recorded_calls()
+
+    def entries(variant: str, line: str) -> Entries:
+        lost = WORDS_LOST_ON_LINE[line]
+        # Stacks that listen alike share a seed, and so hear the same words.
+        seed = f"{STACKS[variant].endpointing}/{line}"
+        return {call.id: entry(call, STACKS[variant], lost, seed) for call in calls}
+
+    first, *others = (Override(entries(*pair), *pair) for pair in product(STACKS, WORDS_LOST_ON_LINE))
+    write("events.json", Fixture(FIXTURE_SCHEMA, first.cases))
+    write("matrix-events.json", Fixture(FIXTURE_SCHEMA, first.cases, others))
+
+
+if __name__ == "__main__":
+    main()
