@@ -21,7 +21,7 @@ test: install
 
 # The tests that need real models, a browser, a wheel or servers; .ci/run installs those.
 test-all: test .venv/.local .venv/.cluster
-	$(BIN)/pytest -q -m "models or browser or wheel or cluster"
+	$(BIN)/pytest -q -m "models or browser or wheel or cluster or daemon"
 
 check: install
 	$(BIN)/ruff check .

@@ -1,10 +1,20 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
 
 from voice_eval_pipeline_tests.project import KEY, Project
 from voice_eval_pipeline_tests.vendor import Vendor
+
+# The browser reaches loopback and files, and nothing else.
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -37,3 +47,14 @@ def vendor(monkeypatch):
     monkeypatch.setenv("SARVAM_WS_URL", f"ws://{served.address}")
     yield served
     served.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if chromium is None:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)

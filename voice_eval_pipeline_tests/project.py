@@ -18,11 +18,11 @@ COMMAND = Path(sys.executable).with_name("voice-eval")
 KEY = "test-key-5c1e"
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=60, every=0.02):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
+        time.sleep(every)
     return found
 
 
@@ -101,3 +101,12 @@ class Project:
         path = self.suites / name
         path.write_text(json.dumps(document, ensure_ascii=False), "utf-8")
         return path
+
+
+def run_command(arguments, environment):
+    """The body of a forked process, which starts sooner than a new interpreter."""
+    from voice_eval_pipeline.cli import main
+
+    os.environ.update(environment)
+    sys.argv = ["voice-eval", *arguments]
+    main()

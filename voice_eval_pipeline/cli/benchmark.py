@@ -38,9 +38,8 @@ def run(
     ] = False,
 ) -> None:
     """Measure a suite, and gate it against its limits and its baseline."""
-    from voice_eval_pipeline.cli.terminal import print_json, say, show_result, turn_progress
+    from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
     from voice_eval_pipeline.stages.checking import suite_config
-    from voice_eval_pipeline.stages.reporting import REPORT_HTML, REPORT_JSON
     from voice_eval_pipeline.stages.run import Run, new_batch
     from voice_eval_pipeline.stages.standalone import batch_to_resume, run_whole
     from voice_eval_pipeline.store.artifacts import Artifacts
@@ -67,15 +66,7 @@ def run(
             raise
         say(f"{'Interrupted' if interrupted else stop}. Finished turns are kept: run again with --resume.")
         raise typer.Exit(ExitCode.INTERRUPTED if interrupted else ExitCode.INCOMPLETE) from None
-    show_result(report, outcome, out / REPORT_HTML)
-    print_json(
-        {
-            "report": str(out / REPORT_JSON),
-            "gate_status": report.gate_status,
-            "outcome": outcome.cause,
-            "run": batch.id,
-        }
-    )
+    show_result(report, outcome, out, batch.id)
     raise typer.Exit(outcome.exit_code)
 
 

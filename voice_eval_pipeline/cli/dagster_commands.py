@@ -24,9 +24,9 @@ def materialize(
     ] = False,
 ) -> None:
     """Run a suite's Dagster job in the instance that the UI shows."""
-    from voice_eval_pipeline.cli.terminal import print_json, say, show_result, turn_progress
+    from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
     from voice_eval_pipeline.orchestration.launching import launch
-    from voice_eval_pipeline.stages.reporting import REPORT_HTML, REPORT_JSON, stored_report
+    from voice_eval_pipeline.stages.reporting import stored_report
 
     with turn_progress() as progress:
         run, outcome = launch(suite, language or [], progress, resume=resume)
@@ -36,15 +36,7 @@ def materialize(
         say(*outcome.reasons)
     else:
         report = stored_report(run)
-        show_result(report, outcome, run.artifacts.shown(REPORT_HTML))
-        print_json(
-            {
-                "report": str(run.artifacts.shown(REPORT_JSON)),
-                "gate_status": report.gate_status,
-                "outcome": outcome.cause,
-                "run": run.batch.id,
-            }
-        )
+        show_result(report, outcome, run.batch.store.latest, run.batch.id)
     raise typer.Exit(outcome.exit_code)
 
 

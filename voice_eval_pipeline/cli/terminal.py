@@ -7,10 +7,12 @@ from contextlib import contextmanager
 import msgspec
 import typer
 
+from voice_eval_pipeline.errors import ExitCode
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports.display import MODE_NOTES, OUTCOME_TITLES, clip, short_label, show
 from voice_eval_pipeline.reports.readings import headline_figures
+from voice_eval_pipeline.store.files import Location
 
 MOST_REASONS = 20
 
@@ -52,7 +54,23 @@ def turn_progress() -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def show_result(report: Report, outcome: Outcome, page: object) -> None:
+def show_result(report: Report, outcome: Outcome, folder: Location, run_id: str) -> None:
+    _show_summary(report, outcome)
+    say(f"Report: {folder / 'report.html'}")
+    # Unlike the report's own status, this one counts the baseline's and the judge's gates.
+    failed = report.gate_status == "failed" or outcome.exit_code == ExitCode.GATE_FAILED
+    status = "failed" if failed else "passed"
+    print_json(
+        {
+            "report": str(folder / "report.json"),
+            "gate_status": status,
+            "outcome": outcome.cause,
+            "run": run_id,
+        }
+    )
+
+
+def _show_summary(report: Report, outcome: Outcome) -> None:
     aggregates = report.aggregates
     figures = headline_figures(aggregates.suite)
     cohorts = [*aggregates.by_language.items(), ("All", aggregates.suite)]
@@ -66,4 +84,5 @@ def show_result(report: Report, outcome: Outcome, page: object) -> None:
         say(f"Leaderboard, unbeaten on accuracy, latency and cost together: {', '.join(unbeaten) or 'none'}")
     say(MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in report.warnings))
     say(f"{clip(report.suite)}: {OUTCOME_TITLES[outcome.cause]}")
-    say(*(f"  {reason}" for reason in outcome.reasons[:MOST_REASONS]), f"Report: {page}")
+    for reason in outcome.reasons[:MOST_REASONS]:
+        say(f"  {reason}")

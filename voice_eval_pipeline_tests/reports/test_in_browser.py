@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from voice_eval_pipeline.reports.pages.run import render_report
@@ -7,19 +5,6 @@ from voice_eval_pipeline_tests.reports.crowded import PAGES
 from voice_eval_pipeline_tests.reports.samples import report, turn
 
 pytestmark = pytest.mark.browser
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if chromium is None:
-        pytest.skip("Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture

@@ -1,0 +1,112 @@
+import dagster as dg
+import pandas as pd
+
+from voice_eval_pipeline.orchestration.outcomes import outcome_of_failed
+from voice_eval_pipeline.orchestration.project import project_definitions
+from voice_eval_pipeline.orchestration.tags import AUTOMATIC
+from voice_eval_pipeline_tests.vendor import REPLY, SAID, turn
+
+LANGUAGES = ["hi-IN", "ta-IN"]
+CASES = [{"language": language} for language in LANGUAGES]
+DERIVED = ("case_records", "aggregates", "report", "comparison", "history", "verdict")
+
+
+def materialized(result):
+    return {event.asset_key.path[-1] for event in result.get_asset_materialization_events()}
+
+
+def checks(result):
+    return {check.check_name: check.passed for check in result.get_asset_check_evaluations()}
+
+
+def test_a_failed_gate_is_a_failed_check_and_a_red_run_with_every_artifact(project, execute):
+    gates = {"by_language": {"ta-IN": {"max_indic_wer": 0.1}}, "by_tag": {"बिल / x": {"max_indic_wer": 0}}}
+    cases = [CASES[0] | {"tags": ["बिल / x"]}, CASES[1]]
+    project.mock_suite(cases, [turn(), turn("please book a cap")], gates=gates)
+    result = execute(LANGUAGES)
+    assert not result.success
+    assert [name for name, passed in checks(result).items() if not passed] == ["max_indic_wer__ta_IN"]
+    assert len(materialized(result)) == 10 and "verdict" not in materialized(result)
+    assert len(list((project.data / "support/latest").iterdir())) == 6
+
+
+def test_each_language_is_a_parquet_partition_and_the_event_log_holds_no_words(
+    project, vendor, execute, instance
+):
+    project.suite(CASES)
+    result = execute(LANGUAGES)
+    assert result.success
+    for name in ("raw_stage_timings", "case_records"):
+        paths = {
+            m.partition: m.metadata["path"].value
+            for m in result.asset_materializations_for_node(f"support__{name}")
+        }
+        assert {language: len(pd.read_parquet(path)) for language, path in paths.items()} == dict.fromkeys(
+            LANGUAGES, 1
+        )
+    log = repr(instance.all_logs(result.run_id))
+    assert "normalized_wer" in log and SAID not in log and REPLY not in log
+
+
+def test_a_raw_partition_of_an_over_budget_suite_pays_nothing(project, vendor, execute, instance):
+    project.suite(CASES, execution={"budget_inr": 0.01})
+    result = execute(["hi-IN"], "raw_stage_timings")
+    assert (materialized(result), vendor.calls) == (set(), [])
+    assert outcome_of_failed(instance, result.run_id).cause == "budget"
+    assert checks(execute(LANGUAGES)) == {"within_budget": False}
+
+
+def test_materializing_below_the_capture_scores_again_for_nothing(project, vendor, execute):
+    project.suite([CASES[0], CASES[1] | {"reference": "a typo"}])
+    assert not execute(LANGUAGES).success
+    project.suite(CASES)
+    assert execute(LANGUAGES, *DERIVED).success
+    assert (len(vendor.heard), project.latest()["gate_status"], project.latest()["mixed"]) == (
+        2,
+        "passed",
+        False,
+    )
+
+
+def test_partitions_that_were_measured_one_by_one_make_a_report_that_says_so(project, vendor, execute):
+    project.suite(CASES)
+    for language in LANGUAGES:
+        assert execute([language], "raw_stage_timings").success
+    assert execute(LANGUAGES, *DERIVED).success
+    report = project.latest()
+    assert report["mixed"] and report["provenance"]["captures"]["hi-IN"]["carried_over"]
+
+
+def test_an_automatic_run_carries_no_language_over(project, vendor, execute):
+    project.suite(CASES)
+    execute(LANGUAGES)
+    assert not execute(["ta-IN"], tags={AUTOMATIC: "true"}).success
+    assert len(vendor.heard) == 2
+
+
+def test_a_suite_that_gained_a_language_since_loading_pays_nothing(project, vendor, execute, instance):
+    project.suite(CASES)
+    stale = project_definitions(project.suites)
+    project.suite([*CASES, {"language": "mr-IN"}])
+    result = execute(LANGUAGES, defs=stale)
+    assert "reload the definitions" in outcome_of_failed(instance, result.run_id).reasons[0]
+    assert vendor.calls == []
+
+
+def test_a_broken_or_doubled_suite_is_one_failing_asset_beside_the_others(project):
+    project.suite()
+    project.suite(file="bad-cron", automation={"cron": "99 2 * * *"})
+    project.suite(file="my-suite"), project.suite(file="my_suite")
+    (project.suites / "टूटा.yaml").write_text("cases: [")
+    defs = project_definitions(project.suites)
+    dg.Definitions.validate_loadable(defs)
+    groups = pd.Series([key.path[0] for key in defs.resolve_asset_graph().get_all_asset_keys()])
+    assert sorted(groups.value_counts()) == [1, 1, 1, 11]
+    assert not defs.resolve_job_def("bad_cron_job").execute_in_process(raise_on_error=False).success
+
+
+def test_only_live_captures_share_their_providers_pool(project):
+    project.suite(file="one"), project.suite(file="two"), project.mock_suite([{}], [turn()])
+    graph = project_definitions(project.suites).resolve_asset_graph()
+    pooled = {node.key.to_user_string(): node.pools for node in graph.asset_nodes if node.pools}
+    assert pooled == {"one/raw_stage_timings": {"sarvam"}, "two/raw_stage_timings": {"sarvam"}}

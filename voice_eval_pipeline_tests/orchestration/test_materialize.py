@@ -1,0 +1,65 @@
+import json
+import signal
+
+import pytest
+
+from voice_eval_pipeline_tests.project import wait_for
+from voice_eval_pipeline_tests.vendor import SAID, turn
+
+CASES = [{"language": language} for language in ("bn-IN", "hi-IN", "ta-IN")]
+MISHEARD = turn("please look at that")
+
+
+def test_the_command_and_dagster_give_the_same_report(project):
+    suite = project.mock_suite(CASES, [turn(), MISHEARD, {"error": "down"}])
+    code, by_command = project.run(suite)
+    done = project.cli("materialize", suite)
+    assert (done.returncode, json.loads(done.stdout)["outcome"]) == (code, "outage")
+    varying = {"created_at": None, "provenance": None}
+    assert project.latest() | varying == by_command | varying
+
+
+def test_languages_that_are_not_neighbours_make_one_batch_and_one_report(project, vendor):
+    project.cli("materialize", project.suite(CASES))
+    changed = project.suite([CASES[0] | {"context": "new"}, CASES[1], CASES[2] | {"context": "new"}])
+    assert project.cli("materialize", changed, "--language", "bengali", "--language", "ta").returncode == 0
+    assert vendor.heard[3:] == ["bn-IN", "ta-IN"]
+    captures = project.latest()["provenance"]["captures"]
+    assert [capture["carried_over"] for capture in captures.values()] == [False, True, False]
+    refused = project.cli("baseline", changed, "--promote", "latest")
+    assert (refused.returncode, "mixes" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("language", "cause"), [("hi", "no report can result"), ("urdu", "has no ur-IN")])
+def test_a_backfill_that_cannot_give_a_report_pays_nothing(project, vendor, language, cause):
+    done = project.cli("materialize", project.suite(CASES), "--language", language)
+    assert (done.returncode, cause in done.stderr, vendor.calls) == (2, True, [])
+
+
+@pytest.mark.parametrize(
+    ("entry", "execution", "code", "title", "named"),
+    [
+        (MISHEARD, {}, 1, "regression", "normalized CER mean"),
+        ({"error": f"cannot hear {SAID}"}, {}, 3, "outage", "(STT, hi-IN)"),
+        (turn(), {"budget_inr": 0}, 2, "budget refused", "execution.budget_inr"),
+    ],
+)
+def test_a_failed_run_sends_one_alert_that_names_its_cause(
+    project, alerts, entry, execution, code, title, named
+):
+    done = project.cli("materialize", project.mock_suite([CASES[1]], [entry], execution=execution))
+    (alert,) = alerts
+    assert (done.returncode, alert["title"]) == (code, f"voice-eval support: {title}")
+    assert named in alert["message"] and "please" not in alert["message"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_gives_up_its_pool_and_resumes_without_paying_twice(project, vendor, alerts, stop):
+    suite = project.suite(execution={"repetitions": 8})
+    process = project.start("materialize", suite)
+    wait_for(lambda: len(vendor.heard) >= 2, 120)
+    process.send_signal(stop)
+    process.communicate(timeout=60)
+    assert process.returncode == (130 if stop == signal.SIGINT else -stop)
+    assert project.cli("materialize", suite, "--resume").returncode == 0
+    assert (len(vendor.heard) <= 9, alerts) == (True, [])

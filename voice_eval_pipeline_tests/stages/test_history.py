@@ -1,0 +1,68 @@
+import json
+import os
+import time
+
+import pandas as pd
+
+from voice_eval_pipeline_tests.vendor import turn
+
+CASES = [{"language": "hi-IN", "tags": ["billing"]}, {"language": "ta-IN"}]
+
+
+def wer_rows(project):
+    table = pd.read_parquet(project.data / "support/history")
+    return table[table.metric == "normalized_wer"].sort_values(["measured_at", "cohort"])
+
+
+def test_pandas_opens_the_history_as_one_table_of_runs_cohorts_and_metrics(project):
+    project.run(project.mock_suite(CASES, [turn(), turn()]))
+    project.run(project.mock_suite(CASES, [turn(), turn("please book a cap")]))
+    rows = wer_rows(project)
+    assert rows.cohort.tolist() == ["billing", "hi-IN", "suite", "ta-IN"] * 2
+    assert rows.value.tolist() == [0, 0, 0, 0, 0, 0, 0.125, 0.25]
+    assert set(rows.format_version) == {1}
+
+
+def test_a_changed_reference_marks_its_own_language_alone(project):
+    project.run(project.mock_suite(CASES, [turn(), turn()]))
+    project.run(project.mock_suite([CASES[0], CASES[1] | {"reference": "please book"}], [turn(), turn()]))
+    configurations = wer_rows(project).groupby("cohort").configuration.nunique()
+    assert (configurations["hi-IN"], configurations["ta-IN"]) == (1, 2)
+
+
+def test_a_run_that_is_scored_again_replaces_its_rows(project):
+    suite = project.mock_suite(CASES, [turn(), turn()])
+    project.run(suite)
+    project.run(suite, "--resume")
+    assert len(wer_rows(project)) == 4
+
+
+def test_the_command_lists_runs_newest_first_with_a_trend_page_for_each_language(project):
+    project.run(project.mock_suite(CASES, [turn(), turn()]))
+    project.run(suite := project.mock_suite(CASES, [turn(), {"error": "down"}]))
+    listed = json.loads(project.cli("history", suite).stdout)
+    assert [run["outcome"] for run in listed["runs"]] == ["outage", "passed"]
+    assert sorted(listed["trends"]) == ["hi-IN", "suite", "ta-IN"]
+    assert "<svg" in (project.data / "support/trends/mock/hi-IN.html").read_text()
+
+
+def test_prune_spares_the_baseline_the_newest_run_and_the_history(project):
+    suite = project.mock_suite(CASES, [turn(), turn()], retention={"run_days": 0})
+    runs = [project.run(suite)[1]["provenance"]["batch"]]
+    project.cli("baseline", suite, "--promote", "latest")
+    runs += [project.run(suite)[1]["provenance"]["batch"] for _ in range(2)]
+    assert json.loads(project.cli("prune").stdout)["runs_removed"] == {"support": [runs[1]]}
+    assert (project.data / "support/baseline/mock.json").exists()
+    assert wer_rows(project).run.nunique() == 3
+
+
+def test_prune_expires_text_even_of_a_suite_that_is_now_broken(project):
+    suite = project.mock_suite(CASES, [turn(), turn()])
+    project.run(suite)
+    texts = list((project.data / "private").rglob("spoken.json"))
+    for path in texts:
+        os.utime(path, (0, time.time() - 15 * 86_400))
+    suite.write_text("cases: [")
+    done = project.cli("prune")
+    assert (done.returncode, json.loads(done.stdout)["private_files_removed"]) == (2, 2)
+    assert not any(path.exists() for path in texts)
