@@ -3,6 +3,8 @@
 from typing import Any
 
 import msgspec
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
 
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.plan import Plan
@@ -23,8 +25,21 @@ def schema_files() -> dict[str, bytes]:
     }
 
 
+class _AsTyped(GenerateJsonSchema):
+    """Accepts what the loader does: unquoted text that looks like a number, and one item for a list."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
+
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
+        plain = super().function_before_schema(schema)
+        if plain.get("type") != "array" or "$ref" in plain["items"]:
+            return plain
+        return {"anyOf": [plain, plain["items"], {"type": "null"}]}
+
+
 def _suite_schema() -> dict[str, Any]:
-    schema = Suite.model_json_schema()
+    schema = Suite.model_json_schema(schema_generator=_AsTyped)
     table = {"type": "string", "description": "The path of a CSV, XLSX or JSONL table of cases."}
     schema["properties"]["cases"] = {"anyOf": [schema["properties"]["cases"], table]}
     return schema

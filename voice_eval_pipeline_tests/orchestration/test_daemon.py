@@ -30,7 +30,9 @@ class Ui:
             return httpx.get(f"{self.url}/server_info", timeout=120).is_success
 
     def statuses(self, job):
-        query = "query($job: String) { runsOrError(filter: {pipelineName: $job}) { ... on Runs { results { status } } } }"
+        query = """query($job: String) {
+            runsOrError(filter: {pipelineName: $job}) { ... on Runs { results { status } } }
+        }"""
         return [run["status"] for run in self.ask(query, job=job)["runsOrError"]["results"]]
 
     def until(self, condition):

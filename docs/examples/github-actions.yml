@@ -1,0 +1,55 @@
+name: voice-eval
+
+on:
+  pull_request:
+  schedule:
+    - cron: "30 20 * * *" # 02:00 in India
+
+permissions:
+  contents: read
+
+jobs:
+  # No key and no spending: replays the fixture, and holds the result against the reviewed baseline.
+  replay:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Install
+        run: pip install -r requirements.txt # which names voice-eval-pipeline
+      - run: voice-eval run suites/support.yaml --mock-events ci/fixture.json --out out/candidate
+      - run: voice-eval compare ci/baseline.json out/candidate/report.json --out out/comparison
+      - if: always()
+        run: cat out/candidate/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: voice-eval
+          path: out
+
+  # The key lives in a protected environment, which pull requests cannot use.
+  live:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-latest
+    environment: voice-eval
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Install
+        run: pip install -r requirements.txt
+      - run: voice-eval run suites/support.yaml --out out/nightly
+        env:
+          SARVAM_API_KEY: ${{ secrets.SARVAM_API_KEY }}
+      - if: always()
+        run: cat out/nightly/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: voice-eval
+          path: out
+          retention-days: 14
