@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: install demo dev local test test-all check bench
+.PHONY: install demo dev cluster local test test-all check bench
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q voice_eval_pipeline
@@ -12,6 +12,9 @@ demo: install
 
 dev: install
 	$(BIN)/voice-eval dev
+
+cluster: install .venv/.cluster
+	$(BIN)/voice-eval cluster
 
 local: install .venv/.local
 	$(BIN)/voice-eval materialize suites/local.yaml

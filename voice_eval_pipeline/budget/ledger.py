@@ -136,8 +136,10 @@ class Ledger:
     def take_turn_slot(self, vendor: str, gap_seconds: float) -> float:
         """Seconds to wait so that turns against `vendor`, from any worker, start `gap_seconds` apart."""
         with self._transaction() as connection:
-            slot = connection.scalar(_TAKE_SLOT, {"vendor": vendor, "gap": gap_seconds, "now": time.time()})
-        return max(0.0, float(slot) - time.time())
+            slot = connection.scalar(
+                _TAKE_SLOT, {"vendor": vendor, "gap": gap_seconds, "now": _now(connection)}
+            )
+            return max(0.0, float(slot) - _now(connection))
 
     def _change(self, reservation: Reservation, amount_inr: float, *, settled: bool) -> None:
         account = reservation.account
@@ -170,13 +172,24 @@ class Ledger:
             yield connection
 
 
+def _now(connection: sql.Connection) -> float:
+    """On Postgres, the server's time, since the clocks of its machines may differ."""
+    if connection.dialect.name == "postgresql":
+        return float(connection.scalar(sql.text("SELECT extract(epoch FROM clock_timestamp())")))
+    return time.time()
+
+
 def _units(amount_inr: float) -> int:
     return round(min(amount_inr * UNITS_PER_INR, NO_CAP))
 
 
 def _engine(database: str | Path) -> sql.Engine:
     url = sql.URL.create("sqlite", database=str(database)) if isinstance(database, Path) else database
-    url = sql.make_url(url)
+    try:
+        url = sql.make_url(url)
+    except ValueError:
+        # Its text quotes a part of the URL, which may be the password.
+        raise VoiceEvalError("the spend ledger's URL cannot be read; percent-encode its password") from None
     if url.get_backend_name() == "sqlite":
         return sql.create_engine(url, connect_args={"timeout": 60, "isolation_level": None})
     if url.drivername in ("postgres", "postgresql"):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import typer
 
-from voice_eval_pipeline.cli import benchmark, dagster_commands, judge, scaffold, score, stored
+from voice_eval_pipeline.cli import benchmark, cluster, dagster_commands, judge, scaffold, score, stored
 from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
 
 app = typer.Typer(
@@ -26,6 +26,8 @@ for command in (
     benchmark.run,
     dagster_commands.materialize,
     dagster_commands.dev,
+    cluster.worker,
+    cluster.cluster,
     benchmark.compare,
     score.score,
     judge.judge,

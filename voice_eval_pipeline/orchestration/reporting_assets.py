@@ -7,6 +7,7 @@ import dagster as dg
 from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
 from voice_eval_pipeline.orchestration import checks, metadata
 from voice_eval_pipeline.orchestration.graph import Results, SuiteGraph
+from voice_eval_pipeline.orchestration.last_run import left_to_another_run
 from voice_eval_pipeline.orchestration.outcomes import failure
 from voice_eval_pipeline.orchestration.workbench import Workbench
 from voice_eval_pipeline.records.history import HistoryRow
@@ -28,10 +29,8 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
     def aggregates(context: dg.AssetExecutionContext, bench: Workbench) -> Results:
         """Every figure, with its interval, for the suite, each language and each tag."""
         run = bench.deriving(path)
-        if run.batch.id == (request := bench.request(path)).batch_id and (
-            waiting := sorted(code for code in request.languages if not run.batch.capture(code).is_sealed)
-        ):
-            context.log.info(f"The run that finishes {', '.join(waiting)} will write the report.")
+        if reason := left_to_another_run(context.instance, context.run, bench.request(path), run.batch):
+            context.log.info(reason)
             return
         figures = scoring.aggregates(run).aggregates
         yield dg.MaterializeResult(metadata=metadata.of_figures(figures) | metadata.of_cohorts(figures))

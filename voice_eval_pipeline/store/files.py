@@ -5,6 +5,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -16,21 +17,21 @@ Location: TypeAlias = Path | UPath
 @contextmanager
 def atomic_writer(path: Location, *, private: bool = False) -> Iterator[IO[bytes]]:
     """A file that replaces `path` only once it is complete, so a full disk harms no earlier result."""
+    if not isinstance(path, Path):
+        # An object appears only once its upload has succeeded, so it needs no draft.
+        yield (buffer := BytesIO())
+        path.fs.pipe_file(path.path, buffer.getvalue())
+        return
     # Readers of Parquet folders pass over names that start with a dot.
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        if isinstance(draft, Path):
-            draft.parent.mkdir(parents=True, exist_ok=True)
-            mode = 0o600 if private else 0o666
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(str(path))
-        else:
-            with draft.open("wb") as remote:
-                yield remote
-            draft.fs.mv(draft.path, UPath(path).path)
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        mode = 0o600 if private else 0o666
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
     except BaseException:
         with suppress(OSError):
             draft.unlink()
@@ -40,6 +41,23 @@ def atomic_writer(path: Location, *, private: bool = False) -> Iterator[IO[bytes
 def write_atomically(path: Location, data: bytes, *, private: bool = False) -> None:
     with atomic_writer(path, private=private) as file:
         file.write(data)
+
+
+def write_if_absent(path: Location, data: bytes) -> bool:
+    """Of all who race to write `path`, on any machine, one is told True."""
+    try:
+        if isinstance(path, Path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                file.write(data)
+        else:
+            path.fs.pipe_file(path.path, data, mode="create")
+    except OSError as error:
+        # Object stores do not agree on how to refuse.
+        if isinstance(error, FileExistsError) or (not isinstance(path, Path) and path.exists()):
+            return False
+        raise
+    return True
 
 
 def copy_atomically(source: Location, target: Location) -> None:
@@ -60,7 +78,9 @@ def remove(path: Location) -> None:
     """Delete a file or a whole folder, if it is there."""
     with suppress(FileNotFoundError):
         if not isinstance(path, Path):
-            path.fs.rm(path.path, recursive=True)
+            # `rm` reads a name such as `run[1]` as a pattern.
+            for name in path.fs.find(path.path):
+                path.fs.rm_file(name)
         elif path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:

@@ -71,8 +71,13 @@ def _location(typed: str) -> Location:
     try:
         # Other machines write here too, so a remembered listing would be stale.
         folder = UPath(typed, use_listings_cache=False)
+        if folder.protocol == "s3":
+            # A bucket that is missing or closed to us would otherwise read as an empty folder.
+            bucket, _, prefix = folder.path.partition("/")
+            folder.fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix and f"{prefix}/", MaxKeys=1)
         return Path(folder.path) if folder.protocol in ("file", "local") else folder
-    except (ValueError, ImportError) as error:
+    # Each storage library has errors of its own.
+    except Exception as error:
         raise InvalidInput("VOICE_EVAL_DATA", f"cannot be opened: {error}") from error
 
 
