@@ -19,6 +19,9 @@ def init(folder: Annotated[Path, typer.Argument(help="Where the workspace goes."
     shipped = (path for pattern in STARTER_FILES for path in sorted(SHIPPED.glob(pattern)) if path.is_file())
     files = {path.relative_to(SHIPPED).as_posix(): path.read_bytes() for path in shipped}
     files["docs/schemas/suite.schema.json"] = schema_files()["suite.schema.json"]
+    if (folder / "data").is_dir() and any((folder / "data").iterdir()):
+        # It would hide a user's own files from git. The private folder ignores itself.
+        del files["data/.gitignore"]
     kept = [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]
     created = [name for name in files if name not in kept]
     for name in created:
