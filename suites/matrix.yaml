@@ -28,7 +28,7 @@ conditions:
     noise_snr_db: 10
 
 execution:
-  concurrency: 25
+  concurrency: 30
   budget_inr: 500
 
 gates:

@@ -9,30 +9,37 @@ from typing import Any
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.suite.case import Case
+from voice_eval_pipeline.suite.table_formats.grid import column_key
 from voice_eval_pipeline.suite.tables import Row, read_table
 
 REQUIRED = [name for name, field in Case.model_fields.items() if field.is_required()]
 OPTIONAL = [name for name in Case.model_fields if name not in REQUIRED]
 # Commas belong to amounts and sentences, so they part tags alone.
 SEPARATORS = {"tags": r"[|;,\n]", "entities": r"[|;\n]", "alternative_references": r"[|\n]"}
+NEAR_MISSES = {"entity": "entities", "lang": "language", "language_code": "language", "locale": "language"}
 
 
 def read_cases(path: Path, suite_folder: Path) -> tuple[list[dict[str, Any]], list[str]]:
     """The cases, and the place of each for messages."""
     table = read_table(path, REQUIRED, OPTIONAL)
     absent = [name for name in OPTIONAL if not table.has(name)]
-    # Other columns are the user's own notes, but a near miss would silently lose its tags or entities.
     problems = [
-        f"column {column}: unknown; did you mean {close[0]}?"
+        f"column {column}: unknown; did you mean {meant}?"
         for column in table.columns
-        if not any(get_close_matches(column.strip().lower(), [name], cutoff=0.85) for name in REQUIRED)
-        and (close := get_close_matches(column.strip().lower(), absent, n=1, cutoff=0.85))
+        if (meant := _nearest_key(column)) in absent
     ]
     if problems:
         raise InvalidInput(path, problems)
     folder = os.path.relpath(path.parent, suite_folder)
     cases = [_case(row, Path(folder)) for row in table.rows]
     return cases, [f"{path.name} line {row.line}" for row in table.rows]
+
+
+def _nearest_key(column: str) -> str | None:
+    """Other columns are the user's own notes, but a near miss would silently lose its tags or entities."""
+    known = {column_key(name): name for name in (*Case.model_fields, *NEAR_MISSES)}
+    close = get_close_matches(column_key(column), known, n=1, cutoff=0.85)
+    return NEAR_MISSES.get(known[close[0]], known[close[0]]) if close else None
 
 
 def _case(row: Row, folder: Path) -> dict[str, Any]:
@@ -46,7 +53,7 @@ def _case(row: Row, folder: Path) -> dict[str, Any]:
 
 
 def _items(cell: str, separators: str) -> Any:
-    if not cell.startswith("["):
+    if not cell.startswith(("[", "{")):
         return [item.strip() for item in re.split(separators, cell) if item.strip()]
     try:
         return json.loads(cell, parse_int=str, parse_float=str)

@@ -5,7 +5,7 @@ Each `at_ms` counts from its own stage's start; the STT stage's counts from the 
 
 import base64
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -20,7 +20,7 @@ from voice_eval_pipeline.suite.text_files import read_text
 
 FIXTURE_SCHEMA = "sarvam.voice-mock/v1"
 TURN_HEADER = "x-simulated-turn"
-MOST_BYTES = 500 * 2**20
+MOST_BYTES = 500_000_000
 
 Milliseconds = Annotated[float, Meta(ge=0, le=3_600_000)]
 Quantity = Annotated[int, Meta(ge=0, le=64 * 2**20)]
@@ -118,7 +118,8 @@ class Entry(Part):
 
 
 # A list gives each repetition its own entry, and starts again when it runs out.
-Entries = dict[str, Entry | Annotated[list[Entry], Meta(min_length=1)]]
+CaseEntries = Entry | Annotated[list[Entry], Meta(min_length=1)]
+Entries = dict[str, CaseEntries]
 
 
 class Override(Part):
@@ -143,7 +144,8 @@ class Fixture(Part):
 
     @property
     def lacks_text(self) -> bool:
-        listed = (found if isinstance(found, list) else [found] for found in self.cases.values())
+        groups = (self.cases, *(override.cases for override in self.overrides))
+        listed = (each if isinstance(each, list) else [each] for cases in groups for each in cases.values())
         return any(event.redacted for entries in listed for entry in entries for event in entry.stt)
 
 
@@ -165,14 +167,35 @@ def load_fixture(path: Path, case_ids: Iterable[str] = ()) -> Fixture:
     """Raises InvalidInput unless the fixture is well formed and covers every case."""
     text = read_text(path, MOST_BYTES)
     try:
-        fixture = msgspec.json.decode(text, type=Fixture)
+        fixture = msgspec.json.decode(text, type=Fixture, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InvalidInput(path, f"is not a {FIXTURE_SCHEMA} fixture: {error}") from None
+        problems = list(_faulty_entries(text)) or f"is not a {FIXTURE_SCHEMA} fixture: {error}"
+        raise InvalidInput(path, problems) from None
     if fixture.schema_version != FIXTURE_SCHEMA:
         raise InvalidInput(path, f"schema_version: must be {FIXTURE_SCHEMA}")
     if missing := [case_id for case_id in case_ids if case_id not in fixture.cases]:
         raise InvalidInput(path, [f"cases: has no entry for {case_id}; add one" for case_id in missing])
     return fixture
+
+
+class _Outline(Part):
+    cases: dict[str, msgspec.Raw] = {}
+    overrides: list["_Outline"] = []
+
+
+def _faulty_entries(text: str) -> Iterator[str]:
+    """Msgspec stops at the first fault, and leaves the case's id out of its place."""
+    try:
+        outline = msgspec.json.decode(text, type=_Outline)
+    except (msgspec.DecodeError, RecursionError):
+        return
+    groups = {"cases": outline} | {f"overrides[{n}].cases": each for n, each in enumerate(outline.overrides)}
+    for place, group in groups.items():
+        for case_id, entries in group.cases.items():
+            try:
+                msgspec.json.decode(entries, type=CaseEntries, strict=False)
+            except (msgspec.DecodeError, RecursionError) as error:
+                yield f"{place}.{case_id}: {error}"
 
 
 def fixture_digest(path: Path) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, create_model
+from pydantic import Field, ValidatorFunctionWrapHandler, create_model, field_validator
 
 from voice_eval_pipeline.records.figures import FIGURES, Figure
 from voice_eval_pipeline.suite.fields import Amount, LanguageCode, Name, Ratio, Section, blank_is
@@ -45,6 +45,15 @@ class Gates(_SuiteLimits):
     each_language: Limits | None = None
     by_language: Annotated[dict[LanguageCode, Limits], blank_is({})] = {}
     by_tag: Annotated[dict[Name, Limits], blank_is({})] = {}
+
+    @field_validator("by_language", mode="wrap")
+    @classmethod
+    def _each_once(cls, typed: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """`hi` and `hindi` become one key, which would drop a gate."""
+        by_code = validate(typed)
+        if len(by_code) < len(typed or ()):
+            raise ValueError("names one language twice, in two spellings; keep one")
+        return by_code
 
 
 def stated(limits: Section | None) -> dict[str, float | None]:

@@ -13,7 +13,7 @@ from voice_eval_pipeline.suite.case_table import read_cases
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.suite.languages import resolve_language
 from voice_eval_pipeline.suite.model import MOST_CASES, Suite
-from voice_eval_pipeline.suite.problems import describe, dotted
+from voice_eval_pipeline.suite.problems import describe, dotted, place_of
 from voice_eval_pipeline.suite.providers import LOCAL
 from voice_eval_pipeline.suite.yaml_reader import read_yaml
 
@@ -47,7 +47,7 @@ def load_suite(
     document = {"name": path.stem} | _with_overrides(document, overrides)
     places: list[str] = []
     if isinstance(table := document.get("cases"), str):
-        document["cases"], places = read_cases(resolve_path(path.parent, table), path.parent)
+        document["cases"], places = read_cases(resolve_path(path.parent, table.strip()), path.parent)
     cases: list[Any] = listed if isinstance(listed := document.get("cases"), list) else []
     if len(cases) > MOST_CASES:
         raise InvalidInput(path, f"has {len(cases):,} cases, over the limit of {MOST_CASES:,}; split it")
@@ -63,13 +63,7 @@ def load_suite(
         file = SuiteFile(path.absolute(), Suite.model_validate(document))
         problems += _contradictions(file)
     except ValidationError as failure:
-        for error in failure.errors():
-            match error["loc"]:
-                case ("cases", int(index), *rest):
-                    where = f"{place(index)} {dotted(rest)}".strip()
-                case location:
-                    where = dotted(location)
-            problems.append(f"{where}: {describe(error, Suite)}")
+        problems += _invalid_values(failure, place)
     problems += (f"{place(index)}: {problem}" for index, problem in _duplicate_ids(cases, place))
     if check_audio:
         paced = file and any(pipeline.stt.realtime_pacing for pipeline in file.variants.values())
@@ -83,6 +77,19 @@ def load_suite(
     if problems or file is None:
         raise InvalidInput(path, problems)
     return file
+
+
+def _invalid_values(failure: ValidationError, place: Callable[[int], str]) -> Iterator[str]:
+    found = dict.fromkeys((place_of(error), describe(error, Suite)) for error in failure.errors())
+    for location, fix in found:
+        match location:
+            case ("variants", int(), *rest) if rest[:1] == ["pipeline"] and (tuple(rest), fix) in found:
+                # Inherited from the suite's own pipeline, where it is named once.
+                continue
+            case ("cases", int(index), *rest):
+                yield f"{place(index)} {dotted(rest)}".strip() + f": {fix}"
+            case _:
+                yield f"{dotted(location) or 'the suite'}: {fix}"
 
 
 def _with_overrides(document: dict[str, Any], overrides: Overrides) -> dict[str, Any]:

@@ -160,10 +160,13 @@ def overridden(pipeline: dict[str, Any], overrides: dict[str, Any]) -> dict[str,
     merged = dict(pipeline)
     for name, override in overrides.items():
         stage = pipeline.get(name)
+        if name == "stt" and override is None:
+            # It cannot be switched off, and its defaults would send the audio to another provider.
+            continue
         if isinstance(stage, dict) and isinstance(override, dict):
             stage = {key: value for key, value in stage.items() if key not in _outdated_keys(stage, override)}
-            if isinstance(stage.get("vad"), dict) and isinstance(override.get("vad"), dict):
-                override = override | {"vad": stage["vad"] | override["vad"]}
+            if isinstance(stage.get("vad"), dict) and isinstance(vad := override.get("vad") or {}, dict):
+                override = override | {"vad": stage["vad"] | vad}
             override = stage | override
         merged[name] = override
     return merged

@@ -1,5 +1,6 @@
 """Pydantic's findings, reworded so that each names a place and a fix and quotes no caller."""
 
+import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any, get_args
@@ -34,8 +35,12 @@ _PATTERN_FIXES = {
 def describe(error: ErrorDetails, root: type[BaseModel]) -> str:
     kind, location = error["type"], error["loc"]
     if kind == "extra_forbidden":
-        close = get_close_matches(str(location[-1]).lower(), _keys_at(root, location[:-1]), n=1)
-        return f"unknown key; did you mean {close[0]}?" if close else "unknown key; remove it"
+        key = str(location[-1])
+        if close := get_close_matches(key.lower(), _keys_at(root, location[:-1]), n=1):
+            return f"unknown key; did you mean {close[0]}?"
+        if is_key_like(key):
+            return "unknown key; remove it"
+        return "holds text where a key belongs; put quotes around text that holds a comma"
     if kind == "value_error":
         return str(error["ctx"]["error"])
     if kind == "string_type":
@@ -47,6 +52,17 @@ def describe(error: ErrorDetails, root: type[BaseModel]) -> str:
     if kind == "less_than_equal" and location == ("version",):
         return "is newer than this release reads; upgrade voice-eval"
     return _FIXES.get(kind) or error["msg"].replace("Input should", "must").replace("String should", "must")
+
+
+def is_key_like(typed: str) -> bool:
+    """In `{reference: yes, block it}`, YAML makes a key of a caller's words, which no message may quote."""
+    return re.fullmatch(r"[A-Za-z][\w.-]{0,63}", typed, re.ASCII) is not None
+
+
+def place_of(error: ErrorDetails) -> tuple[int | str, ...]:
+    location = error["loc"]
+    stray_text = error["type"] == "extra_forbidden" and not is_key_like(str(location[-1]))
+    return location[:-1] if stray_text else location
 
 
 def dotted(location: Sequence[int | str]) -> str:

@@ -15,7 +15,7 @@ def read_bytes(path: Path, most_bytes: int) -> bytes:
         with path.open("rb") as file:
             # A pipe has no size to ask for, so the limit is on what is read.
             data = file.read(most_bytes + 1)
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):
         raise InvalidInput(path, "does not exist") from None
     except OSError as error:
         raise InvalidInput(path, f"cannot be read: {error.strerror}") from None

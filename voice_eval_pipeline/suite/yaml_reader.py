@@ -4,6 +4,7 @@ So `no`, `007` and `2026-01-02` stay text where text is wanted. Values are built
 from its node tree, which would take several times the memory and recurse without a limit.
 """
 
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,9 +13,10 @@ from typing import Any
 import yaml
 
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.suite.problems import is_key_like
 from voice_eval_pipeline.suite.text_files import read_text
 
-MOST_BYTES = 100 * 2**20
+MOST_BYTES = 100_000_000
 MOST_DEPTH = 32
 MOST_ALIASED_VALUES = 2_000_000
 NULLS = frozenset({"", "~", "null", "Null", "NULL"})
@@ -40,6 +42,15 @@ def _hint(error: yaml.MarkedYAMLError) -> str:
     if isinstance(error, _Refused):
         return ""
     return "; indent with spaces, close every bracket, and put quotes around text that holds ': ' or a sign"
+
+
+def _splits_a_number(left: Any, right: Any) -> bool:
+    """YAML reads `[22,000]` as the two entities 22 and 000, neither of which would ever be heard."""
+    return (
+        right.start_mark.index == left.end_mark.index + 1
+        and all(type(event) is yaml.ScalarEvent and not event.style for event in (left, right))
+        and re.search(r"(?<!\d)\d{1,3},\d{2,3}(?!\d)", f"{left.value},{right.value}") is not None
+    )
 
 
 class _Refused(yaml.MarkedYAMLError):
@@ -80,12 +91,19 @@ class _Builder:
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(depth + 1)
         else:
-            value = []
-            while type(item := next(self._events)) is not yaml.SequenceEndEvent:
-                value.append(self._value(item, depth + 1))
+            value = self._sequence(depth + 1)
         if event.anchor:
             self._anchors[event.anchor] = value, self._built - before
         return value
+
+    def _sequence(self, depth: int) -> list[Any]:
+        items, previous = [], None
+        while type(event := next(self._events)) is not yaml.SequenceEndEvent:
+            if previous and _splits_a_number(previous, event):
+                raise _Refused(event, 'one number or two? Write "1,500" in quotes, or 1, 500 with a space')
+            items.append(self._value(event, depth))
+            previous = event
+        return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
@@ -95,7 +113,8 @@ class _Builder:
             key = sys.intern(event.value)
             if key in mapping:
                 line = event.start_mark.line + 1 if event.start_mark else 1
-                self.duplicates.append(f"line {line}: the key {key} appears twice; keep one")
+                shown = f"the key {key}" if is_key_like(key) else "a key"
+                self.duplicates.append(f"line {line}: {shown} appears twice; keep one")
             mapping[key] = self._value(next(self._events), depth)
         if MERGE_KEY in mapping:
             merged = mapping.pop(MERGE_KEY)

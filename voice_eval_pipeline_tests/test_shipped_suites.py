@@ -1,0 +1,53 @@
+import json
+
+import pytest
+
+from voice_eval_pipeline.suite.loading import load_suite
+from voice_eval_pipeline_tests.project import CHECKOUT
+
+SUITES = CHECKOUT / "suites"
+SHIPPED = sorted(SUITES.glob("*.yaml"))
+
+
+def replayed(project, name):
+    file = load_suite(SUITES / name)
+    code, report = project.run(file.path, "--mock-events", file.resolve(file.suite.mock_events))
+    assert (code, report["gate_status"]) == (0, "passed")
+    return report["aggregates"]
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+def test_it_plans_within_its_budget_and_starts_nothing_by_itself(project, path):
+    assert json.loads(project.cli("plan", path).stdout)["within_budget"]
+    automation = load_suite(path).suite.automation
+    assert not (automation.schedule or automation.on_change or automation.on_request)
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+def test_its_files_are_in_the_folder_that_init_copies(path):
+    file = load_suite(path)
+    named = filter(None, [file.suite.mock_events, *(case.audio for case in file.suite.cases)])
+    assert all(file.resolve(name).is_relative_to(SUITES / "demo") for name in named)
+
+
+def test_the_demo_passes_with_errors_of_which_indic_wer_forgives_some(project):
+    by_language = replayed(project, "demo.yaml")["by_language"]
+    assert len(by_language) == 5
+    for cohort in by_language.values():
+        assert 0 < cohort["quality"]["indic_wer"]["mean"] < cohort["quality"]["normalized_wer"]["mean"]
+
+
+def test_the_matrix_trades_accuracy_for_latency_and_suffers_on_the_phone(project):
+    aggregates = replayed(project, "matrix.yaml")
+    patient, eager = (aggregates["by_variant"][name] for name in ("patient", "eager"))
+    clean, noisy = (aggregates["by_condition"][name] for name in ("clean", "noisy-phone"))
+
+    def errors(cohort):
+        return cohort["quality"]["indic_wer"]["mean"]
+
+    def silence(cohort):
+        return cohort["latency_ms"]["speech_end_to_audible"]["p50"]
+
+    assert errors(patient) < errors(eager)
+    assert silence(patient) > silence(eager)
+    assert errors(clean) < errors(noisy)
