@@ -56,7 +56,11 @@ def _noise(line: Sound, recording: Sound | None, random: np.random.Generator) ->
     if recording is None:
         return random.standard_normal(len(line.samples), dtype=np.float32)
     source = recording.at_rate(line.rate).samples
-    return np.take(source, random.integers(len(source)) + np.arange(len(line.samples)), mode="wrap")
+    # Never from a gap in the recording, since silence cannot be turned up to the stated level.
+    start: int = random.choice(
+        np.flatnonzero(np.abs(source) >= np.abs(source).max() / 10 ** (PAUSE_BELOW_DB / 20))
+    )
+    return np.take(source, start + np.arange(len(line.samples)), mode="wrap")
 
 
 def _band_limited(sound: Sound) -> Sound:

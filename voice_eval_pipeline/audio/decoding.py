@@ -20,6 +20,10 @@ MOST_SECONDS = 1800
 WAV_HEADER_BYTES = 44
 UNKNOWN_LENGTH = 0xFFFFFFFF
 BLOCK_FRAMES = 2**16
+# An MP3's largest frame over its smallest.
+MP3_BIT_RATE_RANGE = 21
+MP3_FRAMES = 576
+ID3V1_BYTES = 128
 
 
 class UnreadableAudio(Exception):
@@ -56,13 +60,43 @@ def inspect_clip(path: Path) -> ClipFacts:
 
 
 def read_clip(path: Path) -> Sound:
-    return decode(_read(path))
+    """A float file may pass full scale. It is turned down, since clipping would distort the speech."""
+    sound = decode(_read(path))
+    peak = np.abs(sound.samples).max()
+    return Sound(sound.samples / peak, sound.rate) if peak > 1 else sound
 
 
 class _Stream(soundfile.SoundFile):  # type: ignore[misc]
     def seekable(self) -> bool:
         """Soundfile seeks after each read, which fails in a FLAC stream that does not state its length."""
         return False
+
+
+class _Overstated(io.BytesIO):
+    """Claims to be far longer than it is.
+
+    Without a Xing header, libsndfile guesses an MP3's length from its size and first frame, and stops there.
+    """
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self._claimed = len(data) * MP3_BIT_RATE_RANGE + ID3V1_BYTES
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return super().seek(self._claimed + offset) if whence == io.SEEK_END else super().seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        if self.tell() != self._claimed - ID3V1_BYTES:
+            return super().readinto(buffer)
+        # The decoder looks for a tag at the very end, and gives up if it cannot read there.
+        return io.BytesIO(bytes(ID3V1_BYTES)).readinto(buffer)
+
+
+def _source(data: bytes) -> io.BytesIO:
+    is_mp3 = re.match(rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]", data)
+    if is_mp3 and not re.search(rb"(Xing|Info)\0\0\0", data):
+        return _Overstated(data)
+    return io.BytesIO(_with_true_length(data))
 
 
 def starts_to_play(data: bytes) -> bool:
@@ -76,17 +110,22 @@ def starts_to_play(data: bytes) -> bool:
 
 def decode(data: bytes, **raw_format: Any) -> Sound:
     """`raw_format` describes audio that has no header, in soundfile's terms."""
+    source = io.BytesIO(data) if raw_format else _source(data)
+    overstated = isinstance(source, _Overstated)
+    size = MP3_FRAMES if overstated else BLOCK_FRAMES
     blocks = []
     try:
-        with _Stream(io.BytesIO(_with_true_length(data)), **raw_format) as file:
-            # Block by block, because a streamed file does not know its own length.
-            while len(block := file.read(BLOCK_FRAMES, dtype="float32", always_2d=True)):
-                blocks.append(block.mean(axis=1))
-                if (len(blocks) - 1) * BLOCK_FRAMES > MOST_SECONDS * file.samplerate:
-                    raise UnreadableAudio(f"is longer than the limit of {MOST_SECONDS} s; cut it into turns")
+        with _Stream(source, **raw_format) as file:
             rate = file.samplerate
+            # Block by block, because a streamed file does not know its own length.
+            while len(block := file.read(size, dtype="float32", always_2d=True)):
+                blocks.append(block.mean(axis=1))
+                if (len(blocks) - 1) * size > MOST_SECONDS * rate:
+                    raise UnreadableAudio(f"is longer than the limit of {MOST_SECONDS} s; cut it into turns")
     except soundfile.SoundFileError:
-        raise UnreadableAudio("is not readable audio; save it as WAV, FLAC, MP3 or Ogg") from None
+        # A streamed MP3 may stop in the middle of its last frame.
+        if not (overstated and blocks and source.tell() >= len(data)):
+            raise UnreadableAudio("is not readable audio; save it as WAV, FLAC, MP3 or Ogg") from None
     if not blocks:
         raise UnreadableAudio("holds no audio; record or export it again")
     samples = np.concatenate(blocks)

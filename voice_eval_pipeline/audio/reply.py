@@ -17,6 +17,8 @@ MOST_CLIPPED_SHARE = 0.005
 RAW_CODECS = {"wav": ("PCM_16", 2), "linear16": ("PCM_16", 2), "mulaw": ("ULAW", 1), "alaw": ("ALAW", 1)}
 UNDECODABLE_CODECS = frozenset({"aac"})
 MOST_HEADER_CHUNKS = 16
+# A server may ignore the codec that it was asked for, and these bytes as PCM would be loud noise.
+CONTAINER_SIGNATURES = (b"ID3\x03", b"ID3\x04", b"OggS", b"fLaC")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ def decode_reply(chunks: Sequence[bytes], codec: str, rate: int) -> Reply | None
     ends = list(accumulate(map(len, chunks)))
     start = wav_data_start(data)
     try:
-        if start is None and codec in RAW_CODECS:
+        if start is None and codec in RAW_CODECS and not data.startswith(CONTAINER_SIGNATURES):
             layout = {"format": "RAW", "subtype": RAW_CODECS[codec][0], "samplerate": rate, "channels": 1}
             sound, start = decode(data, **layout), 0
         else:

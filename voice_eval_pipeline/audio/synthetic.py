@@ -36,6 +36,8 @@ def scripted_audio(script: TtsScript, codec: str, rate: int) -> list[bytes]:
     total = sum(sizes)
     if codec in RAW_CODECS:
         subtype, width = RAW_CODECS[codec]
+        sizes = _raw_sizes(script, codec, rate)
+        total = sum(sizes)
         tone = _encoded_tone(total // width + 1, script, rate, "RAW", subtype)
         data = ((wav_header(rate) if codec == "wav" else b"") + tone)[:total]
     elif codec in CONTAINERS and total:
@@ -46,6 +48,19 @@ def scripted_audio(script: TtsScript, codec: str, rate: int) -> list[bytes]:
         data = bytes(total)
     cuts = [0, *(end * len(data) // (total or 1) for end in accumulate(sizes))]
     return [data[start:end] for start, end in pairwise(cuts)]
+
+
+def _raw_sizes(script: TtsScript, codec: str, rate: int) -> list[int]:
+    """Raw audio plays for as long as it is large, so a stated `audio_ms` decides a chunk's size."""
+    header, sizes = WAV_HEADER_BYTES if codec == "wav" else 0, []
+    for chunk in script.chunks:
+        size = chunk.bytes
+        if chunk.audio_ms is not None:
+            size = round(chunk.audio_ms * rate / 1000) * RAW_CODECS[codec][1]
+            size += header if size or chunk.bytes else 0
+        sizes.append(size)
+        header = max(0, header - size)
+    return sizes
 
 
 def _encoded_tone(frames: int, script: TtsScript, rate: int, container: str, subtype: str) -> bytes:

@@ -70,18 +70,17 @@ def price_snapshot(file: SuiteFile) -> dict[str, Any]:
 
 def stale_prices(file: SuiteFile, today: date) -> list[str]:
     pricing = file.suite.pricing
-    dated = {
-        f"the {currency} exchange rate": rate.retrieved_at
-        for currency, rate in pricing.exchange_rates.items()
-    }
+    dated = [
+        (f"the {name} exchange rate", rate.retrieved_at) for name, rate in pricing.exchange_rates.items()
+    ]
     for stage in file.stages:
         if stage.price and stage.price.retrieved_at:
-            dated[f"the price of {stage.model}"] = stage.price.retrieved_at
+            dated.append((f"the price of {stage.model}", stage.price.retrieved_at))
         elif not stage.price and not _is_free(stage):
-            dated["the price snapshot"] = pricing.retrieved_at
+            dated.append(("the price snapshot", pricing.retrieved_at))
     return [
         f"{name} of {day} is over {STALE_AFTER_DAYS} days old; check it and update its retrieved_at"
-        for name, day in dated.items()
+        for name, day in dict.fromkeys(dated)
         if (today - day).days > STALE_AFTER_DAYS
     ]
 

@@ -1,7 +1,7 @@
 """One attempt at one turn, against real endpoints and on the clock."""
 
 import asyncio
-from contextlib import AsyncExitStack, aclosing, suppress
+from contextlib import AsyncExitStack, aclosing
 
 from msgspec.structs import replace
 
@@ -34,6 +34,8 @@ class Attempt:
         self.audio: list[bytes] = []
         # True once the conversation is over, well or badly; an interrupt before that leaves it false.
         self.ended = False
+        # Why the spoken reply could not be transcribed. The agent's own turn went well all the same.
+        self.check_fault: Fault | None = None
         self._file, self._job, self._clients, self._purse, self._rates = file, job, clients, purse, rates
         self._arrivals: list[float] = []
         self._stream: SttStream | None = None
@@ -88,16 +90,19 @@ class Attempt:
         await self._commit(hold, clock, llm_prompt_tokens=most_tokens, llm_completion_tokens=llm.max_tokens)
         pieces: list[tuple[float, str]] = []
         finish_reason, tokens, characters = None, None, 0
-        log.mark("llm_request", clock.now())
+        log.mark("llm_request", arrived := clock.now())
         async with aclosing(self._clients.llm(llm).reply(message, self._llm_call)) as deltas:
             async for delta in deltas:
+                arrived = clock.now()
                 if delta.content:
-                    pieces.append((clock.now(), delta.content))
+                    pieces.append((arrived, delta.content))
                     characters += len(delta.content)
                 if characters > MOST_REPLY_CHARACTERS:
                     raise too_large(f"{MOST_REPLY_CHARACTERS:,} characters")
                 finish_reason, tokens = delta.finish_reason or finish_reason, delta.tokens or tokens
-        log.mark("llm_done", clock.now())
+        log.mark("llm_done", arrived)
+        # Waiting for the stream to close is the instrument's own doing.
+        log.mark("pause", closed := clock.now(), closed - arrived)
         return log.read_reply(llm, pieces, finish_reason, tokens)
 
     async def _speak(self, text: str, tts: Tts, hold: Hold, clock: Stopwatch) -> None:
@@ -133,10 +138,15 @@ class Attempt:
             return
         self.log.play(self._arrivals, reply.chunk_ms, await asyncio.to_thread(reply.describe))
         if check := self._file.suite.intelligibility:
-            # The agent's turn went well. A check that fails leaves its score empty, and the report says so.
-            with suppress(Fault, TimeoutError):
+            # A check that fails leaves its score empty, and the report says so.
+            try:
                 await self._commit(hold, None, reply_audio_seconds=billed_seconds(reply.sound.seconds))
                 self.log.spoken.heard_response = await self._transcribe(reply.sound, check.stt)
+            except Fault as fault:
+                fault.message = f"checking the spoken reply: {fault.message}"
+                self.check_fault = fault
+            except TimeoutError:
+                self.check_fault = timed_out("stt", self._file.suite.execution.timeout_seconds)
 
     async def _transcribe(self, sound: Sound, settings: Stt) -> str:
         stt, heard = self._clients.stt(settings), TurnLog(self._job)

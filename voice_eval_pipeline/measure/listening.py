@@ -40,7 +40,7 @@ class Listener:
                     speaker.cancel()
         except TimeoutError:
             self._stream.raise_if_refused()
-            if self._transcripts_owed:
+            if self._transcripts_owed or self._stt.confirms_end:
                 self._log.mark("stt_overdue", self._clock.now())
         self._log.mark("stt_done", self._clock.now())
 
@@ -75,7 +75,8 @@ class Listener:
     def _note(self, signal: Signal) -> None:
         match signal.kind:
             case "start":
-                self._transcripts_owed += 1
+                # A detector may fire again inside a segment, which still gets one transcript.
+                self._transcripts_owed += not self._segment_open
                 self._segment_open = self._ever_started = True
                 self._ended_after_speech = self._transcript_came_early = False
             case "end":

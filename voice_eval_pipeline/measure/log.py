@@ -13,7 +13,10 @@ from voice_eval_pipeline.suite.pipeline import Llm
 
 _EVENT_BY_SIGNAL: dict[str, EventKind] = {"start": "vad_start", "end": "vad_end", "partial": "stt_partial"}
 # A full stop counts only before a space, and not after an initial or a short title, as in "Rs. 7.5".
-_SENTENCE_END = re.compile(r"[।॥?!۔؟᱾꯫]|(?<!\b\w)(?<!\b(?:Rs|Mr|Ms|Dr|रु|डॉ))(?<!\bMrs)\.(?=\s)|(?<=\S)\n")
+# A word's start is spelt out, because to \b every Indic vowel sign ends a word.
+_ABBREVIATIONS = (r"\w", "Rs|Mr|Ms|Dr|रु|रू|डॉ|ரூ|రూ|ರೂ|രൂ|રૂ|ਰੁ", "Mrs")
+_NOT_ABBREVIATED = "".join(rf"(?<!(?<![^\s.(])(?:{words}))" for words in _ABBREVIATIONS)
+_SENTENCE_END = re.compile(rf"[।॥?!۔؟᱾꯫]|{_NOT_ABBREVIATED}\.(?=\s)|(?<=\S)\n")
 
 
 class TurnLog:
@@ -100,10 +103,12 @@ class TurnLog:
         return Measured(turn, spoken)
 
 
-def not_attempted(job: Job, cause: TurnError) -> Measured:
-    """A requested turn still counts as failed when the run stopped before it."""
-    error = TurnError(cause.type, f"not attempted: {cause.message}", cause.status_code, cause.stage)
-    return Measured(Turn(key=job.key, attempts=0, finished=False, error=error), Spoken(job.key))
+def not_attempted(job: Job, cause: TurnError, earlier: Sequence[TurnError] = ()) -> Measured:
+    """A requested turn still counts as failed when the run stopped before it, or before its retry."""
+    message = f"not {'retried' if earlier else 'attempted'}: {cause.message}"
+    error = TurnError(cause.type, message, cause.status_code, cause.stage)
+    turn = Turn(key=job.key, attempts=len(earlier), finished=False, error=error, attempt_errors=[*earlier])
+    return Measured(turn, Spoken(job.key))
 
 
 def timed_out(stage: Stage, seconds: float) -> Fault:

@@ -82,7 +82,8 @@ class _Replay:
             cached = usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else None
             tokens = Tokens(usage.prompt_tokens, usage.completion_tokens, cached or 0)
         pieces = [(start + chunk.at_ms, chunk.content) for chunk in chunks if chunk.content]
-        reply = log.read_reply(llm, pieces, chunks[-1].finish_reason if chunks else None, tokens)
+        finish_reason = next((chunk.finish_reason for chunk in reversed(chunks) if chunk.finish_reason), None)
+        reply = log.read_reply(llm, pieces, finish_reason, tokens)
         log.mark("llm_done", self._now)
         return reply
 

@@ -11,6 +11,7 @@ from voice_eval_pipeline.budget.rates import rates_for
 from voice_eval_pipeline.measure.attempt import Attempt
 from voice_eval_pipeline.measure.clock import LagWatch
 from voice_eval_pipeline.measure.job import Job, Keep
+from voice_eval_pipeline.measure.log import not_attempted
 from voice_eval_pipeline.measure.microphone import Microphone, Recording
 from voice_eval_pipeline.measure.purse import Purse
 from voice_eval_pipeline.providers.clients import Address, Clients
@@ -75,42 +76,44 @@ class Runner:
             if self._file.turns_per_minute:
                 await self._unless_stopped(self._purse.wait_for_slot())
             if self.stopped_by:
-                return
+                break
             await clients.warm_up(job.pipeline.stages)
-            error = await self._attempt(job, clients, recording, errors)
-            if error is None:
+            attempt = Attempt(self._file, job, clients, self._purse, self._rates[job.key.variant])
+            await self._attempt(attempt, recording, errors)
+            if not attempt.ended:
+                break
+            if error := attempt.log.error:
+                clients.forget_connections()
+            if not (error and self._worth_retrying(attempt, errors)):
                 return
             backoff = min(LONGEST_BACKOFF_SECONDS, FIRST_BACKOFF_SECONDS * 2 ** len(errors))
             errors.append(error)
             await self._unless_stopped(asyncio.sleep(backoff * random.uniform(1, 1.25)))
+        if errors and self.stopped_by:
+            await asyncio.to_thread(self._keep, job, not_attempted(job, self.stopped_by, errors), b"")
 
-    async def _attempt(
-        self, job: Job, clients: Clients, recording: Recording, earlier: list[TurnError]
-    ) -> TurnError | None:
-        """Keeps the turn, or returns the error that makes it worth another attempt."""
-        rates = self._rates[job.key.variant]
-        attempt = Attempt(self._file, job, clients, self._purse, rates)
-        projected = rates.spend(projected_usage(self._file, job.pipeline, job.case, job.seconds))
-        log = attempt.log
+    async def _attempt(self, attempt: Attempt, recording: Recording, earlier: list[TurnError]) -> None:
+        """Keeps the turn unless it is worth another attempt. Makes no call once the run has stopped."""
+        job = attempt.log.job
+        usage = projected_usage(self._file, job.pipeline, job.case, job.seconds)
         try:
-            async with self._purse.holding(projected, attempt.spent_inr) as hold:
+            async with self._purse.holding(
+                self._rates[job.key.variant].spend(usage), attempt.spent_inr
+            ) as hold:
                 if self.stopped_by:
-                    return None
+                    return
                 try:
                     await attempt.run(recording, hold, self._lag)
                 finally:
-                    again = (
-                        log.fault
-                        and log.fault.retryable
-                        and len(earlier) < self._file.suite.execution.retries
-                    )
                     # Also when an interrupt came after the last call, while the turn was being put away.
-                    if attempt.ended and not again:
+                    if attempt.ended and not self._worth_retrying(attempt, earlier):
                         await self._put_away(attempt, earlier)
-                return log.error if again else None
         except Fault as refused:
             self._stop(refused.recorded("stt"))
-            return None
+
+    def _worth_retrying(self, attempt: Attempt, earlier: list[TurnError]) -> bool:
+        fault = attempt.log.fault
+        return fault is not None and fault.retryable and len(earlier) < self._file.suite.execution.retries
 
     async def _put_away(self, attempt: Attempt, earlier: list[TurnError]) -> None:
         log = attempt.log
@@ -119,6 +122,8 @@ class Runner:
                 log.fault.detail = log.fault.detail.replace(key, "[key]")
             if log.fault.stops_run:
                 self._stop(log.fault.recorded(log.stage))
+        elif attempt.check_fault and attempt.check_fault.stops_run:
+            self._stop(attempt.check_fault.recorded("stt"))
         await asyncio.shield(
             asyncio.to_thread(self._keep, log.job, log.measured(earlier), b"".join(attempt.audio))
         )

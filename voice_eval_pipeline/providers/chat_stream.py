@@ -14,8 +14,8 @@ from voice_eval_pipeline.providers.protocols import Call, ChatDelta, Link, Token
 from voice_eval_pipeline.providers.wire import error_reply, note_request_id, post, understood
 from voice_eval_pipeline.suite.pipeline import Llm
 
-# Reading to the end lets the connection be used again, but is not worth a wait.
-DRAIN_SECONDS = 0.02
+# Reading to the end keeps the connection for the next call, which would otherwise be timed with a handshake.
+DRAIN_SECONDS = 0.25
 
 
 def chat_body(settings: Llm, message: str) -> dict[str, Any]:
@@ -38,6 +38,7 @@ async def stream_chat(
         events, complete = EventSource(reply).aiter_sse(), False
         async for event in events:
             if event.data.strip() == "[DONE]":
+                yield ChatDelta()
                 with suppress(TimeoutError, httpx.HTTPError):
                     async with asyncio.timeout(DRAIN_SECONDS):
                         await anext(events, None)
@@ -60,7 +61,7 @@ def _delta(data: str, call: Call) -> ChatDelta:
         choice = (chunk.get("choices") or [{}])[0]
         content = (choice.get("delta") or {}).get("content") or ""
         return ChatDelta(
-            msgspec.convert(content, str), choice.get("finish_reason"), _tokens(chunk.get("usage"))
+            msgspec.convert(content, str), choice.get("finish_reason") or None, _tokens(chunk.get("usage"))
         )
 
 

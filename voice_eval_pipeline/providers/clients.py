@@ -73,6 +73,10 @@ class Clients:
                 await warm_up(link)
                 self._warmed_at[link.url] = time.monotonic()
 
+    def forget_connections(self) -> None:
+        """A call that fails may take its connection with it, so the next turn is warmed up again."""
+        self._warmed_at.clear()
+
     async def aclose(self) -> None:
         for client in self._http.values():
             await client.aclose()

@@ -67,7 +67,10 @@ class Fault(Exception):
 
 def refusal(status: int | None, code: object = None, detail: str = "") -> Fault:
     """By the vendor's code first: a rate limit sent as a 503 must not pass for a server fault."""
-    name = code.lower() if isinstance(code, str) else ""
+    name = str(code).lower() if isinstance(code, str | int) else ""
+    if not status and re.fullmatch(r"[45][0-9][0-9]", name):
+        # An error inside a stream has no status of its own, and gives one as its code.
+        status = int(name)
     kind = next((kind for kind, codes in _KIND_BY_CODE.items() if name.startswith(codes)), None)
     if kind is None and status:
         by_class = {4: Kind.INVALID_REQUEST, 5: Kind.SERVER}.get(status // 100)

@@ -72,7 +72,7 @@ class ChatDelta(NamedTuple):
 
 class ChatModel(Protocol):
     def reply(self, message: str, call: Call) -> AsyncGenerator[ChatDelta, None]:
-        """Raises a Fault if the stream ends before the reply does."""
+        """The reply is over at its last delta. Raises a Fault if the stream ends before the reply does."""
 
 
 class TextToSpeech(Protocol):

@@ -1,5 +1,6 @@
 """Streaming STT over a WebSocket. A provider supplies its address, its frames and a reader for replies."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -18,7 +19,9 @@ from voice_eval_pipeline.suite.pipeline import Stt
 MOST_MESSAGE_BYTES = 4 * 2**20
 # A server may refuse with a close frame and keep the TCP connection; sending then blocks for this long.
 CLOSE_SECONDS = 1
-NORMAL_CLOSE, NO_CLOSE_FRAME, TOO_LARGE = 1000, 1006, 1009
+# The second is a close frame without a code.
+NORMAL_CLOSES = (1000, 1005)
+NO_CLOSE_FRAME, TOO_LARGE = 1006, 1009
 
 Reader = Callable[[dict[str, Any]], list[Signal]]
 
@@ -54,7 +57,7 @@ class SocketRecognizer(ABC):
             for name, value in self.query(call.language).items()
             if value is not None
         }
-        origin = self.link.url.replace("http", "ws", 1) if self.link.url[0] == "h" else self.link.url
+        origin = re.sub(r"^\w+", lambda scheme: scheme[0].lower().replace("http", "ws"), self.link.url)
         try:
             socket = await _Connect(
                 f"{origin}{self.path}?{urlencode(query)}",
@@ -97,7 +100,7 @@ class _Stream:
         try:
             message = await self._socket.recv(decode=False)
         except ConnectionClosed as closed:
-            if closed.sent and closed.sent.code == TOO_LARGE:
+            if closed.sent and closed.sent.code == TOO_LARGE and not closed.rcvd_then_sent:
                 raise too_large(f"{MOST_MESSAGE_BYTES // 2**20} MiB in one message") from None
             if closed.rcvd is None:
                 raise closure(NO_CLOSE_FRAME, "") from None
@@ -108,7 +111,7 @@ class _Stream:
 
     def raise_if_refused(self) -> None:
         close = self._socket.protocol.close_rcvd
-        if close and close.code != NORMAL_CLOSE:
+        if close and close.code not in NORMAL_CLOSES:
             raise closure(int(close.code), close.reason)
 
     async def _send(self, frame: bytes | str, *, text: bool) -> None:

@@ -5,7 +5,7 @@ import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cache
-from typing import Any, cast
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -61,8 +61,10 @@ async def post(
 ) -> AsyncIterator[httpx.Response]:
     """A streamed reply of bounded size. A refusal or a broken connection is raised as a Fault."""
     try:
-        async with link.http.stream("POST", link.url + path, headers=headers | call.headers, **body) as reply:
-            reply.stream = _Bounded(cast(httpx.AsyncByteStream, reply.stream))
+        async with link.http.stream("POST", link.url + path, headers=headers | call.headers, **body) as raw:
+            # Bounded once it is decoded, since a server may compress although it was asked not to.
+            reply = httpx.Response(raw.status_code, headers=raw.headers, stream=_Bounded(raw))
+            reply.headers.pop("content-encoding", None)
             note_request_id(call, reply.headers.get("x-request-id"))
             if not reply.is_success:
                 raise error_reply(reply.status_code, await reply.aread())
@@ -88,11 +90,13 @@ def error_reply(status: int | None, body: bytes | bytearray | str) -> Fault:
     try:
         document = msgspec.json.decode(body)
         error = document.get("error", document)
-        code = error.get("code") or error.get("err_code") or error.get("type")
+        # OpenAI gives this type to a missing key too, so it says less than the status does.
+        vague = status and error.get("type") == "invalid_request_error"
+        code = error.get("code") or error.get("err_code") or (None if vague else error.get("type"))
         detail = str(error.get("message") or error.get("err_msg") or error)
     except (ValueError, AttributeError, RecursionError):
         code, detail = None, body if isinstance(body, str) else body.decode(errors="replace")
-    return refusal(status or (code if isinstance(code, int) else None), code, detail)
+    return refusal(status, code, detail)
 
 
 @contextmanager
@@ -105,16 +109,13 @@ def understood() -> Iterator[None]:
 
 
 class _Bounded(httpx.AsyncByteStream):
-    def __init__(self, stream: httpx.AsyncByteStream) -> None:
-        self._stream = stream
+    def __init__(self, reply: httpx.Response) -> None:
+        self._reply = reply
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
-        async for chunk in self._stream:
+        async for chunk in self._reply.aiter_bytes():
             size += len(chunk)
             if size > MOST_REPLY_BYTES:
                 raise too_large(f"{MOST_REPLY_BYTES // 2**20} MiB")
             yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()

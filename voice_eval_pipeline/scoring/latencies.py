@@ -4,10 +4,10 @@ Time that went only on making sure that nothing more was coming, or on topping u
 instrument's own. It is reported as `excluded_wait` and left out of every interval that spans it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from voice_eval_pipeline.records.result import Breakdown, Latencies
-from voice_eval_pipeline.records.turn import Event, ReplySound
+from voice_eval_pipeline.records.turn import Event, EventKind, ReplySound
 
 
 def _span(start: float | None, end: float | None, less: float = 0) -> float | None:
@@ -21,30 +21,32 @@ def measure_latencies(
     """For a turn that succeeded. `events` are in time order."""
     last = {event.kind: event.at_ms for event in events}
     first = {event.kind: event.at_ms for event in reversed(events)}
-    words = max((e.at_ms for e in events if e.kind == "stt_transcript" and e.value), default=None)
-    paused = sum(event.value or 0 for event in events if event.kind == "pause") if "pause" in last else 0
-
     done = last["stt_done"]
-    eos = last.get("vad_end")
-    if eos is None or (words is not None and eos < last.get("vad_start", 0) < words):
-        # The last words came in a segment that no END_SPEECH closed, so speech ended with the clip.
-        eos = min(last.get("audio_end", done), done)
-    ready = max(eos, last.get("stt_transcript", 0))
+    over = last.get("tts_done", last.get("llm_done", done))
+    paused = (
+        sum(e.value or 0 for e in events if e.kind == "pause" and e.at_ms <= over) if "pause" in last else 0
+    )
+
+    eos, words, ready = _recognition(events, last)
     excluded = done - ready + paused
+    endpoint, heard = eos, ready
+    if words is not None and words < eos and "vad_start" not in last and "vad_end" not in last:
+        # Without VAD signals, the transcript is the sign that speech is over. The clip's silence is no wait.
+        endpoint = heard = words
 
     speech_end, llm, tts = last.get("speech_end"), last.get("llm_request"), last.get("tts_request")
     audible, stalled = _playback(events, sound) if sound else (None, None)
     breakdown = None
     if speech_end is not None and tts is not None and audible is not None:
-        noticed = max(speech_end, eos)
+        noticed = max(speech_end, endpoint)
         thinking = last["llm_done"] - llm if llm is not None else 0
-        spans = noticed - speech_end, ready - noticed, thinking, audible - tts, tts - done - thinking - paused
+        spans = noticed - speech_end, heard - noticed, thinking, audible - tts, tts - done - thinking - paused
         breakdown = Breakdown(*(round(max(0.0, span), 3) for span in spans))
 
     latencies = Latencies(
         speech_end_to_audible=round(breakdown.total, 3) if breakdown else None,
         eos_to_first_audio=_span(eos, last.get("tts_first_byte"), excluded),
-        endpointing=_span(speech_end, eos) if words is not None else None,
+        endpointing=_span(speech_end, endpoint) if words is not None else None,
         stt_connection=_span(0, last.get("stt_connected")),
         vad_start=_span(0, first.get("vad_start")),
         vad_end=_span(0, last.get("vad_end")),
@@ -58,10 +60,27 @@ def measure_latencies(
         tts_time_to_first_audible=_span(tts, audible),
         tts_playback_stall=_span(0, stalled),
         tts_total=_span(tts, last.get("tts_done")),
-        total_turn=_span(0, last.get("tts_done", last.get("llm_done", done)), excluded),
+        total_turn=_span(0, over, excluded),
         excluded_wait=_span(0, excluded),
     )
     return latencies, breakdown
+
+
+def _recognition(
+    events: Sequence[Event], last: Mapping[EventKind, float]
+) -> tuple[float, float | None, float]:
+    """When the recogniser saw speech end, when the last words came, and when the reply could have begun."""
+    transcripts = [event for event in events if event.kind == "stt_transcript"]
+    worded = [event.at_ms for event in transcripts if event.value]
+    words, eos = worded[-1] if worded else None, last.get("vad_end")
+    if eos is None or (words and eos < words and (eos < last.get("vad_start", 0) < words or eos in worded)):
+        # The last words came in a segment that no END_SPEECH closed, so speech ended with the clip.
+        eos = min(last.get("audio_end", last["stt_done"]), last["stt_done"])
+    if transcripts and not transcripts[-1].value:
+        # Each END_SPEECH is owed one. An empty transcript beyond those only says that no more is coming.
+        owed = sum(event.kind == "vad_end" for event in events)
+        transcripts = transcripts[: max(1, owed)]
+    return eos, words, max(eos, words or 0, transcripts[-1].at_ms if transcripts else 0)
 
 
 def _playback(events: Sequence[Event], sound: ReplySound) -> tuple[float | None, float]:

@@ -8,6 +8,14 @@ from typing import Any
 from voice_eval_pipeline.suite.fixture import SttEvent
 
 REQUEST_ID = "simulated"
+# Deepgram's errors carry a name in place of a status.
+DEEPGRAM_ERRORS = {
+    400: "INVALID_REQUEST",
+    401: "INVALID_AUTH",
+    402: "ASR_PAYMENT_REQUIRED",
+    403: "INVALID_AUTH",
+    429: "TOO_MANY_REQUESTS",
+} | dict.fromkeys(range(500, 600), "INTERNAL_SERVER_ERROR")
 
 Message = dict[str, Any]
 Script = Iterator[tuple[float, Message]]
@@ -69,18 +77,24 @@ def _deepgram(events: list[SttEvent]) -> Script:
             "metadata": {"request_id": REQUEST_ID, "model_info": model, "model_uuid": REQUEST_ID},
         }
 
-    ended = False
+    ended = transcribed = False
     for event in events:
         if event.signal_type == "START_SPEECH":
+            transcribed = False
             yield event.at_ms, {"type": "SpeechStarted", "channel": [0, 1], "timestamp": event.at_ms / 1000}
+        elif event.type == "events" and transcribed:
+            transcribed = False
+            yield event.at_ms, results("", final=True, ends=True)
         elif event.type == "events":
             ended = True
         elif event.type == "error":
-            yield event.at_ms, {"type": "Error", "variant": "Error", "description": event.message}
+            variant = DEEPGRAM_ERRORS.get(event.status_code or 0, "Error")
+            yield event.at_ms, {"type": "Error", "variant": variant, "description": event.message}
         else:
             final = event.type == "data"
             yield event.at_ms, results(event.transcript, final=final, ends=final and ended)
-            ended = ended and not final
+            if final:
+                transcribed, ended = not ended, False
 
 
 DIALECTS = {

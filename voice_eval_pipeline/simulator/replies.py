@@ -30,9 +30,11 @@ async def chat(scripts: Scripts, request: Request) -> Response:
         )
 
     events: list[tuple[float, bytes]] = []
-    for chunk in script.chunks:
+    chunks = sorted(script.chunks, key=lambda chunk: chunk.at_ms)
+    unstated = None if any(chunk.finish_reason for chunk in chunks) else "stop"
+    for chunk in chunks:
         delta = {"content": chunk.content, "reasoning_content": chunk.reasoning_content}
-        reason = chunk.finish_reason or ("stop" if chunk is script.chunks[-1] else None)
+        reason = chunk.finish_reason or (unstated if chunk is chunks[-1] else None)
         events.append((chunk.at_ms, event([{"index": 0, "delta": delta, "finish_reason": reason}])))
     # OpenAI sends usage only on request; Sarvam always does.
     if script.usage and ("api-subscription-key" in request.headers or "stream_options" in body):

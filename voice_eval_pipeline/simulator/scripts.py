@@ -32,10 +32,11 @@ class Scripts:
 
     def entry(self, connection: HTTPConnection) -> Entry:
         turn = self.turn(connection)
-        entry = self.fixture.entry(turn.key)
+        entry = self.fixture.entry(turn.key).with_text(self.references.get(turn.key.case_id, ""))
         if turn.checks_reply:
-            return Entry(stt=[SttEvent(0, "data", transcript=entry.heard_reply)])
-        return entry.with_text(self.references.get(turn.key.case_id, ""))
+            segment = SttEvent(0, "events", "START_SPEECH"), SttEvent(0, "events", "END_SPEECH")
+            return Entry(stt=[*segment, SttEvent(0, "data", transcript=entry.heard_reply)])
+        return entry
 
 
 class Clock:

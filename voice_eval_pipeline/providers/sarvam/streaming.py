@@ -52,9 +52,7 @@ class Saaras(SocketRecognizer):
                     note_request_id(call, data.get("request_id"))
                     return [Signal("transcript", (data.get("transcript") or "").strip())]
                 case "error":
-                    code = str(data.get("code"))
-                    status = int(code) if code.isdecimal() and len(code) == 3 else None
-                    raise refusal(status, code, str(data.get("error") or data.get("message") or ""))
+                    raise refusal(None, data.get("code"), str(data.get("error") or data.get("message") or ""))
             return []
 
         return read

@@ -1,0 +1,83 @@
+"""What is made of the reply once it has been heard, and what is kept off its clock."""
+
+import numpy as np
+import pytest
+from starlette.responses import JSONResponse
+
+from voice_eval_pipeline.providers import chat_stream
+from voice_eval_pipeline_tests.providers.server import Stream, delta, refusal, sse
+from voice_eval_pipeline_tests.vendor import REPLY, SAID
+
+LLM, TTS, LISTENER = "/chat/completions", "/audio/speech", "/listener/audio/transcriptions"
+
+
+def pcm(level):
+    return (np.clip(level * np.sin(np.arange(36_000) * 0.1), -1, 1) * 32767).astype("<i2").tobytes()
+
+
+@pytest.fixture
+def own_stack(project, server):
+    """Runs a suite whose every stage is on one compatible server."""
+    server.by_path = {
+        "/audio/transcriptions": JSONResponse({"text": SAID}),
+        LLM: Stream("text/event-stream", sse(delta(REPLY, "stop"), "[DONE]")),
+        TTS: Stream("audio/pcm", [pcm(0.3)]),
+        LISTENER: JSONResponse({"text": "it is on its day"}),
+    }
+    own = {"provider": "openai", "model": "m", "base_url": server.url, "price": "free"}
+    price = {"per_hour": 3600, "retrieved_at": "2026-12-01"}
+    listener = {"stt": own | {"base_url": f"{server.url}/listener", "price": price}}
+
+    def run(*, listens=False, **execution):
+        pipeline = {"stt": own, "llm": own, "tts": own | {"speaker": "v", "codec": "linear16"}}
+        suite = project.suite(
+            pipeline=pipeline, execution=execution, intelligibility=listener if listens else None
+        )
+        return project.run(suite)
+
+    return run
+
+
+@pytest.mark.parametrize(("level", "flags"), [(0.9, []), (0.001, ["reply_silent"]), (3, ["reply_clipped"])])
+def test_silent_and_clipped_replies_are_flagged(own_stack, server, level, flags):
+    server.by_path[TTS] = Stream("audio/pcm", [pcm(level)])
+    assert own_stack()[1]["results"][0]["flags"] == flags
+
+
+def test_the_spoken_reply_is_scored_against_its_text_at_the_benchmarks_cost(own_stack):
+    code, report = own_stack(listens=True)
+    (result,) = report["results"]
+    assert (code, result["quality"]["reply_wer"]) == (0, 0.2)
+    # One and a half seconds of speech, rounded up, at a rupee a second.
+    assert (result["cost"]["total_inr"], report["spend"]["ledger_inr"]) == (0, 2)
+
+
+def test_a_check_that_fails_costs_the_agent_nothing_but_its_score(own_stack, server):
+    server.by_path[LISTENER] = refusal(500)
+    code, report = own_stack(listens=True, repetitions=2)
+    assert (code, [result["quality"]["reply_wer"] for result in report["results"]]) == (0, [None, None])
+
+
+def test_a_bad_key_for_the_check_stops_the_run_and_keeps_the_paid_turn(own_stack, server):
+    server.by_path[LISTENER] = refusal(401)
+    code, report = own_stack(listens=True, repetitions=3)
+    assert (code, [result["status"] for result in report["results"]]) == (3, ["passed", "failed", "failed"])
+    assert "checking the spoken reply: the key was refused" in report["results"][1]["error"]["message"]
+
+
+def test_a_chat_stream_that_is_slow_to_close_is_not_latency_and_keeps_its_connection(
+    own_stack, server, monkeypatch
+):
+    monkeypatch.setattr(chat_stream, "DRAIN_SECONDS", 30)
+    server.by_path[LLM].steps.append(1.0)
+    (result,) = own_stack()[1]["results"]
+    assert result["latency_ms"]["excluded_wait"] > result["latency_ms"]["llm_total"]
+    assert len({seen.port for seen in server.seen}) == 1
+
+
+def test_connections_are_warmed_before_the_first_turn_and_again_after_a_failure(own_stack, server):
+    own_stack(repetitions=2)
+    assert server.warm_ups == 1
+    server.warm_ups, server.by_path[TTS] = 0, refusal(500)
+    own_stack(repetitions=2)
+    assert server.warm_ups == 2

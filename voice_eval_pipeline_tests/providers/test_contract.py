@@ -1,0 +1,200 @@
+"""What every provider must do. Each one in the table of providers is tested here."""
+
+import gzip
+import socket
+from types import SimpleNamespace
+
+import pytest
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse
+
+from voice_eval_pipeline.providers import sockets, wire
+from voice_eval_pipeline.providers.faults import Fault, Kind
+from voice_eval_pipeline.providers.protocols import Tokens
+from voice_eval_pipeline.suite.providers import PROVIDERS
+from voice_eval_pipeline_tests.project import KEY
+from voice_eval_pipeline_tests.providers.server import DROP, FLUSH, Close, Stream, delta, refusal, sse
+from voice_eval_pipeline_tests.providers.stacks import (
+    call,
+    error_message,
+    farewell,
+    kinds,
+    settings,
+    utterance,
+)
+
+EVERY = [(stage, provider) for stage, providers in PROVIDERS.items() for provider in providers]
+UPLOADS = [name for name, facts in PROVIDERS["stt"].items() if facts.client == "openai:Transcription"]
+SOCKETS = [name for name in PROVIDERS["stt"] if name not in UPLOADS]
+OVER_HTTP = [(stage, name) for stage, name in EVERY if stage != "stt" or name in UPLOADS]
+MEDIA_TYPES = {"stt": "application/json", "llm": "text/event-stream", "tts": "audio/wav"}
+OPENINGS = {"stt": b'{"text": "half', "llm": sse(delta("half"))[0], "tts": bytes(100)}
+
+
+def fault_of(server, stage, provider, reply):
+    server.reply = reply
+    with pytest.raises(Fault) as raised:
+        call(server, settings(stage, provider))
+    return raised.value
+
+
+@pytest.mark.parametrize("provider", SOCKETS)
+def test_finals_are_joined_and_partials_are_only_timed(server, provider):
+    server.reply = [*utterance(provider, " एक "), *utterance(provider, "दो"), FLUSH, *farewell(provider)]
+    # Unpaced, so that the first END_SPEECH is never taken for the last, however late it comes.
+    log, made = call(server, settings("stt", provider, realtime_pacing=False))
+    assert (log.spoken.transcript, made.request_id) == ("एक दो", "req-1")
+    assert kinds(log).count("stt_partial") == (0 if provider == "sarvam" else 2)
+    assert kinds(log).count("vad_end") == 2
+
+
+@pytest.mark.parametrize("provider", UPLOADS)
+def test_an_upload_gives_one_transcript(server, provider):
+    server.reply = JSONResponse({"text": " एक दो "}, headers={"x-request-id": "req-1"})
+    log, made = call(server, settings("stt", provider))
+    assert (log.spoken.transcript, made.request_id) == ("एक दो", "req-1")
+
+
+@pytest.mark.parametrize("provider", PROVIDERS["llm"])
+def test_a_reply_streams_with_its_usage_and_without_its_reasoning(server, provider):
+    usage = {"prompt_tokens": 9, "completion_tokens": 4, "prompt_tokens_details": {"cached_tokens": 2}}
+    thought = {"id": "req-1", "choices": [{"delta": {"reasoning_content": "hmm", "content": None}}]}
+    chunks = thought, delta("जी\u2028"), delta("हाँ", "length"), {"choices": [], "usage": usage}, "[DONE]"
+    whole = b": keep-alive\n\n" + b"".join(sse(*chunks))
+    inside_a_letter = whole.index("जी".encode()) + 1
+    server.reply = Stream("text/event-stream", [whole[:inside_a_letter], 0.01, whole[inside_a_letter:]])
+    deltas, made = call(server, settings("llm", provider))
+    assert ("".join(each.content for each in deltas), made.request_id) == ("जी\u2028हाँ", "req-1")
+    assert [each.finish_reason for each in deltas if each.finish_reason] == ["length"]
+    assert [each.tokens for each in deltas if each.tokens] == [Tokens(9, 4, 2)]
+
+
+@pytest.mark.parametrize("provider", PROVIDERS["tts"])
+def test_speech_arrives_byte_for_byte(server, provider):
+    server.reply = Stream("audio/wav", [b"one", 0.01, b"two"], {"x-request-id": "req-1"})
+    chunks, made = call(server, settings("tts", provider))
+    assert (b"".join(chunks), made.request_id) == (b"onetwo", "req-1")
+
+
+@pytest.mark.parametrize(("stage", "provider"), EVERY)
+def test_a_refusal_is_classed_by_the_vendors_code_and_then_by_status(server, stage, provider):
+    expected = {
+        (400, None): Kind.INVALID_REQUEST,
+        (401, None): Kind.AUTH,
+        (402, None): Kind.QUOTA,
+        (403, "invalid_api_key_error"): Kind.AUTH,
+        (408, None): Kind.TIMEOUT,
+        (429, None): Kind.RATE_LIMIT,
+        (500, "something_new"): Kind.SERVER,
+        (429, "insufficient_quota_error"): Kind.QUOTA,
+        (503, "rate_limit_exceeded_error"): Kind.RATE_LIMIT,
+    }
+    faults = {reply: fault_of(server, stage, provider, refusal(*reply)) for reply in expected}
+    assert {reply: fault.kind for reply, fault in faults.items()} == expected
+    assert all(fault.status_code == status for (status, _), fault in faults.items())
+
+
+@pytest.mark.parametrize(("stage", "provider"), EVERY)
+def test_the_key_is_sent_in_a_header_and_is_in_no_error(server, stage, provider):
+    fault = fault_of(server, stage, provider, refusal(403, KEY, f"{KEY} may not say नमस्ते"))
+    (seen,) = server.seen
+    assert any(KEY in value for value in seen.headers.values())
+    assert KEY not in repr((seen.path, seen.query, seen.body))
+    shown = repr((fault, fault.recorded(stage), fault.__cause__))
+    assert KEY not in shown
+    assert "नमस्ते" not in shown
+
+
+@pytest.mark.parametrize(("stage", "provider"), EVERY)
+def test_a_redirect_is_not_followed(server, stage, provider):
+    fault = fault_of(server, stage, provider, RedirectResponse(f"{server.url}/elsewhere"))
+    assert (fault.status_code, fault.retryable, len(server.seen)) == (307, False, 1)
+
+
+@pytest.mark.parametrize(("stage", "provider"), EVERY)
+def test_a_server_that_is_down_is_a_transport_fault(stage, provider):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        down = SimpleNamespace(url=f"http://127.0.0.1:{not_listening.getsockname()[1]}")
+        assert fault_of(down, stage, provider, None).kind == Kind.TRANSPORT
+
+
+@pytest.mark.parametrize(("stage", "provider"), OVER_HTTP)
+def test_a_reply_that_breaks_off_is_a_transport_fault(server, stage, provider):
+    broken = Stream(MEDIA_TYPES[stage], [OPENINGS[stage], DROP])
+    assert fault_of(server, stage, provider, broken).kind == Kind.TRANSPORT
+
+
+@pytest.mark.parametrize("finish_reason", [None, ""])
+@pytest.mark.parametrize("provider", PROVIDERS["llm"])
+def test_a_chat_stream_that_just_stops_ended_early(server, provider, finish_reason):
+    stopped = Stream("text/event-stream", sse(delta("half", finish_reason)))
+    assert fault_of(server, "llm", provider, stopped).message == "the stream ended before it was complete"
+
+
+@pytest.mark.parametrize("provider", SOCKETS)
+@pytest.mark.parametrize("after", [[], [FLUSH]], ids=["mid-clip", "after the flush"])
+def test_a_socket_that_closes_with_a_transcript_owed_ended_early(server, provider, after):
+    steps = [utterance(provider, "")[0], *after, Close()]
+    assert fault_of(server, "stt", provider, steps).kind == Kind.TRANSPORT
+
+
+@pytest.mark.parametrize("provider", SOCKETS)
+def test_errors_and_closes_on_an_open_socket_are_classed(server, provider):
+    for step, kind in [
+        (error_message(provider, "invalid_subscription_key"), Kind.AUTH),
+        (error_message(provider, "quota_exceeded"), Kind.QUOTA),
+        (error_message(provider, "rate_limit_exceeded"), Kind.RATE_LIMIT),
+        (error_message(provider, "503"), Kind.SERVER),
+        (error_message(provider, None, "my credit card"), Kind.VENDOR),
+        (Close(1003, "Rate limit exceeded"), Kind.RATE_LIMIT),
+        (Close(1003, "Credits exhausted"), Kind.QUOTA),
+        (Close(4003), Kind.AUTH),
+        (Close(4000, "bad model"), Kind.INVALID_REQUEST),
+        (Close(1011), Kind.SERVER),
+        (Close(1001), Kind.TRANSPORT),
+        (Close(1009, "your chunk is too large"), Kind.VENDOR),
+        ("not json", Kind.PROTOCOL),
+        ("[]", Kind.PROTOCOL),
+    ]:
+        assert fault_of(server, "stt", provider, [FLUSH, step]).kind == kind, step
+
+
+@pytest.mark.parametrize("provider", PROVIDERS["llm"])
+def test_errors_and_nonsense_inside_a_chat_stream_are_classed(server, provider):
+    for chunk, kind in [
+        ({"error": {"code": "rate_limit_exceeded", "message": "slow down"}}, Kind.RATE_LIMIT),
+        ({"error": {"code": 502}}, Kind.SERVER),
+        ({"error": {"code": "502"}}, Kind.SERVER),
+        ({"error": "broken"}, Kind.VENDOR),
+        (delta(7), Kind.PROTOCOL),
+        ({"usage": {"prompt_tokens": -1}}, Kind.PROTOCOL),
+        ("{", Kind.PROTOCOL),
+    ]:
+        reply = Stream("text/event-stream", sse(delta("half"), chunk, "[DONE]"))
+        assert fault_of(server, "llm", provider, reply).kind == kind, chunk
+
+
+@pytest.mark.parametrize(("stage", "provider"), OVER_HTTP)
+def test_a_web_page_is_not_an_answer(server, stage, provider):
+    assert fault_of(server, stage, provider, HTMLResponse("<p>Log in")).kind in (Kind.PROTOCOL, Kind.VENDOR)
+    assert fault_of(server, stage, provider, HTMLResponse("<p>Bad gateway", 502)).kind == Kind.SERVER
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize(("stage", "provider"), OVER_HTTP)
+def test_an_http_reply_has_a_size_limit(server, monkeypatch, stage, provider, compressed):
+    monkeypatch.setattr(wire, "MOST_REPLY_BYTES", 2**20)
+    body = b" " * (2**20 + 1)
+    reply = Stream(MEDIA_TYPES[stage], [body])
+    if compressed:
+        reply = Stream(MEDIA_TYPES[stage], [gzip.compress(body)], {"content-encoding": "gzip"})
+    assert fault_of(server, stage, provider, reply).message == "the server's reply passed the limit of 1 MiB"
+
+
+@pytest.mark.parametrize("provider", SOCKETS)
+def test_a_message_and_a_transcript_have_size_limits(server, monkeypatch, provider):
+    monkeypatch.setattr(sockets, "MOST_MESSAGE_BYTES", 2**20)
+    assert "1 MiB in one message" in fault_of(server, "stt", provider, [FLUSH, " " * (2**20 + 1)]).message
+    assert (
+        "100,000 characters" in fault_of(server, "stt", provider, utterance(provider, "a" * 100_001)).message
+    )
