@@ -1,9 +1,12 @@
 """Files that people hand in, read whole and within a stated size."""
 
+import io
 import json
 from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput
+
+BLOCK_BYTES = 2**20
 
 
 def read_text(path: Path, most_bytes: int) -> str:
@@ -11,17 +14,20 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 
 def read_bytes(path: Path, most_bytes: int) -> bytes:
+    data = io.BytesIO()
     try:
         with path.open("rb") as file:
             # A pipe has no size to ask for, so the limit is on what is read.
-            data = file.read(most_bytes + 1)
+            # In blocks, because `read` first allocates all that it is asked for.
+            while data.tell() <= most_bytes and (block := file.read(BLOCK_BYTES)):
+                data.write(block)
     except (FileNotFoundError, ValueError):
         raise InvalidInput(path, "does not exist") from None
     except OSError as error:
         raise InvalidInput(path, f"cannot be read: {error.strerror}") from None
-    if len(data) > most_bytes:
+    if data.tell() > most_bytes:
         raise InvalidInput(path, f"is larger than the limit of {most_bytes / 1e6:g} MB; split it")
-    return data
+    return data.getvalue()
 
 
 def decode(data: bytes, path: Path) -> str:

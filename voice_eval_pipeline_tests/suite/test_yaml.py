@@ -98,3 +98,8 @@ def test_an_oversized_file_is_refused(problems, monkeypatch):
 )
 def test_no_message_quotes_a_callers_words(problems, case):
     assert "secret" not in " ".join(problems(f"cases: [{case}]"))
+
+
+def test_a_generous_limit_is_not_allocated(load, monkeypatch):
+    monkeypatch.setattr(yaml_reader, "MOST_BYTES", 2**60)
+    assert load(HINDI).suite.cases[0].reference == "मेरा बिल"

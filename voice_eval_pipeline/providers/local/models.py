@@ -98,6 +98,8 @@ class Piper:
 def _voice_file(repository: str, voice: str, ending: str) -> str:
     if Path(repository).is_dir():
         return str(Path(repository, voice + ending))
+    if voice.count("-") != 2:
+        raise ValueError("a voice is named locale-speaker-quality, such as en_US-ljspeech-medium")
     locale, speaker, quality = voice.split("-")
     path = f"{locale.partition('_')[0]}/{locale}/{speaker}/{quality}/{voice}{ending}"
     return str(hf_hub_download(repository, path))

@@ -1,0 +1,27 @@
+import re
+
+import msgspec
+import pytest
+
+from voice_eval_pipeline.suite.fixture import Fixture, load_fixture
+from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, FIGURE_BY_KEY
+from voice_eval_pipeline.suite.model import Suite
+from voice_eval_pipeline_tests.project import CHECKOUT
+
+PAGE = (CHECKOUT / "docs/suite.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("schema_of", [Suite.model_json_schema, lambda: msgspec.json.schema(Fixture)])
+def test_the_page_names_every_key(schema_of):
+    schema = schema_of()
+    keys = {key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())}
+    # The page gives the gates that have no default by their pattern.
+    by_pattern = FIGURE_BY_KEY.keys() - DEFAULT_LIMITS.keys()
+    assert keys - by_pattern - set(re.findall(r'(?<=[`"])\w+(?=[`"])', PAGE)) == set()
+
+
+def test_the_pages_examples_load(load, tmp_path):
+    examples = dict(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL))
+    (case,) = load(examples["yaml"]).suite.cases
+    (tmp_path / "events.json").write_text(examples["json"], "utf-8")
+    assert "500" in load_fixture(tmp_path / "events.json", [case.id]).cases[case.id].transcript
