@@ -31,8 +31,8 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    columns = (Column(title, justify="right" if place else "left") for place, title in enumerate(header))
-    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    figures = (Column(title, justify="right", overflow="fold") for title in header[1:])
+    table = Table(Column(header[0], no_wrap=True), *figures, box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
         table.add_row(*row)
     # A log has no width, and a figure must never be cut short there.

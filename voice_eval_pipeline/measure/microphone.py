@@ -49,10 +49,6 @@ class Microphone:
     def __init__(self, file: SuiteFile) -> None:
         self._file = file
         self._clip = lru_cache(CLIPS_KEPT)(self._read)
-        for line in file.conditions.values():
-            rate = file.pipeline.stt.sample_rate
-            if line.noise_file and not self._clip(line.noise_file, rate).samples.any():
-                raise InvalidInput(file.path, f"{line.noise_file} is silent, so it cannot be a line's noise")
 
     def record(self, job: Job, stt: SpeechToText) -> Recording:
         settings, condition = job.pipeline.stt, self._file.conditions[job.key.condition]

@@ -48,7 +48,7 @@ def launch(
     with dg.DagsterInstance.get() as instance:
         fail_dead_runs(instance)
         for neighbours in _ranges(file, languages):
-            run_tags = {tags.BATCH: batch_id, tags.LANGUAGES: " ".join(languages)}
+            run_tags = tags.IN_THE_UI | {tags.BATCH: batch_id, tags.LANGUAGES: " ".join(languages)}
             result = job.execute_in_process(
                 QUIET, instance, raise_on_error=False, tags=run_tags | tags.language_range(neighbours)
             )

@@ -6,6 +6,8 @@ RANGE_START = "dagster/asset_partition_range_start"
 RANGE_END = "dagster/asset_partition_range_end"
 BACKFILL = "dagster/backfill"
 ROOT_BACKFILL = "dagster/root_backfill_id"
+# What the UI finds a job's runs by; the location's name is that in workspace.yaml.
+IN_THE_UI = {".dagster/repository": "__repository__@voice_eval"}
 
 BATCH = "voice_eval/batch"
 # Every language of a batch that takes more than one run, joined by spaces.

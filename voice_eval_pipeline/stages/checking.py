@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from voice_eval_pipeline.audio.decoding import ClipFacts, UnreadableAudio, inspect_clip
+from voice_eval_pipeline.audio.decoding import ClipFacts, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path, voice_language
 from voice_eval_pipeline.suite.fixture import Fixture, fixture_digest, load_fixture
@@ -107,6 +107,11 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
         if case.speech_end_ms
         and case.speech_end_ms > (length := clips[case.audio].seconds * 1000) + SPEECH_END_TOLERANCE_MS
     ]
+    problems += (
+        f"conditions ({line.name}): {line.noise_file} is silent, so it cannot be a line's noise"
+        for line in suite.conditions
+        if line.noise_file and not read_clip(file.resolve(line.noise_file)).samples.any()
+    )
     if problems:
         raise InvalidInput(path, problems)
     if suite.mode == "live":

@@ -43,9 +43,9 @@ def _entry(measured: Measured, include_text: bool) -> Entry:
     if failed == "stt":
         return Entry(error=fault)
     at: dict[str, float] = {event.kind: event.at_ms for event in turn.events}
-    entry = Entry(
-        round(at["stt_connected"], 3), _recognition(turn, spoken, at["stt_connected"], include_text)
-    )
+    # A recogniser that takes an upload opens no socket.
+    opened_ms = at.get("stt_connected", 0.0)
+    entry = Entry(round(opened_ms, 3), _recognition(turn, spoken, opened_ms, include_text))
     if failed == "llm":
         entry.llm = fixture.LlmScript(error=fault)
     elif spoken.response:
@@ -59,12 +59,16 @@ def _entry(measured: Measured, include_text: bool) -> Entry:
 
 def _recognition(turn: Turn, spoken: Spoken, opened_ms: float, include_text: bool) -> list[SttEvent]:
     segments, events = iter(spoken.segments), []
+    uploaded = all(event.kind != "stt_connected" for event in turn.events)
     for event in turn.events:
         at_ms = _since(opened_ms, event.at_ms)
         match event.kind:
             case "vad_start":
                 events.append(SttEvent(at_ms, "events", "START_SPEECH"))
             case "vad_end":
+                events.append(SttEvent(at_ms, "events", "END_SPEECH"))
+            case "audio_end" if uploaded:
+                # An upload may go before the clip's end, where a replay would otherwise start the clock.
                 events.append(SttEvent(at_ms, "events", "END_SPEECH"))
             case "stt_partial":
                 events.append(SttEvent(at_ms, "partial"))

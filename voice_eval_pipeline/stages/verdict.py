@@ -6,9 +6,11 @@ from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports import reasons
 from voice_eval_pipeline.reports.junit import render_junit
+from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.reports.summary import render_summary
 from voice_eval_pipeline.stages.comparing import Compared
 from voice_eval_pipeline.stages.judging import Judged
+from voice_eval_pipeline.stages.reporting import REPORT_HTML
 from voice_eval_pipeline.stages.run import Run
 from voice_eval_pipeline.store.formats import write_record
 
@@ -16,6 +18,11 @@ from voice_eval_pipeline.store.formats import write_record
 def verdict(run: Run, report: Report, compared: Compared, judged: Judged | None) -> Outcome:
     """Also writes `summary.md` and `junit.xml`, which state it."""
     outcome = _decide(report, compared, judged)
+    # The page must not say "Passed" of a run that its baseline or its judge has failed.
+    on_page = {*reasons.failed_turns(report), *reasons.failed_gates(report)}
+    later_faults = [reason for reason in outcome.reasons if reason not in on_page]
+    if later_faults or run.batch.outcome_path.exists():
+        run.artifacts.write(REPORT_HTML, render_report(report, later_faults).encode())
     judge_gates = judged.summary.gates if judged and judged.summary else []
     summary = render_summary(report, outcome, compared.comparison, judge_gates)
     run.artifacts.write("summary.md", summary.encode())

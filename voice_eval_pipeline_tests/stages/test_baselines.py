@@ -26,6 +26,8 @@ def test_a_run_within_its_limits_still_fails_against_its_baseline(project):
     )
     assert read_json(project.out / "report.json")["gate_status"] == "passed"
     assert read_json(project.out / "comparison.json")["gate_status"] == "failed"
+    page = (project.out / "report.html").read_text()
+    assert "<h2>Failed" in page and "Against the baseline, normalized WER increase" in page
 
 
 def test_a_baseline_keeps_no_text_and_names_its_run(project):

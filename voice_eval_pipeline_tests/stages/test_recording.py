@@ -45,3 +45,11 @@ def test_each_variant_keeps_its_own_recording(project, vendor):
         "told": 0,
         "guessing": 0.25,
     }
+
+
+def test_a_recogniser_that_takes_an_upload_is_recorded_too(project, vendor, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "test")
+    stt = {"provider": "openai", "model": "m", "base_url": f"http://{vendor.address}", "price": "free"}
+    (live,), (replayed,), _ = recorded_and_replayed(project, project.suite(pipeline={"stt": stt}))
+    for name in ("stt_total", "stt_finalization_after_speech_end"):
+        assert replayed["latency_ms"][name] == pytest.approx(live["latency_ms"][name], abs=0.05)

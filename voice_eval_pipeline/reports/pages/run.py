@@ -25,7 +25,8 @@ class Flagged:
     case_ids: list[str]
 
 
-def render_report(report: Report) -> str:
+def render_report(report: Report, later_faults: Sequence[str] = ()) -> str:
+    """`later_faults` are what the baseline and the judge found, once the report was written."""
     aggregates, suite = report.aggregates, report.aggregates.suite
     results = _described_results(report)
     wait = timing.callers_wait(suite)
@@ -35,6 +36,7 @@ def render_report(report: Report) -> str:
         mode=report.mode,
         report=report,
         suite=suite,
+        later_faults=later_faults,
         stages=_stages(report),
         gates=gate_lines(report.gates),
         carried={code: capture for code, capture in captures.items() if capture.carried_over},
