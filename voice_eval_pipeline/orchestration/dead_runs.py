@@ -14,23 +14,24 @@ SAME_START_SECONDS = 30
 
 def mark_process(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
     process = psutil.Process()
-    identity = [socket.gethostname(), process.pid, round(process.create_time())]
+    identity = [socket.gethostname(), process.pid, round(process.create_time()), run.run_id]
     instance.add_run_tags(run.run_id, {tags.PROCESS: json.dumps(identity)})
 
 
 def fail_dead_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
     """Only this machine's can be known to be dead."""
     running = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))
-    dead = [run for run in running if tags.PROCESS in run.tags and _has_died(run.tags[tags.PROCESS])]
+    dead = [run for run in running if tags.PROCESS in run.tags and _has_died(run)]
     for run in dead:
         instance.report_run_failed(run, "The run's process has died. Re-execute it to finish what is left.")
         instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
     return dead
 
 
-def _has_died(identity: str) -> bool:
-    host, pid, started = json.loads(identity)
-    if host != socket.gethostname():
+def _has_died(run: dg.DagsterRun) -> bool:
+    host, pid, started, run_id = json.loads(run.tags[tags.PROCESS])
+    # A re-execution starts with a copy of its parent's tags.
+    if (host, run_id) != (socket.gethostname(), run.run_id):
         return False
     try:
         process = psutil.Process(pid)
