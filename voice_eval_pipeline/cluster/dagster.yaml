@@ -23,10 +23,10 @@ run_launcher:
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
-# Live steps at a time for each provider. The ledger spaces their turns, however many there are.
+# A provider's pool is open until it is given a limit in the UI; the ledger spaces the turns of all its runs.
+# Set no `default_limit`: on Postgres, Dagster fails a run that races another to apply it, or finds it changed.
 concurrency:
   pools:
-    default_limit: 8
     granularity: op
 run_monitoring:
   enabled: true

@@ -42,7 +42,7 @@ def test_a_run_keeps_words_under_the_private_prefix_and_nothing_on_disk(project,
 
 def test_a_killed_run_resumes_without_paying_for_its_finished_turns(project, vendor, remote):
     suite = project.suite([{}] * 3, execution={"concurrency": 1, "timeout_seconds": 600})
-    vendor.default = [turn(), turn(), turn(stt=[{"at_ms": 500_000, "type": "data", "transcript": SAID}])]
+    vendor.default = [turn(), turn(), turn(llm={"chunks": [{"at_ms": 590_000, "content": "late"}]})]
     with project.start("run", suite, "--out", "out") as process:
         wait_for(lambda: len(vendor.heard) == 3 or process.poll() is not None, 300)
         process.send_signal(signal.SIGKILL)

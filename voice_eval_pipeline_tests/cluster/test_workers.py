@@ -7,7 +7,6 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import msgspec
 import psutil
 import pytest
 import sqlalchemy as sql
@@ -15,7 +14,6 @@ import sqlalchemy as sql
 from voice_eval_pipeline.cluster.processes import Processes, free_port
 from voice_eval_pipeline.cluster.servers import start_servers
 from voice_eval_pipeline.orchestration.tags import PROCESS
-from voice_eval_pipeline.suite.fixture import Entry
 from voice_eval_pipeline_tests.cluster.ui import Ui
 from voice_eval_pipeline_tests.project import read_json, wait_for
 from voice_eval_pipeline_tests.vendor import SAID, turn
@@ -42,10 +40,14 @@ def cluster(project, folder):
                 print(log.name, log.read_text()[-4000:])
 
 
+def statuses(ui, suite):
+    return [run["status"] for run in ui.runs(suite)]
+
+
 def statuses_at_end(ui, suite, count):
     def ended():
-        statuses = [run["status"] for run in ui.runs(suite)]
-        return len(statuses) >= count and set(statuses) <= ENDED and statuses
+        now = statuses(ui, suite)
+        return len(now) >= count and set(now) <= ENDED and now
 
     return wait_for(ended, **PATIENCE)
 
@@ -66,7 +68,8 @@ def spreads_languages_under_one_budget_and_rate(ui, vendor, workspace, logs):
 
     ui.backfill("spread", LANGUAGES)
     wait_for(has_begun, **PATIENCE)
-    wait_for(lambda: len(vendor.heard) == 12, **PATIENCE)
+    wait_for(lambda: len(vendor.heard) == 12 or "FAILURE" in statuses(ui, "spread"), **PATIENCE)
+    assert len(vendor.heard) == 12
     # Each worker at its own rate would take half as long. A slow machine can only take longer.
     assert time.time() - before_first_turn >= 11 * GAP_SECONDS
     assert statuses_at_end(ui, "spread", 2) == ["SUCCESS"] * 2
@@ -86,33 +89,23 @@ def spreads_languages_under_one_budget_and_rate(ui, vendor, workspace, logs):
 
 def finishes_a_killed_workers_language(ui, vendor, workspace, workers):
     vendor.heard.clear()
-    answer = vendor.entry
-
-    def stall_the_third_in_tamil(connection):
-        entry = answer(connection)
-        if "ta-IN" in connection.url.query and vendor.heard.count("ta-IN") == 3:
-            return msgspec.convert(turn(stt=[{"at_ms": 500_000, "type": "data", "transcript": SAID}]), Entry)
-        return entry
-
-    vendor.entry = stall_the_third_in_tamil
+    vendor.calls.clear()
+    # Each language has four turns, so whichever meets the sixth reply has finished at least one.
+    vendor.default = [*[turn()] * 5, turn(llm={"chunks": [{"at_ms": 590_000, "content": "late"}]}), turn()]
     ui.backfill("killed", LANGUAGES)
-    wait_for(lambda: vendor.heard.count("ta-IN") == 3, **PATIENCE)
-    (hindi,), (tamil,) = (
-        [run for run in ui.runs("killed") if code in run["tags"].values()] for code in LANGUAGES
-    )
-    wait_for(
-        lambda: (hindi["id"], "SUCCESS") in [(r["id"], r["status"]) for r in ui.runs("killed")], **PATIENCE
-    )
-    worker = psutil.Process(json.loads(tamil["tags"][PROCESS])[1]).ppid()
+    wait_for(lambda: "SUCCESS" in statuses(ui, "killed"), **PATIENCE)
+    wait_for(lambda: sum("chat" in path for path in vendor.calls) >= 6, **PATIENCE)
+    (stalled,) = (run for run in ui.runs("killed") if run["status"] == "STARTED")
+    worker = psutil.Process(json.loads(stalled["tags"][PROCESS])[1]).ppid()
     assert worker in workers
     os.killpg(worker, signal.SIGKILL)
     assert sorted(statuses_at_end(ui, "killed", 2)) == ["FAILURE", "SUCCESS"]
     assert ui.times_materialized("killed", "report") == 0
 
-    ui.reexecute(tamil["id"])
+    ui.reexecute(stalled["id"])
     assert statuses_at_end(ui, "killed", 3)[-1] == "SUCCESS"
     # Only the turn that was cut off is sent again.
-    assert sorted(vendor.heard) == ["hi-IN"] * 4 + ["ta-IN"] * 5
+    assert sorted(map(vendor.heard.count, LANGUAGES)) == [4, 5]
     assert ui.times_materialized("killed", "report") == 1
     report = read_json(workspace.root / "killed/latest/report.json")
     assert (len(report["results"]), report["complete"], report["mixed"]) == (8, True, False)
