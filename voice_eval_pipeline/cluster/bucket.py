@@ -1,6 +1,7 @@
 """The local cluster's S3: moto, which holds objects in memory, with each change copied to a folder."""
 
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterable
@@ -55,6 +56,8 @@ class DurableBucket:
 
 
 if __name__ == "__main__":
+    # A shell starts its background jobs with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     name, folder, port = sys.argv[1:]
     bucket = DurableBucket(name, Path(folder), os.environ["AWS_ACCESS_KEY_ID"])
     make_server("127.0.0.1", int(port), bucket, threaded=True).serve_forever()
