@@ -26,12 +26,7 @@ class Reply:
     sound: Sound
     # Milliseconds of sound in each chunk.
     chunk_ms: list[float]
-
-    def describe(self) -> ReplySound:
-        level = np.abs(self.sound.samples)
-        audible = level > AUDIBLE_ABOVE
-        lead = float(audible.argmax() * 1000 / self.sound.rate) if audible.any() else None
-        return ReplySound(lead, bool(np.mean(level > CLIPPED_ABOVE) > MOST_CLIPPED_SHARE))
+    description: ReplySound
 
 
 def holds_no_samples(chunks: Sequence[bytes]) -> bool:
@@ -57,7 +52,15 @@ def decode_reply(chunks: Sequence[bytes], codec: str, rate: int) -> Reply | None
     # Exact for PCM. A compressed stream is taken to have a steady bit rate after its headers.
     ms_per_byte = sound.seconds * 1000 / (len(data) - start)
     arrived = [max(0, end - start) * ms_per_byte for end in ends]
-    return Reply(sound, [now - before for before, now in zip([0.0, *arrived], arrived, strict=False)])
+    chunk_ms = [now - before for before, now in zip([0.0, *arrived], arrived, strict=False)]
+    return Reply(sound, chunk_ms, _describe(sound))
+
+
+def _describe(sound: Sound) -> ReplySound:
+    level = np.abs(sound.samples)
+    audible = level > AUDIBLE_ABOVE
+    lead = float(audible.argmax() * 1000 / sound.rate) if audible.any() else None
+    return ReplySound(lead, bool(np.mean(level > CLIPPED_ABOVE) > MOST_CLIPPED_SHARE))
 
 
 def _end_of_headers(data: bytes, ends: list[int]) -> int:

@@ -7,14 +7,14 @@ A reservation that a killed process left behind stays counted, since its calls m
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sql
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
 
@@ -191,7 +191,11 @@ def _engine(database: str | Path) -> sql.Engine:
         # Its text quotes a part of the URL, which may be the password.
         raise VoiceEvalError("the spend ledger's URL cannot be read; percent-encode its password") from None
     if url.get_backend_name() == "sqlite":
-        return sql.create_engine(url, connect_args={"timeout": 60, "isolation_level": None})
+        engine = sql.create_engine(url, connect_args={"timeout": 60, "isolation_level": None})
+        # One flush to disk for each commit, not three. Of processes that race to switch, one is enough.
+        with suppress(OperationalError), engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        return engine
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg2")
     return sql.create_engine(url, pool_pre_ping=True)

@@ -19,6 +19,7 @@ from voice_eval_pipeline.providers.clients import Clients
 from voice_eval_pipeline.providers.faults import Fault, too_large
 from voice_eval_pipeline.providers.protocols import Call, SttStream
 from voice_eval_pipeline.records.result import RequestIds
+from voice_eval_pipeline.records.turn import Event, EventKind
 from voice_eval_pipeline.suite.file import SuiteFile, voice_language
 from voice_eval_pipeline.suite.fixture import SimulatedTurn
 from voice_eval_pipeline.suite.pipeline import Llm, Stt, Tts
@@ -90,10 +91,10 @@ class Attempt:
         await self._commit(hold, clock, llm_prompt_tokens=most_tokens, llm_completion_tokens=llm.max_tokens)
         pieces: list[tuple[float, str]] = []
         finish_reason, tokens, characters = None, None, 0
-        log.mark("llm_request", arrived := clock.now())
+        arrived = self._mark_request("llm_request", self._llm_call, clock)
         async with aclosing(self._clients.llm(llm).reply(message, self._llm_call)) as deltas:
             async for delta in deltas:
-                arrived = clock.now()
+                arrived = clock.at(self._llm_call.arrived_at)
                 if delta.content:
                     pieces.append((arrived, delta.content))
                     characters += len(delta.content)
@@ -109,17 +110,30 @@ class Attempt:
         log = self.log
         log.stage = "tts"
         await self._commit(hold, clock, tts_characters=len(text))
-        log.mark("tts_request", clock.now())
+        self._mark_request("tts_request", self._tts_call, clock)
         async with aclosing(self._clients.tts(tts).speak(text, self._tts_call)) as chunks:
             async for chunk in chunks:
                 if chunk:
-                    self._arrivals.append(clock.now())
+                    self._arrivals.append(clock.at(self._tts_call.arrived_at))
                     self.audio.append(chunk)
         log.mark("tts_done", clock.now())
         if holds_no_samples(self.audio):
             raise no_audio()
         log.mark("tts_first_byte", self._arrivals[0])
         log.usage.tts_bytes = sum(map(len, self.audio))
+
+    def _mark_request(self, kind: EventKind, call: Call, clock: Stopwatch) -> float:
+        """A call's time starts when it leaves. Building it is the instrument's own work."""
+        began = clock.now()
+        building, request = Event("pause", began, 0), Event(kind, began)
+        self.log.events += building, request
+
+        def leave() -> None:
+            request.at_ms = clock.now()
+            building.value = request.at_ms - began
+
+        call.on_leaving = leave
+        return began
 
     async def _commit(self, hold: Hold, clock: Stopwatch | None, **units: int) -> None:
         """Counts the next call, once the reservation covers it. A top-up is kept out of the timings."""
@@ -136,7 +150,7 @@ class Attempt:
         reply = await asyncio.to_thread(decode_reply, self.audio, tts.codec, tts.sample_rate)
         if reply is None:
             return
-        self.log.play(self._arrivals, reply.chunk_ms, await asyncio.to_thread(reply.describe))
+        self.log.play(self._arrivals, reply.chunk_ms, reply.description)
         if check := self._file.suite.intelligibility:
             # A check that fails leaves its score empty, and the report says so.
             try:

@@ -18,6 +18,10 @@ class Stopwatch:
         """Milliseconds, on a monotonic clock."""
         return (time.perf_counter() - self._start) * 1000
 
+    def at(self, moment: float | None) -> float:
+        """A reading of `time.perf_counter` on this clock; without one, now."""
+        return self.now() if moment is None else (moment - self._start) * 1000
+
     async def until(self, at_ms: float) -> None:
         await asyncio.sleep((at_ms - self.now()) / 1000)
 

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 # How long a thread that writes to disk may keep the interpreter while the loop wants it. The default is 5 ms.
 SWITCH_SECONDS = 0.0002
 INTERRUPT_POLL_SECONDS = 0.2
+# Frequent collections of young objects are each too short to show in a timing.
+SMALL_COLLECTIONS = (700, 10, 100)
 
 
 def run_measuring(work: Coroutine[None, None, None]) -> None:
@@ -35,12 +37,14 @@ def run_measuring(work: Coroutine[None, None, None]) -> None:
 
 @contextmanager
 def _undisturbed() -> Iterator[None]:
-    switch_seconds = sys.getswitchinterval()
+    switch_seconds, thresholds = sys.getswitchinterval(), gc.get_threshold()
     sys.setswitchinterval(SWITCH_SECONDS)
     # A full collection walks every object imported so far, which stalls the loop for tens of milliseconds.
     gc.freeze()
+    gc.set_threshold(*SMALL_COLLECTIONS)
     try:
         yield
     finally:
+        gc.set_threshold(*thresholds)
         gc.unfreeze()
         sys.setswitchinterval(switch_seconds)

@@ -1,6 +1,6 @@
 """What the instrument needs of each stage. A provider speaks its wire protocol, and times nothing."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
@@ -24,6 +24,10 @@ class Call:
     headers: dict[str, str]
     # Set by the provider once the vendor has named the request.
     request_id: str | None = None
+    # Told when an HTTP request has been built and starts to leave on a connection that was already open.
+    on_leaving: Callable[[], None] = lambda: None
+    # When the newest piece of an HTTP reply came off the socket, if that is known.
+    arrived_at: float | None = None
 
 
 class Signal(NamedTuple):

@@ -1,5 +1,6 @@
 """What every HTTP and WebSocket client here shares."""
 
+import asyncio
 import re
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
@@ -7,12 +8,14 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 import httpx
 import msgspec
 
 from voice_eval_pipeline.providers.faults import Fault, Kind, refusal, too_large
 from voice_eval_pipeline.providers.protocols import Call, Link
+from voice_eval_pipeline.providers.transport import ARRIVED_AT, DirectTransport
 
 MOST_REPLY_BYTES = 64 * 2**20
 WARM_UP_SECONDS = 3
@@ -30,10 +33,11 @@ def is_loopback(url: str) -> bool:
 
 def http_client(url: str) -> httpx.AsyncClient:
     """The turn's deadline is the only time-out, and a connection is kept for as long as the server allows."""
+    proxied = not is_loopback(url) and getproxies().keys() & {"http", "https", "all"}
     return httpx.AsyncClient(
+        transport=None if proxied else DirectTransport(tls_context()),
         verify=tls_context(),
         timeout=None,
-        trust_env=not is_loopback(url),
         limits=httpx.Limits(keepalive_expiry=None),
         # Compression would hold back the first bytes.
         headers={"accept-encoding": "identity"},
@@ -42,8 +46,9 @@ def http_client(url: str) -> httpx.AsyncClient:
 
 async def warm_up(link: Link) -> None:
     """Open the connection with a request that costs nothing, so that no turn is timed with a handshake."""
-    with suppress(httpx.HTTPError):
-        await link.http.head(link.url, timeout=WARM_UP_SECONDS)
+    with suppress(httpx.HTTPError, TimeoutError):
+        async with asyncio.timeout(WARM_UP_SECONDS):
+            await link.http.head(link.url)
 
 
 def bearer(link: Link) -> dict[str, str]:
@@ -60,10 +65,20 @@ async def post(
     link: Link, path: str, call: Call, headers: dict[str, str], **body: Any
 ) -> AsyncIterator[httpx.Response]:
     """A streamed reply of bounded size. A refusal or a broken connection is raised as a Fault."""
+    connected_anew = False
+
+    async def trace(event: str, _: object) -> None:
+        nonlocal connected_anew
+        # A server that is slow to accept is slow, so a new connection's time stays with the call.
+        connected_anew = connected_anew or event.startswith("connection.")
+        if event == "http11.send_request_body.started" and not connected_anew:
+            call.on_leaving()
+
+    options = {"headers": headers | call.headers, "extensions": {"trace": trace}, **body}
     try:
-        async with link.http.stream("POST", link.url + path, headers=headers | call.headers, **body) as raw:
+        async with link.http.stream("POST", link.url + path, **options) as raw:
             # Bounded once it is decoded, since a server may compress although it was asked not to.
-            reply = httpx.Response(raw.status_code, headers=raw.headers, stream=_Bounded(raw))
+            reply = httpx.Response(raw.status_code, headers=raw.headers, stream=_Bounded(raw, call))
             reply.headers.pop("content-encoding", None)
             note_request_id(call, reply.headers.get("x-request-id"))
             if not reply.is_success:
@@ -109,8 +124,8 @@ def understood() -> Iterator[None]:
 
 
 class _Bounded(httpx.AsyncByteStream):
-    def __init__(self, reply: httpx.Response) -> None:
-        self._reply = reply
+    def __init__(self, reply: httpx.Response, call: Call) -> None:
+        self._reply, self._call = reply, call
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
@@ -118,4 +133,5 @@ class _Bounded(httpx.AsyncByteStream):
             size += len(chunk)
             if size > MOST_REPLY_BYTES:
                 raise too_large(f"{MOST_REPLY_BYTES // 2**20} MiB")
+            self._call.arrived_at = self._reply.extensions["network_stream"].get_extra_info(ARRIVED_AT)
             yield chunk

@@ -102,8 +102,8 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
     file = load_suite(path, overrides, check_audio)
     suite = file.suite
     problems = [
-        f"cases[{index}] ({case.id}) speech_end_ms: is past the clip's end at {length:.0f} ms; correct it"
-        for index, case in enumerate(suite.cases)
+        f"case {case.id}, speech_end_ms: is past the clip's end at {length:.0f} ms; correct it"
+        for case in suite.cases
         if case.speech_end_ms
         and case.speech_end_ms > (length := clips[case.audio].seconds * 1000) + SPEECH_END_TOLERANCE_MS
     ]

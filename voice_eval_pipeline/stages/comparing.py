@@ -10,7 +10,7 @@ from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.reports.documents import MOST_REPORT_BYTES, json_chunks, parse_report
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.stages.baselines import read_baseline
-from voice_eval_pipeline.stages.reporting import COMPARED
+from voice_eval_pipeline.stages.leftovers import COMPARED
 from voice_eval_pipeline.stages.run import Run
 from voice_eval_pipeline.store.artifacts import Artifacts
 from voice_eval_pipeline.store.formats import read_record, write_record

@@ -8,7 +8,7 @@ from voice_eval_pipeline.judge.batch import JudgeSummary, judge_export
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, export_lines
-from voice_eval_pipeline.stages.reporting import JUDGED
+from voice_eval_pipeline.stages.leftovers import JUDGED
 from voice_eval_pipeline.stages.run import Run
 from voice_eval_pipeline.store.files import children
 from voice_eval_pipeline.store.formats import read_record, write_record

@@ -30,21 +30,17 @@ from voice_eval_pipeline.reports.documents import json_chunks, parse_report
 from voice_eval_pipeline.reports.exports import export_lines
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
+from voice_eval_pipeline.stages.leftovers import discard_leftovers
 from voice_eval_pipeline.stages.run import Run, Source
 from voice_eval_pipeline.stages.scoring import Analysis, case_records
-from voice_eval_pipeline.store.files import Location, remove
+from voice_eval_pipeline.store.files import Location
 
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
-# Made from a report, so outdated by the next one.
-FOLLOWERS = ("audio", "judge", "comparison.json", "comparison.html", "summary.md", "junit.xml")
-JUDGED, COMPARED = "judged.json", "compared.json"
 
 
 def report(run: Run, analysis: Analysis) -> Report:
     file, sources = run.file, run.sources()
-    run.artifacts.discard(*FOLLOWERS)
-    for name in (JUDGED, COMPARED):
-        remove(run.batch.folder / name)
+    discard_leftovers(run)
     # What aggregating freed goes back to the system before the largest lists are built.
     pa.default_memory_pool().release_unused()
     results = _results(run, sources)

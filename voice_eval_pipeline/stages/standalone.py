@@ -19,12 +19,12 @@ from voice_eval_pipeline.suite.file import SuiteFile
 
 
 def batch_to_resume(file: SuiteFile, store: SuiteStore, out: Path) -> Batch | None:
-    """The newest run into `out`, else this suite file's last run if that one did not reach a verdict."""
+    """An unfinished run wins: the last into `out`, else this file's last. Else the last into `out`."""
     batches = [batch for batch in store.batches(file.suite.mode) if batch.manifest.origin == "run"]
-    if same_out := [batch for batch in batches if batch.manifest.out == str(out)]:
-        return same_out[0]
-    last = next((batch for batch in batches if batch.manifest.suite_path == str(file.path)), None)
-    return last if last and not last.outcome_path.exists() else None
+    into_out = next((batch for batch in batches if batch.manifest.out == str(out)), None)
+    of_file = next((batch for batch in batches if batch.manifest.suite_path == str(file.path)), None)
+    unfinished = (batch for batch in (into_out, of_file) if batch and not batch.outcome_path.exists())
+    return next(unfinished, into_out)
 
 
 def run_whole(run: Run, progress: Progress, *, in_history: bool = True) -> tuple[Report, Outcome]:

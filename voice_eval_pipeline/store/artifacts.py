@@ -26,8 +26,6 @@ class Artifacts:
         return self.shown(name)
 
     def discard(self, *names: str) -> None:
-        """Removes what described an earlier report. A user's own folder is never cleaned."""
-        if self.latest:
+        for folder in filter(None, (self.folder, self.latest)):
             for name in names:
-                remove(self.folder / name)
-                remove(self.latest / name)
+                remove(folder / name)

@@ -1,5 +1,6 @@
 """The suite file, whole."""
 
+import re
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
@@ -28,6 +29,7 @@ MOST_CASES = 200_000
 MOST_CONCURRENCY = 1024
 MOST_RETRIES = 10
 _CRON_FIELD = r"[\w*/,#-]+"
+_CRON_RANGES = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1, 12), ("weekday", 0, 7))
 
 
 class Execution(Section):
@@ -59,6 +61,14 @@ class Automation(Section):
     on_request: bool = False
     stale_after_hours: float = Field(26, ge=0.1, le=24 * 366, description="An older report shows as stale.")
     alert_urls_env: VariableName = "VOICE_EVAL_ALERT_URLS"
+
+    @field_validator("cron")
+    @classmethod
+    def _in_range(cls, cron: str) -> str:
+        for field, (unit, least, most) in zip(cron.split(), _CRON_RANGES, strict=True):
+            if any(not least <= int(number) <= most for number in re.findall(r"(?<![/#\d])\d+", field)):
+                raise ValueError(f"its {unit} must be from {least} to {most}; the minute comes first")
+        return cron
 
     @field_validator("timezone")
     @classmethod

@@ -39,9 +39,9 @@ def encoded(container, subtype):
 def test_the_leading_silence_and_length_of_what_the_server_really_sent(codec, container, subtype, error_ms):
     data = encoded(container, subtype)
     reply = decode_reply([data[:1001], data[1001:]], codec, RATE)
-    assert reply.describe().lead_silence_ms == pytest.approx(200, abs=error_ms)
+    assert reply.description.lead_silence_ms == pytest.approx(200, abs=error_ms)
     assert sum(reply.chunk_ms) == pytest.approx(1000)
-    assert not reply.describe().clipped
+    assert not reply.description.clipped
 
 
 def test_a_header_holds_no_sound_and_its_rate_wins():

@@ -73,3 +73,15 @@ def test_a_missing_key_is_named(project):
 def test_text_is_gone_after_a_run_whose_retention_is_zero(project, vendor):
     assert project.run(project.suite(retention={"private_days": 0}))[0] == 0
     assert not files_holding(project.data, SAID)
+
+
+def test_a_folder_that_is_used_again_keeps_the_users_files_and_nothing_of_the_earlier_run(project):
+    suite = project.mock_suite([{}], [turn()])
+    project.run(suite)
+    project.cli("baseline", suite, "--promote", "latest")
+    project.run(suite, "--retain-audio", "--include-transcripts")
+    (project.out / "audio/mine.wav").touch()
+    (project.data / "support/baseline/mock.json").unlink()
+    project.run(suite)
+    assert {path.name for path in project.out.rglob("*") if path.is_file()} == ARTIFACTS | {"mine.wav"}
+    assert not files_holding(project.out, SAID)

@@ -95,7 +95,7 @@ def test_a_suite_that_gained_a_language_since_loading_pays_nothing(project, vend
 
 def test_a_broken_or_doubled_suite_is_one_failing_asset_beside_the_others(project):
     project.suite()
-    project.suite(file="bad-cron", automation={"cron": "99 2 * * *"})
+    project.suite(file="bad-cron", automation={"cron": "noon 2 * * *"})
     project.suite(file="my-suite"), project.suite(file="my_suite")
     (project.suites / "टूटा.yaml").write_text("cases: [")
     defs = project_definitions(project.suites)

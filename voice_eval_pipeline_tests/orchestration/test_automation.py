@@ -51,3 +51,8 @@ def test_request_files_ask_for_one_run_and_are_then_removed(project, ticker):
     (folder / "deploy-1").touch(), (folder / "deploy-2").touch()
     assert [tick(), tick(), tick()] == [1, 0, 0]
     assert list(folder.iterdir()) == []
+
+
+@pytest.mark.parametrize(("cron", "code"), [("2 30 * * *", 2), ("*/90 0-23 1,31 * 7", 0)])
+def test_plan_refuses_a_time_that_no_clock_shows(project, cron, code):
+    assert project.cli("plan", project.suite(automation={"cron": cron})).returncode == code

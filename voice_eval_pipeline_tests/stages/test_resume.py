@@ -92,3 +92,11 @@ def test_a_full_disk_spares_the_earlier_report_and_the_paid_turns(project, vendo
     assert done.returncode == 3
     assert (project.out / "report.json").read_bytes() == earlier
     assert (project.run(suite, "--resume")[0], len(vendor.heard)) == (0, 1)
+
+
+def test_an_unfinished_run_is_resumed_before_a_finished_one_in_the_same_folder(project):
+    suite = project.mock_suite([{}], [turn()])
+    project.run(suite)
+    stopped = project.run(suite, out=project.folder / "other")[1]["provenance"]["batch"]
+    (project.data / "support/batches" / stopped / "outcome.json").unlink()
+    assert project.run(suite, "--resume")[1]["provenance"]["batch"] == stopped
