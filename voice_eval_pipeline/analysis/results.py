@@ -3,11 +3,11 @@
 from voice_eval_pipeline.budget.rates import Rates
 from voice_eval_pipeline.records.result import Cost, Flag, Quality, Result, TurnError, Usage
 from voice_eval_pipeline.records.turn import Measured
-from voice_eval_pipeline.scoring.entities import match_entities
 from voice_eval_pipeline.scoring.error_rates import count_edits
 from voice_eval_pipeline.scoring.latencies import measure_latencies
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
+from voice_eval_pipeline.scoring.transcripts import TranscriptScores
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import voice_language
 from voice_eval_pipeline.suite.pipeline import Pipeline
@@ -19,7 +19,9 @@ NOTHING_HEARD = TurnError("EmptyResponseError", "nothing was heard in the clip",
 LATIN_MODES = ("translate", "translit")
 
 
-def score_turn(measured: Measured, case: Case, pipeline: Pipeline, rates: Rates) -> Result:
+def score_turn(
+    measured: Measured, scores: TranscriptScores, case: Case, pipeline: Pipeline, rates: Rates
+) -> Result:
     turn, spoken, key = measured.turn, measured.spoken, measured.turn.key
     transcript = spoken.transcript
     # Decided here and not at capture, since references may be corrected afterwards.
@@ -39,10 +41,8 @@ def score_turn(measured: Measured, case: Case, pipeline: Pipeline, rates: Rates)
     )
     if error or turn.usage is None:
         return result
-    edits = result.edits = count_edits(case.reference, transcript, case.language, case.alternative_references)
-    result.entities = match_entities(
-        [entity.spellings for entity in case.entities], transcript, case.language
-    )
+    edits = result.edits = scores.edits
+    result.entities = scores.entities
     result.quality = Quality(
         configured_entity_recall=round(result.entities.recall, 6),
         **{name: round(getattr(edits, name).rate, 6) for name in edits.__struct_fields__},

@@ -10,9 +10,13 @@ from voice_eval_pipeline.records.result import Breakdown, Latencies
 from voice_eval_pipeline.records.turn import Event, EventKind, ReplySound
 
 
+def _rounded(ms: float) -> float:
+    """To the microsecond. A negative interval reads 0."""
+    return round(ms * 1000) / 1000 if ms > 0 else 0.0
+
+
 def _span(start: float | None, end: float | None, less: float = 0) -> float | None:
-    """A negative interval reads 0."""
-    return None if start is None or end is None else round(max(0.0, end - start - less), 3)
+    return None if start is None or end is None else _rounded(end - start - less)
 
 
 def measure_latencies(
@@ -41,7 +45,7 @@ def measure_latencies(
         noticed = max(speech_end, endpoint)
         thinking = last["llm_done"] - llm if llm is not None else 0
         spans = noticed - speech_end, heard - noticed, thinking, audible - tts, tts - done - thinking - paused
-        breakdown = Breakdown(*(round(max(0.0, span), 3) for span in spans))
+        breakdown = Breakdown(*map(_rounded, spans))
 
     latencies = Latencies(
         speech_end_to_audible=round(breakdown.total, 3) if breakdown else None,

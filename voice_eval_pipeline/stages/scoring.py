@@ -12,8 +12,10 @@ from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, Lead
 from voice_eval_pipeline.records.result import Record, Result
 from voice_eval_pipeline.records.tables import to_table
 from voice_eval_pipeline.records.turn import Measured
+from voice_eval_pipeline.scoring.transcripts import Heard, TranscriptScores, score_transcripts
 from voice_eval_pipeline.stages.run import Run, Source
 from voice_eval_pipeline.store.formats import read_table, write_record, write_table
+from voice_eval_pipeline.suite.case import Case
 
 
 class Analysis(Record):
@@ -29,14 +31,22 @@ def case_records(run: Run, source: Source) -> pa.Table:
         return read_table(capture.records_path)
     cases = {case.id: case for case in file.cases_by_language[capture.language]}
     rates = {name: rates_for(file, pipeline) for name, pipeline in file.variants.items()}
+    scores = score_transcripts([_heard(cases[key.case_id], text) for key, text in capture.transcripts()])
 
-    def score(measured: Measured) -> Result:
+    def score(measured: Measured, scored: TranscriptScores) -> Result:
         key = measured.turn.key
-        return score_turn(measured, cases[key.case_id], file.variants[key.variant], rates[key.variant])
+        return score_turn(
+            measured, scored, cases[key.case_id], file.variants[key.variant], rates[key.variant]
+        )
 
-    table = to_table(map(score, capture.sealed_turns()), Result)
+    table = to_table(map(score, capture.sealed_turns(), scores), Result)
     write_table(capture.records_path, table, scoring=run.scoring_digests[capture.language])
     return table
+
+
+def _heard(case: Case, transcript: str) -> Heard:
+    spellings = [entity.spellings for entity in case.entities]
+    return Heard(case.reference, transcript, case.language, case.alternative_references, spellings)
 
 
 def aggregates(run: Run) -> Analysis:

@@ -1,0 +1,75 @@
+"""Many transcripts scored in order, on spare cores when there are enough to repay starting them."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from typing import NamedTuple
+
+import msgspec
+
+from voice_eval_pipeline.records.result import Edits, EntityCounts, Record
+from voice_eval_pipeline.scoring.entities import match_entities
+from voice_eval_pipeline.scoring.error_rates import count_edits
+
+FEWEST_FOR_WORKERS = 1000
+MOST_WORKERS = 3
+CHUNK = 200
+
+
+class Heard(NamedTuple):
+    reference: str
+    transcript: str
+    language: str
+    alternative_references: Sequence[str]
+    # Each entity's spellings.
+    entities: Sequence[Sequence[str]]
+
+
+class TranscriptScores(Record, array_like=True):
+    edits: Edits
+    entities: EntityCounts
+
+
+def score_transcript(heard: Heard) -> TranscriptScores:
+    return TranscriptScores(
+        count_edits(heard.reference, heard.transcript, heard.language, heard.alternative_references),
+        match_entities(heard.entities, heard.transcript, heard.language),
+    )
+
+
+def score_transcripts(texts: Sequence[Heard]) -> Iterator[TranscriptScores]:
+    spare_cores = min(MOST_WORKERS, (os.cpu_count() or 1) - 1)
+    # A daemonic process, such as a Celery worker's, may have no children.
+    if len(texts) < FEWEST_FOR_WORKERS or not spare_cores or multiprocessing.current_process().daemon:
+        return map(score_transcript, texts)
+    chunks = (msgspec.msgpack.encode(texts[start : start + CHUNK]) for start in range(0, len(texts), CHUNK))
+    scored = _workers(spare_cores).map(_score_chunk, chunks)
+    return (each for chunk in scored for each in msgspec.msgpack.decode(chunk, type=list[TranscriptScores]))
+
+
+@cache
+def _workers(count: int) -> ProcessPoolExecutor:
+    """Kept until the process ends, since they remember the words that they have normalised."""
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
+
+
+def _score_chunk(chunk: bytes) -> bytes:
+    return msgspec.msgpack.encode(
+        list(map(score_transcript, msgspec.msgpack.decode(chunk, type=list[Heard])))
+    )
+
+
+def _follow_parent() -> None:
+    """The parent answers Ctrl-C, and a worker ends with it however it dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
