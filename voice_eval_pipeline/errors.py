@@ -35,5 +35,9 @@ class InvalidInput(VoiceEvalError):
         return "\n  ".join([f"{self.source}: {len(self.problems)} problems", *lines])
 
 
+class Unreported(VoiceEvalError):
+    """Turns were measured, so money may be spent, but the run could not go on to its verdict."""
+
+
 class BudgetRefused(VoiceEvalError):
     """Going on would pass a budget or the daily cap."""

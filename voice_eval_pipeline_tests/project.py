@@ -97,6 +97,10 @@ class Project:
     def latest(self, name="report.json", suite="support"):
         return read_json(self.data / suite / "latest" / name)
 
+    def age_private_files(self, days):
+        for path in (self.data / "private").rglob("*"):
+            os.utime(path, (0, path.stat().st_mtime - days * 86_400))
+
     def _write(self, name, document):
         path = self.suites / name
         path.write_text(json.dumps(document, ensure_ascii=False), "utf-8")

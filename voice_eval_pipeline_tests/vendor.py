@@ -12,6 +12,7 @@ from voice_eval_pipeline.suite.fixture import Entry
 
 SAID = "please book a cab"
 REPLY = "It is on its way."
+NO_CREDIT = {"error": {"status_code": 402, "code": "insufficient_quota_error"}}
 
 
 def turn(transcript=SAID, **parts):

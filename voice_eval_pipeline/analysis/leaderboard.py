@@ -52,7 +52,9 @@ def _board(frame: pd.DataFrame, cohorts: dict[str, Cohort]) -> list[LeaderboardR
             )
             for figure in (*ranked, FIGURES["success_rate"])
         }
-        beaten = any(_beats(other, scores[variant]) for other in scores.values())
+        # Figures cover completed turns only, so failing the hard cases would be a way to win.
+        rivals = (name for name, rival in cohorts.items() if rival.success_count >= cohort.success_count)
+        beaten = any(_beats(scores[rival], scores[variant]) for rival in rivals)
         rows.append(LeaderboardRow(variant, standings, unbeaten=cohort.success_count > 0 and not beaten))
     return rows
 

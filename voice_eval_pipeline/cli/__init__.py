@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import typer
 
 from voice_eval_pipeline.cli import benchmark, cluster, dagster_commands, judge, scaffold, score, stored
-from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
+from voice_eval_pipeline.errors import ExitCode, Unreported, VoiceEvalError
 
 app = typer.Typer(
     help="Is your voice agent less accurate, slower, dearer or less reliable in any Indian language?",
@@ -61,7 +61,7 @@ def exit_codes() -> Iterator[None]:
         yield
     except (VoiceEvalError, OSError) as error:
         typer.echo(error, err=True)
-        raise SystemExit(ExitCode.REFUSED) from None
+        raise SystemExit(ExitCode.INCOMPLETE if isinstance(error, Unreported) else ExitCode.REFUSED) from None
     except Exception:
         # Python's own exit code is 1, which a CI job would read as a failed gate.
         traceback.print_exc()

@@ -40,7 +40,7 @@ def run(
     """Measure a suite, and gate it against its limits and its baseline."""
     from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
     from voice_eval_pipeline.stages.checking import suite_config
-    from voice_eval_pipeline.stages.run import Run, new_batch
+    from voice_eval_pipeline.stages.run import Run, new_batch, resumption_note
     from voice_eval_pipeline.stages.standalone import batch_to_resume, run_whole
     from voice_eval_pipeline.store.artifacts import Artifacts
     from voice_eval_pipeline.store.batches import SuiteStore, new_batch_id
@@ -52,7 +52,7 @@ def run(
     store = SuiteStore(Workspace.from_environment(), checked.file.key)
     batch = batch_to_resume(checked.file, store, out) if resume else None
     if resume:
-        say(f"Resuming {batch.id}." if batch else "There is no run to resume, so a new one starts.")
+        say(resumption_note(batch))
     batch = batch or new_batch(checked.file, store, new_batch_id(), "run", str(out))
     try:
         with turn_progress() as progress:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 import msgspec
 import typer
 
-from voice_eval_pipeline.errors import ExitCode
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports.display import MODE_NOTES, OUTCOME_TITLES, clip, short_label, show
@@ -57,13 +56,10 @@ def turn_progress() -> Iterator[Callable[[int, int], None]]:
 def show_result(report: Report, outcome: Outcome, folder: Location, run_id: str) -> None:
     _show_summary(report, outcome)
     say(f"Report: {folder / 'report.html'}")
-    # Unlike the report's own status, this one counts the baseline's and the judge's gates.
-    failed = report.gate_status == "failed" or outcome.exit_code == ExitCode.GATE_FAILED
-    status = "failed" if failed else "passed"
     print_json(
         {
             "report": str(folder / "report.json"),
-            "gate_status": status,
+            "gate_status": "failed" if outcome.gate_failed else "passed",
             "outcome": outcome.cause,
             "run": run_id,
         }

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic
 
-from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
 from voice_eval_pipeline.judge.cache import VerdictCache
 from voice_eval_pipeline.judge.chat import Chat, Completion, Dialect
 from voice_eval_pipeline.judge.failures import Remedy, RequestFailed
@@ -54,6 +54,7 @@ class Asker(Generic[Verdict]):
         try:
             self._persist(question, answer)
         except VoiceEvalError as error:
+            answer.out_of_budget = isinstance(error, BudgetRefused)
             self.stop(str(error))
         if answer.verdict is not None:
             answer.problem = ""

@@ -20,6 +20,7 @@ from voice_eval_pipeline.judge.questions import Answer, Answers, Effort, Questio
 from voice_eval_pipeline.judge.rubrics import Rubric
 from voice_eval_pipeline.judge.spend import Prices, Purse
 from voice_eval_pipeline.judge.verdicts import Verdict
+from voice_eval_pipeline.store.files import Location
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.judge import JudgeSettings
 
@@ -41,6 +42,8 @@ class Panel:
     endpoint: Endpoint
     settings: JudgeSettings
     workspace: Workspace
+    # By default the workspace's, which is for tables that belong to no suite.
+    cache_folder: Location | None = None
     # The ledger account that `budget_inr` applies to.
     account: str = field(default_factory=lambda: f"judge/{uuid.uuid4().hex}")
     ignore_cache: bool = False
@@ -51,7 +54,7 @@ class Panel:
         """Refuses before the first call or not at all: later, a failure is an answer without a verdict."""
         distinct = list(dict.fromkeys(questions))
         try:
-            cache = VerdictCache(self.workspace.judge_cache, rubric, self.endpoint.model)
+            cache = VerdictCache(self.cache_folder or self.workspace.judge_cache, rubric, self.endpoint.model)
             answers = {} if self.ignore_cache else _recall(cache, distinct)
             if pending := [question for question in distinct if question not in answers]:
                 cache.check_writable()
@@ -78,6 +81,7 @@ class Panel:
             prompt_tokens=sum(answer.prompt_tokens for answer in ordered),
             completion_tokens=sum(answer.completion_tokens for answer in ordered),
             spent_inr=round(sum(answer.spent_inr for answer in ordered), 6) if prices else None,
+            out_of_budget=any(answer.out_of_budget for answer in ordered),
             problems=dict(Counter(answer.problem for answer in ordered if answer.problem).most_common()),
         )
         return Answers(dict(zip(distinct, ordered, strict=True)), effort)

@@ -30,6 +30,7 @@ class Answer(Generic[Verdict]):
     completion_tokens: int = 0
     spent_inr: float = 0.0
     seconds: float = 0.0
+    out_of_budget: bool = False
 
 
 class Effort(Struct, kw_only=True):
@@ -45,6 +46,7 @@ class Effort(Struct, kw_only=True):
     completion_tokens: int
     # Null without prices.
     spent_inr: float | None
+    out_of_budget: bool
     # How many questions each problem left without a verdict.
     problems: dict[str, int]
 

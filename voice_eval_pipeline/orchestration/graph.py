@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import cleandoc
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import dagster as dg
 
 from voice_eval_pipeline.orchestration.outcomes import refusals_fail
+from voice_eval_pipeline.orchestration.selections import refuse_gap
 from voice_eval_pipeline.orchestration.workbench import Workbench
 from voice_eval_pipeline.suite.file import SuiteFile
 
@@ -22,6 +23,8 @@ class SuiteGraph:
     """`file` is the suite as it was when the definitions loaded. A run reads it again."""
 
     file: SuiteFile
+    # By name, of the assets defined so far.
+    parents: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @cached_property
     def languages(self) -> dg.StaticPartitionsDefinition:
@@ -37,6 +40,7 @@ class SuiteGraph:
 
         def define(body: Body) -> dg.AssetsDefinition:
             key = self.key(name or body.__name__)
+            self.parents[key.path[-1]] = deps
 
             decorate: Callable[[Callable[..., Results]], dg.AssetsDefinition] = dg.asset(
                 key=key,
@@ -50,8 +54,10 @@ class SuiteGraph:
             )
 
             def step(context: dg.AssetExecutionContext) -> Results:
+                bench: Workbench = context.resources.workbench
                 with refusals_fail():
-                    yield from body(context, context.resources.workbench)
+                    refuse_gap(self.parents, bench.request(self.file.path).selection)
+                    yield from body(context, bench)
 
             return decorate(step)
 

@@ -19,7 +19,7 @@ from voice_eval_pipeline.orchestration.workbench import workbench_resource
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.stages.capturing import Progress
 from voice_eval_pipeline.stages.checking import suite_config
-from voice_eval_pipeline.stages.run import Run, stored_run
+from voice_eval_pipeline.stages.run import Run, resumption_note, stored_run
 from voice_eval_pipeline.store.batches import SuiteStore, new_batch_id
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.file import SuiteFile
@@ -36,15 +36,20 @@ def launch(
     checked = suite_config(path)
     file, store = checked.file, SuiteStore(Workspace.from_environment(), checked.file.key)
     languages = _languages(file, typed)
-    earlier = (batch for batch in store.batches(file.suite.mode) if batch.manifest.origin != "run")
-    resumed = next(earlier, None) if resume else None
+    resumed = next(iter(store.dagster_batches(file.suite.mode)), None) if resume else None
+    if resume:
+        print(resumption_note(resumed), file=sys.stderr)
     if resumed and not typed:
-        languages = [code for code in file.languages if resumed.capture(code).header()] or languages
+        asked = resumed.manifest.languages
+        languages = [
+            code for code in file.languages if code in asked or resumed.capture(code).header()
+        ] or languages
     batch_id = resumed.id if resumed else new_batch_id()
 
     resources = dg.Definitions(resources={"workbench": workbench_resource(progress)})
     job = dg.Definitions.merge(suite_definitions(file), resources).resolve_job_def(job_name(file.key))
     prepare_home()
+    measured = False
     with dg.DagsterInstance.get() as instance:
         fail_dead_runs(instance)
         for neighbours in _ranges(file, languages):
@@ -54,6 +59,7 @@ def launch(
             )
             failed = None if result.success else outcome_of_failed(instance, result.run_id)
             steps = {event.step_key for event in result.all_events if event.is_step_start}
+            measured |= f"{file.key}__case_records" in steps
             reached_verdict = f"{file.key}__verdict" in steps
             if failed and (not reached_verdict or failed.exit_code == ExitCode.INTERRUPTED):
                 break
@@ -61,6 +67,9 @@ def launch(
     stored = batch.outcome() if batch and reached_verdict else None
     outcome = failed or stored
     assert outcome, "a run that succeeds has written its outcome"
+    if measured and outcome.exit_code == ExitCode.REFUSED:
+        # Exit code 2 promises that nothing was spent.
+        outcome = Outcome(outcome.cause, ExitCode.INCOMPLETE, outcome.reasons)
     # The daemon's sensor sees only the runs that the daemon launched.
     alarming = outcome.exit_code not in (ExitCode.PASSED, ExitCode.INTERRUPTED)
     if alarming and (problem := send_alert(file.key, file.suite.automation, outcome, result.run_id)):

@@ -19,7 +19,12 @@ class Request:
     automatic: bool
     # Those that the batch's other runs measure, too. Empty when this run is the only one.
     languages: frozenset[str]
-    wants_report: bool
+    # The names of the suite's assets that were picked. Empty for its whole job.
+    selection: frozenset[str]
+
+    @property
+    def wants_report(self) -> bool:
+        return not self.selection or "report" in self.selection
 
 
 def request_of(instance: dg.DagsterInstance, run: dg.DagsterRun, suite_key: str) -> Request:
@@ -41,5 +46,5 @@ def request_of(instance: dg.DagsterInstance, run: dg.DagsterRun, suite_key: str)
         batch_id=root.tags.get(tags.BATCH) or f"{stamp}-{hashlib.sha256(origin.encode()).hexdigest()[:6]}",
         automatic=tags.AUTOMATIC in root.tags,
         languages=frozenset(asked),
-        wants_report=not selection or dg.AssetKey([suite_key, "report"]) in selection,
+        selection=frozenset(key.path[-1] for key in selection or () if key.path[0] == suite_key),
     )

@@ -40,8 +40,11 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         """One row per turn: its timestamped events, usage and errors. A live suite pays here."""
         run, request, languages = bench.measuring(path), bench.request(path), list(context.partition_keys)
         _refuse_stale_definitions(loaded, run.file)
-        if request.wants_report:
-            run.sources([code for code in run.file.languages if code not in {*languages, *request.languages}])
+        carried = [code for code in run.file.languages if code not in {*languages, *request.languages}]
+        if carried and request.wants_report:
+            # Text that is past its time may be gone by when the report needs it.
+            bench.expire_private()
+            run.sources(carried)
         capturing.raw_stage_timings(run, languages, bench.progress)
         for capture in map(run.batch.capture, languages):
             facts = metadata.of_partition(capture.timings(["error"]), capture.timings_path)

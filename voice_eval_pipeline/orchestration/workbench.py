@@ -37,7 +37,9 @@ class Workbench:
         checked, request = self.checked(path), self.request(path)
         store = SuiteStore(self._workspace, checked.file.key)
         origin: Origin = "automatic" if request.automatic else "manual"
-        batch = store.batch(request.batch_id) or new_batch(checked.file, store, request.batch_id, origin)
+        batch = store.batch(request.batch_id) or new_batch(
+            checked.file, store, request.batch_id, origin, languages=request.languages
+        )
         self._runs[path] = stored_run(checked, batch)
         return self._runs[path]
 
@@ -47,7 +49,7 @@ class Workbench:
             self._runs[path] = self._stored(path, languages)
         return self._runs[path]
 
-    def close(self) -> None:
+    def expire_private(self) -> None:
         days = {run.file.key: run.file.suite.retention.private_days for run in self._runs.values()}
         expire_private(self._workspace, days)
 
@@ -56,9 +58,9 @@ class Workbench:
         store = SuiteStore(self._workspace, checked.file.key)
         if own := store.batch(self.request(path).batch_id):
             return stored_run(checked, own)
-        for batch in store.batches(checked.file.suite.mode):
+        for batch in store.dagster_batches(checked.file.suite.mode):
             with suppress(VoiceEvalError):
-                if batch.has_captures and (run := stored_run(checked, batch)).sources(languages):
+                if (run := stored_run(checked, batch)).has_own_source and run.sources(languages):
                     return run
         raise VoiceEvalError(
             f"{checked.file.suite.name}: no stored capture fits the suite as it is now; "
@@ -75,6 +77,6 @@ def workbench_resource(progress: Progress = lambda *_: None) -> dg.ResourceDefin
         try:
             yield bench
         finally:
-            bench.close()
+            bench.expire_private()
 
     return workbench

@@ -12,3 +12,5 @@ class Outcome(Record):
     exit_code: int
     # One line for each failed gate or kind of failure. No caller's text.
     reasons: list[str]
+    # The suite's, the baseline's or the judge's. The exit code does not tell, since 3 wins over 1.
+    gate_failed: bool = False

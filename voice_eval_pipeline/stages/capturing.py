@@ -15,6 +15,8 @@ from voice_eval_pipeline.stages.checking import fixture_of
 from voice_eval_pipeline.stages.planning import require_within_budget
 from voice_eval_pipeline.stages.run import Run
 from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.files import remove
+from voice_eval_pipeline.store.locks import measuring_alone
 from voice_eval_pipeline.store.speech_ends import speech_end_ms
 from voice_eval_pipeline.suite.fixture import Fixture
 
@@ -33,7 +35,8 @@ def raw_stage_timings(run: Run, languages: Sequence[str], progress: Progress = l
     if run.file.suite.mode == "mock":
         _replay(run, languages, fixture_of(run.file))
     else:
-        _measure(run, languages, progress)
+        with measuring_alone(run.batch, languages):
+            _measure(run, languages, progress)
 
 
 def _refuse_changed_suite(run: Run, languages: Sequence[str]) -> None:
@@ -47,6 +50,7 @@ def _refuse_changed_suite(run: Run, languages: Sequence[str]) -> None:
 
 def _begin(run: Run, languages: Sequence[str]) -> None:
     run.batch.save()
+    remove(run.batch.outcome_path)
     for capture in map(run.batch.capture, languages):
         if capture.header() is None:
             header = CaptureHeader(
@@ -113,6 +117,9 @@ def _measure(run: Run, languages: Sequence[str], progress: Progress) -> None:
     pending = [job for job in jobs if job.key not in done]
     stopped_by = _call_providers(run, languages, pending, keep) if pending else None
     for language, capture in captures.items():
+        # Sealing again would start its text's retention anew.
+        if capture.is_finished:
+            continue
         kept = capture.kept()
         turns = []
         for job in (job for job in jobs if job.case.language == language):

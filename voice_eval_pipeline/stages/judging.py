@@ -25,13 +25,16 @@ class Judged(Record):
 
 def judgments(run: Run, report: Report, settings: JudgeSettings) -> Judged:
     """Of the first variant on the clean line, which the gates describe."""
-    private, out = run.workspace.private, run.artifacts.folder / "judge"
+    private, out = run.batch.private, run.artifacts.folder / "judge"
+    if isinstance(private, Path):
+        # There, what a killed process leaves behind still expires.
+        private.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=private if isinstance(private, Path) else None) as scratch:
         rows = Path(scratch, LLM_INTENT_ENTITY)
         rows.write_bytes(b"".join(export_lines(LLM_INTENT_ENTITY, report, run.file, main_only=True)))
-        account = f"{run.batch.account}/judge"
         try:
-            judged = Judged(judge_export(settings, run.file.path.parent, rows, out, run.workspace, account))
+            summary = judge_export(settings, run.file.path.parent, rows, out, run.batch)
+            judged = Judged(summary, over_budget=summary.judge.out_of_budget)
         except VoiceEvalError as error:
             judged = Judged(refusal=str(error), over_budget=isinstance(error, BudgetRefused))
     for path in children(out):

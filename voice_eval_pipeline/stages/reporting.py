@@ -40,10 +40,10 @@ REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 
 def report(run: Run, analysis: Analysis) -> Report:
     file, sources = run.file, run.sources()
-    discard_leftovers(run)
+    earlier_replies = discard_leftovers(run, sources)
     # What aggregating freed goes back to the system before the largest lists are built.
     pa.default_memory_pool().release_unused()
-    results = _results(run, sources)
+    results = _results(run, sources, earlier_replies)
     gates = apply_gates(file, analysis.aggregates)
     timings = pa.concat_tables(source.capture.timings(COLUMNS) for source in sources.values())
     made = Report(
@@ -53,7 +53,7 @@ def report(run: Run, analysis: Analysis) -> Report:
         created_at=timestamp(),
         gate_status="failed" if any(gate.status == "failed" for gate in gates) else "passed",
         complete=all(result.status == "passed" for result in results),
-        mixed=len({source.header.batch for source in sources.values()}) > 1,
+        mixed=any(source.header.batch != run.batch.id for source in sources.values()),
         gates=gates,
         aggregates=analysis.aggregates,
         leaderboard=analysis.leaderboard,
@@ -82,7 +82,7 @@ def export(run: Run, made: Report, name: str) -> Location:
     return run.artifacts.write(name, export_lines(name, made, run.file))
 
 
-def _results(run: Run, sources: dict[str, Source]) -> list[Result]:
+def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) -> list[Result]:
     file, output = run.file, run.file.suite.output
     spoken: dict[TurnKey, Spoken] = {}
     if output.include_transcripts:
@@ -100,9 +100,13 @@ def _results(run: Run, sources: dict[str, Source]) -> list[Result]:
             _include_text(result, spoken[key])
         if not file.is_matrix:
             result.variant = result.condition = UNSET
-        if output.retain_audio and (audio := sources[result.language].capture.audio_path(key)).exists():
-            result.retained_audio = _audio_name(run, key)
-            run.artifacts.write(result.retained_audio, audio.read_bytes())
+        if output.retain_audio:
+            name, audio = _audio_name(run, key), sources[result.language].capture.audio_path(key)
+            if not audio.exists() and name in earlier_replies:
+                audio = run.artifacts.folder / name
+            if audio.exists():
+                result.retained_audio = name
+                run.artifacts.write(name, audio.read_bytes())
         keyed.append(
             ((key.case_id, key.repetition, variants[key.variant], conditions[key.condition]), result)
         )
@@ -163,6 +167,9 @@ def _provenance(run: Run, sources: dict[str, Source]) -> Provenance:
 
 
 def _warnings(run: Run, made: Report) -> Iterator[str]:
+    if run.batch.outcome_path.exists():
+        began = f"{run.batch.manifest.created_at:%Y-%m-%d %H:%M} UTC"
+        yield f"nothing was measured for this report: it scores the run of {began} again"
     if made.instrument and not made.instrument.trustworthy:
         yield (
             "the timings may be spoilt: the measuring process ran up to "

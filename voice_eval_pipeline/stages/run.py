@@ -27,6 +27,7 @@ def new_batch(
     batch_id: str,
     origin: Origin,
     out: str | None = None,
+    languages: Collection[str] = (),
 ) -> Batch:
     """Not on disk until its first capture begins."""
     manifest = Manifest(
@@ -37,8 +38,19 @@ def new_batch(
         suite_path=str(file.path),
         private_days=file.suite.retention.private_days,
         out=out,
+        languages=sorted(languages),
     )
     return Batch(store, manifest)
+
+
+def resumption_note(batch: Batch | None) -> str:
+    if batch is None:
+        return "There is no run to resume, so a new one starts."
+    return (
+        f"{batch.id} had finished, so it is only scored again."
+        if batch.is_finished
+        else f"Resuming {batch.id}."
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,8 +107,12 @@ class Run:
             == self.scoring_digests[capture.language]
         )
 
+    @property
+    def has_own_source(self) -> bool:
+        return any(self._source(self.batch, language) for language in self.file.languages)
+
     def sources(self, languages: Collection[str] | None = None) -> dict[str, Source]:
-        """This batch's own captures or, in a manual batch, the newest that still fit the suite.
+        """This batch's own captures or, in a manual batch, the newest finished ones that still fit the suite.
 
         Raises VoiceEvalError if a language has none, so it also says beforehand whether a report can result.
         """
@@ -109,7 +125,7 @@ class Run:
                 }
         if missing := [language for language, source in found.items() if source is None]:
             raise VoiceEvalError(
-                f"{self.file.suite.name}: no report can result, since {', '.join(missing)} has no stored "
+                f"{self.file.suite.name}: no report can result, since {', '.join(missing)} has no finished "
                 "capture that fits the suite as it is now; materialize those languages too"
             )
         return {language: source for language, source in found.items() if source}
@@ -118,6 +134,8 @@ class Run:
         capture = batch.capture(language)
         header = capture.header()
         if not header or header.fingerprint != self.checked.fingerprints[language] or not capture.is_sealed:
+            return None
+        if batch.id != self.batch.id and not capture.is_finished:
             return None
         # Once its text has expired, a capture serves only through the records that were made of it.
         needs_text = self.file.suite.output.include_transcripts

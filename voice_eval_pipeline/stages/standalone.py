@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.errors import InvalidInput, Unreported, VoiceEvalError
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
@@ -23,7 +23,7 @@ def batch_to_resume(file: SuiteFile, store: SuiteStore, out: Path) -> Batch | No
     batches = [batch for batch in store.batches(file.suite.mode) if batch.manifest.origin == "run"]
     into_out = next((batch for batch in batches if batch.manifest.out == str(out)), None)
     of_file = next((batch for batch in batches if batch.manifest.suite_path == str(file.path)), None)
-    unfinished = (batch for batch in (into_out, of_file) if batch and not batch.outcome_path.exists())
+    unfinished = (batch for batch in (into_out, of_file) if batch and not batch.is_finished)
     return next(unfinished, into_out)
 
 
@@ -33,16 +33,23 @@ def run_whole(run: Run, progress: Progress, *, in_history: bool = True) -> tuple
     _require_writable(Path(str(run.artifacts.folder)))
     try:
         raw_stage_timings(run, file.languages, progress)
+        return _derive(run, in_history=in_history)
+    finally:
+        expire_private(run.workspace, {file.key: file.suite.retention.private_days})
+
+
+def _derive(run: Run, *, in_history: bool) -> tuple[Report, Outcome]:
+    try:
         report = reporting.report(run, scoring.aggregates(run))
         for name in (LLM_WER, LLM_INTENT_ENTITY):
             reporting.export(run, report, name)
-        compared = comparing.comparison(run, report)
-        judged = judging.judgments(run, report, file.suite.judge) if file.suite.judge else None
+        compared, judge = comparing.comparison(run, report), run.file.suite.judge
+        judged = judging.judgments(run, report, judge) if judge else None
         if in_history:
             history(run, report, judged)
         return report, verdict(run, report, compared, judged)
-    finally:
-        expire_private(run.workspace, {file.key: file.suite.retention.private_days})
+    except VoiceEvalError as error:
+        raise Unreported(f"{error}\nFinished turns are kept: run again with --resume.") from None
 
 
 def _require_writable(out: Path) -> None:

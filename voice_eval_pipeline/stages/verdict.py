@@ -54,7 +54,9 @@ def _decide(report: Report, compared: Compared, judged: Judged | None) -> Outcom
     if missing:
         stopped = any(result.error and result.error.type == Kind.BUDGET for result in report.results)
         cause: Cause = "budget" if stopped or (judged and judged.over_budget) else "outage"
-        return Outcome(cause, ExitCode.INCOMPLETE, [*missing, *worse, *unusable])
+        return Outcome(cause, ExitCode.INCOMPLETE, [*missing, *worse, *unusable], bool(worse or unusable))
     if worse or unusable:
-        return Outcome("regression" if worse else "invalid", ExitCode.GATE_FAILED, [*worse, *unusable])
+        return Outcome(
+            "regression" if worse else "invalid", ExitCode.GATE_FAILED, [*worse, *unusable], gate_failed=True
+        )
     return Outcome("passed", ExitCode.PASSED, [])

@@ -27,6 +27,8 @@ class Manifest(Record, kw_only=True):
     private_days: float
     # Where `voice-eval run` wrote the artifacts.
     out: str | None = None
+    # What was asked for, when that takes several Dagster runs: a later one may never have begun.
+    languages: list[str] = []
 
 
 def new_batch_id() -> str:
@@ -72,6 +74,12 @@ class Batch:
     def has_begun(self) -> bool:
         return (self.folder / "batch.json").exists()
 
+    @property
+    def is_finished(self) -> bool:
+        """Whether it has a verdict, and resuming it would measure nothing."""
+        sealed = (self.capture(path.stem) for path in children(self.folder / "raw_stage_timings"))
+        return self.outcome_path.exists() and all(capture.is_finished for capture in sealed)
+
     def outcome(self) -> Outcome | None:
         return read_record(self.outcome_path, Outcome)
 
@@ -94,6 +102,11 @@ class SuiteStore:
     @property
     def private(self) -> Location:
         return self.workspace.private / self.key
+
+    @property
+    def judge_cache(self) -> Location:
+        """The suite's own, so that it expires with the suite's text."""
+        return self.private / "cache"
 
     @property
     def latest(self) -> Location:
@@ -123,3 +136,7 @@ class SuiteStore:
         found = filter(None, (self.batch(folder.name) for folder in children(self.folder / "batches")))
         wanted = (batch for batch in found if mode in (None, batch.manifest.mode))
         return sorted(wanted, key=lambda batch: batch.manifest.created_at, reverse=True)
+
+    def dagster_batches(self, mode: Mode) -> list[Batch]:
+        """Without those of `voice-eval run`, whose flags the suite file does not show."""
+        return [batch for batch in self.batches(mode) if batch.manifest.origin != "run"]

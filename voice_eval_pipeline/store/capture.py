@@ -42,6 +42,11 @@ class Capture:
         return self.timings_path.exists()
 
     @property
+    def is_finished(self) -> bool:
+        """Sealed, with no turn that a stopped run left untried."""
+        return self.is_sealed and all(self.timings(["finished"])["finished"].to_pylist())
+
+    @property
     def has_text(self) -> bool:
         return self._spoken_path.exists()
 

@@ -1,10 +1,12 @@
 """The history table: a folder with one Parquet file a run, which pandas opens as one table."""
 
+import logging
 from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.tables import from_table, to_table
@@ -22,6 +24,11 @@ def read_history(store: SuiteStore, mode: Mode, metrics: Collection[str]) -> lis
     """The rows of the suite and its languages, oldest first."""
     wanted = pc.field("metric").isin(pa.array(metrics)) & (pc.field("mode") == mode)
     wanted &= pc.field("cohort_kind") != "tag"
-    tables = (read_table(path) for path in children(store.history) if path.suffix == ".parquet")
-    rows = [row for table in tables for row in from_table(table.filter(wanted), HistoryRow)]
+    rows: list[HistoryRow] = []
+    for path in (path for path in children(store.history) if path.suffix == ".parquet"):
+        try:
+            rows += from_table(read_table(path).filter(wanted), HistoryRow)
+        except InvalidInput as error:
+            # One old file must not stop every later night's verdict.
+            logging.getLogger(__name__).warning("Warning: left out of the trends: %s", error)
     return sorted(rows, key=lambda row: row.measured_at)

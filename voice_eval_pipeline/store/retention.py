@@ -13,7 +13,7 @@ from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.model import Retention
 
 DAY_SECONDS = 86_400
-# A batch without an outcome may still be running, or about to be resumed.
+# An unfinished batch may still be running, or about to be resumed.
 UNFINISHED_GRACE_DAYS = 1
 
 
@@ -25,14 +25,16 @@ def expire_private(workspace: Workspace, current_days: dict[str, float]) -> int:
         if suite_folder == workspace.judge_cache:
             continue
         store = SuiteStore(workspace, suite_folder.name)
+        newest_days = default_days
         for folder in children(suite_folder):
-            batch = None
-            with suppress(InvalidInput):
-                batch = store.batch(folder.name)
-            days = current_days.get(store.key, batch.manifest.private_days if batch else default_days)
-            if batch and not batch.outcome_path.exists():
-                days = max(days, UNFINISHED_GRACE_DAYS)
-            removed += _expire(folder, days)
+            if folder != store.judge_cache:
+                days, needs_grace = current_days.get(store.key, default_days), False
+                with suppress(InvalidInput):
+                    if batch := store.batch(folder.name):
+                        days = newest_days = current_days.get(store.key, batch.manifest.private_days)
+                        needs_grace = days < UNFINISHED_GRACE_DAYS and not batch.is_finished
+                removed += _expire(folder, UNFINISHED_GRACE_DAYS if needs_grace else days)
+        removed += _expire(store.judge_cache, current_days.get(store.key, newest_days))
     return removed
 
 
@@ -44,7 +46,7 @@ def prune_batches(store: SuiteStore, days: float, keep: Collection[str]) -> list
     spared = {*keep, *newest.values()}
     old = []
     for batch in batches:
-        limit = days if batch.outcome_path.exists() else max(days, UNFINISHED_GRACE_DAYS)
+        limit = UNFINISHED_GRACE_DAYS if days < UNFINISHED_GRACE_DAYS and not batch.is_finished else days
         if batch.id not in spared and (now - batch.manifest.created_at) / timedelta(days=1) > limit:
             remove(batch.private)
             remove(batch.folder)

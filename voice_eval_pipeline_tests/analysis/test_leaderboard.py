@@ -43,3 +43,12 @@ def test_a_plain_suite_has_no_trace_of_variants(project):
     _, report = project.run(project.mock_suite([{}], [turn()]))
     assert list(report["aggregates"]) == ["suite", "by_language", "by_tag"]
     assert not {"leaderboard", "variant", "condition"} & {*report, *report["results"][0]}
+
+
+def test_a_variant_cannot_win_by_failing_the_hard_cases(project):
+    suite = project.suite([{}] * 2, variants=[{"name": "steady"}, {"name": "fragile"}])
+    fails = {"variant": "fragile", "cases": {"c1": {"error": "down"}}}
+    _, report = project.run(
+        suite, "--mock-events", project.fixture([turn(), turn(MISHEARD, **SLOW)], overrides=[fails])
+    )
+    assert report["leaderboard"]["suite"][0]["unbeaten"]

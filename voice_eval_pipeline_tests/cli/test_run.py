@@ -68,6 +68,7 @@ def test_a_missing_key_is_named(project):
     done = project.cli("run", project.suite(), "--out", "out")
     assert done.returncode == 2
     assert "SARVAM_API_KEY" in done.stderr
+    assert not list(project.data.glob("*/batches/*"))
 
 
 def test_text_is_gone_after_a_run_whose_retention_is_zero(project, vendor):

@@ -5,18 +5,24 @@ from pydantic import ValidationError
 
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.judge.batch import check_ready, judge_export
+from voice_eval_pipeline.stages.run import new_batch
+from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.judge import JudgeSettings
+from voice_eval_pipeline.suite.loading import load_suite
 
 
 @pytest.fixture
-def run(server, tmp_path):
+def run(server, project, tmp_path):
+    store = SuiteStore(Workspace.from_environment(), "support")
+    batch = new_batch(load_suite(project.suite()), store, "night", "run")
+
     def judged(heard, **settings):
         export = tmp_path / "llm-intent-entity.jsonl"
         rows = [{"ground_truth": "a", "asr_output": words, "language": "hi-IN"} for words in heard]
         export.write_text("".join(json.dumps(row) + "\n" for row in rows))
         chosen = JudgeSettings(base_url=server.url, model="first", **settings)
-        return judge_export(chosen, tmp_path, export, tmp_path / "out", Workspace.from_environment(), "night")
+        return judge_export(chosen, tmp_path, export, tmp_path / "out", batch)
 
     return judged
 
@@ -43,7 +49,7 @@ def test_an_empty_export_has_no_values(run):
 
 def test_spend_is_settled_in_the_named_account(run):
     run(["fine", "lost"], input_inr_per_million_tokens=15, output_inr_per_million_tokens=60)
-    balance = Workspace.from_environment().ledger.balance("night")
+    balance = Workspace.from_environment().ledger.balance("support/night/judge")
     assert (balance.settled_inr, balance.unsettled_inr) == (0.042, 0)
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 from voice_eval_pipeline.orchestration.outcomes import outcome_of_failed
 from voice_eval_pipeline.orchestration.project import project_definitions
 from voice_eval_pipeline.orchestration.tags import AUTOMATIC
-from voice_eval_pipeline_tests.vendor import REPLY, SAID, turn
+from voice_eval_pipeline_tests.vendor import NO_CREDIT, REPLY, SAID, turn
 
 LANGUAGES = ["hi-IN", "ta-IN"]
 CASES = [{"language": language} for language in LANGUAGES]
@@ -110,3 +110,48 @@ def test_only_live_captures_share_their_providers_pool(project):
     graph = project_definitions(project.suites).resolve_asset_graph()
     pooled = {node.key.to_user_string(): node.pools for node in graph.asset_nodes if node.pools}
     assert pooled == {"one/raw_stage_timings": {"sarvam"}, "two/raw_stage_timings": {"sarvam"}}
+
+
+def test_a_selection_with_a_gap_neither_pays_nor_reports_the_run_before(project, vendor, execute, instance):
+    project.suite(CASES)
+    execute(LANGUAGES)
+    result = execute(LANGUAGES, "raw_stage_timings", "case_records", "report")
+    assert (materialized(result), len(vendor.heard)) == (set(), 2)
+    assert "select aggregates too" in outcome_of_failed(instance, result.run_id).reasons[0]
+    assert execute(LANGUAGES, "suite_config", "budget_projection", *DERIVED).success
+
+
+def test_scoring_again_passes_over_batches_that_are_not_of_the_suite_as_it_is(project, vendor, execute):
+    project.suite(CASES)
+    execute(LANGUAGES)
+    first = project.latest()["provenance"]["batch"]
+    project.suite([case | {"context": "tried, then undone"} for case in CASES])
+    execute(LANGUAGES)
+    project.run(project.suite(CASES), "--concurrency", "2")
+    assert execute(LANGUAGES, *DERIVED).success
+    assert (project.latest()["provenance"]["batch"], project.latest()["mixed"]) == (first, False)
+
+
+def test_a_capture_that_was_cut_short_is_not_carried_over(project, vendor, execute):
+    project.suite(CASES)
+    execute(LANGUAGES)
+    whole = project.latest()["provenance"]["batch"]
+    vendor.by_language["hi-IN"] = NO_CREDIT
+    assert not execute(LANGUAGES).success
+    assert execute(["ta-IN"]).success
+    assert project.latest()["provenance"]["captures"]["hi-IN"]["batch"] == whole
+
+
+def test_a_backfill_that_needs_text_past_its_retention_pays_nothing(project, vendor, execute):
+    project.suite(CASES, output={"include_transcripts": True})
+    execute(LANGUAGES)
+    project.age_private_files(days=15)
+    assert (execute(["ta-IN"]).success, len(vendor.heard)) == (False, 2)
+
+
+def test_scoring_again_keeps_retained_audio_whose_private_copy_has_expired(project, execute):
+    project.mock_suite(CASES, [turn(), turn()], output={"retain_audio": True}, retention={"private_days": 0})
+    execute(LANGUAGES)
+    assert execute(LANGUAGES, *DERIVED).success
+    names = [result["retained_audio"] for result in project.latest()["results"]]
+    assert [(project.data / "support/latest" / name).stat().st_size for name in names] == [9600, 9600]

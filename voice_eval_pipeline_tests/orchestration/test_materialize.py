@@ -63,3 +63,17 @@ def test_a_stopped_run_gives_up_its_pool_and_resumes_without_paying_twice(projec
     assert process.returncode == (130 if stop == signal.SIGINT else -stop)
     assert project.cli("materialize", suite, "--resume").returncode == 0
     assert (len(vendor.heard) <= 9, alerts) == (True, [])
+
+
+def test_resuming_takes_up_a_language_that_was_asked_for_and_never_begun(project, vendor):
+    suite = project.suite(CASES, execution={"repetitions": 4, "concurrency": 4})
+    project.cli("materialize", suite)
+    vendor.heard.clear()
+    process = project.start(
+        "materialize", project.suite(CASES, execution={"repetitions": 4}), "--language", "bn,ta"
+    )
+    wait_for(lambda: vendor.heard, 120)
+    process.kill()
+    process.communicate()
+    assert project.cli("materialize", suite, "--resume").returncode == 0
+    assert (vendor.heard.count("ta-IN"), vendor.heard.count("hi-IN")) == (4, 0)

@@ -1,6 +1,4 @@
 import json
-import os
-import time
 
 import pandas as pd
 
@@ -60,9 +58,17 @@ def test_prune_expires_text_even_of_a_suite_that_is_now_broken(project):
     suite = project.mock_suite(CASES, [turn(), turn()])
     project.run(suite)
     texts = list((project.data / "private").rglob("spoken.json"))
-    for path in texts:
-        os.utime(path, (0, time.time() - 15 * 86_400))
+    project.age_private_files(days=15)
     suite.write_text("cases: [")
     done = project.cli("prune")
     assert (done.returncode, json.loads(done.stdout)["private_files_removed"]) == (2, 2)
     assert not any(path.exists() for path in texts)
+
+
+def test_a_damaged_history_file_is_named_and_stops_no_later_run(project, caplog):
+    suite = project.mock_suite(CASES, [turn(), turn()])
+    project.run(suite)
+    (damaged,) = (project.data / "support/history").iterdir()
+    damaged.write_bytes(b"")
+    assert project.run(suite)[0] == 0
+    assert damaged.name in caplog.text

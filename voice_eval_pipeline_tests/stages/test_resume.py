@@ -6,12 +6,11 @@ import time
 
 import pytest
 
+from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline_tests.project import run_command, wait_for
-from voice_eval_pipeline_tests.vendor import turn
-
-NO_CREDIT = {"error": {"status_code": 402, "code": "insufficient_quota_error"}}
+from voice_eval_pipeline_tests.vendor import NO_CREDIT, turn
 
 
 def turns_on_disk():
@@ -56,13 +55,14 @@ def test_an_interrupted_run_exits_130_and_says_how_to_resume(project, vendor, st
     assert turns_on_disk() >= 1
 
 
-def test_a_run_that_ran_out_of_credit_resumes_with_what_is_left(project, vendor):
-    suite = project.suite(execution={"repetitions": 4})
+@pytest.mark.parametrize("days", [14, 0])
+def test_a_run_that_ran_out_of_credit_resumes_with_what_is_left(project, vendor, days):
+    suite = project.suite(execution={"repetitions": 4}, retention={"private_days": days})
     vendor.by_language["en-IN"] = [turn(), NO_CREDIT, turn()]
     code, report = project.run(suite)
     assert (code, report["aggregates"]["suite"]["failure_count"]) == (3, 3)
-    assert project.run(suite, "--resume")[0] == 0
-    assert len(vendor.heard) == 5
+    code, report = project.run(suite, "--resume")
+    assert (code, len(vendor.heard), "nothing was measured" in str(report["warnings"])) == (0, 5, False)
 
 
 def test_a_changed_fingerprint_is_never_resumed(project, vendor):
@@ -100,3 +100,39 @@ def test_an_unfinished_run_is_resumed_before_a_finished_one_in_the_same_folder(p
     stopped = project.run(suite, out=project.folder / "other")[1]["provenance"]["batch"]
     (project.data / "support/batches" / stopped / "outcome.json").unlink()
     assert project.run(suite, "--resume")[1]["provenance"]["batch"] == stopped
+
+
+def test_a_run_that_is_still_going_is_not_resumed(project, vendor):
+    suite = project.suite(execution={"repetitions": 100})
+    process = project.start("run", suite, "--out", "out")
+    try:
+        wait_for(lambda: vendor.heard)
+        done = project.cli("run", suite, "--out", "out", "--resume")
+    finally:
+        process.kill()
+        process.communicate()
+    assert (done.returncode, "another process is measuring en-IN" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("command", [["run", "--out", "out"], ["materialize"]])
+def test_resuming_a_finished_run_says_so_and_does_not_prolong_its_text(project, vendor, command):
+    suite = project.suite()
+    project.cli(*command, suite)
+    project.age_private_files(days=10)
+    done = project.cli(*command, suite, "--resume")
+    assert "only scored again" in done.stderr and "nothing was measured" in done.stderr
+    project.age_private_files(days=5)
+    project.cli("prune")
+    assert not list((project.data / "private").rglob("spoken.json"))
+
+
+@pytest.mark.parametrize("command", [["run", "--out", "out"], ["materialize"]])
+def test_a_refusal_after_money_was_spent_is_not_exit_2(project, vendor, command, monkeypatch):
+    def damaged(*_):
+        raise InvalidInput("a stored file", "is damaged")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("voice_eval_pipeline.stages.scoring.aggregates", damaged)
+        done = project.cli(*command, project.suite())
+    assert (done.returncode, "is damaged" in done.stderr) == (3, True)
+    assert (project.cli(*command, project.suite(), "--resume").returncode, len(vendor.heard)) == (0, 1)

@@ -1,0 +1,64 @@
+import json
+
+import pandas as pd
+import pytest
+
+from voice_eval_pipeline_tests.vendor import turn
+
+CASES = [{"language": "hi-IN"}, {"language": "ta-IN"}]
+# Only the judge's gates can fail.
+LENIENT = {"max_normalized_wer": 9, "max_normalized_cer": 9}
+
+
+@pytest.fixture
+def judged_suite(project, server):
+    def write(heard, judge=None, **sections):
+        sections = {"output": {"include_transcripts": True}, "gates": LENIENT} | sections
+        settings = {"base_url": server.url, "model": "first"} | (judge or {})
+        return project.mock_suite(CASES, [turn(words) for words in heard], judge=settings, **sections)
+
+    return write
+
+
+def test_the_judges_gate_fails_the_dagster_run_and_its_figures_reach_history(project, judged_suite):
+    done = project.cli("materialize", judged_suite(["half a cab", "lost"], {"min_intent_accuracy": 0.9}))
+    assert (done.returncode, json.loads(done.stdout)["gate_status"]) == (1, "failed")
+    assert "intent accuracy" in done.stderr
+    assert project.latest("judge/summary.json")["entity_metrics"]["mean"] == 0.25
+    table = pd.read_parquet(project.data / "support/history")
+    intent = table[table.metric == "intent_accuracy"]
+    assert dict(zip(intent.cohort, intent.value, strict=True)) == {"suite": 0.5, "hi-IN": 1, "ta-IN": 0}
+
+
+def test_an_unjudged_row_makes_the_run_incomplete_and_a_failed_gate_still_shows(project, judged_suite):
+    done = project.cli("run", judged_suite(["fine", "garbled"], {"min_intent_accuracy": 0.9}), "--out", "out")
+    printed = json.loads(done.stdout)
+    assert (done.returncode, printed["outcome"], printed["gate_status"]) == (3, "outage", "failed")
+
+
+def test_a_judge_whose_money_runs_out_midway_is_a_matter_of_budget(project, server, judged_suite):
+    # A call's ceiling is ₹1 and it costs ₹0.1, so the second does not fit.
+    money = {"input_inr_per_million_tokens": 0, "output_inr_per_million_tokens": 1000, "budget_inr": 1.05}
+    done = project.cli("run", judged_suite(["fine", "half"], money | {"max_tokens": 1000}), "--out", "out")
+    assert (done.returncode, json.loads(done.stdout)["outcome"], len(server.requests)) == (3, "budget", 1)
+
+
+def test_plan_says_that_a_judge_needs_transcripts(project, judged_suite):
+    done = project.cli("plan", judged_suite(["fine", "fine"], output={}))
+    assert (done.returncode, "include_transcripts" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("days", "requests"), [(14, 2), (0, 4)])
+def test_verdicts_are_cached_for_as_long_as_the_suite_keeps_text(
+    project, server, judged_suite, days, requests
+):
+    suite = judged_suite(["fine", "half"], retention={"private_days": days})
+    assert [project.run(suite)[0] for _ in range(2)] == [0, 0]
+    assert len(server.requests) == requests
+
+
+def test_a_later_run_removes_the_judges_files_and_not_the_users(project, judged_suite):
+    project.run(judged_suite(["fine", "half"]))
+    (project.out / "judge/notes.txt").touch()
+    project.run(project.mock_suite(CASES, [turn(), turn()]))
+    assert [path.name for path in (project.out / "judge").iterdir()] == ["notes.txt"]
