@@ -1,5 +1,8 @@
 """`case_records` and `aggregates`: scores of the stored captures, which cost nothing to make again."""
 
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
 import pyarrow as pa
 from msgspec import UNSET, UnsetType
 
@@ -14,6 +17,7 @@ from voice_eval_pipeline.records.tables import to_table
 from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.scoring.transcripts import Heard, TranscriptScores, score_transcripts
 from voice_eval_pipeline.stages.run import Run, Source
+from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import read_table, write_record, write_table
 from voice_eval_pipeline.suite.case import Case
 
@@ -26,12 +30,35 @@ class Analysis(Record):
 
 def case_records(run: Run, source: Source) -> pa.Table:
     """Scores the capture, unless its stored records already fit the suite's references and prices."""
-    file, capture = run.file, source.capture
-    if run.has_current_records(capture):
-        return read_table(capture.records_path)
+    (records,) = _records(run, [source.capture])
+    return records
+
+
+def _records(run: Run, captures: Sequence[Capture]) -> Iterator[pa.Table]:
+    """All transcripts are handed over at once, so that scoring workers do not idle between languages."""
+    stale = {each.language: _heard(run, each) for each in captures if not run.has_current_records(each)}
+    scores = score_transcripts([heard for texts in stale.values() for heard in texts])
+    for capture in captures:
+        if capture.language in stale:
+            yield _score(run, capture, islice(scores, len(stale.pop(capture.language))))
+        else:
+            yield read_table(capture.records_path)
+
+
+def _heard(run: Run, capture: Capture) -> list[Heard]:
+    cases = {case.id: case for case in run.file.cases_by_language[capture.language]}
+
+    def heard(case: Case, transcript: str) -> Heard:
+        spellings = [entity.spellings for entity in case.entities]
+        return Heard(case.reference, transcript, case.language, case.alternative_references, spellings)
+
+    return [heard(cases[key.case_id], text) for key, text in capture.transcripts()]
+
+
+def _score(run: Run, capture: Capture, scores: Iterator[TranscriptScores]) -> pa.Table:
+    file = run.file
     cases = {case.id: case for case in file.cases_by_language[capture.language]}
     rates = {name: rates_for(file, pipeline) for name, pipeline in file.variants.items()}
-    scores = score_transcripts([_heard(cases[key.case_id], text) for key, text in capture.transcripts()])
 
     def score(measured: Measured, scored: TranscriptScores) -> Result:
         key = measured.turn.key
@@ -44,13 +71,8 @@ def case_records(run: Run, source: Source) -> pa.Table:
     return table
 
 
-def _heard(case: Case, transcript: str) -> Heard:
-    spellings = [entity.spellings for entity in case.entities]
-    return Heard(case.reference, transcript, case.language, case.alternative_references, spellings)
-
-
 def aggregates(run: Run) -> Analysis:
-    records = pa.concat_tables(case_records(run, source) for source in run.sources().values())
+    records = pa.concat_tables(_records(run, [source.capture for source in run.sources().values()]))
     (frame,) = with_case_numbers(frame_of(records))
     analysis = Analysis(aggregate(frame, run.file))
     if combinations := analysis.aggregates.by_combination:
