@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import ceil
 
 from voice_eval_pipeline.measure.log import TurnLog
 
@@ -23,7 +24,10 @@ class Stopwatch:
         return self.now() if moment is None else (moment - self._start) * 1000
 
     async def until(self, at_ms: float) -> None:
-        await asyncio.sleep((at_ms - self.now()) / 1000)
+        """Never early, though the loop's timers count whole milliseconds."""
+        await asyncio.sleep(ceil(at_ms - self.now()) / 1000)
+        if self.now() < at_ms:
+            await self.until(at_ms)
 
 
 class LagWatch:

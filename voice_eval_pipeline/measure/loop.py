@@ -7,6 +7,12 @@ from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 
+# uvloop leaves more of the interpreter to the turns, and has no Windows build.
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
+
 # How long a thread that writes to disk may keep the interpreter while the loop wants it. The default is 5 ms.
 SWITCH_SECONDS = 0.0002
 INTERRUPT_POLL_SECONDS = 0.2
@@ -16,7 +22,7 @@ SMALL_COLLECTIONS = (700, 10, 100)
 
 def run_measuring(work: Coroutine[None, None, None]) -> None:
     """In a thread, so that Ctrl-C or Dagster's interrupt lands here and cancels the work in good order."""
-    loop = asyncio.new_event_loop()
+    loop = new_event_loop()
     task = loop.create_task(work)
 
     def run() -> None:

@@ -5,12 +5,14 @@ turns, and under load that wait would be read as the vendor's latency.
 """
 
 import asyncio
+import socket
 import ssl
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, SupportsIndex
 
+import aiohappyeyeballs
 import httpcore
 import httpx
 
@@ -30,8 +32,11 @@ class _Backend(httpcore.AsyncNetworkBackend):
     async def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore.AsyncNetworkStream:
         loop, reader = asyncio.get_running_loop(), _Reader()
         with _raised_as(httpcore.ConnectError):
+            addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            # uvloop would wait out a dead IPv6 route before it tried IPv4.
+            connected = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25)
             transport, protocol = await loop.create_connection(
-                lambda: asyncio.StreamReaderProtocol(reader), host, port, happy_eyeballs_delay=0.25
+                lambda: asyncio.StreamReaderProtocol(reader), sock=connected
             )
         return _Stream(reader, asyncio.StreamWriter(transport, protocol, reader, loop))
 

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import aclosing
 
 import numpy as np
+import uvloop
 
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.measure.clock import Stopwatch
@@ -85,7 +86,7 @@ def call(server, stage, *, language="hi-IN", clip_ms=40, speech_end_ms=None):
             ask = clients.llm(stage).reply if stage.stage == "llm" else clients.tts(stage).speak
             return [part async for part in ask("नमस्ते", made)]
 
-    return asyncio.run(run()), made
+    return uvloop.run(run()), made
 
 
 def kinds(log):

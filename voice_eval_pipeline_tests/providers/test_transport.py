@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
+import uvloop
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -67,7 +68,7 @@ def exchange(certificate, *, trusted=True, host="localhost", replies_each=9):
                     await connections[-1].wait_closed()
                     await asyncio.sleep(0.05)
 
-    asyncio.run(run())
+    uvloop.run(run())
     return len(connections), told
 
 
