@@ -28,12 +28,12 @@ def expire_private(workspace: Workspace, current_days: dict[str, float]) -> int:
         newest_days = default_days
         for folder in children(suite_folder):
             if folder != store.judge_cache:
-                days, needs_grace = current_days.get(store.key, default_days), False
+                days = current_days.get(store.key, default_days)
                 with suppress(InvalidInput):
                     if batch := store.batch(folder.name):
                         days = newest_days = current_days.get(store.key, batch.manifest.private_days)
-                        needs_grace = days < UNFINISHED_GRACE_DAYS and not batch.is_finished
-                removed += _expire(folder, UNFINISHED_GRACE_DAYS if needs_grace else days)
+                        days = _with_grace(batch, days)
+                removed += _expire(folder, days)
         removed += _expire(store.judge_cache, current_days.get(store.key, newest_days))
     return removed
 
@@ -46,12 +46,17 @@ def prune_batches(store: SuiteStore, days: float, keep: Collection[str]) -> list
     spared = {*keep, *newest.values()}
     old = []
     for batch in batches:
-        limit = UNFINISHED_GRACE_DAYS if days < UNFINISHED_GRACE_DAYS and not batch.is_finished else days
+        limit = _with_grace(batch, days)
         if batch.id not in spared and (now - batch.manifest.created_at) / timedelta(days=1) > limit:
             remove(batch.private)
             remove(batch.folder)
             old.append(batch)
     return old
+
+
+def _with_grace(batch: Batch, days: float) -> float:
+    """`is_finished` reads tables, so it is asked only when the answer matters."""
+    return UNFINISHED_GRACE_DAYS if days < UNFINISHED_GRACE_DAYS and not batch.is_finished else days
 
 
 def _expire(folder: Location, days: float) -> int:
