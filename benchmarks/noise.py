@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voice_eval_pipeline.analysis.evidence import PRIMARY, weigh
-from voice_eval_pipeline.records.figures import FIGURES
+from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.suite.limits import Regression
 

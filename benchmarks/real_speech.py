@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
-from voice_eval_pipeline.suite.languages import resolve_language
+from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS
-from voice_eval_pipeline.suite.tables import read_table
+from voice_eval_pipeline.tables.table import read_table
 
 # These runs find out what the models score, so only a failed turn fails them.
 SHARED = {

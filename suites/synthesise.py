@@ -29,7 +29,7 @@ from voice_eval_pipeline.suite.fixture import (
     TtsChunk,
     TtsScript,
 )
-from voice_eval_pipeline.suite.tables import read_table
+from voice_eval_pipeline.tables.table import read_table
 
 DEMO = Path(__file__).with_name("demo")
 RATE = 16_000

@@ -7,7 +7,7 @@ import pandas as pd
 
 from voice_eval_pipeline.analysis.frame import Floats, by_language, by_tag, combination, observe
 from voice_eval_pipeline.analysis.statistics import interval, proportion_interval
-from voice_eval_pipeline.records.figures import FIGURES, HEADLINES, LATENCY_TITLES, QUALITY_TITLES, Source
+from voice_eval_pipeline.metrics.figures import FIGURES, HEADLINES, LATENCY_TITLES, QUALITY_TITLES, Source
 from voice_eval_pipeline.records.report import Aggregates, Cohort, Combination, Summary
 from voice_eval_pipeline.records.result import CLEAN, Breakdown
 from voice_eval_pipeline.suite.file import SuiteFile

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from voice_eval_pipeline.records.figures import FIGURES
+from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.records.report import Aggregates, Cohort, Combination
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT
 

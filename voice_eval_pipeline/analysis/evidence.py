@@ -6,8 +6,8 @@ import pandas as pd
 
 from voice_eval_pipeline.analysis.frame import by_language, by_tag, observe
 from voice_eval_pipeline.analysis.statistics import Paired, paired
+from voice_eval_pipeline.metrics.figures import FIGURES, Figure
 from voice_eval_pipeline.records.comparison import Evidence
-from voice_eval_pipeline.records.figures import FIGURES, Figure
 from voice_eval_pipeline.records.report import Difference, Verdict
 from voice_eval_pipeline.suite.limits import Regression
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from voice_eval_pipeline.records.figures import FLAGS, Figure
+from voice_eval_pipeline.metrics.figures import FLAGS, Figure
 from voice_eval_pipeline.records.result import Edits
 
 Floats: TypeAlias = NDArray[np.float64]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from voice_eval_pipeline.records.figures import FIGURES
+from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.records.report import Aggregates, Gate, GateStatus
 from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, stated, unpacked

@@ -6,7 +6,7 @@ import pandas as pd
 
 from voice_eval_pipeline.analysis.evidence import difference
 from voice_eval_pipeline.analysis.frame import combination
-from voice_eval_pipeline.records.figures import FIGURES, HEADLINES, Figure
+from voice_eval_pipeline.metrics.figures import FIGURES, HEADLINES, Figure
 from voice_eval_pipeline.records.report import Cohort, Combination, ConditionEffect, LeaderboardRow, Standing
 from voice_eval_pipeline.records.result import CLEAN
 

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from voice_eval_pipeline.analysis.evidence import PRIMARY
 from voice_eval_pipeline.analysis.gates import gate_status
+from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.records.comparison import Evidence, RegressionGate
-from voice_eval_pipeline.records.figures import FIGURES
 from voice_eval_pipeline.records.report import Cohort, Difference, Report
 from voice_eval_pipeline.suite.limits import Regression
 

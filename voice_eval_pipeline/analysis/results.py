@@ -1,10 +1,10 @@
 """From a measured turn to its scores."""
 
 from voice_eval_pipeline.budget.rates import Rates
+from voice_eval_pipeline.metrics.timeline import measure_latencies
 from voice_eval_pipeline.records.result import Cost, Flag, Quality, Result, TurnError, Usage
 from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.scoring.error_rates import count_edits
-from voice_eval_pipeline.scoring.latencies import measure_latencies
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores

@@ -2,12 +2,15 @@
 
 import io
 import zlib
+from typing import Self
 
 import numpy as np
 import soundfile
+from pydantic import Field, model_validator
 
 from voice_eval_pipeline.audio.decoding import Samples, Sound, decode
-from voice_eval_pipeline.suite.model import Condition
+from voice_eval_pipeline.fields import Count, FilePath, Label, Section
+from voice_eval_pipeline.records.result import CLEAN
 
 TELEPHONE_RATE = 8000
 TELEPHONE_BAND_HZ = (300, 3400)
@@ -15,6 +18,32 @@ BAND_EDGE_HZ = 100
 PACKET_MS = 20
 # A frame this far below the loudest is a pause, and does not count toward the level of the speech.
 PAUSE_BELOW_DB = 30
+
+
+class Condition(Section):
+    """A degraded line. Its parts apply in the order of these keys."""
+
+    name: Label
+    noise_snr_db: float | None = Field(None, ge=-20, le=80)
+    noise_file: FilePath | None = Field(None, description="Else the noise is generated.")
+    gain_db: float = Field(0, ge=-60, le=0)
+    telephone: bool = Field(False, description="300 to 3400 Hz, through 8 kHz mu-law.")
+    packet_loss: float = Field(0, ge=0, lt=1, description="The share of 20 ms packets that is lost.")
+    seed: Count = 0
+
+    @property
+    def degrades(self) -> bool:
+        return self.noise_snr_db is not None or bool(self.gain_db or self.telephone or self.packet_loss)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.noise_file and self.noise_snr_db is None:
+            raise ValueError("noise_file needs noise_snr_db, which says how loud it is")
+        if self.name == CLEAN and self.degrades:
+            raise ValueError(f"{CLEAN} names the untouched line; choose another name")
+        if self.name != CLEAN and not self.degrades:
+            raise ValueError("changes nothing; set telephone, noise_snr_db, packet_loss or gain_db")
+        return self
 
 
 def degrade(sound: Sound, condition: Condition, identity: str, noise: Sound | None = None) -> Sound:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple
 
+from voice_eval_pipeline.providers.prices import TTS_INR_PER_10K_CHARACTERS, Pricing
+from voice_eval_pipeline.providers.settings import Llm, StageSettings, Stt, Tts
 from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.suite.file import SuiteFile
-from voice_eval_pipeline.suite.pipeline import Llm, Pipeline, StageSettings, Stt, Tts
-from voice_eval_pipeline.suite.prices import TTS_INR_PER_10K_CHARACTERS, Pricing
+from voice_eval_pipeline.suite.pipeline import Pipeline
 
 STALE_AFTER_DAYS = 90
 

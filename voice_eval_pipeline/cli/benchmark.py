@@ -13,8 +13,8 @@ SuitePath = Annotated[Path, typer.Argument(metavar="SUITE", help="A suite file (
 def plan(suite: SuitePath) -> None:
     """Check a suite, and print what a run would do and at most cost. Spends nothing."""
     from voice_eval_pipeline.cli.terminal import print_json, say
-    from voice_eval_pipeline.stages.checking import suite_config
-    from voice_eval_pipeline.stages.planning import budget_projection
+    from voice_eval_pipeline.steps.checking import suite_config
+    from voice_eval_pipeline.steps.planning import budget_projection
 
     planned = budget_projection(suite_config(suite))
     print_json(planned, indent=2)
@@ -39,9 +39,9 @@ def run(
 ) -> None:
     """Measure a suite, and gate it against its limits and its baseline."""
     from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
-    from voice_eval_pipeline.stages.checking import suite_config
-    from voice_eval_pipeline.stages.run import Run, new_batch, resumption_note
-    from voice_eval_pipeline.stages.standalone import batch_to_resume, run_whole
+    from voice_eval_pipeline.steps.checking import suite_config
+    from voice_eval_pipeline.steps.run import Run, new_batch, resumption_note
+    from voice_eval_pipeline.steps.standalone import batch_to_resume, run_whole
     from voice_eval_pipeline.store.artifacts import Artifacts
     from voice_eval_pipeline.store.batches import SuiteStore, new_batch_id
     from voice_eval_pipeline.store.workspace import Workspace
@@ -78,8 +78,8 @@ def compare(
     """Gate one report against another."""
     from voice_eval_pipeline.cli.terminal import print_json, say, show_table
     from voice_eval_pipeline.reports.gate_lines import gate_lines
-    from voice_eval_pipeline.stages.comparing import compare_files
-    from voice_eval_pipeline.stages.reporting import REPORT_HTML, REPORT_JSON
+    from voice_eval_pipeline.steps.comparing import compare_files
+    from voice_eval_pipeline.steps.reporting import REPORT_HTML, REPORT_JSON
 
     out = out.resolve()
     compared = compare_files(baseline, candidate, out)

@@ -26,7 +26,7 @@ def materialize(
     """Run a suite's Dagster job in the instance that the UI shows."""
     from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
     from voice_eval_pipeline.orchestration.launching import launch
-    from voice_eval_pipeline.stages.reporting import stored_report
+    from voice_eval_pipeline.steps.reporting import stored_report
 
     with turn_progress() as progress:
         run, outcome = launch(suite, language or [], progress, resume=resume)

@@ -18,10 +18,10 @@ def score(
     ] = None,
 ) -> None:
     """Score transcripts that you already have. The CSV and the page hold their text."""
-    from voice_eval_pipeline.records.figures import QUALITY_TITLES
+    from voice_eval_pipeline.languages import UNKNOWN
+    from voice_eval_pipeline.metrics.figures import QUALITY_TITLES
     from voice_eval_pipeline.reports.display import counted, show
-    from voice_eval_pipeline.stages.score_table import PAGE_FILE, SCORES_FILE, SUMMARY_FILE, score_table
-    from voice_eval_pipeline.suite.languages import UNKNOWN
+    from voice_eval_pipeline.steps.score_table import PAGE_FILE, SCORES_FILE, SUMMARY_FILE, score_table
 
     summary = score_table(
         table,

@@ -25,7 +25,7 @@ def baseline(
     from voice_eval_pipeline.cli.terminal import print_json, say, show_table
     from voice_eval_pipeline.reports.display import short_label, show, show_time
     from voice_eval_pipeline.reports.readings import headline_figures
-    from voice_eval_pipeline.stages import baselines
+    from voice_eval_pipeline.steps import baselines
 
     file, store = _open(suite)
     mode = file.suite.mode
@@ -45,7 +45,7 @@ def baseline(
 def history(suite: SuitePath) -> None:
     """List a suite's stored runs, newest first, and draw its trend pages."""
     from voice_eval_pipeline.cli.terminal import print_json, say, show_table
-    from voice_eval_pipeline.stages.history import draw_trends
+    from voice_eval_pipeline.steps.history import draw_trends
 
     file, store = _open(suite)
     runs = [
@@ -72,10 +72,10 @@ def record(
 ) -> None:
     """Write a stored run as a fixture, which replays its timings for nothing."""
     from voice_eval_pipeline.cli.terminal import print_json
-    from voice_eval_pipeline.stages.baselines import find_batch
-    from voice_eval_pipeline.stages.checking import suite_config
-    from voice_eval_pipeline.stages.recording import record_fixture
-    from voice_eval_pipeline.stages.run import stored_run
+    from voice_eval_pipeline.steps.baselines import find_batch
+    from voice_eval_pipeline.steps.checking import suite_config
+    from voice_eval_pipeline.steps.recording import record_fixture
+    from voice_eval_pipeline.steps.run import stored_run
     from voice_eval_pipeline.store.batches import SuiteStore
     from voice_eval_pipeline.store.workspace import Workspace
 
@@ -96,7 +96,7 @@ def prune(
 ) -> None:
     """Remove private text, then runs, that have passed their retention. Baselines and history stay."""
     from voice_eval_pipeline.cli.terminal import print_json, say
-    from voice_eval_pipeline.stages import pruning
+    from voice_eval_pipeline.steps import pruning
     from voice_eval_pipeline.store.workspace import Workspace, suites_folder
     from voice_eval_pipeline.suite.file import suite_paths
     from voice_eval_pipeline.suite.loading import load_suite

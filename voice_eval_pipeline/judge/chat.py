@@ -14,7 +14,7 @@ from voice_eval_pipeline.judge.questions import Question
 from voice_eval_pipeline.judge.rubrics import Rubric
 from voice_eval_pipeline.judge.service_account import SignInFailed
 from voice_eval_pipeline.judge.verdicts import reply_schema
-from voice_eval_pipeline.providers.wire import is_loopback, tls_context
+from voice_eval_pipeline.providers.http import is_loopback, tls_context
 from voice_eval_pipeline.suite.judge import JudgeSettings
 
 MOST_REPLY_BYTES = 4_000_000

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.judge.service_account import ServiceAccount
-from voice_eval_pipeline.providers.wire import is_loopback
+from voice_eval_pipeline.providers.http import is_loopback
 from voice_eval_pipeline.suite.judge import DEFAULT_VERTEX_MODEL, JudgeSettings
 
 VERTEX_SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)

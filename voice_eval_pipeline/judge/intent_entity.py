@@ -14,11 +14,11 @@ from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY
 from voice_eval_pipeline.judge.sameness import comparable, say_the_same
 from voice_eval_pipeline.judge.samples import Dataset, Sample
 from voice_eval_pipeline.judge.verdicts import MeaningVerdict
+from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.records.report import Gate, GateStatus
 from voice_eval_pipeline.reports.spreadsheets import Cell
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.store.files import Location
-from voice_eval_pipeline.suite.languages import language_name
 
 RESULTS_FILE = "llm_intent_entity.csv"
 VERDICT_COLUMNS = (

@@ -14,12 +14,12 @@ from voice_eval_pipeline.judge.questions import Answers, Effort, Question, pose
 from voice_eval_pipeline.judge.rubrics import LLM_WER
 from voice_eval_pipeline.judge.samples import Dataset, Sample
 from voice_eval_pipeline.judge.verdicts import SpanVerdict
+from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.records.result import EditCounts
 from voice_eval_pipeline.reports.spreadsheets import Cell
 from voice_eval_pipeline.scoring.error_rates import align_words, character_edits, word_edits
 from voice_eval_pipeline.scoring.indic import indic_normalize
 from voice_eval_pipeline.store.files import Location
-from voice_eval_pipeline.suite.languages import language_name
 
 RESULTS_FILE = "llm_wer.csv"
 ADDED_COLUMNS = (

@@ -13,7 +13,7 @@ from voice_eval_pipeline.judge.questions import Answers, Question
 from voice_eval_pipeline.judge.samples import Dataset
 from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
 from voice_eval_pipeline.store.files import Location, remove, write_atomically
-from voice_eval_pipeline.suite.table_formats.grid import column_key
+from voice_eval_pipeline.tables.grid import column_key
 
 LOG_FILE = "llm_logs.csv"
 FAILURES_FILE = "llm_failed_requests.csv"

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.suite.languages import UNKNOWN, resolve_language
-from voice_eval_pipeline.suite.table_formats.grid import MissingColumns, column_key
-from voice_eval_pipeline.suite.tables import Table, read_table
+from voice_eval_pipeline.languages import UNKNOWN, resolve_language
+from voice_eval_pipeline.tables.grid import MissingColumns, column_key
+from voice_eval_pipeline.tables.table import Table, read_table
 
 # The reference and the hypothesis, as llm-intent-entity.jsonl and llm-wer.jsonl name them.
 USUAL_COLUMNS = (("ground_truth", "asr_output"), ("transcription", "prediction"))

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
-from voice_eval_pipeline.suite.text_files import read_text
+from voice_eval_pipeline.text_files import read_text
 
 MOST_KEY_FILE_BYTES = 1_000_000
 TOKEN_TIMEOUT_SECONDS = 30

@@ -7,22 +7,22 @@ from msgspec.structs import replace
 
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.audio.reply import decode_reply, holds_no_samples
+from voice_eval_pipeline.budget.budget import Hold, Purse
 from voice_eval_pipeline.budget.projection import billed_seconds
 from voice_eval_pipeline.budget.rates import Rates
+from voice_eval_pipeline.faults import Fault, too_large
 from voice_eval_pipeline.measure.clock import LagWatch, Stopwatch
 from voice_eval_pipeline.measure.job import Job
 from voice_eval_pipeline.measure.listening import Listener
 from voice_eval_pipeline.measure.log import TurnLog, no_audio, timed_out
 from voice_eval_pipeline.measure.microphone import Recording, cut
-from voice_eval_pipeline.measure.purse import Hold, Purse
 from voice_eval_pipeline.providers.clients import Clients
-from voice_eval_pipeline.providers.faults import Fault, too_large
 from voice_eval_pipeline.providers.protocols import Call, SttStream
+from voice_eval_pipeline.providers.settings import Llm, Stt, Tts
 from voice_eval_pipeline.records.result import RequestIds
 from voice_eval_pipeline.records.turn import Event, EventKind
 from voice_eval_pipeline.suite.file import SuiteFile, voice_language
 from voice_eval_pipeline.suite.fixture import SimulatedTurn
-from voice_eval_pipeline.suite.pipeline import Llm, Stt, Tts
 
 MOST_REPLY_CHARACTERS = 100_000
 # No tokeniser makes more than one token of a byte; a chat template adds its own few.

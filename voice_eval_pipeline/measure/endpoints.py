@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 
 from voice_eval_pipeline.providers.clients import Address, read_key
 from voice_eval_pipeline.providers.loopback import child_server
+from voice_eval_pipeline.providers.settings import StageSettings, Tts
 from voice_eval_pipeline.suite.file import SuiteFile
-from voice_eval_pipeline.suite.pipeline import StageSettings, Tts
 
 SIMULATED_KEY = "simulated"
 

@@ -8,10 +8,10 @@ none is owed a short quiet ends the stage.
 import asyncio
 from contextlib import suppress
 
+from voice_eval_pipeline.faults import Fault, ended_early, too_large
 from voice_eval_pipeline.measure.clock import Stopwatch
 from voice_eval_pipeline.measure.log import TurnLog
 from voice_eval_pipeline.measure.microphone import Recording
-from voice_eval_pipeline.providers.faults import Fault, ended_early, too_large
 from voice_eval_pipeline.providers.protocols import Signal, SpeechToText, SttStream
 
 OWED_SECONDS = 5.0

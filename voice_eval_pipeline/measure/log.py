@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 
 from voice_eval_pipeline.budget.projection import estimated_tokens
+from voice_eval_pipeline.faults import MOST_DETAIL_CHARACTERS, Fault, Kind
 from voice_eval_pipeline.measure.job import Job
-from voice_eval_pipeline.providers.faults import MOST_DETAIL_CHARACTERS, Fault, Kind
 from voice_eval_pipeline.providers.protocols import Signal, Tokens
+from voice_eval_pipeline.providers.settings import Llm
 from voice_eval_pipeline.records.result import RequestIds, Stage, Text, TurnError, Usage
 from voice_eval_pipeline.records.turn import Event, EventKind, Measured, ReplySound, Spoken, Turn
-from voice_eval_pipeline.suite.pipeline import Llm
 
 _EVENT_BY_SIGNAL: dict[str, EventKind] = {"start": "vad_start", "end": "vad_end", "partial": "stt_partial"}
 # A full stop counts only before a space, and not after an initial or a short title, as in "Rs. 7.5".

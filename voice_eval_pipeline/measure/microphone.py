@@ -8,8 +8,8 @@ from voice_eval_pipeline.audio.decoding import Sound, UnreadableAudio, read_clip
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.measure.job import Job
 from voice_eval_pipeline.providers.protocols import SpeechToText
+from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.suite.file import SuiteFile
-from voice_eval_pipeline.suite.pipeline import Stt
 
 # What an agent's own voice detector would wait before it uploads to an API that does not stream.
 DEFAULT_SILENCE_MS = 500

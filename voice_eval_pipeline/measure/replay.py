@@ -1,17 +1,17 @@
 """A turn played from a fixture, without sockets or waiting."""
 
+from voice_eval_pipeline.agents.pipeline.scripted_audio import chunk_durations
 from voice_eval_pipeline.audio.reply import UNDECODABLE_CODECS
-from voice_eval_pipeline.audio.synthetic import chunk_durations
 from voice_eval_pipeline.budget.projection import billed_seconds
+from voice_eval_pipeline.faults import Fault, refusal
 from voice_eval_pipeline.measure.job import Job
 from voice_eval_pipeline.measure.log import TurnLog, no_audio, timed_out
-from voice_eval_pipeline.providers.faults import Fault, refusal
 from voice_eval_pipeline.providers.protocols import Signal, Tokens
+from voice_eval_pipeline.providers.settings import Llm, Tts
 from voice_eval_pipeline.records.result import TurnError
 from voice_eval_pipeline.records.turn import Measured, ReplySound
 from voice_eval_pipeline.suite import fixture
 from voice_eval_pipeline.suite.model import Suite
-from voice_eval_pipeline.suite.pipeline import Llm, Tts
 
 _VAD_SIGNALS = {"START_SPEECH": Signal("start"), "END_SPEECH": Signal("end")}
 
@@ -117,6 +117,6 @@ class _Replay:
         self._now = to_ms
 
 
-def _raise(scripted: fixture.Fault | None) -> None:
+def _raise(scripted: fixture.ScriptedError | None) -> None:
     if scripted:
         raise refusal(scripted.status_code, scripted.code, scripted.message)

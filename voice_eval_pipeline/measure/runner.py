@@ -6,19 +6,19 @@ from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import aclosing
 from itertools import chain, islice
 
+from voice_eval_pipeline.budget.budget import Purse
 from voice_eval_pipeline.budget.projection import projected_usage
 from voice_eval_pipeline.budget.rates import rates_for
+from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.measure.attempt import Attempt
 from voice_eval_pipeline.measure.clock import LagWatch
 from voice_eval_pipeline.measure.job import Job, Keep
 from voice_eval_pipeline.measure.log import not_attempted
 from voice_eval_pipeline.measure.microphone import Microphone, Recording
-from voice_eval_pipeline.measure.purse import Purse
 from voice_eval_pipeline.providers.clients import Address, Clients
-from voice_eval_pipeline.providers.faults import Fault
+from voice_eval_pipeline.providers.settings import StageSettings
 from voice_eval_pipeline.records.result import TurnError
 from voice_eval_pipeline.suite.file import SuiteFile
-from voice_eval_pipeline.suite.pipeline import StageSettings
 
 FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.5, 8.0
 # Workers start spread over one turn, reckoned as its clip and this much more.

@@ -7,7 +7,7 @@ import dagster as dg
 
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.orchestration import tags
-from voice_eval_pipeline.stages.checking import CheckedSuite, digest, suite_config
+from voice_eval_pipeline.steps.checking import CheckedSuite, digest, suite_config
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.files import children, remove
 from voice_eval_pipeline.store.workspace import Workspace

@@ -10,9 +10,9 @@ from voice_eval_pipeline.records.comparison import RegressionGate
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import Gate, Report
 from voice_eval_pipeline.reports import reasons
-from voice_eval_pipeline.stages.checking import digest
-from voice_eval_pipeline.stages.comparing import Compared
-from voice_eval_pipeline.stages.judging import Judged
+from voice_eval_pipeline.steps.checking import digest
+from voice_eval_pipeline.steps.comparing import Compared
+from voice_eval_pipeline.steps.judging import Judged
 from voice_eval_pipeline.suite.file import SuiteFile
 
 BUDGET = {"within_budget": "The projected cost is within the suite's budget."}

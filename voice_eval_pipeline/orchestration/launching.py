@@ -8,6 +8,7 @@ from pathlib import Path
 import dagster as dg
 
 from voice_eval_pipeline.errors import ExitCode, InvalidInput
+from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.orchestration import tags
 from voice_eval_pipeline.orchestration.alerts import send_alert
 from voice_eval_pipeline.orchestration.automation import job_name
@@ -17,13 +18,12 @@ from voice_eval_pipeline.orchestration.outcomes import outcome_of_failed
 from voice_eval_pipeline.orchestration.project import suite_definitions
 from voice_eval_pipeline.orchestration.workbench import workbench_resource
 from voice_eval_pipeline.records.outcome import Outcome
-from voice_eval_pipeline.stages.capturing import Progress
-from voice_eval_pipeline.stages.checking import suite_config
-from voice_eval_pipeline.stages.run import Run, resumption_note, stored_run
+from voice_eval_pipeline.steps.capturing import Progress
+from voice_eval_pipeline.steps.checking import suite_config
+from voice_eval_pipeline.steps.run import Run, resumption_note, stored_run
 from voice_eval_pipeline.store.batches import SuiteStore, new_batch_id
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.file import SuiteFile
-from voice_eval_pipeline.suite.languages import resolve_language
 
 # The command says how the run ended; Dagster's own account of it is in the UI.
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}

@@ -9,7 +9,7 @@ from voice_eval_pipeline.orchestration.workbench import Workbench
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.tables import schema_of
 from voice_eval_pipeline.records.turn import Turn
-from voice_eval_pipeline.stages import capturing, planning, scoring
+from voice_eval_pipeline.steps import capturing, planning, scoring
 from voice_eval_pipeline.suite.file import SuiteFile
 
 

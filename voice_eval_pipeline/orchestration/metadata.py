@@ -9,7 +9,7 @@ from voice_eval_pipeline.records.report import Aggregates
 from voice_eval_pipeline.reports.display import short_label, show
 from voice_eval_pipeline.reports.readings import headline_figures
 from voice_eval_pipeline.reports.summary import markdown_table, markdown_text
-from voice_eval_pipeline.stages.checking import CheckedSuite
+from voice_eval_pipeline.steps.checking import CheckedSuite
 from voice_eval_pipeline.store.files import Location
 
 Metadata = dict[str, dg.MetadataValue | str | int | float | bool | None]

@@ -8,7 +8,7 @@ import msgspec
 
 from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
 from voice_eval_pipeline.records.outcome import Outcome
-from voice_eval_pipeline.stages.verdict import refused
+from voice_eval_pipeline.steps.verdict import refused
 
 _OUTCOME = "outcome"
 

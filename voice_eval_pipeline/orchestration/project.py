@@ -13,8 +13,8 @@ from voice_eval_pipeline.orchestration.measuring_assets import measuring_assets
 from voice_eval_pipeline.orchestration.outcomes import failure
 from voice_eval_pipeline.orchestration.reporting_assets import reporting_assets
 from voice_eval_pipeline.orchestration.workbench import workbench_resource
-from voice_eval_pipeline.stages.checking import digest
-from voice_eval_pipeline.stages.verdict import refused
+from voice_eval_pipeline.steps.checking import digest
+from voice_eval_pipeline.steps.verdict import refused
 from voice_eval_pipeline.suite.file import SuiteFile, suite_key, suite_paths
 from voice_eval_pipeline.suite.loading import load_suite
 

@@ -13,9 +13,9 @@ from voice_eval_pipeline.orchestration.workbench import Workbench
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.tables import schema_of
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
-from voice_eval_pipeline.stages import comparing, judging, reporting, scoring
-from voice_eval_pipeline.stages.history import history as add_to_history
-from voice_eval_pipeline.stages.verdict import verdict as decide
+from voice_eval_pipeline.steps import comparing, judging, reporting, scoring
+from voice_eval_pipeline.steps.history import history as add_to_history
+from voice_eval_pipeline.steps.verdict import verdict as decide
 
 EXPORTS = {"llm_wer_export": LLM_WER, "llm_intent_entity_export": LLM_INTENT_ENTITY}
 

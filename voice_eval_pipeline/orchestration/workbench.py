@@ -10,9 +10,9 @@ import dagster as dg
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.orchestration.dead_runs import mark_process
 from voice_eval_pipeline.orchestration.lineage import Request, request_of
-from voice_eval_pipeline.stages.capturing import Progress
-from voice_eval_pipeline.stages.checking import suite_config
-from voice_eval_pipeline.stages.run import Run, new_batch, stored_run
+from voice_eval_pipeline.steps.capturing import Progress
+from voice_eval_pipeline.steps.checking import suite_config
+from voice_eval_pipeline.steps.run import Run, new_batch, stored_run
 from voice_eval_pipeline.store.batches import Origin, SuiteStore
 from voice_eval_pipeline.store.retention import expire_private
 from voice_eval_pipeline.store.workspace import Workspace

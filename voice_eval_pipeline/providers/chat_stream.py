@@ -9,10 +9,10 @@ import httpx
 import msgspec
 from httpx_sse import EventSource
 
-from voice_eval_pipeline.providers.faults import Fault, Kind, ended_early
+from voice_eval_pipeline.faults import Fault, Kind, ended_early
+from voice_eval_pipeline.providers.http import error_reply, note_request_id, parsing_message, post
 from voice_eval_pipeline.providers.protocols import Call, ChatDelta, Link, Tokens
-from voice_eval_pipeline.providers.wire import error_reply, note_request_id, post, understood
-from voice_eval_pipeline.suite.pipeline import Llm
+from voice_eval_pipeline.providers.settings import Llm
 
 # Reading to the end keeps the connection for the next call, which would otherwise be timed with a handshake.
 DRAIN_SECONDS = 0.25
@@ -52,7 +52,7 @@ async def stream_chat(
 
 
 def _delta(data: str, call: Call) -> ChatDelta:
-    with understood():
+    with parsing_message():
         chunk = msgspec.json.decode(data)
         if chunk.get("error"):
             raise error_reply(None, data)

@@ -11,9 +11,9 @@ from typing import Any
 import httpx
 
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.providers.http import http_client, warm_up
 from voice_eval_pipeline.providers.protocols import ChatModel, Link, SpeechToText, TextToSpeech
-from voice_eval_pipeline.providers.wire import http_client, warm_up
-from voice_eval_pipeline.suite.pipeline import Llm, StageSettings, Stt, Tts
+from voice_eval_pipeline.providers.settings import Llm, StageSettings, Stt, Tts
 
 # Servers drop idle connections, so one that is this old is checked again before the next turn.
 REWARM_AFTER_SECONDS = 30

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from voice_eval_pipeline.providers.faults import refusal
+from voice_eval_pipeline.faults import refusal
+from voice_eval_pipeline.languages import iso_code
+from voice_eval_pipeline.providers.http import note_request_id
 from voice_eval_pipeline.providers.protocols import Call, Signal
 from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer
-from voice_eval_pipeline.providers.wire import note_request_id
-from voice_eval_pipeline.suite.languages import iso_code
 
 LANGUAGE_CODES = {"unknown": "multi", "en-IN": "en-IN"}
 

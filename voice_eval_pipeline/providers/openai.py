@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import msgspec
 
 from voice_eval_pipeline.audio.decoding import wav_header
+from voice_eval_pipeline.languages import iso_code
 from voice_eval_pipeline.providers.chat_stream import chat_body, stream_chat
+from voice_eval_pipeline.providers.http import bearer, parsing_message, post, stream_audio
 from voice_eval_pipeline.providers.protocols import Call, ChatDelta, Link, Signal, SttStream
-from voice_eval_pipeline.providers.wire import bearer, post, stream_audio, understood
-from voice_eval_pipeline.suite.languages import iso_code
-from voice_eval_pipeline.suite.pipeline import Llm, Stt, Tts
+from voice_eval_pipeline.providers.settings import Llm, Stt, Tts
 
 
 @dataclass
@@ -54,7 +54,7 @@ class _Upload:
         }
         async with post(link, "/audio/transcriptions", call, bearer(link), data=form, files=files) as reply:
             body = await reply.aread()
-        with understood():
+        with parsing_message():
             return [Signal("transcript", msgspec.json.decode(body)["text"].strip()), Signal("finished")]
 
     def raise_if_refused(self) -> None:

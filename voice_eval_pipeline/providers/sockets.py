@@ -11,10 +11,10 @@ import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from voice_eval_pipeline.providers.faults import Fault, Kind, closure, too_large
+from voice_eval_pipeline.faults import Fault, Kind, closure, too_large
+from voice_eval_pipeline.providers.http import error_reply, is_loopback, parsing_message, tls_context
 from voice_eval_pipeline.providers.protocols import Call, Link, Signal, SttStream
-from voice_eval_pipeline.providers.wire import error_reply, is_loopback, tls_context, understood
-from voice_eval_pipeline.suite.pipeline import Stt
+from voice_eval_pipeline.providers.settings import Stt
 
 MOST_MESSAGE_BYTES = 4 * 2**20
 # A server may refuse with a close frame and keep the TCP connection; sending then blocks for this long.
@@ -106,7 +106,7 @@ class _Stream:
                 raise closure(NO_CLOSE_FRAME, "") from None
             self.raise_if_refused()
             return [Signal("closed")]
-        with understood():
+        with parsing_message():
             return self._read(msgspec.json.decode(message, type=dict[str, Any]))
 
     def raise_if_refused(self) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from voice_eval_pipeline.records.figures import format_value
+from voice_eval_pipeline.metrics.figures import format_value
 from voice_eval_pipeline.records.outcome import Cause
 from voice_eval_pipeline.records.report import Interval, Mode
 

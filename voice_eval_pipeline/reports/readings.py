@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from voice_eval_pipeline.records.figures import FIGURES, HEADLINES, Figure
+from voice_eval_pipeline.metrics.figures import FIGURES, HEADLINES, Figure
 from voice_eval_pipeline.records.report import Cohort, Interval
 
 # "failed": its own gate failed. "past": it has no gate of its own, and is past the whole suite's limit.

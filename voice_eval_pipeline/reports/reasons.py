@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from voice_eval_pipeline.analysis.regression import HEARD_SILENCE_RULE, VERSION_1_RULES
+from voice_eval_pipeline.metrics.figures import FIGURES, Figure
 from voice_eval_pipeline.records.comparison import Comparison, RegressionGate
-from voice_eval_pipeline.records.figures import FIGURES, Figure
 from voice_eval_pipeline.records.report import Gate, Report
 from voice_eval_pipeline.reports.display import counted, show
 from voice_eval_pipeline.reports.failures import group_failures

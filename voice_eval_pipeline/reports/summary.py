@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from voice_eval_pipeline.metrics.figures import Figure
 from voice_eval_pipeline.records.comparison import Comparison
-from voice_eval_pipeline.records.figures import Figure
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Cohort, Gate, Report
 from voice_eval_pipeline.reports.display import (

@@ -7,9 +7,9 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.scoring.scripts import OWN_SCRIPTS, script_of
 from voice_eval_pipeline.scoring.spelling import CHILLUS, fold_spelling
-from voice_eval_pipeline.suite.languages import UNKNOWN
 
 _WITHOUT_CHILLUS = str.maketrans(CHILLUS)
 

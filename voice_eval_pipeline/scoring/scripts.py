@@ -2,8 +2,8 @@
 
 import unicodedata
 
+from voice_eval_pipeline.languages import LANGUAGES
 from voice_eval_pipeline.scoring.memo import Memo
-from voice_eval_pipeline.suite.languages import LANGUAGES
 
 LATIN = "LATIN"
 # "OK sir" is an ordinary thing to say in any language.

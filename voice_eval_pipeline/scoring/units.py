@@ -2,8 +2,8 @@
 
 import re
 
+from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.scoring.spelling import CURRENCY_SIGNS, fold_spelling
-from voice_eval_pipeline.suite.languages import UNKNOWN
 
 _WORDS = {
     "₹": "rupees rs inr रुपये रुपए रु টাকা રૂપિયા ਰੁਪਏ ਰੁਪਈਏ ଟଙ୍କା ரூபாய் ரூ రూపాయలు రూ ರೂಪಾಯಿ ರೂ രൂപ روپے",

@@ -10,7 +10,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from voice_eval_pipeline.simulator.dialects import Dialect
 from voice_eval_pipeline.simulator.scripts import Clock, Scripts, refuse
-from voice_eval_pipeline.suite.fixture import Fault, SttEvent
+from voice_eval_pipeline.suite.fixture import ScriptedError, SttEvent
 
 
 async def stream(scripts: Scripts, dialect: Dialect, socket: WebSocket) -> None:
@@ -49,7 +49,7 @@ async def upload(scripts: Scripts, request: Request) -> Response:
     """Answers after the time that the fixture puts between the last END_SPEECH and the transcript."""
     clock, entry = Clock(), scripts.entry(request)
     await request.body()
-    errors = (Fault(event.message, event.status_code) for event in entry.stt if event.type == "error")
+    errors = (ScriptedError(event.message, event.status_code) for event in entry.stt if event.type == "error")
     if fault := entry.fault or next(errors, None):
         return refuse(fault)
     transcripts = [event for event in entry.stt if event.type == "data"]

@@ -8,7 +8,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from voice_eval_pipeline.audio.synthetic import scripted_audio
+from voice_eval_pipeline.agents.pipeline.scripted_audio import scripted_audio
 from voice_eval_pipeline.simulator.dialects import REQUEST_ID
 from voice_eval_pipeline.simulator.scripts import Clock, Scripts, refuse
 from voice_eval_pipeline.suite.fixture import LlmScript, TtsScript

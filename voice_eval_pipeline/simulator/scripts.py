@@ -10,8 +10,8 @@ from starlette.responses import JSONResponse, Response
 from voice_eval_pipeline.suite.fixture import (
     TURN_HEADER,
     Entry,
-    Fault,
     Fixture,
+    ScriptedError,
     SimulatedTurn,
     SttEvent,
     read_turn_header,
@@ -47,6 +47,6 @@ class Clock:
         await asyncio.sleep(self._start + at_ms / 1000 - time.monotonic())
 
 
-def refuse(fault: Fault) -> Response:
+def refuse(fault: ScriptedError) -> Response:
     error = {"message": fault.message, "code": fault.code, "request_id": None}
     return JSONResponse({"error": error}, fault.status_code or DEFAULT_STATUS)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
-from voice_eval_pipeline.suite.fields import (
+from voice_eval_pipeline.fields import (
     Amount,
     FilePath,
     LanguageCode,
@@ -14,7 +14,7 @@ from voice_eval_pipeline.suite.fields import (
     Words,
     blank_is,
 )
-from voice_eval_pipeline.suite.languages import UNKNOWN
+from voice_eval_pipeline.languages import UNKNOWN
 
 Spelling = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"\S")]
 

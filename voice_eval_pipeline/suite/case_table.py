@@ -9,8 +9,8 @@ from typing import Any
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.suite.case import Case
-from voice_eval_pipeline.suite.table_formats.grid import column_key
-from voice_eval_pipeline.suite.tables import Row, read_table
+from voice_eval_pipeline.tables.grid import column_key
+from voice_eval_pipeline.tables.table import Row, read_table
 
 REQUIRED = [name for name, field in Case.model_fields.items() if field.is_required()]
 OPTIONAL = [name for name in Case.model_fields if name not in REQUIRED]

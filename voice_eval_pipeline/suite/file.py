@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from voice_eval_pipeline.audio.conditions import Condition
+from voice_eval_pipeline.languages import LANGUAGES
+from voice_eval_pipeline.providers.registry import SARVAM, Vendor
+from voice_eval_pipeline.providers.settings import StageSettings, Tts
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT
 from voice_eval_pipeline.suite.case import Case
-from voice_eval_pipeline.suite.languages import LANGUAGES
-from voice_eval_pipeline.suite.model import Condition, Suite, Variant
-from voice_eval_pipeline.suite.pipeline import Pipeline, StageSettings, Tts
-from voice_eval_pipeline.suite.providers import SARVAM, Vendor
+from voice_eval_pipeline.suite.model import Suite, Variant
+from voice_eval_pipeline.suite.pipeline import Pipeline
 
 FALLBACK_VOICE = "hi-IN"
 SARVAM_TURNS_PER_MINUTE = 30.0

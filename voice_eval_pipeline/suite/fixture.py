@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.records.turn import TurnKey
-from voice_eval_pipeline.suite.text_files import read_text
+from voice_eval_pipeline.text_files import read_text
 
 FIXTURE_SCHEMA = "sarvam.voice-mock/v1"
 TURN_HEADER = "x-simulated-turn"
@@ -30,7 +30,7 @@ class Part(Record, omit_defaults=True):
     pass
 
 
-class Fault(Part):
+class ScriptedError(Part):
     message: str = ""
     status_code: int | None = None
     code: str | None = None
@@ -67,7 +67,7 @@ class TokenUsage(Part):
 class LlmScript(Part):
     chunks: list[LlmChunk] = []
     usage: TokenUsage | None = None
-    error: Fault | None = None
+    error: ScriptedError | None = None
 
 
 class TtsChunk(Part):
@@ -82,7 +82,7 @@ class TtsScript(Part):
     lead_silence_ms: Milliseconds = 0
     # What a listener makes of the reply; by default, the reply itself.
     heard: str | None = None
-    error: Fault | None = None
+    error: ScriptedError | None = None
 
 
 class Entry(Part):
@@ -90,14 +90,14 @@ class Entry(Part):
     stt: list[SttEvent] = []
     llm: LlmScript | None = None
     tts: TtsScript | None = None
-    error: str | Fault | None = None
+    error: str | ScriptedError | None = None
     status_code: int | None = None
 
     @property
-    def fault(self) -> Fault | None:
+    def fault(self) -> ScriptedError | None:
         """What refuses the connection, if anything does."""
         if isinstance(self.error, str):
-            return Fault(self.error, self.status_code)
+            return ScriptedError(self.error, self.status_code)
         return self.error
 
     @property

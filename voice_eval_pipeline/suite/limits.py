@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, ValidatorFunctionWrapHandler, create_model, field_validator
 
-from voice_eval_pipeline.records.figures import FIGURES, Figure
-from voice_eval_pipeline.suite.fields import Amount, LanguageCode, Name, Ratio, Section, blank_is
+from voice_eval_pipeline.fields import Amount, LanguageCode, Name, Ratio, Section, blank_is
+from voice_eval_pipeline.metrics.figures import FIGURES, Figure
 
 Direction = Literal["max", "min"]
 

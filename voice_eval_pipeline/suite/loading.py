@@ -9,12 +9,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.languages import resolve_language
+from voice_eval_pipeline.providers.registry import LOCAL
 from voice_eval_pipeline.suite.case_table import read_cases
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
-from voice_eval_pipeline.suite.languages import resolve_language
 from voice_eval_pipeline.suite.model import MOST_CASES, Suite
 from voice_eval_pipeline.suite.problems import describe, dotted, place_of
-from voice_eval_pipeline.suite.providers import LOCAL
 from voice_eval_pipeline.suite.yaml_reader import read_yaml
 
 MOST_TURNS = 1_000_000

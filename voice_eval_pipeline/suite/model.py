@@ -1,17 +1,14 @@
 """The suite file, whole."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
-from voice_eval_pipeline.records.report import Mode
-from voice_eval_pipeline.records.result import CLEAN
-from voice_eval_pipeline.suite.case import Case
-from voice_eval_pipeline.suite.fields import (
+from voice_eval_pipeline.audio.conditions import Condition
+from voice_eval_pipeline.fields import (
     Amount,
-    Count,
     FilePath,
     Label,
     Name,
@@ -19,10 +16,13 @@ from voice_eval_pipeline.suite.fields import (
     VariableName,
     blank_is,
 )
+from voice_eval_pipeline.providers.prices import Pricing
+from voice_eval_pipeline.providers.settings import Stt
+from voice_eval_pipeline.records.report import Mode
+from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.judge import JudgeSettings
 from voice_eval_pipeline.suite.limits import Gates, Regression
-from voice_eval_pipeline.suite.pipeline import Pipeline, Stt, overridden
-from voice_eval_pipeline.suite.prices import Pricing
+from voice_eval_pipeline.suite.pipeline import Pipeline, overridden
 
 FORMAT_VERSION = 1
 MOST_CASES = 200_000
@@ -83,32 +83,6 @@ class Automation(Section):
 class Variant(Section):
     name: Label
     pipeline: Pipeline = Field(default_factory=Pipeline, description="Laid over the suite's pipeline.")
-
-
-class Condition(Section):
-    """A degraded line. Its parts apply in the order of these keys."""
-
-    name: Label
-    noise_snr_db: float | None = Field(None, ge=-20, le=80)
-    noise_file: FilePath | None = Field(None, description="Else the noise is generated.")
-    gain_db: float = Field(0, ge=-60, le=0)
-    telephone: bool = Field(False, description="300 to 3400 Hz, through 8 kHz mu-law.")
-    packet_loss: float = Field(0, ge=0, lt=1, description="The share of 20 ms packets that is lost.")
-    seed: Count = 0
-
-    @property
-    def degrades(self) -> bool:
-        return self.noise_snr_db is not None or bool(self.gain_db or self.telephone or self.packet_loss)
-
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        if self.noise_file and self.noise_snr_db is None:
-            raise ValueError("noise_file needs noise_snr_db, which says how loud it is")
-        if self.name == CLEAN and self.degrades:
-            raise ValueError(f"{CLEAN} names the untouched line; choose another name")
-        if self.name != CLEAN and not self.degrades:
-            raise ValueError("changes nothing; set telephone, noise_snr_db, packet_loss or gain_db")
-        return self
 
 
 class Intelligibility(Section):

@@ -14,7 +14,7 @@ import yaml
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.suite.problems import is_key_like
-from voice_eval_pipeline.suite.text_files import read_text
+from voice_eval_pipeline.text_files import read_text
 
 MOST_BYTES = 100_000_000
 MOST_DEPTH = 32

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from voice_eval_pipeline.audio.conditions import degrade
+from voice_eval_pipeline.audio.conditions import Condition, degrade
 from voice_eval_pipeline.audio.decoding import Sound
-from voice_eval_pipeline.suite.model import Condition
 
 RATE = 16_000
 

@@ -5,7 +5,7 @@ import pytest
 
 from voice_eval_pipeline.orchestration.last_run import left_to_another_run
 from voice_eval_pipeline.orchestration.lineage import Request
-from voice_eval_pipeline.stages.run import new_batch
+from voice_eval_pipeline.steps.run import new_batch
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.files import write_atomically
 from voice_eval_pipeline.store.workspace import Workspace

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.judge.batch import check_ready, judge_export
-from voice_eval_pipeline.stages.run import new_batch
+from voice_eval_pipeline.steps.run import new_batch
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.judge import JudgeSettings

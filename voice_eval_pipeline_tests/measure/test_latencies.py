@@ -7,8 +7,8 @@ import pytest
 import soundfile
 
 from voice_eval_pipeline.measure.log import first_sentence_length
+from voice_eval_pipeline.metrics.timeline import measure_latencies
 from voice_eval_pipeline.records.turn import Event, ReplySound
-from voice_eval_pipeline.scoring.latencies import measure_latencies
 from voice_eval_pipeline_tests.project import CHECKOUT, read_json
 from voice_eval_pipeline_tests.vendor import SAID, turn
 

@@ -14,8 +14,8 @@ from voice_eval_pipeline.measure.log import TurnLog
 from voice_eval_pipeline.measure.microphone import cut
 from voice_eval_pipeline.providers.clients import Address, Clients
 from voice_eval_pipeline.providers.protocols import Call
+from voice_eval_pipeline.providers.settings import Llm, Stt, Tts
 from voice_eval_pipeline.records.turn import TurnKey
-from voice_eval_pipeline.suite.pipeline import Llm, Stt, Tts
 from voice_eval_pipeline_tests.project import KEY
 from voice_eval_pipeline_tests.providers.server import Close
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse
 
-from voice_eval_pipeline.providers import sockets, wire
-from voice_eval_pipeline.providers.faults import Fault, Kind
+from voice_eval_pipeline.faults import Fault, Kind
+from voice_eval_pipeline.providers import http, sockets
 from voice_eval_pipeline.providers.protocols import Tokens
-from voice_eval_pipeline.suite.providers import PROVIDERS
+from voice_eval_pipeline.providers.registry import PROVIDERS
 from voice_eval_pipeline_tests.project import KEY
 from voice_eval_pipeline_tests.providers.server import DROP, FLUSH, Close, Stream, delta, refusal, sse
 from voice_eval_pipeline_tests.providers.stacks import (
@@ -183,7 +183,7 @@ def test_a_web_page_is_not_an_answer(server, stage, provider):
 @pytest.mark.parametrize("compressed", [False, True])
 @pytest.mark.parametrize(("stage", "provider"), OVER_HTTP)
 def test_an_http_reply_has_a_size_limit(server, monkeypatch, stage, provider, compressed):
-    monkeypatch.setattr(wire, "MOST_REPLY_BYTES", 2**20)
+    monkeypatch.setattr(http, "MOST_REPLY_BYTES", 2**20)
     body = b" " * (2**20 + 1)
     reply = Stream(MEDIA_TYPES[stage], [body])
     if compressed:

@@ -8,10 +8,10 @@ from starlette.responses import JSONResponse
 
 from voice_eval_pipeline.audio.decoding import decode
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers.clients import read_key
-from voice_eval_pipeline.providers.faults import Fault, Kind
-from voice_eval_pipeline.providers.wire import error_reply
-from voice_eval_pipeline.suite.pipeline import Llm
+from voice_eval_pipeline.providers.http import error_reply
+from voice_eval_pipeline.providers.settings import Llm
 from voice_eval_pipeline_tests.project import KEY
 from voice_eval_pipeline_tests.providers.server import FLUSH, Stream, delta, sse
 from voice_eval_pipeline_tests.providers.stacks import call, farewell, settings, utterance

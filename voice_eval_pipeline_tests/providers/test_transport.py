@@ -10,10 +10,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from voice_eval_pipeline.providers.faults import Fault
+from voice_eval_pipeline.faults import Fault
+from voice_eval_pipeline.providers.http import post
 from voice_eval_pipeline.providers.protocols import Call, Link
 from voice_eval_pipeline.providers.transport import DirectTransport
-from voice_eval_pipeline.providers.wire import post
 
 BODY = b"x" * 300_000
 

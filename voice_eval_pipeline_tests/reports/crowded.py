@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
+from voice_eval_pipeline.languages import LANGUAGES
+from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, HEADLINES
 from voice_eval_pipeline.records.comparison import CaseChange, ConfigChange, Evidence
-from voice_eval_pipeline.records.figures import FIGURES, FLAGS, HEADLINES
 from voice_eval_pipeline.records.report import (
     CaptureSource,
     Combination,
@@ -19,7 +20,6 @@ from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.reports.pages.scores import render_scores
 from voice_eval_pipeline.reports.pages.trend import render_trend
 from voice_eval_pipeline.reports.scores import ScoredRow, Scores, ScoreSummary
-from voice_eval_pipeline.suite.languages import LANGUAGES
 from voice_eval_pipeline_tests.reports.samples import (
     cohort,
     comparison,

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN
 from voice_eval_pipeline.records.result import EntityCounts
 from voice_eval_pipeline.scoring.entities import match_entities
-from voice_eval_pipeline.suite.languages import LANGUAGES, UNKNOWN
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN
 from voice_eval_pipeline.scoring.indic import indic_normalize
-from voice_eval_pipeline.suite.languages import LANGUAGES, UNKNOWN
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 

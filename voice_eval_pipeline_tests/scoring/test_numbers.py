@@ -3,8 +3,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from indic_numtowords import num2words
 
+from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN, iso_code
 from voice_eval_pipeline.scoring.indic import indic_normalize
-from voice_eval_pipeline.suite.languages import LANGUAGES, UNKNOWN, iso_code
 
 VOICED = [code for code, language in LANGUAGES.items() if language.has_voice]
 

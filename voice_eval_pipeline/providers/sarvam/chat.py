@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from voice_eval_pipeline.providers.chat_stream import chat_body, stream_chat
 from voice_eval_pipeline.providers.protocols import Call, ChatDelta, Link
 from voice_eval_pipeline.providers.sarvam.auth import key_header
-from voice_eval_pipeline.suite.pipeline import Llm
+from voice_eval_pipeline.providers.settings import Llm
 
 
 @dataclass(frozen=True)

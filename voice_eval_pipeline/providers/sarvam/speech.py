@@ -3,10 +3,10 @@
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
+from voice_eval_pipeline.providers.http import stream_audio
 from voice_eval_pipeline.providers.protocols import Call, Link
 from voice_eval_pipeline.providers.sarvam.auth import key_header
-from voice_eval_pipeline.providers.wire import stream_audio
-from voice_eval_pipeline.suite.pipeline import Tts
+from voice_eval_pipeline.providers.settings import Tts
 
 
 @dataclass(frozen=True)

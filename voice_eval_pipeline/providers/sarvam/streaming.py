@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from voice_eval_pipeline.providers.faults import refusal
+from voice_eval_pipeline.faults import refusal
+from voice_eval_pipeline.providers.http import note_request_id
 from voice_eval_pipeline.providers.protocols import Call, Signal
 from voice_eval_pipeline.providers.sarvam.auth import key_header
 from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer
-from voice_eval_pipeline.providers.wire import note_request_id
 
 VAD_SIGNALS = {"START_SPEECH": [Signal("start")], "END_SPEECH": [Signal("end")]}
 

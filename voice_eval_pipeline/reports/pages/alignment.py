@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from unicodedata import bidirectional
 
+from voice_eval_pipeline.languages import LANGUAGES, iso_code
 from voice_eval_pipeline.records.result import EditCounts, Edits
 from voice_eval_pipeline.reports.display import clip, counted
 from voice_eval_pipeline.scoring.error_rates import AlignedSpan, align_words, count_edits
 from voice_eval_pipeline.scoring.indic import indic_normalize
 from voice_eval_pipeline.scoring.normalize import normalize
-from voice_eval_pipeline.suite.languages import LANGUAGES, iso_code
 
 LONGEST_ALIGNED = 8000
 MOST_COLUMNS = 80

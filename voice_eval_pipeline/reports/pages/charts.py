@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup, escape
 
-from voice_eval_pipeline.records.figures import format_value
+from voice_eval_pipeline.metrics.figures import format_value
 from voice_eval_pipeline.records.report import Interval
 
 BINS = 30

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from voice_eval_pipeline.records.figures import FIGURES, Figure
+from voice_eval_pipeline.metrics.figures import FIGURES, Figure
 from voice_eval_pipeline.records.report import Cohort, Gate
 from voice_eval_pipeline.reports.gate_lines import figure_of
 from voice_eval_pipeline.reports.readings import Alarm, Reading, headline_figures, read

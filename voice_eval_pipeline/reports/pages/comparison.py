@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from voice_eval_pipeline.metrics.figures import FIGURES, Figure
 from voice_eval_pipeline.records.comparison import CaseChange, Comparison
-from voice_eval_pipeline.records.figures import FIGURES, Figure
 from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.gate_lines import gate_lines

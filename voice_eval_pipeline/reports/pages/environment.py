@@ -4,10 +4,10 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from voice_eval_pipeline.records.figures import FIGURES
+from voice_eval_pipeline.languages import language_name
+from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.reports import display
 from voice_eval_pipeline.reports.pages import charts
-from voice_eval_pipeline.suite.languages import language_name
 
 LONGEST_TEXT = 600
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from voice_eval_pipeline.records.figures import FIGURES, FLAGS, LATENCY_TITLES, QUALITY_TITLES
+from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, LATENCY_TITLES, QUALITY_TITLES
 from voice_eval_pipeline.records.report import LeaderboardRow, Report
 from voice_eval_pipeline.records.result import CLEAN, Result
 from voice_eval_pipeline.reports.failures import group_failures

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from heapq import nlargest
 
-from voice_eval_pipeline.records.figures import QUALITY_TITLES
+from voice_eval_pipeline.metrics.figures import QUALITY_TITLES
 from voice_eval_pipeline.reports.pages.alignment import align
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.scores import RATES, ScoredRow, ScoreSummary

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 from msgspec.structs import astuple
 
-from voice_eval_pipeline.records.figures import LATENCY_TITLES
+from voice_eval_pipeline.metrics.figures import LATENCY_TITLES
 from voice_eval_pipeline.records.report import Aggregates, Cohort, Summary
 from voice_eval_pipeline.records.result import Breakdown, Result
 from voice_eval_pipeline.reports.pages.charts import histogram

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 from voice_eval_pipeline.analysis.aggregates import FEWEST_FOR_P95
-from voice_eval_pipeline.records.figures import HEADLINES
+from voice_eval_pipeline.metrics.figures import HEADLINES
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import CLEAN

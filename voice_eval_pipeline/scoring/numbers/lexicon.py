@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 
+from voice_eval_pipeline.languages import UNKNOWN, iso_code
 from voice_eval_pipeline.scoring.numbers.compounds import Lexicon, Parts
 from voice_eval_pipeline.scoring.numbers.grammar import THOUSAND, Part, Role
 from voice_eval_pipeline.scoring.numbers.vocabulary import VOCABULARIES
 from voice_eval_pipeline.scoring.scripts import LATIN, OWN_SCRIPTS, script_of
 from voice_eval_pipeline.scoring.spelling import fold_spelling
-from voice_eval_pipeline.suite.languages import UNKNOWN, iso_code
 
 # Marathi's 13 is Hindi's "your".
 _UNSAFE_WITHOUT_A_LANGUAGE = frozenset({"तेरा"})

@@ -1,0 +1,1 @@
+"""What is measured of a turn and of a cohort. Internal."""

@@ -1,0 +1,143 @@
+"""What a suite says of one stage: its provider, its model and what is sent with each call."""
+
+import os
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.fields import (
+    Count,
+    LanguageCode,
+    Name,
+    Ratio,
+    Section,
+    Url,
+    VariableName,
+    VoicedLanguageCode,
+    blank_is,
+    check_url,
+)
+from voice_eval_pipeline.languages import UNKNOWN
+from voice_eval_pipeline.providers.prices import LlmPrice, StagePrice, SttPrice, TtsPrice
+from voice_eval_pipeline.providers.registry import PROVIDERS, Provider
+from voice_eval_pipeline.records.result import Stage
+
+Codec = Literal["wav", "linear16", "mulaw", "alaw", "mp3", "flac", "aac", "opus"]
+SampleRate = Annotated[int, Field(ge=8000, le=48000)]
+
+DEFAULT_PROMPT = (
+    "You are a support agent on a phone call. Answer in the caller's language, in one or two short "
+    "sentences that sound natural when spoken."
+)
+
+
+class StageSettings(Section):
+    stage: ClassVar[Stage]
+
+    provider: str = "sarvam"
+    model: Name = Field("", description="The provider's own default, where it has one.")
+    base_url: Url | None = None
+    api_key_env: VariableName | None = Field(None, description="The variable that holds the key.")
+    price: StagePrice | None = None
+
+    @property
+    def facts(self) -> Provider:
+        return PROVIDERS[self.stage][self.provider]
+
+    @property
+    def endpoint(self) -> str | None:
+        """Where a live call goes; None for a model that runs on this machine."""
+        variable = self.facts.url_variable
+        if self.base_url or not variable or not os.environ.get(variable):
+            return self.base_url or self.facts.default_url
+        try:
+            return check_url(os.environ[variable].strip())
+        except ValueError as error:
+            raise InvalidInput(variable, str(error)) from None
+
+    @property
+    def key_variable(self) -> str | None:
+        """A compatible server at its own URL is sent only a key that the suite names for it."""
+        own_server = self.base_url and self.provider == "openai"
+        return self.api_key_env or (None if own_server else self.facts.vendor.key_variable)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _provider_defaults(cls, typed: Any) -> Any:
+        if not isinstance(typed, dict):
+            return typed
+        facts = PROVIDERS[cls.stage].get(str(typed.get("provider", "sarvam")))
+        defaults = {"model": facts.default_model, "speaker": facts.default_speaker} if facts else {}
+        return {key: value for key, value in defaults.items() if value} | typed
+
+    @field_validator("provider")
+    @classmethod
+    def _known_provider(cls, name: str) -> str:
+        if name not in PROVIDERS[cls.stage]:
+            raise ValueError(f"unknown provider; use one of {', '.join(PROVIDERS[cls.stage])}")
+        return name
+
+    @model_validator(mode="after")
+    def _suits_provider(self) -> Self:
+        needs = [f"a {key}" for key in ("model", "speaker") if getattr(self, key, None) == ""]
+        if self.price is None and self.facts.vendor.prices == "stated in the suite":
+            needs.append("a price (or `price: free` for a server of your own)")
+        for key, allowed in (("sample_rate", self.facts.sample_rates), ("codec", self.facts.codecs)):
+            if allowed and getattr(self, key) not in allowed:
+                needs.append(f"a {key} of {' or '.join(map(str, allowed))}")
+        if needs:
+            raise ValueError(f"the provider {self.provider} needs {' and '.join(needs)}")
+        return self
+
+
+class Vad(Section):
+    """The server's voice detector. A null leaves its default, and a provider ignores others' keys."""
+
+    high_sensitivity: bool = False
+    signals: bool = True
+    positive_speech_threshold: Ratio | None = None
+    negative_speech_threshold: Ratio | None = None
+    start_speech_volume_threshold: float | None = None
+    min_speech_frames: Count | None = None
+    first_turn_min_speech_frames: Count | None = None
+    negative_frames_count: Count | None = None
+    negative_frames_window: Count | None = None
+    interrupt_min_speech_frames: Count | None = None
+    pre_speech_pad_frames: Count | None = None
+    num_initial_ignored_frames: Count | None = None
+    silence_ms: Count | None = Field(None, description="Silence that ends speech, for every STT but sarvam.")
+
+
+class Stt(StageSettings):
+    stage = "stt"
+
+    price: SttPrice | None = None
+    language: LanguageCode = Field(UNKNOWN, description="For cases that name none; unknown detects it.")
+    mode: Literal["transcribe", "translate", "verbatim", "translit", "codemix"] = "transcribe"
+    sample_rate: SampleRate = 16000
+    chunk_ms: int = Field(250, ge=10, le=5000)
+    realtime_pacing: bool = True
+    vad: Annotated[Vad, blank_is({})] = Field(default_factory=Vad)
+
+
+class Llm(StageSettings):
+    stage = "llm"
+
+    price: LlmPrice | None = None
+    system_prompt: str = Field(DEFAULT_PROMPT, max_length=500_000)
+    temperature: float = Field(0.2, ge=0, le=2)
+    reasoning_effort: Name | None = None
+    max_tokens: int = Field(500, ge=1, le=128_000)
+
+
+class Tts(StageSettings):
+    stage = "tts"
+
+    price: TtsPrice | None = None
+    speaker: Name = ""
+    pace: float = Field(1.0, ge=0.25, le=4)
+    temperature: float = Field(0.6, ge=0, le=2)
+    codec: Codec = "wav"
+    sample_rate: SampleRate = 24000
+    language: VoicedLanguageCode | None = None

@@ -1,0 +1,58 @@
+"""`comparison`, the `compare` command, and the baseline that runs are compared with."""
+
+from pathlib import Path
+
+from voice_eval_pipeline.analysis.comparison import NotComparable, compare
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.records.comparison import Comparison
+from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.reports.documents import MOST_REPORT_BYTES, json_chunks, parse_report
+from voice_eval_pipeline.reports.pages.comparison import render_comparison
+from voice_eval_pipeline.steps.baselines import read_baseline
+from voice_eval_pipeline.steps.leftovers import COMPARED
+from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.store.artifacts import Artifacts
+from voice_eval_pipeline.store.formats import read_record, write_record
+from voice_eval_pipeline.text_files import read_text
+
+
+class Compared(Record):
+    """Neither is set when the suite has no baseline."""
+
+    comparison: Comparison | None = None
+    refusal: str | None = None
+
+
+def comparison(run: Run, report: Report) -> Compared:
+    """A baseline that cannot be used fails the run: a gate must not fall silent."""
+    try:
+        baseline = read_baseline(run.batch.store, report.mode)
+        compared = Compared(compare(baseline, report) if baseline else None)
+    except (NotComparable, InvalidInput) as error:
+        compared = Compared(refusal=f"{error}; promote a new baseline")
+    if compared.comparison:
+        _write(run.artifacts, "comparison", compared.comparison)
+    write_record(run.batch.folder / COMPARED, compared)
+    return compared
+
+
+def stored_comparison(run: Run, report: Report) -> Compared:
+    return read_record(run.batch.folder / COMPARED, Compared) or comparison(run, report)
+
+
+def compare_files(baseline: Path, candidate: Path, out: Path) -> Comparison:
+    paths = [path / "report.json" if path.is_dir() else path for path in (baseline, candidate)]
+    reports = [parse_report(read_text(path, MOST_REPORT_BYTES), path) for path in paths]
+    for path in paths:
+        for name in ("report.json", "report.html"):
+            if (out / name).exists() and (out / name).samefile(path):
+                raise InvalidInput("--out", f"would overwrite {path}; choose another folder")
+    compared = compare(*reports)
+    _write(Artifacts(out), "report", compared)
+    return compared
+
+
+def _write(artifacts: Artifacts, stem: str, compared: Comparison) -> None:
+    artifacts.write(f"{stem}.json", json_chunks(compared))
+    artifacts.write(f"{stem}.html", render_comparison(compared).encode())

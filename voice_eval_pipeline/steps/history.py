@@ -1,0 +1,82 @@
+"""`history`: every figure of every cohort, run after run, and the trend pages drawn from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from voice_eval_pipeline.analysis.cohorts import NamedCohort, cohorts
+from voice_eval_pipeline.records.history import HistoryRow
+from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.reports.pages.trend import TRENDED, render_trend
+from voice_eval_pipeline.steps.checking import digest
+from voice_eval_pipeline.steps.judging import Judged
+from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.store.batches import SuiteStore
+from voice_eval_pipeline.store.files import Location, write_atomically
+from voice_eval_pipeline.store.history import read_history, write_history
+from voice_eval_pipeline.suite.file import SuiteFile
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    rows_added: int
+    # By language code, and under "suite" for all languages together.
+    trends: dict[str, Location]
+
+
+def history(run: Run, report: Report, judged: Judged | None) -> History:
+    rows = list(_rows(run, report, judged))
+    write_history(run.batch, rows)
+    return History(len(rows), draw_trends(run.file, run.batch.store))
+
+
+def draw_trends(file: SuiteFile, store: SuiteStore) -> dict[str, Location]:
+    by_cohort: dict[str, list[HistoryRow]] = {}
+    for row in read_history(store, file.suite.mode, TRENDED):
+        by_cohort.setdefault(row.cohort, []).append(row)
+    pages = {cohort: store.trends / file.suite.mode / f"{cohort}.html" for cohort in by_cohort}
+    for cohort, rows in by_cohort.items():
+        write_atomically(pages[cohort], render_trend(rows, suite=file.suite.name, cohort=cohort).encode())
+    return pages
+
+
+def _rows(run: Run, report: Report, judged: Judged | None) -> Iterator[HistoryRow]:
+    captures = report.provenance.captures if report.provenance else {}
+    named_cohorts = list(cohorts(report.aggregates))
+    main = named_cohorts[0]
+    for named in named_cohorts:
+        languages = [named.name] if named.kind == "language" else list(captures)
+        configuration = digest(
+            [(captures[language].fingerprint, run.scoring_digests.get(language)) for language in languages],
+            run.file.suite.execution.concurrency,
+        )
+        is_main = (named.variant, named.condition) == (main.variant, main.condition)
+        for metric, value, count in (*named.values(), *_judged_values(named, judged if is_main else None)):
+            low, high = named.cohort.intervals.get(metric) or (None, None)
+            yield HistoryRow(
+                suite=run.file.key,
+                run=run.batch.id,
+                measured_at=run.batch.manifest.created_at,
+                mode=report.mode,
+                variant=named.variant,
+                condition=named.condition,
+                cohort_kind=named.kind,
+                cohort=named.name,
+                metric=metric,
+                value=value,
+                interval_low=low,
+                interval_high=high,
+                sample_count=count,
+                configuration=configuration,
+                carried_over=any(captures[language].carried_over for language in languages),
+            )
+
+
+def _judged_values(named: NamedCohort, judged: Judged | None) -> Iterator[tuple[str, float, int]]:
+    summary = judged.summary if judged else None
+    if summary is None or named.kind == "tag":
+        return
+    if cohort := summary if named.kind == "suite" else summary.by_language.get(named.name):
+        values = {"intent_accuracy": cohort.intent_accuracy, "entity_score": cohort.entity_metrics.mean}
+        yield from (
+            (name, value, cohort.valid_samples) for name, value in values.items() if value is not None
+        )

@@ -1,0 +1,50 @@
+"""`judgments`: an LLM's view of whether intent and entities survived, for a suite that has a `judge`."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
+from voice_eval_pipeline.judge.batch import JudgeSummary, judge_export
+from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, export_lines
+from voice_eval_pipeline.steps.leftovers import JUDGED
+from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.store.files import children
+from voice_eval_pipeline.store.formats import read_record, write_record
+from voice_eval_pipeline.suite.judge import JudgeSettings
+
+
+class Judged(Record):
+    """A summary, or the reason why there is none."""
+
+    summary: JudgeSummary | None = None
+    refusal: str | None = None
+    over_budget: bool = False
+
+
+def judgments(run: Run, report: Report, settings: JudgeSettings) -> Judged:
+    """Of the first variant on the clean line, which the gates describe."""
+    private, out = run.batch.private, run.artifacts.folder / "judge"
+    if isinstance(private, Path):
+        # There, what a killed process leaves behind still expires.
+        private.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=private if isinstance(private, Path) else None) as scratch:
+        rows = Path(scratch, LLM_INTENT_ENTITY)
+        rows.write_bytes(b"".join(export_lines(LLM_INTENT_ENTITY, report, run.file, main_only=True)))
+        try:
+            summary = judge_export(settings, run.file.path.parent, rows, out, run.batch)
+            judged = Judged(summary, over_budget=summary.judge.out_of_budget)
+        except VoiceEvalError as error:
+            judged = Judged(refusal=str(error), over_budget=isinstance(error, BudgetRefused))
+    for path in children(out):
+        run.artifacts.publish(f"judge/{path.name}")
+    write_record(run.batch.folder / JUDGED, judged)
+    return judged
+
+
+def stored_judgments(run: Run) -> Judged | None:
+    """None for a suite without a judge."""
+    if not run.file.suite.judge:
+        return None
+    return read_record(run.batch.folder / JUDGED, Judged) or Judged(refusal="this report has not been judged")

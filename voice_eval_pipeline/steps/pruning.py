@@ -1,0 +1,31 @@
+"""Retention on request: private text first, then old runs. Baselines and history stay."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from voice_eval_pipeline.records.report import Mode
+from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.steps.baselines import read_baseline
+from voice_eval_pipeline.store.batches import SuiteStore
+from voice_eval_pipeline.store.retention import expire_private, prune_batches
+from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.suite.file import SuiteFile
+
+
+class Pruned(Record):
+    private_files_removed: int
+    # By suite key.
+    runs_removed: dict[str, list[str]]
+
+
+def prune(workspace: Workspace, files: Sequence[SuiteFile]) -> Pruned:
+    expired = expire_private(workspace, {file.key: file.suite.retention.private_days for file in files})
+    removed = {}
+    for file in files:
+        store = SuiteStore(workspace, file.key)
+        baselines = filter(None, (read_baseline(store, mode) for mode in get_args(Mode)))
+        promoted = [report.provenance.batch for report in baselines if report.provenance]
+        removed[file.key] = [
+            batch.id for batch in prune_batches(store, file.suite.retention.run_days, promoted)
+        ]
+    return Pruned(expired, removed)

@@ -1,0 +1,186 @@
+"""`report` and the two exports."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from importlib.metadata import version
+from itertools import chain
+
+import pyarrow as pa
+from msgspec import UNSET
+
+from voice_eval_pipeline.analysis.gates import apply_gates
+from voice_eval_pipeline.analysis.instrument import COLUMNS, assess_instrument
+from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.records.report import (
+    REPORT_SCHEMA,
+    CaptureSource,
+    Provenance,
+    Report,
+    Spend,
+    timestamp,
+)
+from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.records.tables import from_table
+from voice_eval_pipeline.records.turn import Spoken, TurnKey
+from voice_eval_pipeline.reports.config import resolved_config
+from voice_eval_pipeline.reports.documents import json_chunks, parse_report
+from voice_eval_pipeline.reports.exports import export_lines
+from voice_eval_pipeline.reports.pages.run import render_report
+from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
+from voice_eval_pipeline.steps.leftovers import discard_leftovers
+from voice_eval_pipeline.steps.run import Run, Source
+from voice_eval_pipeline.steps.scoring import Analysis, case_records
+from voice_eval_pipeline.store.files import Location
+
+REPORT_JSON, REPORT_HTML = "report.json", "report.html"
+
+
+def report(run: Run, analysis: Analysis) -> Report:
+    file, sources = run.file, run.sources()
+    earlier_replies = discard_leftovers(run, sources)
+    # What aggregating freed goes back to the system before the largest lists are built.
+    pa.default_memory_pool().release_unused()
+    results = _results(run, sources, earlier_replies)
+    gates = apply_gates(file, analysis.aggregates)
+    timings = pa.concat_tables(source.capture.timings(COLUMNS) for source in sources.values())
+    made = Report(
+        schema_version=REPORT_SCHEMA,
+        suite=file.suite.name,
+        mode=file.suite.mode,
+        created_at=timestamp(),
+        gate_status="failed" if any(gate.status == "failed" for gate in gates) else "passed",
+        complete=all(result.status == "passed" for result in results),
+        mixed=any(source.header.batch != run.batch.id for source in sources.values()),
+        gates=gates,
+        aggregates=analysis.aggregates,
+        leaderboard=analysis.leaderboard,
+        condition_effects=analysis.condition_effects,
+        spend=_spend(run),
+        instrument=assess_instrument(timings),
+        provenance=_provenance(run, sources),
+        pricing=run.plan.pricing,
+        config=resolved_config(file),
+        results=results,
+    )
+    made.warnings = [*run.plan.warnings, *_warnings(run, made)]
+    run.artifacts.write(REPORT_JSON, json_chunks(made))
+    run.artifacts.write(REPORT_HTML, render_report(made).encode())
+    return made
+
+
+def stored_report(run: Run) -> Report:
+    path = run.artifacts.folder / REPORT_JSON
+    if not path.exists():
+        raise VoiceEvalError(f"{run.batch.id} has no report yet; materialize `report` first")
+    return parse_report(path.read_bytes(), path)
+
+
+def export(run: Run, made: Report, name: str) -> Location:
+    return run.artifacts.write(name, export_lines(name, made, run.file))
+
+
+def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) -> list[Result]:
+    file, output = run.file, run.file.suite.output
+    spoken: dict[TurnKey, Spoken] = {}
+    if output.include_transcripts:
+        for source in sources.values():
+            spoken |= source.capture.spoken()
+    variants, conditions = (
+        {name: place for place, name in enumerate(names)} for names in (file.variants, file.conditions)
+    )
+    keyed = []
+    for result in chain.from_iterable(
+        from_table(case_records(run, each), Result) for each in sources.values()
+    ):
+        key = TurnKey(result.case_id, result.repetition, result.variant or "", result.condition or "")
+        if key in spoken:
+            _include_text(result, spoken[key])
+        if not file.is_matrix:
+            result.variant = result.condition = UNSET
+        if output.retain_audio:
+            name, audio = _audio_name(run, key), sources[result.language].capture.audio_path(key)
+            if not audio.exists() and name in earlier_replies:
+                audio = run.artifacts.folder / name
+            if audio.exists():
+                result.retained_audio = name
+                run.artifacts.write(name, audio.read_bytes())
+        keyed.append(
+            ((key.case_id, key.repetition, variants[key.variant], conditions[key.condition]), result)
+        )
+    return [result for _, result in sorted(keyed, key=lambda pair: pair[0])]
+
+
+def _include_text(result: Result, spoken: Spoken) -> None:
+    for text, words in ((result.transcript, spoken.transcript), (result.response, spoken.response)):
+        if text and words is not None:
+            text.redacted, text.text = False, words
+    if result.error and spoken.error_detail:
+        result.error.detail = spoken.error_detail
+
+
+def _audio_name(run: Run, key: TurnKey) -> str:
+    """An id that is no safe file name is cut down to one, and told apart by its digest."""
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "_", key.case_id).lstrip(".-")[:80]
+    if name != key.case_id:
+        name += f"-{hashlib.sha256(key.case_id.encode()).hexdigest()[:8]}"
+    folder = f"audio/{key.variant}/{key.condition}" if run.file.is_matrix else "audio"
+    tts = run.file.variants[key.variant].tts
+    return f"{folder}/{name}-r{key.repetition}.{tts.codec if tts else 'bin'}"
+
+
+def _spend(run: Run) -> Spend:
+    plan = run.plan
+    if plan.mode == "mock":
+        return Spend(plan.budget_inr, plan.projected_cost.total_inr, 0.0, 0.0)
+    balance = run.workspace.ledger.balance(run.batch.account)
+    return Spend(
+        plan.budget_inr,
+        plan.projected_cost.total_inr,
+        round(balance.total_inr, 6),
+        round(balance.unsettled_inr, 6),
+    )
+
+
+def _provenance(run: Run, sources: dict[str, Source]) -> Provenance:
+    now = datetime.now(UTC)
+    captures = {
+        language: CaptureSource(
+            batch=header.batch,
+            captured_at=header.started_at,
+            age_hours=round((now - datetime.fromisoformat(header.started_at)) / timedelta(hours=1), 2),
+            carried_over=header.batch != run.batch.id,
+            fingerprint=header.fingerprint,
+        )
+        for language, header in ((language, source.header) for language, source in sources.items())
+    }
+    return Provenance(
+        package_version=version("voice-eval-pipeline"),
+        normalizer_version=NORMALIZER_VERSION,
+        batch=run.batch.id,
+        captures=captures,
+        endpoints=run.checked.endpoints,
+        audio_sha256={typed: clip.sha256 for typed, clip in run.checked.clips.items()},
+    )
+
+
+def _warnings(run: Run, made: Report) -> Iterator[str]:
+    if run.batch.outcome_path.exists():
+        began = f"{run.batch.manifest.created_at:%Y-%m-%d %H:%M} UTC"
+        yield f"nothing was measured for this report: it scores the run of {began} again"
+    if made.instrument and not made.instrument.trustworthy:
+        yield (
+            "the timings may be spoilt: the measuring process ran up to "
+            f"{made.instrument.loop_lag_max_ms:.0f} ms late; lower execution.concurrency, or free the machine"
+        )
+    if made.spend and made.spend.unsettled_inr:
+        yield f"₹{made.spend.unsettled_inr:.2f} was reserved by a process that died, and counts as spent"
+    flags = Counter(flag for result in made.results for flag in result.flags)
+    if cut := flags["reply_truncated"]:
+        yield f"{cut} of the replies ended at max_tokens, which flatters their latency and cost"
+    if run.file.suite.intelligibility:
+        spoken = (r for r in made.results if r.billable_units and r.billable_units.tts_bytes)
+        if unchecked := sum(r.quality is not None and r.quality.reply_wer is None for r in spoken):
+            yield f"{unchecked} of the spoken replies could not be transcribed, so they have no reply WER"

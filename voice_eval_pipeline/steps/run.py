@@ -1,0 +1,148 @@
+"""One batch of one suite: what every stage after planning works on."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+
+from voice_eval_pipeline.analysis.results import SCORING_VERSION
+from voice_eval_pipeline.budget.rates import rates_for
+from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.records.plan import Plan
+from voice_eval_pipeline.records.turn import CaptureHeader
+from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
+from voice_eval_pipeline.steps.checking import CheckedSuite, digest
+from voice_eval_pipeline.steps.planning import budget_projection
+from voice_eval_pipeline.store.artifacts import Artifacts
+from voice_eval_pipeline.store.batches import Batch, Manifest, Origin, SuiteStore
+from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.formats import label_of, read_table
+from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.suite.file import SuiteFile
+
+
+def new_batch(
+    file: SuiteFile,
+    store: SuiteStore,
+    batch_id: str,
+    origin: Origin,
+    out: str | None = None,
+    languages: Collection[str] = (),
+) -> Batch:
+    """Not on disk until its first capture begins."""
+    manifest = Manifest(
+        id=batch_id,
+        created_at=datetime.now(UTC),
+        mode=file.suite.mode,
+        origin=origin,
+        suite_path=str(file.path),
+        private_days=file.suite.retention.private_days,
+        out=out,
+        languages=sorted(languages),
+    )
+    return Batch(store, manifest)
+
+
+def resumption_note(batch: Batch | None) -> str:
+    if batch is None:
+        return "There is no run to resume, so a new one starts."
+    return (
+        f"{batch.id} had finished, so it is only scored again."
+        if batch.is_finished
+        else f"Resuming {batch.id}."
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The capture that a report takes a language from."""
+
+    capture: Capture
+    header: CaptureHeader
+
+
+@dataclass(frozen=True)
+class Run:
+    checked: CheckedSuite
+    batch: Batch
+    artifacts: Artifacts
+
+    @property
+    def file(self) -> SuiteFile:
+        return self.checked.file
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.batch.store.workspace
+
+    @cached_property
+    def plan(self) -> Plan:
+        return budget_projection(self.checked)
+
+    @cached_property
+    def scoring_digests(self) -> dict[str, str]:
+        """By language: all that scores depend on besides the capture."""
+        rates = {name: rates_for(self.file, pipeline) for name, pipeline in self.file.variants.items()}
+        return {
+            language: digest(
+                (SCORING_VERSION, NORMALIZER_VERSION, rates),
+                {
+                    case.id: (
+                        case.reference,
+                        case.alternative_references,
+                        case.tags,
+                        [e.spellings for e in case.entities],
+                    )
+                    for case in cases
+                },
+            )
+            for language, cases in self.file.cases_by_language.items()
+        }
+
+    def has_current_records(self, capture: Capture) -> bool:
+        if not capture.records_path.exists():
+            return False
+        return (
+            label_of(read_table(capture.records_path, []), "scoring")
+            == self.scoring_digests[capture.language]
+        )
+
+    @property
+    def has_own_source(self) -> bool:
+        return any(self._source(self.batch, language) for language in self.file.languages)
+
+    def sources(self, languages: Collection[str] | None = None) -> dict[str, Source]:
+        """This batch's own captures or, in a manual batch, the newest finished ones that still fit the suite.
+
+        Raises VoiceEvalError if a language has none, so it also says beforehand whether a report can result.
+        """
+        wanted = self.file.languages if languages is None else languages
+        found = {language: self._source(self.batch, language) for language in wanted}
+        if self.batch.manifest.origin == "manual" and not all(found.values()):
+            for earlier in self.batch.store.batches(self.file.suite.mode):
+                found = {
+                    language: source or self._source(earlier, language) for language, source in found.items()
+                }
+        if missing := [language for language, source in found.items() if source is None]:
+            raise VoiceEvalError(
+                f"{self.file.suite.name}: no report can result, since {', '.join(missing)} has no finished "
+                "capture that fits the suite as it is now; materialize those languages too"
+            )
+        return {language: source for language, source in found.items() if source}
+
+    def _source(self, batch: Batch, language: str) -> Source | None:
+        capture = batch.capture(language)
+        header = capture.header()
+        if not header or header.fingerprint != self.checked.fingerprints[language] or not capture.is_sealed:
+            return None
+        if batch.id != self.batch.id and not capture.is_finished:
+            return None
+        # Once its text has expired, a capture serves only through the records that were made of it.
+        needs_text = self.file.suite.output.include_transcripts
+        usable = capture.has_text or (not needs_text and self.has_current_records(capture))
+        return Source(capture, header) if usable else None
+
+
+def stored_run(checked: CheckedSuite, batch: Batch) -> Run:
+    """A run whose artifacts stay with its batch, and show in the suite's `latest` folder."""
+    return Run(checked, batch, Artifacts(batch.artifacts, batch.store.latest))

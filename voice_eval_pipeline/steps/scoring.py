@@ -1,0 +1,84 @@
+"""`case_records` and `aggregates`: scores of the stored captures, which cost nothing to make again."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import pyarrow as pa
+from msgspec import UNSET, UnsetType
+
+from voice_eval_pipeline.analysis.aggregates import aggregate
+from voice_eval_pipeline.analysis.frame import frame_of, with_case_numbers
+from voice_eval_pipeline.analysis.leaderboard import condition_effects, leaderboard
+from voice_eval_pipeline.analysis.results import score_turn
+from voice_eval_pipeline.budget.rates import rates_for
+from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, LeaderboardRow
+from voice_eval_pipeline.records.result import Record, Result
+from voice_eval_pipeline.records.tables import to_table
+from voice_eval_pipeline.records.turn import Measured
+from voice_eval_pipeline.scoring.transcripts import Heard, TranscriptScores, score_transcripts
+from voice_eval_pipeline.steps.run import Run, Source
+from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.formats import read_table, write_record, write_table
+from voice_eval_pipeline.suite.case import Case
+
+
+class Analysis(Record):
+    aggregates: Aggregates
+    leaderboard: dict[str, list[LeaderboardRow]] | UnsetType = UNSET
+    condition_effects: list[ConditionEffect] | UnsetType = UNSET
+
+
+def case_records(run: Run, source: Source) -> pa.Table:
+    """Scores the capture, unless its stored records already fit the suite's references and prices."""
+    (records,) = _records(run, [source.capture])
+    return records
+
+
+def _records(run: Run, captures: Sequence[Capture]) -> Iterator[pa.Table]:
+    """All transcripts are handed over at once, so that scoring workers do not idle between languages."""
+    stale = {each.language: _heard(run, each) for each in captures if not run.has_current_records(each)}
+    scores = score_transcripts([heard for texts in stale.values() for heard in texts])
+    for capture in captures:
+        if capture.language in stale:
+            yield _score(run, capture, islice(scores, len(stale.pop(capture.language))))
+        else:
+            yield read_table(capture.records_path)
+
+
+def _heard(run: Run, capture: Capture) -> list[Heard]:
+    cases = {case.id: case for case in run.file.cases_by_language[capture.language]}
+
+    def heard(case: Case, transcript: str) -> Heard:
+        spellings = [entity.spellings for entity in case.entities]
+        return Heard(case.reference, transcript, case.language, case.alternative_references, spellings)
+
+    return [heard(cases[key.case_id], text) for key, text in capture.transcripts()]
+
+
+def _score(run: Run, capture: Capture, scores: Iterator[TranscriptScores]) -> pa.Table:
+    file = run.file
+    cases = {case.id: case for case in file.cases_by_language[capture.language]}
+    rates = {name: rates_for(file, pipeline) for name, pipeline in file.variants.items()}
+
+    def score(measured: Measured, scored: TranscriptScores) -> Result:
+        key = measured.turn.key
+        return score_turn(
+            measured, scored, cases[key.case_id], file.variants[key.variant], rates[key.variant]
+        )
+
+    table = to_table(map(score, capture.sealed_turns(), scores), Result)
+    write_table(capture.records_path, table, scoring=run.scoring_digests[capture.language])
+    return table
+
+
+def aggregates(run: Run) -> Analysis:
+    records = pa.concat_tables(_records(run, [source.capture for source in run.sources().values()]))
+    (frame,) = with_case_numbers(frame_of(records))
+    analysis = Analysis(aggregate(frame, run.file))
+    if combinations := analysis.aggregates.by_combination:
+        if run.file.suite.variants:
+            analysis.leaderboard = leaderboard(frame, combinations)
+        if run.file.suite.conditions:
+            analysis.condition_effects = condition_effects(frame, combinations)
+    write_record(run.batch.folder / "aggregates.json", analysis)
+    return analysis

@@ -1,0 +1,62 @@
+"""`verdict`: the one place that decides how a run ended."""
+
+from voice_eval_pipeline.errors import BudgetRefused, ExitCode, VoiceEvalError
+from voice_eval_pipeline.faults import Kind
+from voice_eval_pipeline.records.outcome import Cause, Outcome
+from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.reports import reasons
+from voice_eval_pipeline.reports.junit import render_junit
+from voice_eval_pipeline.reports.pages.run import render_report
+from voice_eval_pipeline.reports.summary import render_summary
+from voice_eval_pipeline.steps.comparing import Compared
+from voice_eval_pipeline.steps.judging import Judged
+from voice_eval_pipeline.steps.reporting import REPORT_HTML
+from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.store.formats import write_record
+
+
+def verdict(run: Run, report: Report, compared: Compared, judged: Judged | None) -> Outcome:
+    """Also writes `summary.md` and `junit.xml`, which state it."""
+    outcome = _decide(report, compared, judged)
+    # The page must not say "Passed" of a run that its baseline or its judge has failed.
+    on_page = {*reasons.failed_turns(report), *reasons.failed_gates(report)}
+    later_faults = [reason for reason in outcome.reasons if reason not in on_page]
+    if later_faults or run.batch.outcome_path.exists():
+        run.artifacts.write(REPORT_HTML, render_report(report, later_faults).encode())
+    judge_gates = judged.summary.gates if judged and judged.summary else []
+    summary = render_summary(report, outcome, compared.comparison, judge_gates)
+    run.artifacts.write("summary.md", summary.encode())
+    run.artifacts.write("junit.xml", render_junit(report, outcome, compared.comparison, judge_gates))
+    write_record(run.batch.outcome_path, outcome)
+    return outcome
+
+
+def refused(error: VoiceEvalError) -> Outcome:
+    """The outcome of a run that got no report."""
+    return Outcome(
+        "budget" if isinstance(error, BudgetRefused) else "invalid", ExitCode.REFUSED, [str(error)]
+    )
+
+
+def _decide(report: Report, compared: Compared, judged: Judged | None) -> Outcome:
+    missing, worse = list(reasons.failed_turns(report)), list(reasons.failed_gates(report))
+    if compared.comparison:
+        worse += reasons.failed_regressions(compared.comparison)
+    if judged and judged.refusal:
+        missing.append(f"the judge did not run: {judged.refusal}")
+    if judged and (summary := judged.summary):
+        worse += (reasons.describe_gate(gate) for gate in summary.gates if gate.status == "failed")
+        if not summary.complete:
+            unjudged = summary.total_samples - summary.valid_samples
+            missing.append(f"{unjudged:,} of {summary.total_samples:,} rows were left unjudged")
+    unusable = [f"the baseline cannot be used: {compared.refusal}"] if compared.refusal else []
+
+    if missing:
+        stopped = any(result.error and result.error.type == Kind.BUDGET for result in report.results)
+        cause: Cause = "budget" if stopped or (judged and judged.over_budget) else "outage"
+        return Outcome(cause, ExitCode.INCOMPLETE, [*missing, *worse, *unusable], bool(worse or unusable))
+    if worse or unusable:
+        return Outcome(
+            "regression" if worse else "invalid", ExitCode.GATE_FAILED, [*worse, *unusable], gate_failed=True
+        )
+    return Outcome("passed", ExitCode.PASSED, [])

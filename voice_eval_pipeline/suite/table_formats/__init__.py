@@ -1,1 +1,0 @@
-"""One parser per file format, each giving `suite.tables` the same grid of strings."""

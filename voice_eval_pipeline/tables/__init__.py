@@ -1,0 +1,1 @@
+"""CSV, XLSX and JSONL as people save them. Internal."""

@@ -1,0 +1,98 @@
+"""CSV and its relatives. The header settles the delimiter, so the content of a cell never can."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.tables.grid import (
+    MOST_COLUMNS,
+    MOST_TITLE_ROWS,
+    Grid,
+    MissingColumns,
+    Wanted,
+)
+
+DELIMITERS = ",;\t|"
+MOST_CELL_CHARACTERS = 1_000_000
+_MOST_HEADER_LINES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class _Header:
+    line: int
+    delimiter: str
+    cells: list[str]
+
+    @property
+    def spaced(self) -> bool:
+        """Whether the file is typed as `a, b, c`, where the space belongs to the delimiter."""
+        named = [cell for cell in self.cells[1:] if cell]
+        return bool(named) and all(cell.startswith(" ") for cell in named)
+
+
+def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
+    (header_line, header), *records = _records(path, text, _find_header(path, text, wanted))
+    if len(header) > MOST_COLUMNS:
+        raise InvalidInput(path, f"has more than the limit of {MOST_COLUMNS:,} columns")
+    records = [(line, cells) for line, cells in records if any(map(str.strip, cells))]
+
+    width = len(header)
+    # Empty cells past the header are padding only if every row has them: in a single row, they
+    # are what an unquoted delimiter pushed out.
+    evenly_padded = len({len(cells) for _, cells in records}) == 1
+    problems = []
+    for line, cells in records:
+        counted = f"line {line}: the header has {width} cells and this row {len(cells)}"
+        if len(cells) > width and (not evenly_padded or any(map(str.strip, cells[width:]))):
+            problems.append(f"{counted}; put double quotes around a cell that holds the delimiter")
+        elif len(cells) < width and (absent := wanted.missing(header[: len(cells)])):
+            problems.append(f"{counted}, so no {', '.join(absent)}; complete the row or remove it")
+        cells[:] = cells[:width] + [""] * (width - len(cells))
+    if problems:
+        raise InvalidInput(path, problems)
+    return Grid(header_line, header, records)
+
+
+def _find_header(path: Path, text: str, wanted: Wanted) -> _Header:
+    lines = list(islice(io.StringIO(text), MOST_TITLE_ROWS + _MOST_HEADER_LINES))
+    rejected = []
+    # Each line is tried afresh, since a title need not be valid CSV.
+    for start in range(min(len(lines), MOST_TITLE_ROWS + 1)):
+        fitting = []
+        for delimiter in DELIMITERS:
+            with suppress(csv.Error):
+                window = lines[start : start + _MOST_HEADER_LINES]
+                cells = next(csv.reader(window, delimiter=delimiter, skipinitialspace=True))
+                if wanted.is_header(cells):
+                    fitting.append(
+                        _Header(start + 1, delimiter, next(csv.reader(window, delimiter=delimiter)))
+                    )
+                else:
+                    rejected.append(cells)
+        if fitting:
+            return max(fitting, key=lambda header: len(header.cells))
+    if not text.strip():
+        raise InvalidInput(path, "is empty")
+    raise MissingColumns(path, wanted.no_header(rejected))
+
+
+def _records(path: Path, text: str, header: _Header) -> Iterator[tuple[int, list[str]]]:
+    """The header and all that follows it, each with the line on which it starts."""
+    lines = islice(io.StringIO(text), header.line - 1, None)
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True)
+    line = header.line
+    try:
+        for cells in reader:
+            yield line, cells
+            line = header.line + reader.line_num
+    except csv.Error as error:
+        cause = 'a quote is not closed where its cell ends; write a quote inside a quoted cell as ""'
+        if "field limit" in str(error):
+            cause = f"a quote is not closed, or a cell has over {MOST_CELL_CHARACTERS:,} characters"
+        raise InvalidInput(path, f"line {line}: {cause}") from None

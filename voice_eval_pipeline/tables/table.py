@@ -1,0 +1,85 @@
+"""The one reader of tables: CSV or TSV, XLSX and JSONL, with every cell a string as it was typed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.tables.delimited import read_delimited
+from voice_eval_pipeline.tables.grid import Grid, Wanted, column_key
+from voice_eval_pipeline.tables.json_lines import read_json_lines
+from voice_eval_pipeline.text_files import decode, read_bytes
+
+MOST_TABLE_BYTES = 500_000_000
+MOST_ROWS = 1_000_000
+
+_ZIP_SIGNATURE = b"PK\x03\x04"
+_OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    # The line, or the sheet's row, on which it starts.
+    line: int
+    cells: list[str]
+    positions: Mapping[str, int] = field(repr=False, compare=False)
+
+    def get(self, name: str) -> str:
+        """The cell under a column, however its header is cased or spaced; "" without such a column."""
+        position = self.positions.get(column_key(name))
+        return "" if position is None else self.cells[position]
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: list[str]
+    rows: list[Row]
+
+    def has(self, name: str) -> bool:
+        return column_key(name) in map(column_key, self.columns)
+
+
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """Read a table whose header, the first row that names every required column, may lie under a title.
+
+    Raises InvalidInput for a damaged or ambiguous file. Its message never quotes a cell.
+    """
+    grid = _read_grid(path, Wanted(required, optional))
+    # Files that were joined end to end repeat their header.
+    records = [
+        (line, cells) for line, cells in grid.records if any(map(str.strip, cells)) and cells != grid.header
+    ]
+    if len(records) > MOST_ROWS:
+        raise InvalidInput(path, f"has more than the limit of {MOST_ROWS:,} rows; split it")
+
+    kept = [
+        position
+        for position, name in enumerate(grid.header)
+        if name.strip() or any(cells[position].strip() for _, cells in records)
+    ]
+    columns = [grid.header[position] for position in kept]
+    if len(kept) < len(grid.header):
+        records = [(line, [cells[position] for position in kept]) for line, cells in records]
+
+    positions: dict[str, int] = {}
+    for position, name in enumerate(columns):
+        if (key := column_key(name)) and positions.setdefault(key, position) != position:
+            problem = f"line {grid.header_line}: two columns are named {name.strip()}; rename or remove one"
+            raise InvalidInput(path, problem)
+    return Table(columns, [Row(line, cells, positions) for line, cells in records])
+
+
+def _read_grid(path: Path, wanted: Wanted) -> Grid:
+    """The content decides the format, since files get renamed."""
+    data = read_bytes(path, MOST_TABLE_BYTES)
+    if data.startswith(_OLD_OFFICE_SIGNATURE):
+        raise InvalidInput(path, "is an .xls or password-protected workbook; save it as plain .xlsx or CSV")
+    if data.startswith(_ZIP_SIGNATURE):
+        # openpyxl takes a while to import.
+        from voice_eval_pipeline.tables.workbook import read_workbook
+
+        return read_workbook(path, data, wanted)
+    text = decode(data, path).replace("\r\n", "\n").replace("\r", "\n")
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text[:1000].lstrip().startswith('{"'):
+        return read_json_lines(path, text, wanted)
+    return read_delimited(path, text, wanted)
