@@ -20,6 +20,7 @@ from voice_eval_pipeline.providers.prices import Pricing
 from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.suite.case import Case
+from voice_eval_pipeline.suite.expectations import Expect
 from voice_eval_pipeline.suite.judge import JudgeSettings
 from voice_eval_pipeline.suite.limits import Gates, Regression
 from voice_eval_pipeline.suite.pipeline import Pipeline, overridden
@@ -106,6 +107,7 @@ class Suite(Section):
     pricing: Annotated[Pricing, blank_is({})] = Field(default_factory=Pricing)
     gates: Annotated[Gates, blank_is({})] = Field(default_factory=Gates)
     regression: Annotated[Regression, blank_is({})] = Field(default_factory=Regression)
+    expect: Expect | None = Field(None, description="Holds for every turn, beside the turn's own.")
     judge: JudgeSettings | None = None
     output: Annotated[Output, blank_is({})] = Field(default_factory=Output)
     automation: Annotated[Automation, blank_is({})] = Field(default_factory=Automation)
