@@ -4,42 +4,21 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.tables.grid import (
-    MOST_COLUMNS,
-    MOST_TITLE_ROWS,
-    Grid,
-    MissingColumns,
-    Wanted,
-)
+from voice_eval_pipeline.tables.grid import MOST_TITLE_ROWS, Grid, MissingColumns, Record, Wanted, check_width
 
 DELIMITERS = ",;\t|"
 MOST_CELL_CHARACTERS = 1_000_000
 _MOST_HEADER_LINES = 20
 
 
-@dataclass(frozen=True, slots=True)
-class _Header:
-    line: int
-    delimiter: str
-    cells: list[str]
-
-    @property
-    def spaced(self) -> bool:
-        """Whether the file is typed as `a, b, c`, where the space belongs to the delimiter."""
-        named = [cell for cell in self.cells[1:] if cell]
-        return bool(named) and all(cell.startswith(" ") for cell in named)
-
-
 def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
-    (header_line, header), *records = _records(path, text, _find_header(path, text, wanted))
-    if len(header) > MOST_COLUMNS:
-        raise InvalidInput(path, f"has more than the limit of {MOST_COLUMNS:,} columns")
+    (header_line, header), *records = _records(path, text, *_find_header(path, text, wanted))
+    check_width(path, len(header))
     records = [(line, cells) for line, cells in records if any(map(str.strip, cells))]
 
     width = len(header)
@@ -59,38 +38,35 @@ def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
     return Grid(header_line, header, records)
 
 
-def _find_header(path: Path, text: str, wanted: Wanted) -> _Header:
+def _find_header(path: Path, text: str, wanted: Wanted) -> tuple[int, str, list[str]]:
+    """Its line, its delimiter and its cells."""
     lines = list(islice(io.StringIO(text), MOST_TITLE_ROWS + _MOST_HEADER_LINES))
-    rejected = []
+    fitting, rejected = [], []
     # Each line is tried afresh, since a title need not be valid CSV.
     for start in range(min(len(lines), MOST_TITLE_ROWS + 1)):
-        fitting = []
+        window = lines[start : start + _MOST_HEADER_LINES]
         for delimiter in DELIMITERS:
             with suppress(csv.Error):
-                window = lines[start : start + _MOST_HEADER_LINES]
                 cells = next(csv.reader(window, delimiter=delimiter, skipinitialspace=True))
                 if wanted.is_header(cells):
-                    fitting.append(
-                        _Header(start + 1, delimiter, next(csv.reader(window, delimiter=delimiter)))
-                    )
-                else:
-                    rejected.append(cells)
+                    fitting.append((start + 1, delimiter, next(csv.reader(window, delimiter=delimiter))))
+                rejected.append(cells)
         if fitting:
-            return max(fitting, key=lambda header: len(header.cells))
-    if not text.strip():
-        raise InvalidInput(path, "is empty")
-    raise MissingColumns(path, wanted.no_header(rejected))
+            return max(fitting, key=lambda header: len(header[2]))
+    raise MissingColumns(path, wanted.no_header(rejected)) if text.strip() else InvalidInput(path, "is empty")
 
 
-def _records(path: Path, text: str, header: _Header) -> Iterator[tuple[int, list[str]]]:
-    """The header and all that follows it, each with the line on which it starts."""
-    lines = islice(io.StringIO(text), header.line - 1, None)
-    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True)
-    line = header.line
+def _records(path: Path, text: str, first: int, delimiter: str, header: list[str]) -> Iterator[Record]:
+    """The header and all that follows it."""
+    # In a file that is typed as `a, b, c`, the space belongs to the delimiter.
+    spaced = {cell[0] for cell in header[1:] if cell} == {" "}
+    lines = islice(io.StringIO(text), first - 1, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    line = first
     try:
         for cells in reader:
             yield line, cells
-            line = header.line + reader.line_num
+            line = first + reader.line_num
     except csv.Error as error:
         cause = 'a quote is not closed where its cell ends; write a quote inside a quoted cell as ""'
         if "field limit" in str(error):

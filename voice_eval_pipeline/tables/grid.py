@@ -12,6 +12,8 @@ MOST_COLUMNS = 2_000
 
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f]")
 _WORD_BREAKS = re.compile(r"[\s_-]+")
+# The line on which a row starts, and as many cells as the header has.
+Record = tuple[int, list[str]]
 
 
 class MissingColumns(InvalidInput):
@@ -22,8 +24,12 @@ class MissingColumns(InvalidInput):
 class Grid:
     header_line: int
     header: list[str]
-    # A line number, and as many cells as the header has.
-    records: list[tuple[int, list[str]]]
+    records: list[Record]
+
+
+def check_width(source: object, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise InvalidInput(source, f"has more than the limit of {MOST_COLUMNS:,} columns")
 
 
 @lru_cache(maxsize=4096)

@@ -6,13 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.tables.grid import (
-    MOST_COLUMNS,
-    Grid,
-    MissingColumns,
-    Wanted,
-    column_key,
-)
+from voice_eval_pipeline.tables.grid import Grid, MissingColumns, Wanted, check_width, column_key
 
 # Files that were joined end to end keep their byte-order marks.
 _BETWEEN_OBJECTS = re.compile("[\\s,\ufeff]*")
@@ -50,8 +44,7 @@ def read_json_lines(path: Path, text: str, wanted: Wanted) -> Grid:
                 problems.append(f"line {line}: two keys are named {name}; rename or remove one")
             names.setdefault(key, name)
             cells[key] = cell
-        if len(names) > MOST_COLUMNS:
-            raise InvalidInput(path, f"has more than the limit of {MOST_COLUMNS:,} different keys")
+        check_width(path, len(names))
         if cells:
             objects.append((line, cells))
     if not objects:
@@ -88,9 +81,7 @@ def _objects(path: Path, text: str) -> Iterator[tuple[int, list[tuple[str, str]]
 
 
 def _cell(value: object) -> str:
-    if value is None:
-        return ""
-    return str(value) if isinstance(value, str) else _json_text(value)
+    return "" if value is None else str(value) if isinstance(value, str) else _json_text(value)
 
 
 def _json_text(value: object) -> str:

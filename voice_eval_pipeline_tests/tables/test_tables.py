@@ -5,8 +5,8 @@ import pytest
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.tables import table as tables
-from voice_eval_pipeline.tables.cell_display import displayed
 from voice_eval_pipeline.tables.table import read_table
+from voice_eval_pipeline.tables.workbook import displayed
 
 CLEAN = 'id,ground_truth,note\n007,"हाँ, जी",NA\nnull,"two\nlines",\n'
 CELLS = [["007", "हाँ, जी", "NA"], ["null", "two\nlines", ""]]
