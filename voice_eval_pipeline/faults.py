@@ -1,6 +1,9 @@
 """Why a call failed, in the same few classes for every vendor."""
 
 import re
+import time
+from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
 from enum import StrEnum
 
 from voice_eval_pipeline.records.result import Stage, TurnError
@@ -43,14 +46,26 @@ _TRANSIENT_CLOSES = {1001: Kind.TRANSPORT, 1006: Kind.TRANSPORT} | dict.fromkeys
     range(1011, 1015), Kind.SERVER
 )
 MOST_DETAIL_CHARACTERS = 2000
+MOST_WAIT_SECONDS = 86_400.0
 
 
+@dataclass(eq=False)
 class Fault(Exception):
     """`message` is safe to show anywhere. `detail` is the vendor's wording, which may quote the caller."""
 
-    def __init__(self, kind: Kind, message: str, status_code: int | None = None, detail: str = "") -> None:
-        super().__init__(message)
-        self.kind, self.message, self.status_code, self.detail = kind, message, status_code, detail
+    kind: Kind
+    message: str
+    status_code: int | None = None
+    detail: str = field(default="", repr=False)
+    # All of a refusal, which is as private as its detail.
+    body: str = field(default="", repr=False)
+    # How long the server asked to be left alone; 0 if it did not.
+    retry_after_seconds: float = 0.0
+    # False when no connection was made, so that nothing can have been billed.
+    sent: bool = True
+
+    def __str__(self) -> str:
+        return self.message
 
     @property
     def retryable(self) -> bool:
@@ -80,6 +95,16 @@ def refusal(status: int | None, code: object = None, detail: str = "") -> Fault:
     if re.fullmatch(r"[a-z]+(_[a-z]+){1,5}", name):
         facts.append(name)
     return Fault(kind, _MEANINGS[kind] + (f" ({', '.join(facts)})" if facts else ""), status, detail)
+
+
+def seconds_to_wait(retry_after: str) -> float:
+    """From a Retry-After header, which holds seconds or a date. Anything else asks for no wait."""
+    try:
+        date = parsedate_tz(retry_after)
+        seconds = mktime_tz(date) - time.time() if date else float(retry_after)
+    except (ValueError, OverflowError):
+        return 0.0
+    return min(seconds, MOST_WAIT_SECONDS) if seconds > 0 else 0.0
 
 
 def closure(code: int, reason: str) -> Fault:

@@ -1,0 +1,26 @@
+import time
+from email.utils import formatdate
+
+import pytest
+
+from voice_eval_pipeline.faults import Fault, Kind, seconds_to_wait
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [("7", 7), (" 0.5 ", 0.5), ("", 0), ("soon", 0), ("-3", 0), ("nan", 0), ("inf", 86_400)],
+)
+def test_retry_after_in_seconds(header, seconds):
+    assert seconds_to_wait(header) == seconds
+
+
+def test_retry_after_as_a_date():
+    assert seconds_to_wait(formatdate(time.time() + 600, usegmt=True)) == pytest.approx(600, abs=30)
+    assert seconds_to_wait("Wed, 21 Oct 2015 07:28:00 GMT") == 0
+    assert seconds_to_wait("Wed, 21 Oct 99999999999 07:28:00 GMT") == 0
+
+
+def test_a_fault_shows_none_of_the_vendors_words():
+    fault = Fault(Kind.VENDOR, "it failed", 400, "my PIN", body="my PIN")
+    assert str(fault) == "it failed"
+    assert "PIN" not in repr(fault)
