@@ -1,10 +1,19 @@
 """The base of every section of a suite, and the kinds of value that several sections share."""
 
+import json
 import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StringConstraints,
+)
 
 from voice_eval_pipeline.languages import LANGUAGES, resolve_language
 
@@ -19,6 +28,18 @@ class Section(BaseModel):
 def blank_is(default: Any) -> BeforeValidator:
     """A key with nothing after it, as when all its lines are commented out, means `default`."""
     return BeforeValidator(lambda value: default if value is None else value)
+
+
+class Unquoted(str):
+    """Text that YAML would have read as a number or a truth value, which only a `Json` value does."""
+
+
+def _as_json(typed: Any) -> Any:
+    if isinstance(typed, dict):
+        return {key: _as_json(value) for key, value in typed.items()}
+    if isinstance(typed, list):
+        return list(map(_as_json, typed))
+    return json.loads(typed.lower()) if isinstance(typed, Unquoted) else typed
 
 
 def check_url(url: str) -> str:
@@ -58,4 +79,6 @@ Url = Annotated[str, AfterValidator(check_url)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Amount = Annotated[float, Field(ge=0)]
 Ratio = Annotated[float, Field(ge=0, le=1)]
+# As it is sent on: 4500 is a number, and "4500" and 007 are text.
+Json = Annotated[JsonValue, BeforeValidator(_as_json)]
 Count = Annotated[int, Field(ge=0)]

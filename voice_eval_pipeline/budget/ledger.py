@@ -4,19 +4,21 @@ A cap is checked on a running total inside the transaction that raises it, so ra
 A reservation that a killed process left behind stays counted, since its calls may have been billed.
 """
 
+import os
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sql
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
-from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
+from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
 
 FORMAT_VERSION = 1
 BILLING_DAY_ZONE = ZoneInfo("Asia/Kolkata")
@@ -52,10 +54,11 @@ sql.Table(
     sql.Column("taken_at", sql.Double, nullable=False),
 )
 
-_ADD = sql.text(
+_ADD_ALL = sql.text(
     "INSERT INTO ledger_totals (scope, amount) VALUES (:scope, :amount) ON CONFLICT (scope) "
-    "DO UPDATE SET amount = ledger_totals.amount + :amount RETURNING amount"
+    "DO UPDATE SET amount = ledger_totals.amount + :amount"
 )
+_ADD = sql.text(f"{_ADD_ALL} RETURNING amount")
 _RECORD = sql.text(
     "INSERT INTO ledger_entries (id, account, day, created_at, amount, settled) "
     "VALUES (:id, :account, :day, :created_at, :amount, :settled) "
@@ -78,12 +81,29 @@ class Account:
     daily_cap_inr: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Reservation:
-    id: str
     account: Account
-    day: str | None
-    amount_inr: float
+    # What the ledger holds for it.
+    amount_inr: float = 0.0
+    # Set by whoever makes the calls, once their cost is known.
+    spent_inr: float | None = None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    day: str = field(default_factory=lambda: datetime.now(BILLING_DAY_ZONE).date().isoformat())
+
+    @property
+    def caps(self) -> list[tuple[str, float | None, str]]:
+        """Each running total that it counts toward: its scope, its cap, and its name in a refusal."""
+        account = self.account
+        daily = [(f"day:{self.day}", account.daily_cap_inr, "daily cap")] if account.real_money else []
+        return [(f"account:{account.name}", account.budget_inr, "budget"), *daily]
+
+
+class Change(NamedTuple):
+    reservation: Reservation
+    total_inr: float
+    # Money that was spent is gone, so no cap can refuse it.
+    settles: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,11 +120,18 @@ class Ledger:
     """Safe to share between threads, processes and, on Postgres, machines. Its methods block."""
 
     def __init__(self, database: str | Path) -> None:
+        if isinstance(database, Path) and not database.exists():
+            _create(database)
         with _explained():
             self._engine = _engine(database)
         with self._transaction() as connection:
             if connection.dialect.name == "postgresql":
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(SETUP_LOCK_ID)))
+            if isinstance(database, Path) and not sql.inspect(connection).has_table(_format.name):
+                raise InvalidInput(
+                    database,
+                    "has been emptied, so today's spend is unknown; restore it, or remove it to start anew",
+                )
             _schema.create_all(connection)
             version = connection.scalar(sql.select(_format.c.version))
             if version is None:
@@ -112,19 +139,36 @@ class Ledger:
             elif version > FORMAT_VERSION:
                 raise VoiceEvalError(f"the ledger has format {version}; upgrade voice-eval to use it")
 
-    def reserve(self, account: Account, amount_inr: float) -> Reservation:
-        """Set money aside, or raise BudgetRefused."""
-        day = datetime.now(BILLING_DAY_ZONE).date().isoformat() if account.real_money else None
-        return self.top_up(Reservation(uuid.uuid4().hex, account, day, 0), amount_inr)
+    def apply(self, changes: Sequence[Change]) -> list[str | None]:
+        """In order, and in one transaction. Returns why each change was refused, if it was."""
+        scopes = sorted({scope for change in changes for scope, _, _ in change.reservation.caps})
+        refusals: list[str | None] = []
+        made: dict[Reservation, Change] = {}
+        with self._transaction() as connection:
+            # Adding nothing locks each total until the transaction ends.
+            before = {scope: connection.scalar(_ADD, {"scope": scope, "amount": 0}) for scope in scopes}
+            totals = dict(before)
+            for change in changes:
+                reservation = change.reservation
+                held_inr = made[reservation].total_inr if reservation in made else reservation.amount_inr
+                more = _units(change.total_inr) - _units(held_inr)
+                refusals.append(None if change.settles else _refusal(reservation, more, totals))
+                if not refusals[-1]:
+                    made[reservation] = change
+                    totals |= {scope: totals[scope] + more for scope, _, _ in reservation.caps}
+            if made:
+                connection.execute(_ADD_ALL, [{"scope": s, "amount": totals[s] - before[s]} for s in scopes])
+                connection.execute(_RECORD, list(map(_entry, made.values())))
+        for reservation, change in made.items():
+            reservation.amount_inr = change.total_inr
+        return refusals
 
-    def top_up(self, reservation: Reservation, total_inr: float) -> Reservation:
-        """Raise a reservation to `total_inr`, or raise BudgetRefused and leave it as it was."""
-        self._change(reservation, total_inr, settled=False)
-        return replace(reservation, amount_inr=total_inr)
-
-    def settle(self, reservation: Reservation, spent_inr: float) -> None:
-        """Replace a reservation with what was spent. That money is gone, so no cap can refuse it."""
-        self._change(reservation, spent_inr, settled=True)
+    def close(self) -> None:
+        """Leaves a SQLite ledger whole in its one file, which is what people copy. It opens again on use."""
+        if self._engine.dialect.name == "sqlite":
+            with _explained(), self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+        self._engine.dispose()
 
     def balance(self, account_name: str) -> Balance:
         query = sql.select(_entries.c.settled, sql.func.sum(_entries.c.amount))
@@ -141,28 +185,6 @@ class Ledger:
             )
             return max(0.0, float(slot) - _now(connection))
 
-    def _change(self, reservation: Reservation, amount_inr: float, *, settled: bool) -> None:
-        account = reservation.account
-        change = _units(amount_inr) - _units(reservation.amount_inr)
-        caps: list[tuple[str, float | None, str]] = [
-            (f"account:{account.name}", account.budget_inr, "budget")
-        ]
-        if reservation.day:
-            caps.append((f"day:{reservation.day}", account.daily_cap_inr, "daily cap"))
-        with self._transaction() as connection:
-            for scope, cap_inr, name in caps:
-                total = connection.scalar(_ADD, {"scope": scope, "amount": change})
-                if settled or cap_inr is None or change <= 0:
-                    continue
-                if total > _units(cap_inr) + ROUNDING_ALLOWANCE:
-                    raise BudgetRefused(
-                        f"the next call needs ₹{change / UNITS_PER_INR:.2f}, and "
-                        f"₹{(total - change) / UNITS_PER_INR:.2f} of the ₹{cap_inr:.2f} {name} is taken"
-                    )
-            entry = {"id": reservation.id, "account": account.name, "day": reservation.day}
-            state = {"amount": _units(amount_inr), "settled": settled}
-            connection.execute(_RECORD, {**entry, **state, "created_at": datetime.now(UTC).isoformat()})
-
     @contextmanager
     def _transaction(self) -> Iterator[sql.Connection]:
         with _explained(), self._engine.begin() as connection:
@@ -170,6 +192,39 @@ class Ledger:
                 # Waits for the write lock now; a deferred transaction would fail instead of waiting.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+
+def _refusal(reservation: Reservation, more: int, totals: dict[str, int]) -> str | None:
+    for scope, cap_inr, name in reservation.caps:
+        if more > 0 and cap_inr is not None and totals[scope] + more > _units(cap_inr) + ROUNDING_ALLOWANCE:
+            return (
+                f"the next call needs ₹{more / UNITS_PER_INR:.2f}, and "
+                f"₹{totals[scope] / UNITS_PER_INR:.2f} of the ₹{cap_inr:.2f} {name} is taken"
+            )
+    return None
+
+
+def _entry(change: Change) -> dict[str, object]:
+    reservation = change.reservation
+    return {
+        "id": reservation.id,
+        "account": reservation.account.name,
+        "day": reservation.day if reservation.account.real_money else None,
+        "created_at": datetime.now(UTC).isoformat(),
+        "amount": _units(change.total_inr),
+        "settled": change.settles,
+    }
+
+
+def _create(path: Path) -> None:
+    """The file appears with its tables, so one that has none is known to have lost them."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        Ledger(sql.URL.create("sqlite", database=str(draft)).render_as_string()).close()
+        with suppress(FileExistsError):
+            os.link(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _now(connection: sql.Connection) -> float:

@@ -3,16 +3,14 @@
 import math
 import threading
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+from voice_eval_pipeline.budget.ledger import Account, Change, Reservation
 from voice_eval_pipeline.errors import BudgetRefused
 from voice_eval_pipeline.judge.questions import Question
 from voice_eval_pipeline.judge.rubrics import Rubric
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.judge import JudgeSettings
-
-if TYPE_CHECKING:
-    from voice_eval_pipeline.budget.ledger import Reservation
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +39,6 @@ class Purse:
     """Shared by the threads of one run."""
 
     def __init__(self, prices: Prices, budget_inr: float | None, workspace: Workspace, account: str) -> None:
-        # SQLAlchemy takes a while to import, and a judge without prices never needs it.
-        from voice_eval_pipeline.budget.ledger import Account
-
         self.prices = prices
         self._ledger = workspace.ledger
         budget_inr = math.inf if budget_inr is None else budget_inr
@@ -55,18 +50,17 @@ class Purse:
         """Raises BudgetRefused, but only once the calls in flight have given back what they did not use."""
         with self._settling:
             while True:
-                try:
-                    reservation = self._ledger.reserve(self._account, ceiling_inr)
-                except BudgetRefused:
-                    if not self._in_flight:
-                        raise
-                    self._settling.wait()
-                else:
+                reservation = Reservation(self._account)
+                (refusal,) = self._ledger.apply([Change(reservation, ceiling_inr)])
+                if not refusal:
                     self._in_flight += 1
                     return reservation
+                if not self._in_flight:
+                    raise BudgetRefused(refusal)
+                self._settling.wait()
 
     def settle(self, reservation: "Reservation", spent_inr: float) -> None:
         with self._settling:
             self._in_flight -= 1
             self._settling.notify_all()
-            self._ledger.settle(reservation, spent_inr)
+            self._ledger.apply([Change(reservation, spent_inr, settles=True)])

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.audio.reply import decode_reply, holds_no_samples
-from voice_eval_pipeline.budget.budget import Hold, Purse
+from voice_eval_pipeline.budget.budget import Budget
+from voice_eval_pipeline.budget.ledger import Reservation
 from voice_eval_pipeline.budget.projection import billed_seconds
 from voice_eval_pipeline.budget.rates import Rates
 from voice_eval_pipeline.faults import Fault, too_large
@@ -30,7 +31,7 @@ TEMPLATE_TOKENS = 128
 
 
 class Attempt:
-    def __init__(self, file: SuiteFile, job: Job, clients: Clients, purse: Purse, rates: Rates) -> None:
+    def __init__(self, file: SuiteFile, job: Job, clients: Clients, purse: Budget, rates: Rates) -> None:
         self.log = TurnLog(job)
         self.audio: list[bytes] = []
         # True once the conversation is over, well or badly; an interrupt before that leaves it false.
@@ -47,7 +48,7 @@ class Attempt:
     def spent_inr(self) -> float:
         return self._rates.spend(self.log.usage)
 
-    async def run(self, recording: Recording, hold: Hold, lag: LagWatch) -> None:
+    async def run(self, recording: Recording, hold: Reservation, lag: LagWatch) -> None:
         """A failure is left in the log."""
         log, allowed = self.log, self._file.suite.execution.timeout_seconds
         # The STT socket is closed after the turn, since closing takes a round trip.
@@ -69,7 +70,7 @@ class Attempt:
         if self.audio and not log.fault and (tts := self._job.pipeline.tts):
             await self._inspect_reply(tts, hold)
 
-    async def _converse(self, recording: Recording, hold: Hold, sockets: AsyncExitStack) -> None:
+    async def _converse(self, recording: Recording, hold: Reservation, sockets: AsyncExitStack) -> None:
         log, pipeline = self.log, self._job.pipeline
         stt = self._clients.stt(pipeline.stt)
         clock = Stopwatch()
@@ -84,7 +85,7 @@ class Attempt:
         if text and pipeline.tts:
             await self._speak(text, pipeline.tts, hold, clock)
 
-    async def _think(self, llm: Llm, hold: Hold, clock: Stopwatch) -> str:
+    async def _think(self, llm: Llm, hold: Reservation, clock: Stopwatch) -> str:
         log, message = self.log, self.log.user_message
         log.stage = "llm"
         most_tokens = len(llm.system_prompt.encode()) + len(message.encode()) + TEMPLATE_TOKENS
@@ -92,7 +93,9 @@ class Attempt:
         pieces: list[tuple[float, str]] = []
         finish_reason, tokens, characters = None, None, 0
         arrived = self._mark_request("llm_request", self._llm_call, clock)
-        async with aclosing(self._clients.llm(llm).reply(message, self._llm_call)) as deltas:
+        async with aclosing(
+            self._clients.llm(llm).reply([{"role": "user", "content": message}], self._llm_call)
+        ) as deltas:
             async for delta in deltas:
                 arrived = clock.at(self._llm_call.arrived_at)
                 if delta.content:
@@ -106,12 +109,15 @@ class Attempt:
         log.mark("pause", closed := clock.now(), closed - arrived)
         return log.read_reply(llm, pieces, finish_reason, tokens)
 
-    async def _speak(self, text: str, tts: Tts, hold: Hold, clock: Stopwatch) -> None:
+    async def _speak(self, text: str, tts: Tts, hold: Reservation, clock: Stopwatch) -> None:
         log = self.log
         log.stage = "tts"
         await self._commit(hold, clock, tts_characters=len(text))
         self._mark_request("tts_request", self._tts_call, clock)
-        async with aclosing(self._clients.tts(tts).speak(text, self._tts_call)) as chunks:
+        async with (
+            self._clients.tts(tts).open(self._tts_call) as voice,
+            aclosing(voice.speak(text, self._tts_call)) as chunks,
+        ):
             async for chunk in chunks:
                 if chunk:
                     self._arrivals.append(clock.at(self._tts_call.arrived_at))
@@ -135,17 +141,17 @@ class Attempt:
         call.on_leaving = leave
         return began
 
-    async def _commit(self, hold: Hold, clock: Stopwatch | None, **units: int) -> None:
+    async def _commit(self, hold: Reservation, clock: Stopwatch | None, **units: int) -> None:
         """Counts the next call, once the reservation covers it. A top-up is kept out of the timings."""
         usage = replace(self.log.usage, **units)
-        if not hold.covers(needed := self._rates.spend(usage)):
+        if (needed := self._rates.spend(usage)) > hold.amount_inr:
             paused = Stopwatch()
             await self._purse.top_up(hold, needed)
             if clock:
                 self.log.mark("pause", clock.now(), paused.now())
         self.log.usage = usage
 
-    async def _inspect_reply(self, tts: Tts, hold: Hold) -> None:
+    async def _inspect_reply(self, tts: Tts, hold: Reservation) -> None:
         """After the clock has stopped."""
         reply = await asyncio.to_thread(decode_reply, self.audio, tts.codec, tts.sample_rate)
         if reply is None:

@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import aclosing
 from itertools import chain, islice
 
-from voice_eval_pipeline.budget.budget import Purse
+from voice_eval_pipeline.budget.budget import Budget
 from voice_eval_pipeline.budget.projection import projected_usage
 from voice_eval_pipeline.budget.rates import rates_for
 from voice_eval_pipeline.faults import Fault
@@ -29,7 +29,7 @@ SARVAM_SOCKET_GAP_SECONDS = 0.3
 
 class Runner:
     def __init__(
-        self, file: SuiteFile, addresses: Mapping[StageSettings, Address], purse: Purse, keep: Keep
+        self, file: SuiteFile, addresses: Mapping[StageSettings, Address], purse: Budget, keep: Keep
     ) -> None:
         # Set by a bad key, empty credit or an empty budget, which every later turn would meet too.
         self.stopped_by: TurnError | None = None
@@ -74,7 +74,12 @@ class Runner:
         errors: list[TurnError] = []
         while True:
             if self._file.turns_per_minute:
-                await self._unless_stopped(self._purse.wait_for_slot())
+                await self._unless_stopped(
+                    self._purse.wait_for_slot(
+                        self._file.vendor.name if self._file.suite.mode == "live" else "simulator",
+                        self._file.turns_per_minute,
+                    )
+                )
             if self.stopped_by:
                 break
             await clients.warm_up(job.pipeline.stages)
@@ -97,14 +102,14 @@ class Runner:
         job = attempt.log.job
         usage = projected_usage(self._file, job.pipeline, job.case, job.seconds)
         try:
-            async with self._purse.holding(
-                self._rates[job.key.variant].spend(usage), attempt.spent_inr
-            ) as hold:
+            async with self._purse.reserved(self._rates[job.key.variant].spend(usage)) as hold:
+                hold.spent_inr = 0
                 if self.stopped_by:
                     return
                 try:
                     await attempt.run(recording, hold, self._lag)
                 finally:
+                    hold.spent_inr = attempt.spent_inr()
                     # Also when an interrupt came after the last call, while the turn was being put away.
                     if attempt.ended and not self._worth_retrying(attempt, earlier):
                         await self._put_away(attempt, earlier)

@@ -1,90 +1,120 @@
-"""A turn's latencies, from its events.
+"""A turn's events as named instants on one clock, so that every latency is a subtraction.
 
-Time that went only on making sure that nothing more was coming, or on topping up a reservation, is the
-instrument's own. It is reported as `excluded_wait` and left out of every interval that spans it.
+Time that went only on making sure that nothing more was coming, on building a request or on topping up a
+reservation is the instrument's own. It is `excluded`, and comes off every interval that spans it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from voice_eval_pipeline.records.result import Breakdown, Latencies
-from voice_eval_pipeline.records.turn import Event, EventKind, ReplySound
+from voice_eval_pipeline.records.turn import Event, ReplySound
 
 
-def _rounded(ms: float) -> float:
-    """To the microsecond. A negative interval reads 0."""
-    return round(ms * 1000) / 1000 if ms > 0 else 0.0
-
-
-def _span(start: float | None, end: float | None, less: float = 0) -> float | None:
+def span(start: float | None, end: float | None, less: float = 0) -> float | None:
+    """To the microsecond. None without both instants, and 0 where the end came first."""
     return None if start is None or end is None else _rounded(end - start - less)
+
+
+class Timeline:
+    """Of a turn that succeeded. Instants are in milliseconds, and None where they were not observed."""
+
+    def __init__(self, events: Sequence[Event], sound: ReplySound | None) -> None:
+        """`events` are in time order."""
+        self.events = events
+        self.last = last = {event.kind: event.at_ms for event in events}
+        self.first = first = {event.kind: event.at_ms for event in reversed(events)}
+        # The caller's last word, or the moment at which a typed turn was handed over.
+        self.speech_end = last.get("speech_end")
+        self.llm_request, self.tts_request = first.get("llm_request"), first.get("tts_request")
+        self.over = max(last.get("tts_done", 0), last.get("llm_done", 0), last.get("stt_done", 0))
+        self.audible: float | None
+        self.stalled: float | None
+        self.audible, self.stalled = _playback(events, sound) if sound else (None, None)
+        # When the recogniser saw speech end, when its last words came, and when the reply could have begun.
+        self.eos: float | None = None
+        self.words: float | None = None
+        self.ready: float | None = None
+        # The first and the last of those, as a caller would feel them.
+        self.endpoint: float | None = None
+        self.reply_start = self.speech_end
+        # The instrument's own time before the first sound was asked for: since `ready`, and `reply_start`.
+        self.excluded = self.unheard = 0.0
+        if "pause" in last:
+            until = self.over if self.tts_request is None else self.tts_request
+            self.excluded = sum(e.value or 0 for e in events if e.kind == "pause" and e.at_ms <= until)
+            self.unheard = self.excluded
+        if "stt_done" in last:
+            self._read_recognition()
+
+    @property
+    def heard_latency(self) -> float | None:
+        """The silence between the caller's last word and the first audible sound."""
+        return span(self.speech_end, self.audible, self.unheard)
+
+    def breakdown(self) -> Breakdown | None:
+        """Where `heard_latency` went. With overlap, the LLM counts until its first sentence is sent on."""
+        start, ready, tts, audible = self.speech_end, self.reply_start, self.tts_request, self.audible
+        if start is None or ready is None or tts is None or audible is None:
+            return None
+        noticed = max(start, self.endpoint or 0)
+        llm = 0 if self.llm_request is None else min(self.last["llm_done"], tts) - self.llm_request
+        handoff = tts - ready - llm - self.unheard
+        return Breakdown(*map(_rounded, (noticed - start, ready - noticed, llm, audible - tts, handoff)))
+
+    def _read_recognition(self) -> None:
+        events, last, done = self.events, self.last, self.last["stt_done"]
+        transcripts = [event for event in events if event.kind == "stt_transcript"]
+        worded = [event.at_ms for event in transcripts if event.value]
+        words, eos = worded[-1] if worded else None, last.get("vad_end")
+        if eos is None or (
+            words and eos < words and (eos < last.get("vad_start", 0) < words or eos in worded)
+        ):
+            # The last words came in a segment that no END_SPEECH closed, so speech ended with the clip.
+            eos = min(last.get("audio_end", done), done)
+        if transcripts and not transcripts[-1].value:
+            # Each END_SPEECH is owed one. An empty transcript beyond those only says that no more is coming.
+            transcripts = transcripts[: max(1, sum(event.kind == "vad_end" for event in events))]
+        ready = max(eos, words or 0, transcripts[-1].at_ms if transcripts else 0)
+        self.eos, self.words, self.ready = eos, words, ready
+        self.endpoint, transcribed = eos, ready
+        if words is not None and words < eos and "vad_start" not in last and "vad_end" not in last:
+            # Without VAD signals, the transcript is the sign that speech is over. Later silence is no wait.
+            self.endpoint = transcribed = words
+        self.reply_start = max(self.speech_end or 0, transcribed)
+        went_on = min(done, self.first.get("llm_request", done), self.first.get("tts_request", done))
+        self.excluded += went_on - ready
+        self.unheard += went_on - self.reply_start
 
 
 def measure_latencies(
     events: Sequence[Event], sound: ReplySound | None
 ) -> tuple[Latencies, Breakdown | None]:
-    """For a turn that succeeded. `events` are in time order."""
-    last = {event.kind: event.at_ms for event in events}
-    first = {event.kind: event.at_ms for event in reversed(events)}
-    done = last["stt_done"]
-    over = last.get("tts_done", last.get("llm_done", done))
-    paused = (
-        sum(e.value or 0 for e in events if e.kind == "pause" and e.at_ms <= over) if "pause" in last else 0
-    )
-
-    eos, words, ready = _recognition(events, last)
-    excluded = done - ready + paused
-    endpoint, heard = eos, ready
-    if words is not None and words < eos and "vad_start" not in last and "vad_end" not in last:
-        # Without VAD signals, the transcript is the sign that speech is over. The clip's silence is no wait.
-        endpoint = heard = words
-
-    speech_end, llm, tts = last.get("speech_end"), last.get("llm_request"), last.get("tts_request")
-    audible, stalled = _playback(events, sound) if sound else (None, None)
-    breakdown = None
-    if speech_end is not None and tts is not None and audible is not None:
-        noticed = max(speech_end, endpoint)
-        thinking = last["llm_done"] - llm if llm is not None else 0
-        spans = noticed - speech_end, heard - noticed, thinking, audible - tts, tts - done - thinking - paused
-        breakdown = Breakdown(*map(_rounded, spans))
-
+    t = Timeline(events, sound)
     latencies = Latencies(
-        speech_end_to_audible=round(breakdown.total, 3) if breakdown else None,
-        eos_to_first_audio=_span(eos, last.get("tts_first_byte"), excluded),
-        endpointing=_span(speech_end, endpoint) if words is not None else None,
-        stt_connection=_span(0, last.get("stt_connected")),
-        vad_start=_span(0, first.get("vad_start")),
-        vad_end=_span(0, last.get("vad_end")),
-        stt_first_partial=_span(0, first.get("stt_partial")),
-        stt_finalization_after_speech_end=_span(eos, words),
-        stt_total=_span(0, ready),
-        llm_time_to_first_token=_span(llm, last.get("llm_first_token")),
-        llm_time_to_first_sentence=_span(llm, last.get("llm_first_sentence")),
-        llm_total=_span(llm, last.get("llm_done")),
-        tts_time_to_first_byte=_span(tts, last.get("tts_first_byte")),
-        tts_time_to_first_audible=_span(tts, audible),
-        tts_playback_stall=_span(0, stalled),
-        tts_total=_span(tts, last.get("tts_done")),
-        total_turn=_span(0, over, excluded),
-        excluded_wait=_span(0, excluded),
+        speech_end_to_audible=t.heard_latency,
+        eos_to_first_audio=span(t.eos, t.first.get("tts_first_byte"), t.excluded),
+        endpointing=span(t.speech_end, t.endpoint) if t.words is not None else None,
+        stt_connection=span(0, t.last.get("stt_connected")),
+        vad_start=span(0, t.first.get("vad_start")),
+        vad_end=span(0, t.last.get("vad_end")),
+        stt_first_partial=span(0, t.first.get("stt_partial")),
+        stt_finalization_after_speech_end=span(t.eos, t.words),
+        stt_total=span(0, t.ready),
+        llm_time_to_first_token=span(t.llm_request, t.first.get("llm_first_token")),
+        llm_time_to_first_sentence=span(t.llm_request, t.first.get("llm_first_sentence")),
+        llm_total=span(t.llm_request, t.last.get("llm_done")),
+        tts_time_to_first_byte=span(t.tts_request, t.first.get("tts_first_byte")),
+        tts_time_to_first_audible=span(t.tts_request, t.audible),
+        tts_playback_stall=span(0, t.stalled),
+        tts_total=span(t.tts_request, t.last.get("tts_done")),
+        total_turn=span(0, t.over, t.excluded),
+        excluded_wait=span(0, t.excluded),
     )
-    return latencies, breakdown
+    return latencies, t.breakdown()
 
 
-def _recognition(
-    events: Sequence[Event], last: Mapping[EventKind, float]
-) -> tuple[float, float | None, float]:
-    """When the recogniser saw speech end, when the last words came, and when the reply could have begun."""
-    transcripts = [event for event in events if event.kind == "stt_transcript"]
-    worded = [event.at_ms for event in transcripts if event.value]
-    words, eos = worded[-1] if worded else None, last.get("vad_end")
-    if eos is None or (words and eos < words and (eos < last.get("vad_start", 0) < words or eos in worded)):
-        # The last words came in a segment that no END_SPEECH closed, so speech ended with the clip.
-        eos = min(last.get("audio_end", last["stt_done"]), last["stt_done"])
-    if transcripts and not transcripts[-1].value:
-        # Each END_SPEECH is owed one. An empty transcript beyond those only says that no more is coming.
-        owed = sum(event.kind == "vad_end" for event in events)
-        transcripts = transcripts[: max(1, owed)]
-    return eos, words, max(eos, words or 0, transcripts[-1].at_ms if transcripts else 0)
+def _rounded(ms: float) -> float:
+    return round(ms * 1000) / 1000 if ms > 0 else 0.0
 
 
 def _playback(events: Sequence[Event], sound: ReplySound) -> tuple[float | None, float]:

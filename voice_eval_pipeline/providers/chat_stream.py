@@ -1,7 +1,7 @@
 """The chat completions stream, which Sarvam and OpenAI-compatible servers share."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,19 +11,18 @@ from httpx_sse import EventSource
 
 from voice_eval_pipeline.faults import Fault, Kind, ended_early
 from voice_eval_pipeline.providers.http import error_reply, note_request_id, parsing_message, post
-from voice_eval_pipeline.providers.protocols import Call, ChatDelta, Link, Tokens
+from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, Link, Tokens
 from voice_eval_pipeline.providers.settings import Llm
 
 # Reading to the end keeps the connection for the next call, which would otherwise be timed with a handshake.
 DRAIN_SECONDS = 0.25
 
 
-def chat_body(settings: Llm, message: str) -> dict[str, Any]:
+def chat_body(settings: Llm, messages: Sequence[ChatMessage]) -> dict[str, Any]:
     system = [{"role": "system", "content": settings.system_prompt}] if settings.system_prompt else []
-    messages = [*system, {"role": "user", "content": message}]
     return {
         "model": settings.model,
-        "messages": messages,
+        "messages": [*system, *messages],
         "temperature": settings.temperature,
         "stream": True,
     }

@@ -43,14 +43,15 @@ class Clients:
     """A worker keeps HTTP connections of its own: a shared pool makes workers queue behind each other."""
 
     def __init__(self, addresses: Mapping[StageSettings, Address]) -> None:
-        self._http: dict[str, httpx.AsyncClient] = {}
         self._links: dict[StageSettings, Link] = {}
-        self._warmed_at: dict[str, float] = {}
+        self._warmed_at: dict[Link, float] = {}
         self._built: dict[StageSettings, Any] = {}
+        # With overlap the LLM and the voice are called at once, so each stage has a connection of its own.
+        http: dict[tuple[str, str], httpx.AsyncClient] = {}
         for stage, address in addresses.items():
-            if address.url not in self._http:
-                self._http[address.url] = http_client(address.url)
-            link = self._links[stage] = Link(address.url, self._http[address.url], address.key)
+            if (shared := (stage.stage, address.url)) not in http:
+                http[shared] = http_client(address.url)
+            link = self._links[stage] = Link(address.url, http[shared], address.key)
             module, name = stage.facts.client.split(":")
             self._built[stage] = getattr(import_module(f"{__package__}.{module}"), name)(stage, link)
 
@@ -69,14 +70,14 @@ class Clients:
     async def warm_up(self, stages: Iterable[StageSettings]) -> None:
         over_http = (stage for stage in stages if not (isinstance(stage, Stt) and self.stt(stage).streams))
         for link in (self._links[stage] for stage in over_http):
-            if time.monotonic() - self._warmed_at.get(link.url, -math.inf) > REWARM_AFTER_SECONDS:
+            if time.monotonic() - self._warmed_at.get(link, -math.inf) > REWARM_AFTER_SECONDS:
                 await warm_up(link)
-                self._warmed_at[link.url] = time.monotonic()
+                self._warmed_at[link] = time.monotonic()
 
     def forget_connections(self) -> None:
         """A call that fails may take its connection with it, so the next turn is warmed up again."""
         self._warmed_at.clear()
 
     async def aclose(self) -> None:
-        for client in self._http.values():
-            await client.aclose()
+        for link in self._links.values():
+            await link.http.aclose()

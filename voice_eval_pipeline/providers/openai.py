@@ -1,7 +1,7 @@
 """Transcription, chat and speech on OpenAI or any server that speaks its protocol."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
@@ -11,7 +11,15 @@ from voice_eval_pipeline.audio.decoding import wav_header
 from voice_eval_pipeline.languages import iso_code
 from voice_eval_pipeline.providers.chat_stream import chat_body, stream_chat
 from voice_eval_pipeline.providers.http import bearer, parsing_message, post, stream_audio
-from voice_eval_pipeline.providers.protocols import Call, ChatDelta, Link, Signal, SttStream
+from voice_eval_pipeline.providers.protocols import (
+    Call,
+    ChatDelta,
+    ChatMessage,
+    Link,
+    Signal,
+    SttStream,
+    Voice,
+)
 from voice_eval_pipeline.providers.settings import Llm, Stt, Tts
 
 
@@ -66,11 +74,11 @@ class OpenAiChat:
     settings: Llm
     link: Link
 
-    def reply(self, message: str, call: Call) -> AsyncGenerator[ChatDelta, None]:
+    def reply(self, messages: Sequence[ChatMessage], call: Call) -> AsyncGenerator[ChatDelta, None]:
         settings = self.settings
         # OpenAI's reasoning models refuse the old name, and some compatible servers ignore the new one.
         at_openai = self.link.url == settings.facts.default_url
-        body = chat_body(settings, message) | {
+        body = chat_body(settings, messages) | {
             "max_completion_tokens" if at_openai else "max_tokens": settings.max_tokens,
             "stream_options": {"include_usage": True},
         }
@@ -83,6 +91,9 @@ class OpenAiChat:
 class Speech:
     settings: Tts
     link: Link
+
+    def open(self, call: Call) -> AbstractAsyncContextManager[Voice]:
+        return nullcontext(self)
 
     def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
         settings = self.settings

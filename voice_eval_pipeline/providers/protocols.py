@@ -1,11 +1,16 @@
 """What the instrument needs of each stage. A provider speaks its wire protocol, and times nothing."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import httpx
+
+from voice_eval_pipeline.records.turn import ToolCall
+
+# One of a conversation's messages, as OpenAI's protocol spells it.
+ChatMessage = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,12 +77,20 @@ class ChatDelta(NamedTuple):
     content: str = ""
     finish_reason: str | None = None
     tokens: Tokens | None = None
+    # Whole calls, each given once, after their last fragment.
+    tool_calls: Sequence[ToolCall] = ()
 
 
 class ChatModel(Protocol):
-    def reply(self, message: str, call: Call) -> AsyncGenerator[ChatDelta, None]:
-        """The reply is over at its last delta. Raises a Fault if the stream ends before the reply does."""
+    def reply(self, messages: Sequence[ChatMessage], call: Call) -> AsyncGenerator[ChatDelta, None]:
+        """`messages` follow the system prompt. Raises a Fault if the stream ends before the reply does."""
+
+
+class Voice(Protocol):
+    def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
+        """One piece of a reply, as audio that decodes by itself. Several may be under way at once."""
 
 
 class TextToSpeech(Protocol):
-    def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]: ...
+    def open(self, call: Call) -> AbstractAsyncContextManager[Voice]:
+        """For one turn, before its clock starts. An agent's voice is connected before it has to speak."""

@@ -177,6 +177,8 @@ class Result(Record, kw_only=True):
 
     case_id: str
     repetition: int
+    # Counted from 1. Null, and left out of a report, in a case without `turns`.
+    turn: int | UnsetType | None = UNSET
     # Present only in a suite that lists variants or conditions.
     variant: str | UnsetType = UNSET
     condition: str | UnsetType = UNSET

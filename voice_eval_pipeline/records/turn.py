@@ -34,11 +34,13 @@ EventKind = Literal[
 ]
 
 
-class TurnKey(Struct, frozen=True, order=True, gc=False):
+class TurnKey(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
     case_id: str
     repetition: int
     variant: str
     condition: str
+    # Counted from 1, in a case that has `turns`. Without it, this is also the key of the whole conversation.
+    turn: int | None = None
 
 
 class Event(Record):
@@ -77,6 +79,13 @@ class Turn(Record, kw_only=True):
     pacing_error_ms: float | None = None
 
 
+class ToolCall(Record):
+    id: str
+    name: str
+    # JSON, as the model wrote it, which need not be valid.
+    arguments: str
+
+
 class Spoken(Record):
     """A turn's private text."""
 
@@ -87,6 +96,7 @@ class Spoken(Record):
     # What a second recogniser made of the spoken reply.
     heard_response: str | None = None
     error_detail: str | None = None
+    tool_calls: list[ToolCall] = []
 
     @property
     def transcript(self) -> str:

@@ -133,7 +133,7 @@ def _measure(run: Run, languages: Sequence[str], progress: Progress) -> None:
 def _call_providers(run: Run, languages: Sequence[str], jobs: list[Job], keep: Keep) -> TurnError | None:
     """Returns what stopped the run early, if anything did."""
     # Imported only now that the projection has passed.
-    from voice_eval_pipeline.budget.budget import Purse
+    from voice_eval_pipeline.budget.budget import Budget
     from voice_eval_pipeline.budget.ledger import Account
     from voice_eval_pipeline.measure.endpoints import serving
     from voice_eval_pipeline.measure.loop import run_measuring
@@ -142,9 +142,7 @@ def _call_providers(run: Run, languages: Sequence[str], jobs: list[Job], keep: K
     file, workspace, live = run.file, run.workspace, run.file.suite.mode == "live"
     account = Account(run.batch.account, file.suite.execution.budget_inr, live, workspace.daily_cap_inr)
     with serving(file) as addresses:
-        purse = Purse(
-            workspace.ledger, account, file.vendor.name if live else "simulator", file.turns_per_minute
-        )
+        purse = Budget(workspace.ledger, account)
         _begin(run, languages)
         runner = Runner(file, addresses, purse, keep)
         run_measuring(runner.run(iter(jobs)))

@@ -98,6 +98,7 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
         key = TurnKey(result.case_id, result.repetition, result.variant or "", result.condition or "")
         if key in spoken:
             _include_text(result, spoken[key])
+        result.turn = result.turn or UNSET
         if not file.is_matrix:
             result.variant = result.condition = UNSET
         if output.retain_audio:

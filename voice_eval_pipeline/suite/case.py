@@ -1,12 +1,14 @@
-"""One recorded utterance, and what should be heard in it."""
+"""A case: one turn of a caller's, or a conversation of several, and what should be heard in each."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from voice_eval_pipeline.fields import (
     Amount,
+    Count,
     FilePath,
+    Json,
     LanguageCode,
     Name,
     Section,
@@ -17,20 +19,84 @@ from voice_eval_pipeline.fields import (
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.suite.expectations import Entities, Expect, as_list
 
+MOST_TURNS_IN_A_CASE = 200
+_OF_AUDIO = (
+    *("reference", "alternative_references", "entities"),
+    *("channel", "start_ms", "end_ms", "speech_start_ms", "speech_end_ms"),
+)
 
-class Case(Section):
-    id: Name
-    audio: FilePath = Field(description="Relative to the file that lists the case.")
-    reference: Words = Field(description='What was said; "" for a clip without speech.')
+
+class Message(Section):
+    role: Literal["system", "user", "assistant"]
+    content: Words
+
+
+class CaseTurn(Section):
+    """What the caller says or does once."""
+
+    audio: FilePath = Field("", description="Relative to the file that lists the case.")
+    text: Words = Field("", pattern=r"\S", description="In place of audio, for a pipeline: STT is skipped.")
+    dtmf: str = Field("", pattern=r"^[0-9*#A-D]{1,64}$", description="In place of audio, in a call.")
+    reference: Words = Field("", description='What was said; "" for a clip without speech.')
     alternative_references: Annotated[tuple[Words, ...], BeforeValidator(as_list)] = ()
+    entities: Entities = ()
+    channel: Count | None = Field(None, description="Of a longer recording, counted from 0.")
+    start_ms: Amount | None = Field(None, description="Where this turn starts in the recording.")
+    end_ms: Amount | None = Field(None, description="Where this turn ends in the recording.")
+    speech_start_ms: Amount | None = Field(None, description="The true start of speech; else it is detected.")
+    speech_end_ms: Amount | None = Field(None, description="The true end of speech; else it is detected.")
+    tool_results: dict[Name, Json] | None = Field(None, description="What each tool answers, by its name.")
+    interrupt_after_ms: Amount | None = Field(None, description="In a call: speak over the last reply.")
+    backchannel_after_ms: Amount | None = Field(None, description="The same, but the agent should go on.")
+    expect: Expect | None = None
+
+    @property
+    def has_reference(self) -> bool:
+        return "reference" in self.model_fields_set
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        self._check()
+        return self
+
+    def _check(self) -> None:
+        if bool(self.audio) + bool(self.text) + bool(self.dtmf) != 1:
+            raise ValueError("needs exactly one of audio, text and dtmf")
+        if not self.audio and (misplaced := [key for key in _OF_AUDIO if getattr(self, key)]):
+            raise ValueError(f"{misplaced[0]} describes audio, and this turn has none; remove it")
+        for start, end in (("start_ms", "end_ms"), ("speech_start_ms", "speech_end_ms")):
+            first, last = getattr(self, start), getattr(self, end)
+            if first is not None and last is not None and last <= first:
+                raise ValueError(f"{end} must come after {start}")
+        if self.interrupt_after_ms is not None and self.backchannel_after_ms is not None:
+            raise ValueError("is an interruption or a backchannel, not both")
+
+
+class Case(CaseTurn):
+    """One turn, with that turn's keys beside its own, or a conversation with `turns`."""
+
+    id: Name
     language: LanguageCode = UNKNOWN
     tts_language: VoicedLanguageCode | None = None
     context: Annotated[Words, blank_is("")] = ""
     tags: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()
-    entities: Entities = ()
-    speech_end_ms: Amount | None = Field(None, description="The true end of speech; else it is detected.")
-    expect: Expect | None = None
+    history: Annotated[tuple[Message, ...], blank_is(())] = Field((), description="What was said before.")
+    turns: Annotated[tuple[CaseTurn, ...], blank_is(())] = Field((), max_length=MOST_TURNS_IN_A_CASE)
+
+    @property
+    def conversation(self) -> tuple[CaseTurn, ...]:
+        return self.turns or (self,)
+
+    def turn(self, number: int | None) -> CaseTurn:
+        """`number` is a row's `turn`."""
+        return self.turns[number - 1] if number else self
 
     @property
     def sorted_tags(self) -> list[str]:
         return sorted(set(self.tags))
+
+    def _check(self) -> None:
+        if not self.turns:
+            super()._check()
+        elif beside := sorted(self.model_fields_set & CaseTurn.model_fields.keys()):
+            raise ValueError(f"has turns, so {beside[0]} belongs inside one of them")

@@ -8,12 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.tables.grid import column_key
 from voice_eval_pipeline.tables.table import Row, read_table
 
-REQUIRED = [name for name, field in Case.model_fields.items() if field.is_required()]
-OPTIONAL = [name for name in Case.model_fields if name not in REQUIRED]
+REQUIRED = ["id", "audio", "reference"]
+OPTIONAL = [
+    "alternative_references",
+    "language",
+    "tts_language",
+    "context",
+    "tags",
+    "entities",
+    "speech_end_ms",
+]
 # Commas belong to amounts and sentences, so they part tags alone.
 SEPARATORS = {"tags": r"[|;,\n]", "entities": r"[|;\n]", "alternative_references": r"[|\n]"}
 NEAR_MISSES = {"entity": "entities", "lang": "language", "language_code": "language", "locale": "language"}
@@ -37,7 +44,7 @@ def read_cases(path: Path, suite_folder: Path) -> tuple[list[dict[str, Any]], li
 
 def _nearest_key(column: str) -> str | None:
     """Other columns are the user's own notes, but a near miss would silently lose its tags or entities."""
-    known = {column_key(name): name for name in (*Case.model_fields, *NEAR_MISSES)}
+    known = {column_key(name): name for name in (*REQUIRED, *OPTIONAL, *NEAR_MISSES)}
     close = get_close_matches(column_key(column), known, n=1, cutoff=0.85)
     return NEAR_MISSES.get(known[close[0]], known[close[0]]) if close else None
 

@@ -64,6 +64,12 @@ def load_suite(
         problems += _contradictions(file)
     except ValidationError as failure:
         problems += _invalid_values(failure, place)
+    if document.get("agent") is None:
+        problems += (
+            f"{place(index)} {prefix}reference: is required; add it"
+            for index, prefix, turn in _turns(cases)
+            if turn.get("audio") and "reference" not in turn
+        )
     problems += (f"{place(index)}: {problem}" for index, problem in _duplicate_ids(cases, place))
     if check_audio:
         paced = file and any(pipeline.stt.realtime_pacing for pipeline in file.variants.values())
@@ -128,6 +134,17 @@ def _typed(items: Any, key: str) -> Iterator[tuple[int, str]]:
             yield index, value.strip()
 
 
+def _turns(cases: list[Any]) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """Each turn as typed, with its case's index and its place in that case."""
+    for index, case in enumerate(cases):
+        if isinstance(case, dict) and isinstance(turns := case.get("turns"), list):
+            yield from (
+                (index, f"turns[{n}].", turn) for n, turn in enumerate(turns) if isinstance(turn, dict)
+            )
+        elif isinstance(case, dict):
+            yield index, "", case
+
+
 def _duplicate_ids(cases: list[Any], place: Callable[[int], str]) -> Iterator[tuple[int, str]]:
     first: dict[str, int] = {}
     for index, case_id in _typed(cases, "id"):
@@ -137,6 +154,9 @@ def _duplicate_ids(cases: list[Any], place: Callable[[int], str]) -> Iterator[tu
 
 def _contradictions(file: SuiteFile) -> Iterator[str]:
     suite = file.suite
+    for case in suite.cases:
+        if not case.audio:
+            yield f"case {case.id}: needs audio"
     if suite.mode != "live" and not suite.mock_events:
         yield f"mock_events: is required in {suite.mode} mode; name the fixture"
     if suite.mode == "simulated" and any(stage.facts.vendor == LOCAL for stage in file.stages):

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.fields import Unquoted
 from voice_eval_pipeline.suite.problems import is_key_like
 from voice_eval_pipeline.text_files import read_text
 
@@ -21,6 +22,7 @@ MOST_DEPTH = 32
 MOST_ALIASED_VALUES = 2_000_000
 NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 MERGE_KEY = "<<"
+_JSON_LITERAL = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?|[Tt]rue|[Ff]alse")
 
 
 def read_yaml(path: Path) -> tuple[Any, list[str]]:
@@ -86,6 +88,8 @@ class _Builder:
             raise _Refused(event, "YAML reads a value that starts with ! as a tag; put quotes around it")
         if kind is yaml.ScalarEvent:
             value = None if event.value in NULLS and event.implicit[0] else event.value
+            if value and event.implicit[0] and _JSON_LITERAL.fullmatch(value):
+                value = Unquoted(value)
         elif depth >= MOST_DEPTH:
             raise _Refused(event, f"nested more than {MOST_DEPTH} deep, which no suite needs")
         elif kind is yaml.MappingStartEvent:

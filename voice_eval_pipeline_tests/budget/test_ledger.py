@@ -1,12 +1,14 @@
 import multiprocessing
+import shutil
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime
 
 import pytest
 
 from voice_eval_pipeline.budget import ledger as module
-from voice_eval_pipeline.budget.ledger import Account, Balance, Ledger
+from voice_eval_pipeline.budget.ledger import Account, Balance, Change, Ledger, Reservation
 from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
+from voice_eval_pipeline_tests.budget.money import reserve, settle, top_up
 
 
 @pytest.fixture
@@ -20,7 +22,7 @@ def spend_until_refused(path, account, everyone):
     ledger, paid = Ledger(path), 0
     try:
         while True:
-            ledger.settle(ledger.reserve(account, 0.1), 0.1)
+            settle(ledger, reserve(ledger, account, 0.1), 0.1)
             paid += 1
     except BudgetRefused:
         return paid
@@ -41,36 +43,53 @@ def test_eight_racing_processes_never_pass_a_limit(tmp_path, accounts):
 
 def test_settling_frees_what_was_not_spent_and_a_budget_can_be_used_to_the_paisa(ledger):
     account = Account("run", 0.3)
-    ledger.settle(ledger.reserve(account, 0.3), 0.1)
-    ledger.reserve(account, 0.2)
+    settle(ledger, reserve(ledger, account, 0.3), 0.1)
+    reserve(ledger, account, 0.2)
     assert ledger.balance("run") == Balance(settled_inr=0.1, unsettled_inr=0.2)
     with pytest.raises(BudgetRefused, match=r"needs ₹0.01, and ₹0.30 of the ₹0.30 budget is taken"):
-        ledger.reserve(account, 0.01)
+        reserve(ledger, account, 0.01)
 
 
 def test_a_refusal_changes_nothing(ledger):
     account = Account("run", 10, daily_cap_inr=5)
-    held = ledger.reserve(account, 2)
+    held = reserve(ledger, account, 2)
     with pytest.raises(BudgetRefused, match="daily cap"):
-        ledger.top_up(held, 9)
-    ledger.top_up(held, 5)
+        top_up(ledger, held, 9)
+    top_up(ledger, held, 5)
     assert ledger.balance("run") == Balance(0, 5)
 
 
 def test_an_overspend_is_recorded_and_blocks_what_follows(ledger):
     account = Account("run", 1)
-    ledger.settle(ledger.reserve(account, 1), 1.5)
+    settle(ledger, reserve(ledger, account, 1), 1.5)
     assert ledger.balance("run") == Balance(1.5, 0)
     with pytest.raises(BudgetRefused):
-        ledger.reserve(account, 0.01)
+        reserve(ledger, account, 0.01)
+
+
+def test_changes_in_one_transaction_are_judged_one_after_another(ledger):
+    first, second, third = (Reservation(Account("run", 10)) for _ in range(3))
+    changes = [Change(first, 8), Change(second, 3), Change(first, 2, settles=True), Change(third, 8)]
+    assert [bool(refusal) for refusal in ledger.apply(changes)] == [False, True, False, False]
+    assert (ledger.balance("run"), second.amount_inr) == (Balance(2, 8), 0)
+
+
+def test_the_file_alone_holds_the_spend_and_an_emptied_one_is_refused(ledger, tmp_path):
+    settle(ledger, reserve(ledger, Account("run", 10), 3), 2)
+    ledger.close()
+    copy = shutil.copyfile(tmp_path / "ledger.sqlite", tmp_path / "copy.sqlite")
+    assert Ledger(copy).balance("run") == Balance(2, 0)
+    (tmp_path / "ledger.sqlite").write_bytes(b"")
+    with pytest.raises(VoiceEvalError, match="has been emptied"):
+        Ledger(tmp_path / "ledger.sqlite")
 
 
 def test_simulated_money_neither_meets_nor_fills_the_daily_cap(ledger):
-    ledger.reserve(Account("rehearsal", 100, real_money=False, daily_cap_inr=1), 50)
-    ledger.reserve(Account("uncapped", 100), 0.5)
-    ledger.reserve(Account("live", 100, daily_cap_inr=1), 0.5)
+    reserve(ledger, Account("rehearsal", 100, real_money=False, daily_cap_inr=1), 50)
+    reserve(ledger, Account("uncapped", 100), 0.5)
+    reserve(ledger, Account("live", 100, daily_cap_inr=1), 0.5)
     with pytest.raises(BudgetRefused, match="daily cap"):
-        ledger.reserve(Account("another", 100, daily_cap_inr=1), 0.5)
+        reserve(ledger, Account("another", 100, daily_cap_inr=1), 0.5)
 
 
 def test_the_day_turns_at_midnight_in_india(ledger, monkeypatch):
@@ -81,7 +100,7 @@ def test_the_day_turns_at_midnight_in_india(ledger, monkeypatch):
                 return datetime.fromisoformat(f"2026-12-01T{utc}Z").astimezone(zone)
 
         monkeypatch.setattr(module, "datetime", Then)
-        return ledger.reserve(Account("run", 100, daily_cap_inr=1), 1).day
+        return reserve(ledger, Account("run", 100, daily_cap_inr=1), 1).day
 
     assert [reserve_at("18:29"), reserve_at("18:31")] == ["2026-12-01", "2026-12-02"]
 

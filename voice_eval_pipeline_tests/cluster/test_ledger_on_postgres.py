@@ -7,6 +7,7 @@ import pytest
 
 from voice_eval_pipeline.budget.ledger import Account, Ledger
 from voice_eval_pipeline.errors import BudgetRefused
+from voice_eval_pipeline_tests.budget.money import reserve, settle, top_up
 
 pytestmark = pytest.mark.cluster
 
@@ -19,10 +20,10 @@ def spend_all(url, account, start):
     ledger, granted = Ledger(url), 0
     for _ in range(40):
         with suppress(BudgetRefused):
-            reservation = ledger.reserve(account, 1)
+            reservation = reserve(ledger, account, 1)
             with suppress(BudgetRefused):
-                reservation = ledger.top_up(reservation, 2)
-            ledger.settle(reservation, reservation.amount_inr)
+                reservation = top_up(ledger, reservation, 2)
+            settle(ledger, reservation, reservation.amount_inr)
             granted += reservation.amount_inr
     return granted
 

@@ -144,6 +144,29 @@ def test_the_instruments_own_waits_are_left_out_of_what_spans_them():
     assert (without_speech.excluded_wait, without_speech.total_turn) == (800, 1801)
 
 
+def test_the_silence_is_a_subtraction_when_the_stages_overlap():
+    events = [
+        Event("speech_end", 1000),
+        Event("vad_end", 1400),
+        Event("stt_transcript", 1500, 5),
+        Event("stt_done", 1500),
+        Event("llm_request", 1500),
+        Event("tts_request", 1750),
+        Event("tts_audio", 1900, 100),
+        Event("llm_done", 2950),
+        Event("tts_done", 3100),
+    ]
+    latency, parts = measure_latencies(events, ReplySound(0))
+    assert (latency.speech_end_to_audible, latency.llm_total) == (900, 1450)
+    assert (parts.endpointing, parts.transcript, parts.llm, parts.tts, parts.handoff) == (
+        400,
+        100,
+        250,
+        150,
+        0,
+    )
+
+
 @pytest.mark.parametrize(
     ("first", "rest"),
     [

@@ -83,8 +83,11 @@ def call(server, stage, *, language="hi-IN", clip_ms=40, speech_end_ms=None):
         async with asyncio.timeout(60), aclosing(Clients({stage: Address(server.url, KEY)})) as clients:
             if stage.stage == "stt":
                 return await listen(clients.stt(stage))
-            ask = clients.llm(stage).reply if stage.stage == "llm" else clients.tts(stage).speak
-            return [part async for part in ask("नमस्ते", made)]
+            if stage.stage == "llm":
+                messages = [{"role": "user", "content": "नमस्ते"}]
+                return [delta async for delta in clients.llm(stage).reply(messages, made)]
+            async with clients.tts(stage).open(made) as voice:
+                return [chunk async for chunk in voice.speak("नमस्ते", made)]
 
     return uvloop.run(run()), made
 

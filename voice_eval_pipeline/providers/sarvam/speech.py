@@ -1,10 +1,11 @@
 """Bulbul's HTTP stream."""
 
 from collections.abc import AsyncGenerator
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
 from voice_eval_pipeline.providers.http import stream_audio
-from voice_eval_pipeline.providers.protocols import Call, Link
+from voice_eval_pipeline.providers.protocols import Call, Link, Voice
 from voice_eval_pipeline.providers.sarvam.auth import key_header
 from voice_eval_pipeline.providers.settings import Tts
 
@@ -13,6 +14,9 @@ from voice_eval_pipeline.providers.settings import Tts
 class Bulbul:
     settings: Tts
     link: Link
+
+    def open(self, call: Call) -> AbstractAsyncContextManager[Voice]:
+        return nullcontext(self)
 
     def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
         settings = self.settings
