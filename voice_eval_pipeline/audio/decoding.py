@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 import struct
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -28,6 +29,10 @@ ID3V1_BYTES = 128
 
 class UnreadableAudio(Exception):
     """Its message completes a sentence that starts with the file's name."""
+
+
+class TooLong(UnreadableAudio):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +113,7 @@ def starts_to_play(data: bytes) -> bool:
         return False
 
 
-def decode(data: bytes, **raw_format: Any) -> Sound:
+def decode(data: bytes, most_samples: int = sys.maxsize, **raw_format: Any) -> Sound:
     """`raw_format` describes audio that has no header, in soundfile's terms."""
     source = io.BytesIO(data) if raw_format else _source(data)
     overstated = isinstance(source, _Overstated)
@@ -120,8 +125,8 @@ def decode(data: bytes, **raw_format: Any) -> Sound:
             # Block by block, because a streamed file does not know its own length.
             while len(block := file.read(size, dtype="float32", always_2d=True)):
                 blocks.append(block.mean(axis=1))
-                if (len(blocks) - 1) * size > MOST_SECONDS * rate:
-                    raise UnreadableAudio(f"is longer than the limit of {MOST_SECONDS} s; cut it into turns")
+                if (len(blocks) - 1) * size > (most := min(MOST_SECONDS * rate, most_samples)):
+                    raise TooLong(f"is longer than the limit of {most // rate} s; cut it into turns")
     except soundfile.SoundFileError:
         # A streamed MP3 may stop in the middle of its last frame.
         if not (overstated and blocks and source.tell() >= len(data)):

@@ -1,12 +1,21 @@
 """What a synthesised reply holds: how much sound each chunk brought, and where it becomes audible."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
 
 import numpy as np
 
-from voice_eval_pipeline.audio.decoding import Sound, UnreadableAudio, decode, starts_to_play, wav_data_start
+from voice_eval_pipeline.audio.decoding import (
+    Sound,
+    TooLong,
+    UnreadableAudio,
+    decode,
+    starts_to_play,
+    wav_data_start,
+)
+from voice_eval_pipeline.faults import Fault, Kind, too_large
 from voice_eval_pipeline.records.turn import ReplySound
 
 # -40 dBFS: above a synthesiser's noise floor and a codec's pre-echo, and far below speech.
@@ -17,8 +26,19 @@ MOST_CLIPPED_SHARE = 0.005
 RAW_CODECS = {"wav": ("PCM_16", 2), "linear16": ("PCM_16", 2), "mulaw": ("ULAW", 1), "alaw": ("ALAW", 1)}
 UNDECODABLE_CODECS = frozenset({"aac"})
 MOST_HEADER_CHUNKS = 16
+# A few kilobytes of FLAC can decode to gigabytes. Memory goes by samples, whatever rate the header claims.
+MOST_SECONDS, MOST_SAMPLES = 600, 2**24
 # A server may ignore the codec that it was asked for, and these bytes as PCM would be loud noise.
-CONTAINER_SIGNATURES = (b"ID3\x03", b"ID3\x04", b"OggS", b"fLaC")
+CONTAINER = re.compile(rb"ID3[\x02-\x04]\0|OggS|fLaC|\x1a\x45\xdf\xa3|\0\0\0.ftyp", re.DOTALL)
+TEXT = re.compile(r"(?=.*[A-Za-z]{3})(?=.*[ <{])[^\0-\x08\x0e-\x1f\x7f\ufffd]+", re.DOTALL)
+# Layer III, by MPEG version: the bit rates in kbit/s, the sample rates, and an eighth of a frame's samples.
+_LOW_BIT_RATES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
+MP3_VERSIONS = {
+    0xFA: ((32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320), (44100, 48000, 32000), 144),
+    0xF2: (_LOW_BIT_RATES, (22050, 24000, 16000), 72),
+    0xE2: (_LOW_BIT_RATES, (11025, 12000, 8000), 72),
+}
+FRAMES_TO_BE_SURE = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,18 +55,26 @@ def holds_no_samples(chunks: Sequence[bytes]) -> bool:
 
 
 def decode_reply(chunks: Sequence[bytes], codec: str, rate: int) -> Reply | None:
-    """None when the audio cannot be decoded."""
+    """None for AAC, which is not decoded. Raises a Fault for anything else that cannot be played."""
     data = b"".join(chunks)
+    if TEXT.fullmatch(data[:1024].decode(errors="replace").rstrip("\ufffd")):
+        raise Fault(Kind.PROTOCOL, "the server sent text as audio", detail=data.decode(errors="replace"))
     ends = list(accumulate(map(len, chunks)))
     start = wav_data_start(data)
     try:
-        if start is None and codec in RAW_CODECS and not data.startswith(CONTAINER_SIGNATURES):
+        if start is None and codec in RAW_CODECS and not (CONTAINER.match(data) or _is_frames(data)):
             layout = {"format": "RAW", "subtype": RAW_CODECS[codec][0], "samplerate": rate, "channels": 1}
-            sound, start = decode(data, **layout), 0
+            sound, start = decode(data, MOST_SAMPLES, **layout), 0
         else:
-            sound = decode(data)
+            sound = decode(data, MOST_SAMPLES)
+        if sound.seconds > MOST_SECONDS:
+            raise TooLong
+    except TooLong:
+        raise too_large(f"{MOST_SECONDS // 60} minutes or {MOST_SAMPLES:,} samples") from None
     except UnreadableAudio:
-        return None
+        if codec in UNDECODABLE_CODECS:
+            return None
+        raise Fault(Kind.PROTOCOL, f"the reply cannot be played as {codec} or another known codec") from None
     if start is None:
         start = _end_of_headers(data, ends)
     # Exact for PCM. A compressed stream is taken to have a steady bit rate after its headers.
@@ -54,6 +82,28 @@ def decode_reply(chunks: Sequence[bytes], codec: str, rate: int) -> Reply | None
     arrived = [max(0, end - start) * ms_per_byte for end in ends]
     chunk_ms = [now - before for before, now in zip([0.0, *arrived], arrived, strict=False)]
     return Reply(sound, chunk_ms, _describe(sound))
+
+
+def _is_frames(data: bytes) -> bool:
+    """MP3 and AAC have no signature. Quiet PCM can look like one frame, but not like several in a row."""
+    position = 0
+    for _ in range(FRAMES_TO_BE_SURE):
+        if not (length := _frame_length(data[position : position + 6])):
+            return False
+        position += length
+    return True
+
+
+def _frame_length(header: bytes) -> int:
+    if len(header) < 6 or header[0] != 0xFF:
+        return 0
+    if header[1] in (0xF1, 0xF9) and header[2] >> 6 == 1:
+        return int.from_bytes(header[3:]) >> 5 & 0x1FFF
+    version, bit_rate, rate = header[1] & 0xFE, header[2] >> 4, header[2] >> 2 & 3
+    if version not in MP3_VERSIONS or bit_rate in (0, 15) or rate == 3:
+        return 0
+    bit_rates, rates, size = MP3_VERSIONS[version]
+    return size * 1000 * bit_rates[bit_rate - 1] // rates[rate] + (header[2] >> 1 & 1)
 
 
 def _describe(sound: Sound) -> ReplySound:
