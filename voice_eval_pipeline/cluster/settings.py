@@ -21,7 +21,7 @@ def is_member() -> bool:
 
 def join() -> None:
     """Checks the addresses, and sets the environment as Dagster's and Celery's processes need it."""
-    broker_url()
+    os.environ[BROKER] = broker_url()
     scheme, _, address = os.environ.get(DATABASE, "").partition("://")
     if scheme not in ("postgres", "postgresql", "postgresql+psycopg2"):
         raise InvalidInput(
@@ -56,6 +56,9 @@ def broker_url() -> str:
         or not address.rpartition("@")[2].partition("/")[0].partition(":")[0]
     ):
         raise InvalidInput(BROKER, "must name the cluster's Redis, as redis://:PASSWORD@HOST:6379/0")
+    if scheme == "rediss" and "ssl_cert_reqs=" not in url:
+        # Without it, Celery's result backend refuses the URL, and its broker trusts any certificate.
+        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
     return url
 
 
