@@ -68,7 +68,8 @@ class Project:
         """The command in this process, which is many times quicker. Returns a CompletedProcess."""
         from typer.testing import CliRunner
 
-        from voice_eval_pipeline.cli import app, exit_codes
+        from voice_eval_pipeline.cli import exit_codes
+        from voice_eval_pipeline.cli.app import app
 
         environment = dict(os.environ)
         try:

@@ -14,7 +14,7 @@ def init(folder: Annotated[Path, typer.Argument(help="Where the workspace goes."
     from voice_eval_pipeline.cli.terminal import print_json, say
     from voice_eval_pipeline.reports.schemas import schema_files
     from voice_eval_pipeline.store.files import write_atomically
-    from voice_eval_pipeline.store.shipped import SHIPPED
+    from voice_eval_pipeline.store.workspace import SHIPPED
 
     shipped = (path for pattern in STARTER_FILES for path in sorted(SHIPPED.glob(pattern)) if path.is_file())
     files = {path.relative_to(SHIPPED).as_posix(): path.read_bytes() for path in shipped}

@@ -1,4 +1,4 @@
-"""Dagster's side of the stages: assets, checks, jobs, schedules and sensors. Internal."""
+"""Dagster's side of the steps: assets, checks, jobs, schedules and sensors. Internal."""
 
 import warnings
 

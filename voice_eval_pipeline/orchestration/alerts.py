@@ -31,7 +31,7 @@ def send_alert(suite_key: str, automation: Automation, outcome: Outcome, run_id:
     # Its log lines may quote a URL, which is a secret.
     logging.getLogger("apprise").disabled = True
     receivers = apprise.Apprise()
-    understood = [receivers.add(url) for url in urls]
+    accepted = [receivers.add(url) for url in urls]
     lines = outcome.reasons[:MOST_LINES]
     if hidden := len(outcome.reasons) - len(lines):
         lines.append(f"and {hidden} more")
@@ -41,7 +41,7 @@ def send_alert(suite_key: str, automation: Automation, outcome: Outcome, run_id:
         notify_type=apprise.NotifyType.FAILURE,
         body_format=apprise.NotifyFormat.TEXT,
     )
-    return None if sent and all(understood) else f"the alert did not reach every address in {variable}"
+    return None if sent and all(accepted) else f"the alert did not reach every address in {variable}"
 
 
 def alert_sensor(automations: Mapping[str, Automation]) -> dg.SensorDefinition:

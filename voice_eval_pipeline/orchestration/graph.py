@@ -1,7 +1,7 @@
 """What all the assets of one suite have in common."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import cleandoc
@@ -9,13 +9,13 @@ from typing import Any
 
 import dagster as dg
 
+from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.orchestration.outcomes import refusals_fail
-from voice_eval_pipeline.orchestration.selections import refuse_gap
-from voice_eval_pipeline.orchestration.workbench import Workbench
+from voice_eval_pipeline.orchestration.resources import RunResource
 from voice_eval_pipeline.suite.file import SuiteFile
 
 Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
-Body = Callable[[dg.AssetExecutionContext, Workbench], Results]
+Body = Callable[[dg.AssetExecutionContext, RunResource], Results]
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,13 @@ class SuiteGraph:
                 description=cleandoc(body.__doc__ or ""),
                 check_specs=[dg.AssetCheckSpec(n, asset=key, description=d) for n, d in checks.items()],
                 backfill_policy=_backfill_policy(partitioned="partitions_def" in options),
-                required_resource_keys={"workbench"},
                 **options,
             )
 
-            def step(context: dg.AssetExecutionContext) -> Results:
-                bench: Workbench = context.resources.workbench
+            def step(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
                 with refusals_fail():
-                    refuse_gap(self.parents, bench.request(self.file.path).selection)
-                    yield from body(context, bench)
+                    refuse_gap(self.parents, runs.request(self.file.path).selection)
+                    yield from body(context, runs)
 
             return decorate(step)
 
@@ -69,3 +67,24 @@ def _backfill_policy(*, partitioned: bool) -> dg.BackfillPolicy:
     if partitioned and os.environ.get("VOICE_EVAL_RUN_PER_LANGUAGE") == "1":
         return dg.BackfillPolicy.multi_run(1)
     return dg.BackfillPolicy.single_run()
+
+
+# They store nothing, so no later asset needs to wait for them.
+_CHECKS_ONLY = {"suite_config", "budget_projection"}
+
+
+def refuse_gap(parents: Mapping[str, Collection[str]], selection: frozenset[str]) -> None:
+    """Dagster orders only selected neighbours, so across a gap it would report on the run before."""
+    every, selected = set(parents), selection & set(parents) - _CHECKS_ONLY
+    for name in sorted(selected):
+        above = _ancestors(parents, name, every)
+        if unordered := above & selected - _ancestors(parents, name, selected):
+            gap = sorted(each for each in above - selected if _ancestors(parents, each, every) & unordered)
+            raise VoiceEvalError(
+                f"{name} would not wait for {', '.join(sorted(unordered))}; select {', '.join(gap)} too"
+            )
+
+
+def _ancestors(parents: Mapping[str, Collection[str]], name: str, through: Collection[str]) -> set[str]:
+    nearest = {parent for parent in parents[name] if parent in through}
+    return nearest.union(*(_ancestors(parents, parent, through) for parent in nearest))

@@ -6,8 +6,7 @@ from pathlib import Path
 from voice_eval_pipeline.cluster import settings as cluster
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.store.files import write_atomically
-from voice_eval_pipeline.store.shipped import SHIPPED
-from voice_eval_pipeline.store.workspace import Workspace, suites_folder
+from voice_eval_pipeline.store.workspace import SHIPPED, Workspace, suites_folder
 
 
 def prepare_home() -> Path:

@@ -16,7 +16,7 @@ from voice_eval_pipeline.orchestration.dead_runs import fail_dead_runs
 from voice_eval_pipeline.orchestration.home import prepare_home
 from voice_eval_pipeline.orchestration.outcomes import outcome_of_failed
 from voice_eval_pipeline.orchestration.project import suite_definitions
-from voice_eval_pipeline.orchestration.workbench import workbench_resource
+from voice_eval_pipeline.orchestration.resources import RunResource
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.steps.capturing import Progress
 from voice_eval_pipeline.steps.checking import suite_config
@@ -46,7 +46,7 @@ def launch(
         ] or languages
     batch_id = resumed.id if resumed else new_batch_id()
 
-    resources = dg.Definitions(resources={"workbench": workbench_resource(progress)})
+    resources = dg.Definitions(resources={"runs": RunResource(progress=progress)})
     job = dg.Definitions.merge(suite_definitions(file), resources).resolve_job_def(job_name(file.key))
     prepare_home()
     measured = False

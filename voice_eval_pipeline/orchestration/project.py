@@ -7,12 +7,11 @@ import dagster as dg
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.orchestration import automation
 from voice_eval_pipeline.orchestration.alerts import alert_sensor
+from voice_eval_pipeline.orchestration.assets import measuring_assets, reporting_assets
 from voice_eval_pipeline.orchestration.dead_runs import fail_dead_runs
 from voice_eval_pipeline.orchestration.graph import SuiteGraph
-from voice_eval_pipeline.orchestration.measuring_assets import measuring_assets
 from voice_eval_pipeline.orchestration.outcomes import failure
-from voice_eval_pipeline.orchestration.reporting_assets import reporting_assets
-from voice_eval_pipeline.orchestration.workbench import workbench_resource
+from voice_eval_pipeline.orchestration.resources import RunResource
 from voice_eval_pipeline.steps.checking import digest
 from voice_eval_pipeline.steps.verdict import refused
 from voice_eval_pipeline.suite.file import SuiteFile, suite_key, suite_paths
@@ -35,7 +34,7 @@ def project_definitions(folder: Path) -> dg.Definitions:
             parts.append(_broken_suite(key, error))
     shared = dg.Definitions(
         sensors=[alert_sensor(automations), dead_run_sensor],
-        resources={"workbench": workbench_resource()},
+        resources={"runs": RunResource(progress=lambda *_: None)},
         # Steps are short and share a loaded suite; a process for each would take several times as long.
         executor=dg.in_process_executor,
     )
@@ -43,7 +42,7 @@ def project_definitions(folder: Path) -> dg.Definitions:
 
 
 def suite_definitions(file: SuiteFile) -> dg.Definitions:
-    """They need the `workbench` resource."""
+    """They need the `runs` resource."""
     graph = SuiteGraph(file)
     assets = [*measuring_assets(graph), *reporting_assets(graph)]
     try:

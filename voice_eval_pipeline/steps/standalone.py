@@ -1,4 +1,4 @@
-"""Every stage in order, without Dagster, into a folder of the user's: what `voice-eval run` does."""
+"""Every step in order, without Dagster, into a folder of the user's: what `voice-eval run` does."""
 
 from pathlib import Path
 from tempfile import TemporaryFile

@@ -1,4 +1,4 @@
-"""The data folder, and the settings that hold for every suite in it."""
+"""The data folder, the settings that hold for every suite in it, and the files that come with the package."""
 
 import math
 import os
@@ -11,6 +11,11 @@ from upath import UPath
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.store.files import Location, write_atomically
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds copies, made at build time, of the files at the top of a checkout.
+SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped" / "workspace.yaml").exists() else _PACKAGE.parent
+
 
 if TYPE_CHECKING:
     from voice_eval_pipeline.budget.ledger import Ledger

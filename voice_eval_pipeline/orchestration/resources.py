@@ -1,17 +1,18 @@
 """The resource that gives each asset its suite and its batch."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 import dagster as dg
+from pydantic import PrivateAttr
 
 from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.orchestration.backfills import Request, request_of
 from voice_eval_pipeline.orchestration.dead_runs import mark_process
-from voice_eval_pipeline.orchestration.lineage import Request, request_of
 from voice_eval_pipeline.steps.capturing import Progress
-from voice_eval_pipeline.steps.checking import suite_config
+from voice_eval_pipeline.steps.checking import CheckedSuite, suite_config
 from voice_eval_pipeline.steps.run import Run, new_batch, stored_run
 from voice_eval_pipeline.store.batches import Origin, SuiteStore
 from voice_eval_pipeline.store.retention import expire_private
@@ -19,15 +20,32 @@ from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.file import suite_key
 
 
-class Workbench:
-    """Lives for one Dagster run, whose assets thus see one version of a suite however it is edited."""
+class RunResource(dg.ConfigurableResource["RunResource"]):
+    """The suite and the batch that a run works on. Its assets see one version of a suite, however edited."""
 
-    def __init__(self, instance: dg.DagsterInstance, run: dg.DagsterRun, progress: Progress) -> None:
-        self.progress = progress
-        self.checked = cache(suite_config)
-        self._instance, self._dagster_run = instance, run
-        self._workspace = Workspace.from_environment()
-        self._runs: dict[Path, Run] = {}
+    progress: dg.ResourceDependency[Progress]
+
+    _instance: dg.DagsterInstance = PrivateAttr()
+    _dagster_run: dg.DagsterRun = PrivateAttr()
+    _workspace: Workspace = PrivateAttr()
+    _suites: dict[Path, CheckedSuite] = PrivateAttr()
+    _runs: dict[Path, Run] = PrivateAttr()
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Generator[Self]:
+        assert context.instance and context.run
+        self._instance, self._dagster_run = context.instance, context.run
+        self._workspace, self._suites, self._runs = Workspace.from_environment(), {}, {}
+        mark_process(context.instance, context.run)
+        try:
+            yield self
+        finally:
+            self.expire_private()
+
+    def checked(self, path: Path) -> CheckedSuite:
+        if path not in self._suites:
+            self._suites[path] = suite_config(path)
+        return self._suites[path]
 
     def request(self, path: Path) -> Request:
         return request_of(self._instance, self._dagster_run, suite_key(path))
@@ -66,17 +84,3 @@ class Workbench:
             f"{checked.file.suite.name}: no stored capture fits the suite as it is now; "
             "materialize raw_stage_timings too"
         )
-
-
-def workbench_resource(progress: Progress = lambda *_: None) -> dg.ResourceDefinition:
-    @dg.resource(description="The suite and the batch that this run works on.")
-    def workbench(context: dg.InitResourceContext) -> Iterator[Workbench]:
-        assert context.instance and context.run
-        mark_process(context.instance, context.run)
-        bench = Workbench(context.instance, context.run, progress)
-        try:
-            yield bench
-        finally:
-            bench.expire_private()
-
-    return workbench
