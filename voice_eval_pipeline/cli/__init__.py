@@ -4,15 +4,22 @@ import gc
 import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 from voice_eval_pipeline.errors import ExitCode, Unreported, VoiceEvalError
 
+INTERRUPT_RETRY_SECONDS = 0.01
+
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt)
+    # A shell starts its background jobs with Ctrl-C ignored, and they stay so.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     # The matrices here are small, and idle BLAS threads spin on the core that a measurement needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's own allocator keeps what it frees, where Python cannot use it.
@@ -28,10 +35,22 @@ def main() -> None:
         gc.freeze()
 
 
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Waits for an import to end: one that is interrupted may swallow that, or raise another error."""
+    if frame and any("importlib._bootstrap" in f.f_code.co_filename for f, _ in traceback.walk_stack(frame)):
+        again = threading.Timer(INTERRUPT_RETRY_SECONDS, os.kill, (os.getpid(), number))
+        again.daemon = True
+        again.start()
+    else:
+        raise KeyboardInterrupt
+
+
 @contextmanager
 def exit_codes() -> Iterator[None]:
     try:
         yield
+    except KeyboardInterrupt:
+        raise SystemExit(ExitCode.INTERRUPTED) from None
     except (VoiceEvalError, OSError) as error:
         print(error, file=sys.stderr)
         raise SystemExit(ExitCode.INCOMPLETE if isinstance(error, Unreported) else ExitCode.REFUSED) from None

@@ -1,7 +1,10 @@
 """The commands. Each imports what it needs only when it runs, so `--help` is quick."""
 
+from typing import Annotated
+
 import typer
 
+import voice_eval_pipeline
 from voice_eval_pipeline.cli import benchmark, judge, orchestration, scaffold, score, stored
 
 app = typer.Typer(
@@ -12,6 +15,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"voice-eval {voice_eval_pipeline.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 for command in (
     scaffold.init,
     benchmark.plan,
