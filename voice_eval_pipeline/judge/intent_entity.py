@@ -21,6 +21,7 @@ from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.store.files import Location
 
 RESULTS_FILE = "llm_intent_entity.csv"
+JUDGE_FILES = (RESULTS_FILE, "llm_logs.csv", "llm_failed_requests.csv", "summary.json")
 VERDICT_COLUMNS = (
     *("intent_score", "intent_explanation", "entity_score"),
     *("ground_truth_entities", "preserved_entities", "missing_entities", "entity_explanation"),

@@ -29,9 +29,10 @@ def raw_stage_timings(run: Run, languages: Sequence[str], progress: Progress = l
     require_within_budget(run.plan)
     _refuse_changed_suite(run, languages)
     if run.file.suite.judge:
-        from voice_eval_pipeline.judge.batch import check_ready
+        from voice_eval_pipeline.judge.endpoints import open_endpoint
 
-        check_ready(run.file.suite.judge, run.file.path.parent)
+        # A missing key is found before anything is paid for.
+        open_endpoint(run.file.suite.judge, run.file.path.parent)
     if run.file.suite.mode == "mock":
         _replay(run, languages, fixture_of(run.file))
     else:

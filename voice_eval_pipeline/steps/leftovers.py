@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from voice_eval_pipeline.judge.batch import JUDGE_FILES
+from voice_eval_pipeline.judge.intent_entity import JUDGE_FILES
 from voice_eval_pipeline.records.report import Provenance
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
