@@ -81,19 +81,26 @@ WHOLE = Stretch()
 def inspect_clip(path: Path, stretch: Stretch | None = None) -> ClipFacts:
     """Decodes the whole clip, since a header can promise audio that is not there."""
     stretch = stretch or WHOLE
-    seconds, file = _read(path, stretch).seconds, audio_file(path)
-    if stretch.is_whole and len(file.parts) == 1:
-        return ClipFacts(file.sha256, seconds)
-    # A joined file too, since what is cached under its plain digest is of its first part alone.
-    covered = f"{file.sha256} {stretch.channel} {stretch.start_ms or 0:.3f} {stretch.end_ms or 0:.3f}"
-    return ClipFacts(hashlib.sha256(covered.encode()).hexdigest(), seconds)
+    return ClipFacts(seconds=_read(path, stretch).seconds, sha256=_digest(path, stretch))
 
 
-def read_clip(path: Path, stretch: Stretch | None = None) -> Sound:
-    """A float file may pass full scale. It is turned down, since clipping would distort the speech."""
+def read_clip(path: Path, stretch: Stretch | None = None, *, sha256: str | None = None) -> Sound:
+    """`sha256` is the digest that `inspect_clip` gave, if the clip must still be that one."""
     sound = _read(path, stretch or WHOLE)
+    if sha256 and sha256 != _digest(path, stretch or WHOLE):
+        raise UnreadableAudio("has changed since the run began")
+    # A float file may pass full scale. It is turned down, since clipping would distort the speech.
     peak = np.abs(sound.samples).max()
     return Sound(sound.samples / peak, sound.rate) if peak > 1 else sound
+
+
+def _digest(path: Path, stretch: Stretch) -> str:
+    file = audio_file(path)
+    # What is cached under a joined file's plain digest may be of its first part alone.
+    if stretch.is_whole and len(file.parts) == 1:
+        return file.sha256
+    covered = f"{file.sha256} {stretch.channel} {stretch.start_ms or 0:.3f} {stretch.end_ms or 0:.3f}"
+    return hashlib.sha256(covered.encode()).hexdigest()
 
 
 def _read(path: Path, stretch: Stretch) -> Sound:

@@ -139,6 +139,14 @@ def test_a_stretch_that_is_not_there_says_why(saved, stretch, problem):
         inspect_clip(saved(PLAIN["flac"](call(3))), stretch)
 
 
+def test_a_file_that_was_replaced_is_not_read_for_the_old_one(saved):
+    path = saved(PLAIN["flac"](call(2)))
+    digest = inspect_clip(path, Stretch(1)).sha256
+    assert read_clip(path, Stretch(1), sha256=digest).seconds == 2
+    with pytest.raises(UnreadableAudio, match="has changed"):
+        read_clip(saved(PLAIN["flac"](call(1))), Stretch(1), sha256=digest)
+
+
 def test_an_end_that_was_rounded_up_is_the_recordings_end(saved):
     assert inspect_clip(saved(PLAIN["flac"](call(3))), Stretch(0, 2000, 3100)).seconds == 1
 
