@@ -21,6 +21,7 @@ class Kind(StrEnum):
     VENDOR = "VendorError"
     EMPTY = "EmptyResponseError"
     BUDGET = "BudgetExceededError"
+    HANG_UP = "HangUpError"
 
 
 _MEANINGS = {

@@ -31,6 +31,20 @@ EventKind = Literal[
     # Value: milliseconds of sound that arrived.
     "tts_audio",
     "tts_done",
+    # The rest are a call's, on the call's clock. Only its first turn has this one.
+    "call_start",
+    "speech_start",
+    "backchannel_start",
+    # The last moment at which a reply may start.
+    "reply_due",
+    # Value: milliseconds for which it was heard.
+    "agent_speech",
+    "agent_cleared",
+    # The agent is known to stop without a `clear`, so its silence alone counts as a yield.
+    "yields_by_silence",
+    "agent_hung_up",
+    # The caller spoke again, or the call ended.
+    "turn_end",
 ]
 
 

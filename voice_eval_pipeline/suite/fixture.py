@@ -85,11 +85,32 @@ class TtsScript(Part):
     error: ScriptedError | None = None
 
 
+class Speech(Part):
+    at_ms: Annotated[float, Meta(ge=-3_600_000, le=3_600_000)]
+    for_ms: Annotated[float, Meta(ge=0, le=300_000)]
+
+
+class PhoneScript(Part):
+    """What a phone agent does about one turn of the caller's."""
+
+    # From the start of the call; read in the first turn only.
+    greeting: list[Speech] = []
+    # From the caller's last word. Speech that starts before it cuts in.
+    reply: list[Speech] = []
+    # From the caller's first word, to when it clears what it was saying. Null talks on.
+    stops_after_ms: Milliseconds | None = None
+    # What `agent.stt` makes of the reply.
+    text: str = ""
+    hangs_up: bool = False
+    crashes: bool = False
+
+
 class Entry(Part):
     connection_ms: Milliseconds = 0
     stt: list[SttEvent] = []
     llm: LlmScript | None = None
     tts: TtsScript | None = None
+    agent: PhoneScript | None = None
     error: str | ScriptedError | None = None
     status_code: int | None = None
 
@@ -106,6 +127,8 @@ class Entry(Part):
 
     @property
     def heard_reply(self) -> str:
+        if self.agent:
+            return self.agent.text
         if self.tts and self.tts.heard is not None:
             return self.tts.heard
         return "".join(chunk.content or "" for chunk in self.llm.chunks) if self.llm else self.transcript

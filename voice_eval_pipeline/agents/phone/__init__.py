@@ -1,0 +1,1 @@
+"""A deployed agent, called over a carrier's WebSocket protocol."""
