@@ -1,24 +1,56 @@
 """The chat completions stream, which Sarvam and OpenAI-compatible servers share."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Annotated
 
-import httpx
-import msgspec
 from httpx_sse import EventSource
+from msgspec import Meta, Struct
 
 from voice_eval_pipeline.faults import Fault, Kind, ended_early
-from voice_eval_pipeline.providers.http import error_reply, note_request_id, parsing_message, post
+from voice_eval_pipeline.providers.http import error_reply, note_request_id, parse, post
 from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, Link, Tokens
 from voice_eval_pipeline.providers.settings import Llm
 
 # Reading to the end keeps the connection for the next call, which would otherwise be timed with a handshake.
 DRAIN_SECONDS = 0.25
 
+_Count = Annotated[int, Meta(ge=0, lt=2**31)] | None
 
-def chat_body(settings: Llm, messages: Sequence[ChatMessage]) -> dict[str, Any]:
+
+class _PromptDetails(Struct):
+    cached_tokens: _Count = None
+
+
+class _Usage(Struct):
+    prompt_tokens: _Count = None
+    completion_tokens: _Count = None
+    prompt_tokens_details: _PromptDetails | None = None
+
+    def tokens(self) -> Tokens | None:
+        prompt, completion = self.prompt_tokens or 0, self.completion_tokens or 0
+        cached = self.prompt_tokens_details.cached_tokens if self.prompt_tokens_details else 0
+        return Tokens(prompt, completion, cached or 0) if prompt or completion else None
+
+
+class _Delta(Struct):
+    content: str | None = None
+
+
+class _Choice(Struct):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+
+
+class _Chunk(Struct):
+    id: object = None
+    error: object = None
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+
+
+def chat_body(settings: Llm, messages: Sequence[ChatMessage]) -> dict[str, object]:
     system = [{"role": "system", "content": settings.system_prompt}] if settings.system_prompt else []
     return {
         "model": settings.model,
@@ -29,7 +61,7 @@ def chat_body(settings: Llm, messages: Sequence[ChatMessage]) -> dict[str, Any]:
 
 
 async def stream_chat(
-    link: Link, path: str, call: Call, headers: dict[str, str], body: dict[str, Any]
+    link: Link, path: str, call: Call, headers: dict[str, str], body: Mapping[str, object]
 ) -> AsyncGenerator[ChatDelta, None]:
     async with post(link, path, call, headers, json=body) as reply:
         if "text/event-stream" not in reply.headers.get("content-type", ""):
@@ -38,7 +70,7 @@ async def stream_chat(
         async for event in events:
             if event.data.strip() == "[DONE]":
                 yield ChatDelta()
-                with suppress(TimeoutError, httpx.HTTPError):
+                with suppress(TimeoutError, Fault):
                     async with asyncio.timeout(DRAIN_SECONDS):
                         await anext(events, None)
                 return
@@ -51,25 +83,11 @@ async def stream_chat(
 
 
 def _delta(data: str, call: Call) -> ChatDelta:
-    with parsing_message():
-        chunk = msgspec.json.decode(data)
-        if chunk.get("error"):
-            raise error_reply(None, data)
-        if call.request_id is None:
-            note_request_id(call, chunk.get("id"))
-        choice = (chunk.get("choices") or [{}])[0]
-        content = (choice.get("delta") or {}).get("content") or ""
-        return ChatDelta(
-            msgspec.convert(content, str), choice.get("finish_reason") or None, _tokens(chunk.get("usage"))
-        )
-
-
-def _tokens(usage: Any) -> Tokens | None:
-    if not usage:
-        return None
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    counts = usage.get("prompt_tokens"), usage.get("completion_tokens"), cached
-    tokens = Tokens(*(int(count or 0) for count in counts))
-    if not 0 <= min(tokens) <= max(tokens) < 2**31:
-        raise ValueError
-    return tokens
+    chunk = parse(data, _Chunk)
+    if chunk.error:
+        raise error_reply(None, data)
+    if call.request_id is None:
+        note_request_id(call, chunk.id)
+    choice = chunk.choices[0] if chunk.choices else _Choice()
+    content, tokens = (choice.delta or _Delta()).content, (chunk.usage or _Usage()).tokens()
+    return ChatDelta(content or "", choice.finish_reason or None, tokens)

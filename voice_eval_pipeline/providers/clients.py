@@ -5,15 +5,13 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any
-
-import httpx
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.providers.http import http_client, warm_up
+from voice_eval_pipeline.providers.http import warm_up
 from voice_eval_pipeline.providers.protocols import ChatModel, Link, SpeechToText, TextToSpeech
+from voice_eval_pipeline.providers.registry import LLM, STT, TTS
 from voice_eval_pipeline.providers.settings import Llm, StageSettings, Stt, Tts
+from voice_eval_pipeline.providers.transport import http_client
 
 # Servers drop idle connections, so one that is this old is checked again before the next turn.
 REWARM_AFTER_SECONDS = 30
@@ -43,29 +41,23 @@ class Clients:
     """A worker keeps HTTP connections of its own: a shared pool makes workers queue behind each other."""
 
     def __init__(self, addresses: Mapping[StageSettings, Address]) -> None:
-        self._links: dict[StageSettings, Link] = {}
         self._warmed_at: dict[Link, float] = {}
-        self._built: dict[StageSettings, Any] = {}
         # With overlap the LLM and the voice are called at once, so each stage has a connection of its own.
-        http: dict[tuple[str, str], httpx.AsyncClient] = {}
-        for stage, address in addresses.items():
-            if (shared := (stage.stage, address.url)) not in http:
-                http[shared] = http_client(address.url)
-            link = self._links[stage] = Link(address.url, http[shared], address.key)
-            module, name = stage.facts.client.split(":")
-            self._built[stage] = getattr(import_module(f"{__package__}.{module}"), name)(stage, link)
+        places = {(stage.stage, address.url) for stage, address in addresses.items()}
+        http = {(name, url): http_client(url) for name, url in places}
+        self._links = {
+            stage: Link(address.url, http[stage.stage, address.url], address.key)
+            for stage, address in addresses.items()
+        }
 
     def stt(self, settings: Stt) -> SpeechToText:
-        client: SpeechToText = self._built[settings]
-        return client
+        return STT[settings.provider].client(settings, self._links[settings])
 
     def llm(self, settings: Llm) -> ChatModel:
-        client: ChatModel = self._built[settings]
-        return client
+        return LLM[settings.provider].client(settings, self._links[settings])
 
     def tts(self, settings: Tts) -> TextToSpeech:
-        client: TextToSpeech = self._built[settings]
-        return client
+        return TTS[settings.provider].client(settings, self._links[settings])
 
     async def warm_up(self, stages: Iterable[StageSettings]) -> None:
         over_http = (stage for stage in stages if not (isinstance(stage, Stt) and self.stt(stage).streams))

@@ -1,19 +1,44 @@
 """Deepgram's streaming STT."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from voice_eval_pipeline.faults import refusal
 from voice_eval_pipeline.languages import iso_code
-from voice_eval_pipeline.providers.http import note_request_id
+from voice_eval_pipeline.providers.http import note_request_id, parse
 from voice_eval_pipeline.providers.protocols import Call, Signal
+from voice_eval_pipeline.providers.settings import Provider, Vendor
 from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer
 
+DEEPGRAM = Vendor("deepgram", "stated in the suite", "DEEPGRAM_API_KEY")
 LANGUAGE_CODES = {"unknown": "multi", "en-IN": "en-IN"}
 
 
+class _Message(Struct):
+    type: str | None = None
+    request_id: object = None
+    variant: object = None
+    description: object = ""
+
+
+class _Alternative(Struct):
+    transcript: str
+
+
+class _Channel(Struct):
+    alternatives: Annotated[list[_Alternative], Meta(min_length=1)]
+
+
+class _Results(Struct):
+    channel: _Channel
+    is_final: bool | None = None
+    speech_final: bool | None = None
+    metadata: _Message | None = None
+
+
 class Deepgram(SocketRecognizer):
-    confirms_end = True
     path = "/v1/listen"
     # Unlike Finalize, this is always answered: with the remaining results, then Metadata.
     flush_frame = '{"type":"CloseStream"}'
@@ -41,30 +66,33 @@ class Deepgram(SocketRecognizer):
     def reader(self, call: Call) -> Reader:
         mid_utterance = False
 
-        def results(message: dict[str, Any]) -> list[Signal]:
+        def results(message: _Results) -> list[Signal]:
             nonlocal mid_utterance
-            note_request_id(call, (message.get("metadata") or {}).get("request_id"))
-            text = message["channel"]["alternatives"][0]["transcript"].strip()
-            if not message.get("is_final"):
+            note_request_id(call, message.metadata and message.metadata.request_id)
+            text = message.channel.alternatives[0].transcript.strip()
+            if not message.is_final:
                 return [Signal("partial", text)] if text else []
             mid_utterance = mid_utterance or bool(text)
             # Silence yields empty finals too, which end nobody's speech.
-            if mid_utterance and message.get("speech_final"):
+            if mid_utterance and message.speech_final:
                 mid_utterance = False
                 return [Signal("transcript", text), Signal("end")]
             return [Signal("transcript", text)] if text else []
 
-        def read(message: dict[str, Any]) -> list[Signal]:
-            match message.get("type"):
+        def read(frame: bytes) -> list[Signal]:
+            match (message := parse(frame, _Message)).type:
                 case "Results":
-                    return results(message)
+                    return results(parse(frame, _Results))
                 case "SpeechStarted":
                     return [Signal("start")]
                 case "Metadata":
-                    note_request_id(call, message.get("request_id"))
+                    note_request_id(call, message.request_id)
                     return [Signal("finished")]
                 case "Error":
-                    raise refusal(None, message.get("variant"), str(message.get("description", "")))
+                    raise refusal(None, message.variant, str(message.description))
             return []
 
         return read
+
+
+STT = {"deepgram": Provider(DEEPGRAM, Deepgram, default_url="wss://api.deepgram.com")}

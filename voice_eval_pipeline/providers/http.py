@@ -1,54 +1,34 @@
-"""What every HTTP and WebSocket client here shares."""
+"""A request and its streamed reply, and the reading of what vendors send."""
 
 import asyncio
 import re
-import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import cache
-from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self, TypeVar
 
+import httpcore
 import httpx
 import msgspec
 
+from voice_eval_pipeline.audio.decoding import wav_header
 from voice_eval_pipeline.faults import Fault, Kind, refusal, too_large
-from voice_eval_pipeline.providers.protocols import Call, Link
-from voice_eval_pipeline.providers.transport import ARRIVED_AT, DirectTransport
+from voice_eval_pipeline.providers.protocols import Call, Link, Signal
+from voice_eval_pipeline.providers.settings import Stt, Tts
+from voice_eval_pipeline.providers.transport import ARRIVED_AT, connection_faults
+from voice_eval_pipeline.providers.transport import http_client as http_client
+from voice_eval_pipeline.providers.transport import is_loopback as is_loopback
+from voice_eval_pipeline.providers.transport import tls_context as tls_context
 
 MOST_REPLY_BYTES = 64 * 2**20
 WARM_UP_SECONDS = 3
+# Compression would hold back the first bytes.
+HEADERS = {"user-agent": "voice-eval", "accept": "*/*", "accept-encoding": "identity"}
 
-
-@cache
-def tls_context() -> ssl.SSLContext:
-    """One for the process, since loading the certificates takes tens of milliseconds."""
-    return httpx.create_ssl_context()
-
-
-def is_loopback(url: str) -> bool:
-    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
-
-
-def http_client(url: str) -> httpx.AsyncClient:
-    """The turn's deadline is the only time-out, and a connection is kept for as long as the server allows."""
-    proxied = not is_loopback(url) and getproxies().keys() & {"http", "https", "all"}
-    return httpx.AsyncClient(
-        transport=None if proxied else DirectTransport(tls_context()),
-        verify=tls_context(),
-        timeout=None,
-        limits=httpx.Limits(keepalive_expiry=None),
-        # Compression would hold back the first bytes.
-        headers={"accept-encoding": "identity"},
-    )
-
-
-async def warm_up(link: Link) -> None:
-    """Open the connection with a request that costs nothing, so that no turn is timed with a handshake."""
-    with suppress(httpx.HTTPError, TimeoutError):
-        async with asyncio.timeout(WARM_UP_SECONDS):
-            await link.http.head(link.url)
+Message = TypeVar("Message")
+_parsed_url = lru_cache(httpx.URL)
 
 
 def bearer(link: Link) -> dict[str, str]:
@@ -60,48 +40,17 @@ def note_request_id(call: Call, request_id: object) -> None:
         call.request_id = request_id
 
 
-@asynccontextmanager
-async def post(
-    link: Link, path: str, call: Call, headers: dict[str, str], **body: Any
-) -> AsyncIterator[httpx.Response]:
-    """A streamed reply of bounded size. A refusal or a broken connection is raised as a Fault."""
-    connected_anew = False
-
-    async def trace(event: str, _: object) -> None:
-        nonlocal connected_anew
-        # A server that is slow to accept is slow, so a new connection's time stays with the call.
-        connected_anew = connected_anew or event.startswith("connection.")
-        if event == "http11.send_request_body.started" and not connected_anew:
-            call.on_leaving()
-
-    options = {"headers": headers | call.headers, "extensions": {"trace": trace}, **body}
+def parse(data: bytes | str, shape: type[Message]) -> Message:
+    """A message of another shape fails its turn, and not the run."""
     try:
-        async with link.http.stream("POST", link.url + path, **options) as raw:
-            # Bounded once it is decoded, since a server may compress although it was asked not to.
-            reply = httpx.Response(raw.status_code, headers=raw.headers, stream=_Bounded(raw, call))
-            reply.headers.pop("content-encoding", None)
-            note_request_id(call, reply.headers.get("x-request-id"))
-            if not reply.is_success:
-                raise error_reply(reply.status_code, await reply.aread())
-            yield reply
-    except httpx.HTTPError as error:
-        # The error's text can quote a header, and so the key.
-        raise Fault(Kind.TRANSPORT, f"the connection failed ({type(error).__name__})") from None
+        return msgspec.json.decode(data, type=shape, strict=False)
+    except (ValueError, RecursionError):
+        raise Fault(Kind.PROTOCOL, "the server sent a message that is not in its protocol") from None
 
 
-async def stream_audio(
-    link: Link, path: str, call: Call, headers: dict[str, str], body: dict[str, Any]
-) -> AsyncGenerator[bytes, None]:
-    async with post(link, path, call, headers, json=body) as reply:
-        # Raw PCM has no signature, so an error page sent as a 200 would pass for sound.
-        if re.match(r"text/|application/json", reply.headers.get("content-type", "")):
-            raise error_reply(None, await reply.aread())
-        async for chunk in reply.aiter_bytes():
-            yield chunk
-
-
-def error_reply(status: int | None, body: bytes | bytearray | str) -> Fault:
-    """From an error body in Sarvam's, OpenAI's or Deepgram's shape, or in none."""
+def error_reply(status: int | None, body: bytes | bytearray | str, retry_after: str = "") -> Fault:
+    """From an error body in Sarvam's, OpenAI's, Google's or Deepgram's shape, or in none."""
+    text = body if isinstance(body, str) else body.decode(errors="replace")
     try:
         document = msgspec.json.decode(body)
         error = document.get("error", document)
@@ -110,28 +59,140 @@ def error_reply(status: int | None, body: bytes | bytearray | str) -> Fault:
         code = error.get("code") or error.get("err_code") or (None if vague else error.get("type"))
         detail = str(error.get("message") or error.get("err_msg") or error)
     except (ValueError, AttributeError, RecursionError):
-        code, detail = None, body if isinstance(body, str) else body.decode(errors="replace")
+        code, detail = None, text
     return refusal(status, code, detail)
 
 
-@contextmanager
-def parsing_message() -> Iterator[None]:
-    """Around the reading of a vendor's message, so that one of another shape fails a turn and not the run."""
+async def warm_up(link: Link) -> None:
+    """Open the connection with a request that costs nothing, so that no turn is timed with a handshake."""
+    with suppress(Fault, TimeoutError):
+        async with asyncio.timeout(WARM_UP_SECONDS):
+            with connection_faults():
+                request = httpx.Request("HEAD", _parsed_url(link.url), headers=HEADERS)
+                await link.http.request("HEAD", str(request.url), headers=request.headers.raw)
+
+
+@asynccontextmanager
+async def post(
+    link: Link,
+    path: str,
+    call: Call,
+    headers: dict[str, str],
+    *,
+    json: object = None,
+    form: Mapping[str, str] | None = None,
+    wav: bytes | None = None,
+) -> AsyncIterator[httpx.Response]:
+    """A streamed reply of bounded size. A refusal or a broken connection is raised as a Fault."""
+    connected_anew = sent = False
+
+    async def trace(event: str, facts: dict[str, httpcore.Request]) -> None:
+        nonlocal connected_anew, sent
+        # A server that is slow to accept is slow, so a new connection's time stays with the call.
+        connected_anew = connected_anew or event.endswith(".connect_tcp.started")
+        if event == "http11.receive_response_headers.started" and facts["request"].method == b"POST":
+            sent = True
+            if not connected_anew:
+                call.on_leaving()
+
     try:
-        yield
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
-        raise Fault(Kind.PROTOCOL, "the server sent a message that is not in its protocol") from None
+        with connection_faults():
+            built = httpx.Request(
+                "POST",
+                _parsed_url(link.url + path),
+                headers=HEADERS | headers | call.headers,
+                json=json,
+                data=form,
+                files={"file": ("clip.wav", wav, "audio/wav")} if wav else None,
+            )
+            request = httpcore.Request(
+                "POST", str(built.url), headers=built.headers.raw, content=built.read()
+            )
+            request.extensions["trace"] = trace
+            raw = await link.http.handle_async_request(request)
+    except Fault as fault:
+        fault.sent = sent
+        raise
+    try:
+        reply = httpx.Response(raw.status, headers=raw.headers, content=_bounded(raw, call))
+        reply.headers.pop("content-encoding", None)
+        note_request_id(call, reply.headers.get("x-request-id"))
+        if not reply.is_success:
+            raise error_reply(raw.status, await reply.aread(), reply.headers.get("retry-after", ""))
+        yield reply
+    finally:
+        await raw.aclose()
 
 
-class _Bounded(httpx.AsyncByteStream):
-    def __init__(self, reply: httpx.Response, call: Call) -> None:
-        self._reply, self._call = reply, call
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._reply.aiter_bytes():
+async def _bounded(raw: httpcore.Response, call: Call) -> AsyncIterator[bytes]:
+    size, chunks = 0, raw.aiter_stream()
+    with connection_faults():
+        # A server may compress although it was asked not to, and the bound is on what that grows to.
+        if any(name.lower() == b"content-encoding" for name, _ in raw.headers):
+            chunks = httpx.Response(raw.status, headers=raw.headers, content=chunks).aiter_bytes()
+        async for chunk in chunks:
             size += len(chunk)
             if size > MOST_REPLY_BYTES:
                 raise too_large(f"{MOST_REPLY_BYTES // 2**20} MiB")
-            self._call.arrived_at = self._reply.extensions["network_stream"].get_extra_info(ARRIVED_AT)
+            call.arrived_at = raw.extensions["network_stream"].get_extra_info(ARRIVED_AT)
             yield chunk
+
+
+@dataclass(frozen=True)
+class HttpVoice:
+    """TTS that makes one request for each piece of a reply. A provider adds `speak`."""
+
+    settings: Tts
+    link: Link
+
+    def open(self, call: Call) -> AbstractAsyncContextManager[Self]:
+        return nullcontext(self)
+
+    async def stream_audio(
+        self, path: str, call: Call, headers: dict[str, str], body: Mapping[str, object]
+    ) -> AsyncGenerator[bytes, None]:
+        async with post(self.link, path, call, headers, json=body) as reply:
+            # Raw PCM has no signature, so an error page sent as a 200 would pass for sound.
+            if re.match(r"text/|application/json", reply.headers.get("content-type", "")):
+                raise error_reply(None, await reply.aread())
+            async for chunk in reply.aiter_raw():
+                yield chunk
+
+
+@dataclass
+class UploadRecognizer(ABC):
+    """STT that takes the whole clip in one request."""
+
+    settings: Stt
+    link: Link
+    streams = False
+    confirms_end = True
+
+    @abstractmethod
+    async def transcribe(self, wav: bytes, call: Call) -> str: ...
+
+    def encode(self, pcm: bytes) -> bytes:
+        return pcm
+
+    def open(self, call: Call) -> AbstractAsyncContextManager["_Upload"]:
+        return nullcontext(_Upload(self, call))
+
+
+class _Upload:
+    def __init__(self, recognizer: UploadRecognizer, call: Call) -> None:
+        self._recognizer, self._call, self._pcm, self._flushed = recognizer, call, b"", asyncio.Event()
+
+    async def send(self, frame: bytes) -> None:
+        self._pcm += frame
+
+    async def flush(self) -> None:
+        self._flushed.set()
+
+    async def receive(self) -> list[Signal]:
+        await self._flushed.wait()
+        header = wav_header(self._recognizer.settings.sample_rate, len(self._pcm))
+        text = await self._recognizer.transcribe(header + self._pcm, self._call)
+        return [Signal("transcript", text.strip()), Signal("finished")]
+
+    def raise_if_refused(self) -> None:
+        """An HTTP refusal is never silent."""

@@ -7,11 +7,14 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeVar
 
 import msgspec
+from starlette.types import ASGIApp
 
 from voice_eval_pipeline.errors import VoiceEvalError
+
+Settings = TypeVar("Settings")
 
 
 @contextmanager
@@ -36,7 +39,7 @@ def child_server(module: str, settings: object) -> Iterator[str]:
             child.kill()
 
 
-def serve(build_app: Callable[[Any], Any]) -> None:
+def serve(build_app: Callable[[Settings], ASGIApp]) -> None:
     """The child's side: builds an ASGI app from the parent's settings, and serves while the parent lives."""
     import uvicorn
 

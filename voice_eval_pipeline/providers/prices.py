@@ -1,7 +1,7 @@
 """Prices as a suite states them. The defaults are Sarvam's list prices on the date that they carry."""
 
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -46,7 +46,7 @@ class StagePrice(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _free(cls, typed: Any) -> Any:
+    def _free(cls, typed: object) -> object:
         return dict.fromkeys(cls._amounts(), 0) if typed == "free" else typed
 
     @model_validator(mode="after")

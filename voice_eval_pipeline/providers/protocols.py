@@ -1,16 +1,16 @@
 """What the instrument needs of each stage. A provider speaks its wire protocol, and times nothing."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-import httpx
+import httpcore
 
 from voice_eval_pipeline.records.turn import ToolCall
 
 # One of a conversation's messages, as OpenAI's protocol spells it.
-ChatMessage = dict[str, Any]
+ChatMessage = Mapping[str, object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class Link:
     """How one worker reaches one stage. A provider's class is built from its settings and this."""
 
     url: str
-    http: httpx.AsyncClient
+    http: httpcore.AsyncConnectionPool
     key: str | None = field(default=None, repr=False)
 
 
@@ -29,9 +29,9 @@ class Call:
     headers: dict[str, str]
     # Set by the provider once the vendor has named the request.
     request_id: str | None = None
-    # Told when an HTTP request has been built and starts to leave on a connection that was already open.
+    # Told just before the first byte of a request leaves on a connection that was already open.
     on_leaving: Callable[[], None] = lambda: None
-    # When the newest piece of an HTTP reply came off the socket, if that is known.
+    # When the newest piece of a reply came off the socket, if that is known.
     arrived_at: float | None = None
 
 

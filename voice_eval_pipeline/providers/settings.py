@@ -1,7 +1,10 @@
-"""What a suite says of one stage: its provider, its model and what is sent with each call."""
+"""What a suite says of one stage, and what a provider declares that it can take."""
 
 import os
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, ClassVar, Generic, Literal, Never, Self, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
@@ -20,7 +23,7 @@ from voice_eval_pipeline.fields import (
 )
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.providers.prices import LlmPrice, StagePrice, SttPrice, TtsPrice
-from voice_eval_pipeline.providers.registry import PROVIDERS, Provider
+from voice_eval_pipeline.providers.protocols import Link
 from voice_eval_pipeline.records.result import Stage
 
 Codec = Literal["wav", "linear16", "mulaw", "alaw", "mp3", "flac", "aac", "opus"]
@@ -30,6 +33,43 @@ DEFAULT_PROMPT = (
     "You are a support agent on a phone call. Answer in the caller's language, in one or two short "
     "sentences that sound natural when spoken."
 )
+
+
+_Settings = TypeVar("_Settings", contravariant=True)
+_Client = TypeVar("_Client", covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Vendor:
+    """Whose account a provider draws on. A vendor's providers share a key, a pool and a turn rate."""
+
+    name: str
+    prices: Literal["built in", "stated in the suite", "free"]
+    key_variable: str | None = None
+
+
+@dataclass(frozen=True)
+class Provider(Generic[_Settings, _Client]):
+    vendor: Vendor
+    client: Callable[[_Settings, Link], _Client]
+    default_model: str | None = None
+    default_url: str | None = None
+    url_variable: str | None = None
+    default_speaker: str | None = None
+    # None means any that the suite model allows.
+    sample_rates: tuple[int, ...] | None = None
+    codecs: tuple[str, ...] | None = None
+
+
+AnyProvider = Provider[Never, object]
+
+
+@cache
+def _providers(stage: Stage) -> Mapping[str, AnyProvider]:
+    # The vendors' modules are written against this one.
+    from voice_eval_pipeline.providers.registry import PROVIDERS
+
+    return PROVIDERS[stage]
 
 
 class StageSettings(Section):
@@ -42,8 +82,8 @@ class StageSettings(Section):
     price: StagePrice | None = None
 
     @property
-    def facts(self) -> Provider:
-        return PROVIDERS[self.stage][self.provider]
+    def facts(self) -> AnyProvider:
+        return _providers(self.stage)[self.provider]
 
     @property
     def endpoint(self) -> str | None:
@@ -64,18 +104,18 @@ class StageSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _provider_defaults(cls, typed: Any) -> Any:
+    def _provider_defaults(cls, typed: object) -> object:
         if not isinstance(typed, dict):
             return typed
-        facts = PROVIDERS[cls.stage].get(str(typed.get("provider", "sarvam")))
+        facts = _providers(cls.stage).get(str(typed.get("provider", "sarvam")))
         defaults = {"model": facts.default_model, "speaker": facts.default_speaker} if facts else {}
         return {key: value for key, value in defaults.items() if value} | typed
 
     @field_validator("provider")
     @classmethod
     def _known_provider(cls, name: str) -> str:
-        if name not in PROVIDERS[cls.stage]:
-            raise ValueError(f"unknown provider; use one of {', '.join(PROVIDERS[cls.stage])}")
+        if name not in _providers(cls.stage):
+            raise ValueError(f"unknown provider; use one of {', '.join(_providers(cls.stage))}")
         return name
 
     @model_validator(mode="after")

@@ -1,20 +1,23 @@
-"""Streaming STT over a WebSocket. A provider supplies its address, its frames and a reader for replies."""
+"""A WebSocket whose every failure is a Fault, and streaming STT over one."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
-from typing import Any, ClassVar
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar
 from urllib.parse import urlencode
 
-import msgspec
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.asyncio import client
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from voice_eval_pipeline.faults import Fault, Kind, closure, too_large
-from voice_eval_pipeline.providers.http import error_reply, is_loopback, parsing_message, tls_context
+from voice_eval_pipeline.faults import Fault, closure, too_large
+from voice_eval_pipeline.providers.http import error_reply
 from voice_eval_pipeline.providers.protocols import Call, Link, Signal, SttStream
 from voice_eval_pipeline.providers.settings import Stt
+from voice_eval_pipeline.providers.transport import connection_faults, proxy_for, tls_context
 
 MOST_MESSAGE_BYTES = 4 * 2**20
 # A server may refuse with a close frame and keep the TCP connection; sending then blocks for this long.
@@ -23,22 +26,98 @@ CLOSE_SECONDS = 1
 NORMAL_CLOSES = (1000, 1005)
 NO_CLOSE_FRAME, TOO_LARGE = 1006, 1009
 
-Reader = Callable[[dict[str, Any]], list[Signal]]
+Reader = Callable[[bytes], list[Signal]]
+# Finding it reads the whole environment, which is too slow for every turn.
+_proxy_for = lru_cache(proxy_for)
 
 
+def socket_url(link: Link, path: str, query: Mapping[str, object]) -> str:
+    """A value of None is left out."""
+    origin = re.sub(r"^\w+", lambda scheme: scheme[0].lower().replace("http", "ws"), link.url)
+    stated = {
+        name: str(value).lower() if isinstance(value, bool) else value
+        for name, value in query.items()
+        if value is not None
+    }
+    return f"{origin}{path}?{urlencode(stated)}"
+
+
+@asynccontextmanager
+async def connect(url: str, headers: Mapping[str, str]) -> AsyncIterator[ClientConnection]:
+    proxy = _proxy_for(url.partition("?")[0])
+    proxy_tls = {"proxy_ssl": tls_context()} if proxy and proxy.startswith("https") else {}
+    with connection_faults(sent=False):
+        try:
+            socket = await _Connect(
+                url,
+                additional_headers=headers,
+                ssl=tls_context() if url.startswith("wss") else None,
+                proxy=proxy,
+                compression=None,
+                open_timeout=None,
+                ping_interval=None,
+                close_timeout=CLOSE_SECONDS,
+                max_size=MOST_MESSAGE_BYTES,
+                **proxy_tls,  # type: ignore[arg-type]
+            )
+        except InvalidStatus as refused:
+            reply = refused.response
+            wait = next(iter(reply.headers.get_all("retry-after")), "")
+            raise error_reply(reply.status_code, reply.body, wait) from None
+    try:
+        yield socket
+    finally:
+        with suppress(Fault), connection_faults():
+            await socket.close()
+
+
+class _Connect(client.connect):
+    def process_redirect(self, exc: Exception) -> Exception | str:
+        """Never followed: the key and the audio go only where the suite says."""
+        return exc
+
+
+async def send(socket: ClientConnection, frame: bytes | str, *, text: bool = True) -> None:
+    try:
+        await socket.send(frame, text=text)
+    except ConnectionClosed:
+        # The reason is in what is still to be received.
+        raise closure(NO_CLOSE_FRAME, "") from None
+
+
+async def receive(socket: ClientConnection) -> bytes | None:
+    """None once the server has closed normally."""
+    try:
+        return await socket.recv(decode=False)
+    except ConnectionClosed as closed:
+        if closed.sent and closed.sent.code == TOO_LARGE and not closed.rcvd_then_sent:
+            raise too_large(f"{MOST_MESSAGE_BYTES // 2**20} MiB in one message") from None
+        if closed.rcvd is None:
+            raise closure(NO_CLOSE_FRAME, "") from None
+        raise_if_refused(socket)
+        return None
+
+
+def raise_if_refused(socket: ClientConnection) -> None:
+    close = socket.protocol.close_rcvd
+    if close and close.code not in NORMAL_CLOSES:
+        raise closure(int(close.code), close.reason)
+
+
+@dataclass
 class SocketRecognizer(ABC):
+    """A provider supplies its address, its frames and a reader for replies."""
+
+    settings: Stt
+    link: Link
     streams = True
-    confirms_end: bool
+    confirms_end = True
     path: ClassVar[str]
     flush_frame: ClassVar[str]
     binary_audio: ClassVar[bool] = False
 
-    def __init__(self, settings: Stt, link: Link) -> None:
-        self.settings, self.link = settings, link
-
     @abstractmethod
-    def query(self, language: str) -> Mapping[str, object]:
-        """A value of None is left out."""
+    def query(self, language: str) -> Mapping[str, object]: ...
 
     @abstractmethod
     def headers(self) -> dict[str, str]: ...
@@ -52,71 +131,26 @@ class SocketRecognizer(ABC):
 
     @asynccontextmanager
     async def open(self, call: Call) -> AsyncIterator[SttStream]:
-        query = {
-            name: str(value).lower() if isinstance(value, bool) else value
-            for name, value in self.query(call.language).items()
-            if value is not None
-        }
-        origin = re.sub(r"^\w+", lambda scheme: scheme[0].lower().replace("http", "ws"), self.link.url)
-        try:
-            socket = await _Connect(
-                f"{origin}{self.path}?{urlencode(query)}",
-                additional_headers=self.headers() | call.headers,
-                ssl=tls_context() if origin.startswith("wss") else None,
-                proxy=None if is_loopback(origin) else True,
-                compression=None,
-                open_timeout=None,
-                ping_interval=None,
-                close_timeout=CLOSE_SECONDS,
-                max_size=MOST_MESSAGE_BYTES,
-            )
-        except InvalidStatus as refused:
-            raise error_reply(refused.response.status_code, refused.response.body) from None
-        except (OSError, EOFError, WebSocketException) as error:
-            raise Fault(Kind.TRANSPORT, f"the connection failed ({type(error).__name__})") from None
-        try:
+        url = socket_url(self.link, self.path, self.query(call.language))
+        async with connect(url, self.headers() | call.headers) as socket:
             yield _Stream(socket, self, self.reader(call))
-        finally:
-            await socket.close()
 
 
-class _Connect(connect):
-    def process_redirect(self, exc: Exception) -> Exception | str:
-        """Never followed: the key and the audio go only where the suite says."""
-        return exc
-
-
+@dataclass
 class _Stream:
-    def __init__(self, socket: ClientConnection, provider: SocketRecognizer, read: Reader) -> None:
-        self._socket, self._provider, self._read = socket, provider, read
+    socket: ClientConnection
+    provider: SocketRecognizer
+    read: Reader
 
     async def send(self, frame: bytes) -> None:
-        await self._send(frame, text=not self._provider.binary_audio)
+        await send(self.socket, frame, text=not self.provider.binary_audio)
 
     async def flush(self) -> None:
-        await self._send(self._provider.flush_frame, text=True)
+        await send(self.socket, self.provider.flush_frame)
 
     async def receive(self) -> list[Signal]:
-        try:
-            message = await self._socket.recv(decode=False)
-        except ConnectionClosed as closed:
-            if closed.sent and closed.sent.code == TOO_LARGE and not closed.rcvd_then_sent:
-                raise too_large(f"{MOST_MESSAGE_BYTES // 2**20} MiB in one message") from None
-            if closed.rcvd is None:
-                raise closure(NO_CLOSE_FRAME, "") from None
-            self.raise_if_refused()
-            return [Signal("closed")]
-        with parsing_message():
-            return self._read(msgspec.json.decode(message, type=dict[str, Any]))
+        message = await receive(self.socket)
+        return [Signal("closed")] if message is None else self.read(message)
 
     def raise_if_refused(self) -> None:
-        close = self._socket.protocol.close_rcvd
-        if close and close.code not in NORMAL_CLOSES:
-            raise closure(int(close.code), close.reason)
-
-    async def _send(self, frame: bytes | str, *, text: bool) -> None:
-        try:
-            await self._socket.send(frame, text=text)
-        except ConnectionClosed:
-            # The reason is in what is still to be received.
-            raise closure(NO_CLOSE_FRAME, "") from None
+        raise_if_refused(self.socket)

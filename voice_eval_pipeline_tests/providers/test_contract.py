@@ -23,7 +23,7 @@ from voice_eval_pipeline_tests.providers.stacks import (
 )
 
 EVERY = [(stage, provider) for stage, providers in PROVIDERS.items() for provider in providers]
-UPLOADS = [name for name, facts in PROVIDERS["stt"].items() if facts.client == "openai:Transcription"]
+UPLOADS = [name for name, facts in PROVIDERS["stt"].items() if not facts.client.streams]
 SOCKETS = [name for name in PROVIDERS["stt"] if name not in UPLOADS]
 OVER_HTTP = [(stage, name) for stage, name in EVERY if stage != "stt" or name in UPLOADS]
 MEDIA_TYPES = {"stt": "application/json", "llm": "text/event-stream", "tts": "audio/wav"}

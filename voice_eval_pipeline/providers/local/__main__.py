@@ -1,8 +1,8 @@
 """Serves the suite's local models in OpenAI's protocol."""
 
 import os
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import msgspec
 from starlette.applications import Starlette
@@ -16,31 +16,23 @@ from voice_eval_pipeline.audio.decoding import decode
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.providers.loopback import serve
 
+Model = TypeVar("Model")
 
-def load(wanted: list[list[str]]) -> dict[tuple[str, ...], Any]:
+
+def build_app(wanted: list[list[str]]) -> Starlette:
     """Each of `wanted` is a stage, a model and, for speech, a voice."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         from voice_eval_pipeline.providers.local import models
     except ImportError as error:
         raise VoiceEvalError(f"local models need the extra `local`, and {error.name} is missing") from error
-    loaders: dict[str, Any] = {"stt": models.Whisper, "llm": models.Chat, "tts": models.Piper}
-    loaded = {}
-    for stage, *names in wanted:
-        try:
-            loaded[stage, *names] = loaders[stage](*names)
-        except Exception as error:
-            raise VoiceEvalError(f"the {stage} model {' '.join(names)} cannot be loaded: {error}") from error
-    return loaded
-
-
-def build_app(wanted: list[list[str]]) -> Starlette:
-    loaded = load(wanted)
+    listeners, writers = _load(wanted, "stt", models.Whisper), _load(wanted, "llm", models.Chat)
+    voices = _load(wanted, "tts", models.Piper)
 
     async def transcribe(request: Request) -> Response:
         async with request.form() as form:
-            model, language, upload = loaded["stt", str(form["model"])], form.get("language"), form["file"]
-            assert isinstance(upload, UploadFile)
+            model, language, upload = listeners[str(form["model"]),], form.get("language"), form["file"]
+            assert isinstance(upload, UploadFile) and not isinstance(language, UploadFile)
             sound = decode(await upload.read())
         if not model.knows(language):
             return JSONResponse({"error": {"code": "language_not_supported"}}, 400)
@@ -48,27 +40,40 @@ def build_app(wanted: list[list[str]]) -> Starlette:
 
     async def chat(request: Request) -> Response:
         body = await request.json()
-        return StreamingResponse(_events(loaded["llm", body["model"]], body), media_type="text/event-stream")
+        usage: dict[str, int] = {}
+        pieces = writers[body["model"],].reply(
+            body["messages"], body["max_tokens"], body["temperature"], usage
+        )
+        return StreamingResponse(_events(pieces, usage, body["max_tokens"]), media_type="text/event-stream")
 
     async def speech(request: Request) -> Response:
         body = await request.json()
-        audio = loaded["tts", body["model"], body["voice"]].speak(body["input"], body["speed"])
+        audio = voices[body["model"], body["voice"]].speak(body["input"], body["speed"])
         return StreamingResponse(audio, media_type="audio/wav")
 
     routes = {"/audio/transcriptions": transcribe, "/chat/completions": chat, "/audio/speech": speech}
     return Starlette(routes=[Route(path, handler, methods=["POST"]) for path, handler in routes.items()])
 
 
-def _events(model: Any, body: dict[str, Any]) -> Iterator[bytes]:
-    def event(choice: dict[str, Any], **more: Any) -> bytes:
+def _load(wanted: list[list[str]], stage: str, load: Callable[..., Model]) -> dict[tuple[str, ...], Model]:
+    loaded = {}
+    for names in (tuple(names) for kind, *names in wanted if kind == stage):
+        try:
+            loaded[names] = load(*names)
+        except Exception as error:
+            raise VoiceEvalError(f"the {stage} model {' '.join(names)} cannot be loaded: {error}") from error
+    return loaded
+
+
+def _events(pieces: Iterator[str], usage: dict[str, int], max_tokens: int) -> Iterator[bytes]:
+    def event(choice: dict[str, object], **more: object) -> bytes:
         return b"data: %s\n\n" % msgspec.json.encode({"choices": [choice], **more})
 
-    usage: dict[str, int] = {}
-    for piece in model.reply(body["messages"], body["max_tokens"], body["temperature"], usage):
+    for piece in pieces:
         yield event({"delta": {"content": piece}})
     # Without usage, generation failed, and the stream must not look complete.
     if usage:
-        cut_short = usage["completion_tokens"] >= body["max_tokens"]
+        cut_short = usage["completion_tokens"] >= max_tokens
         yield event({"finish_reason": "length" if cut_short else "stop"}, usage=usage)
         yield b"data: [DONE]\n\n"
 

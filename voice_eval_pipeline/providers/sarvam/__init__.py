@@ -1,1 +1,0 @@
-"""Sarvam's two STT sockets, its chat endpoint and its speech endpoint."""
