@@ -14,7 +14,7 @@ import httpx
 import msgspec
 
 from voice_eval_pipeline.audio.decoding import wav_header
-from voice_eval_pipeline.faults import Fault, Kind, refusal, too_large
+from voice_eval_pipeline.faults import Fault, Kind, refusal, seconds_to_wait, too_large
 from voice_eval_pipeline.providers.protocols import Call, Link, Signal
 from voice_eval_pipeline.providers.settings import Stt, Tts
 from voice_eval_pipeline.providers.transport import ARRIVED_AT, connection_faults
@@ -60,7 +60,9 @@ def error_reply(status: int | None, body: bytes | bytearray | str, retry_after: 
         detail = str(error.get("message") or error.get("err_msg") or error)
     except (ValueError, AttributeError, RecursionError):
         code, detail = None, text
-    return refusal(status, code, detail)
+    fault = refusal(status, "invalid_api_key" if '"API_KEY_INVALID"' in text else code, detail)
+    fault.body, fault.retry_after_seconds = text, seconds_to_wait(retry_after)
+    return fault
 
 
 async def warm_up(link: Link) -> None:

@@ -75,6 +75,9 @@ def connection_faults(*, sent: bool = True) -> Iterator[None]:
         yield
     except (Fault, InvalidInput):
         raise
+    except ssl.SSLCertVerificationError as error:
+        why = f"the server's certificate is not trusted ({error.verify_message.rstrip('.')})"
+        raise Fault(Kind.TRANSPORT, f"{why}; for a private CA, set SSL_CERT_FILE", sent=False) from None
     except Exception as error:
         # The error's text can quote a header, and so the key.
         raise Fault(Kind.TRANSPORT, f"the connection failed ({type(error).__name__})", sent=sent) from None

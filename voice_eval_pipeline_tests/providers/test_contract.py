@@ -105,6 +105,12 @@ def test_the_key_is_sent_in_a_header_and_is_in_no_error(server, stage, provider)
 
 
 @pytest.mark.parametrize(("stage", "provider"), EVERY)
+def test_a_refusal_carries_how_long_to_wait(server, stage, provider):
+    fault = fault_of(server, stage, provider, JSONResponse({"why": "busy"}, 503, {"retry-after": "7"}))
+    assert (fault.retry_after_seconds, fault.sent, fault.body) == (7, True, '{"why":"busy"}')
+
+
+@pytest.mark.parametrize(("stage", "provider"), EVERY)
 def test_a_redirect_is_not_followed(server, stage, provider):
     fault = fault_of(server, stage, provider, RedirectResponse(f"{server.url}/elsewhere"))
     assert (fault.status_code, fault.retryable, len(server.seen)) == (307, False, 1)
@@ -115,7 +121,8 @@ def test_a_server_that_is_down_is_a_transport_fault(stage, provider):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         down = SimpleNamespace(url=f"http://127.0.0.1:{not_listening.getsockname()[1]}")
-        assert fault_of(down, stage, provider, None).kind == Kind.TRANSPORT
+        fault = fault_of(down, stage, provider, None)
+    assert (fault.kind, fault.sent) == (Kind.TRANSPORT, False)
 
 
 @pytest.mark.parametrize(("stage", "provider"), OVER_HTTP)

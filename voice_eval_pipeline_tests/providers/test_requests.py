@@ -130,6 +130,7 @@ def test_a_realtime_error_that_is_not_fatal_does_not_fail_the_turn(server):
         (None, {"error": {"type": "invalid_request_error", "code": None}}, Kind.INVALID_REQUEST),
         (429, {"error": {"type": "insufficient_quota", "code": None}}, Kind.QUOTA),
         (400, {"err_code": "INVALID_AUTH", "err_msg": "no"}, Kind.AUTH),
+        (400, [{"error": {"code": 400, "details": [{"reason": "API_KEY_INVALID"}]}}], Kind.AUTH),
         (500, [], Kind.SERVER),
     ],
 )

@@ -89,6 +89,16 @@ def test_a_private_ca_is_trusted_through_ssl_cert_file(tls, exchange):
 
 
 @both
+@pytest.mark.parametrize(("host", "why"), [("localhost", "self.signed"), ("127.0.0.1", "mismatch")])
+def test_a_certificate_that_does_not_fit_is_named(tls, exchange, host, why, monkeypatch, tmp_path):
+    if host == "localhost":
+        monkeypatch.setenv("SSL_CERT_FILE", str(self_signed(tmp_path / "other.pem", "localhost")))
+    with pytest.raises(Fault, match=f"certificate is not trusted .*{why}.*SSL_CERT_FILE") as raised:
+        uvloop.run(exchange(tls, host))
+    assert not raised.value.sent
+
+
+@both
 @pytest.mark.parametrize(
     ("variable", "scheme"), [("HTTPS_PROXY", "http"), ("HTTPS_PROXY", "https"), ("ALL_PROXY", "socks5")]
 )
