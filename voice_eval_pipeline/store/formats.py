@@ -16,6 +16,11 @@ FORMAT_VERSION = 1
 _VERSION_KEY = "format_version"
 
 
+class DamagedFile(InvalidInput):
+    def __init__(self, path: Location) -> None:
+        super().__init__(path, "is damaged; restore it or remove it")
+
+
 class _Envelope(Record):
     format_version: int
     data: msgspec.Raw
@@ -34,24 +39,26 @@ def read_record(path: Location, kind: type[R]) -> R | None:
         return msgspec.json.decode(envelope.data, type=kind)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except msgspec.DecodeError:
-        raise InvalidInput(path, "is damaged; restore it or remove it") from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise DamagedFile(path) from None
 
 
 def write_table(path: Location, table: pa.Table, **labels: str) -> None:
     """`labels` go into the file's metadata."""
     with atomic_writer(path) as file:
-        pq.write_table(table.replace_schema_metadata({_VERSION_KEY: str(FORMAT_VERSION), **labels}), file)
+        labelled = table.replace_schema_metadata({_VERSION_KEY: str(FORMAT_VERSION), **labels})
+        pq.write_table(labelled, file, write_page_checksum=True)
 
 
 def read_table(path: Location, columns: list[str] | None = None) -> pa.Table:
-    try:
-        with path.open("rb") as file:
-            stored = pq.ParquetFile(file)
+    with path.open("rb") as file:
+        try:
+            stored = pq.ParquetFile(file, page_checksum_verification=True)
             _check_version(path, int((stored.schema_arrow.metadata or {})[_VERSION_KEY.encode()]))
             return stored.read(columns, use_threads=False)
-    except (pa.ArrowInvalid, KeyError):
-        raise InvalidInput(path, "is damaged; restore it or remove it") from None
+        # Arrow reports a page that it cannot decode as an OSError.
+        except (pa.ArrowException, OSError, KeyError, ValueError):
+            raise DamagedFile(path) from None
 
 
 def label_of(table: pa.Table, name: str) -> str:

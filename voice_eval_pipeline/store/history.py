@@ -27,8 +27,8 @@ def read_history(store: SuiteStore, mode: Mode, metrics: Collection[str]) -> lis
     rows: list[HistoryRow] = []
     for path in (path for path in children(store.history) if path.suffix == ".parquet"):
         try:
-            rows += from_table(read_table(path).filter(wanted), HistoryRow)
-        except InvalidInput as error:
+            rows += list(from_table(read_table(path).filter(wanted), HistoryRow))
+        except (InvalidInput, OSError, pa.ArrowException, ValueError, OverflowError) as error:
             # One old file must not stop every later night's verdict.
-            logging.getLogger(__name__).warning("Warning: left out of the trends: %s", error)
+            logging.getLogger(__name__).warning("Warning: %s is left out of the trends: %s", path.name, error)
     return sorted(rows, key=lambda row: row.measured_at)

@@ -1,11 +1,12 @@
 """Each clip's end of speech, found once and kept by the clip's digest."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from voice_eval_pipeline.audio.decoding import read_clip
 from voice_eval_pipeline.audio.speech_end import detector_version, find_speech_end_ms
 from voice_eval_pipeline.records.result import Record
-from voice_eval_pipeline.store.formats import read_record, write_record
+from voice_eval_pipeline.store.formats import DamagedFile, read_record, write_record
 from voice_eval_pipeline.store.workspace import Workspace
 
 
@@ -15,7 +16,9 @@ class _SpeechEnd(Record):
 
 def speech_end_ms(workspace: Workspace, clip: Path, sha256: str) -> float | None:
     path = workspace.root / "cache" / detector_version() / f"{sha256}.json"
-    found = read_record(path, _SpeechEnd)
+    found = None
+    with suppress(DamagedFile):
+        found = read_record(path, _SpeechEnd)
     if found is None:
         found = _SpeechEnd(find_speech_end_ms(read_clip(clip)))
         write_record(path, found)
