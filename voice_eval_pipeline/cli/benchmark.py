@@ -36,24 +36,41 @@ def run(
         bool,
         typer.Option("--resume", help="Go on with the last run into --out, paying only for what is left."),
     ] = False,
+    case: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Only this case, outside history and baselines. Repeatable."),
+    ] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Only the cases with this tag, likewise.")] = None,
 ) -> None:
     """Measure a suite, and gate it against its limits and its baseline."""
-    from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
-    from voice_eval_pipeline.steps.checking import suite_config
-    from voice_eval_pipeline.steps.run import Run, new_batch, resumption_note
-    from voice_eval_pipeline.steps.standalone import batch_to_resume, run_whole
-    from voice_eval_pipeline.store.artifacts import Artifacts
-    from voice_eval_pipeline.store.batches import SuiteStore, new_batch_id
-    from voice_eval_pipeline.store.workspace import Workspace
-    from voice_eval_pipeline.suite.loading import Overrides
+    from voice_eval_pipeline.store.artifacts import Artifacts, earlier_report
 
-    overrides = Overrides(mock_events, include_transcripts, retain_audio, concurrency, retries)
-    checked, out = suite_config(suite, overrides), out.resolve()
-    store = SuiteStore(Workspace.from_environment(), checked.file.key)
-    batch = batch_to_resume(checked.file, store, out) if resume else None
-    if resume:
-        say(resumption_note(batch))
-    batch = batch or new_batch(checked.file, store, new_batch_id(), "run", str(out))
+    out, subset, resumed = out.resolve(), bool(case or tag), None
+    try:
+        from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
+        from voice_eval_pipeline.steps.checking import suite_config
+        from voice_eval_pipeline.steps.run import Run, new_batch, resumption_note
+        from voice_eval_pipeline.steps.standalone import batch_to_resume, run_whole, select_cases
+        from voice_eval_pipeline.steps.suite_store import open_store
+        from voice_eval_pipeline.store.batches import new_batch_id
+        from voice_eval_pipeline.suite.loading import Overrides
+
+        overrides = Overrides(mock_events, include_transcripts, retain_audio, concurrency, retries)
+        checked = suite_config(suite, overrides)
+        store = open_store(checked.file)
+        if subset:
+            checked = select_cases(checked, case or (), tag or ())
+        if resume:
+            resumed = batch_to_resume(checked.file, store, out, subset=subset)
+            say(resumption_note(resumed))
+    finally:
+        # However this run ends, no other run's verdict may be taken for its own.
+        if resumed and (earlier := earlier_report(out)) and earlier.provenance.batch == resumed.id:
+            Artifacts(out).discard_verdict()
+        else:
+            Artifacts(out).discard_earlier_run()
+    batch = resumed or new_batch(checked.file, store, new_batch_id(), "run", str(out))
+    batch.manifest.subset = subset
     try:
         with turn_progress() as progress:
             # A replay of another fixture says nothing about how the suite itself is doing.
@@ -80,8 +97,10 @@ def compare(
     from voice_eval_pipeline.reports.gate_lines import gate_lines
     from voice_eval_pipeline.steps.comparing import compare_files
     from voice_eval_pipeline.steps.reporting import REPORT_HTML, REPORT_JSON
+    from voice_eval_pipeline.store.outputs import require_own_folder
 
     out = out.resolve()
+    require_own_folder(out, "compare")
     compared = compare_files(baseline, candidate, out)
     rows = [[line.name, line.actual, line.limit, line.status] for line in gate_lines(compared.gates)]
     show_table(["Gate", "Change", "Limit", "Status"], rows)

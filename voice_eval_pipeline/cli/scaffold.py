@@ -38,8 +38,11 @@ def schemas(out: Annotated[Path, typer.Option(help="Folder for the schemas.")]) 
     from voice_eval_pipeline.cli.terminal import print_json
     from voice_eval_pipeline.reports.schemas import schema_files
     from voice_eval_pipeline.store.files import write_atomically
+    from voice_eval_pipeline.store.outputs import JSON_SCHEMA, require_own_file
 
     files = schema_files()
+    for name in files:
+        require_own_file(out / name, "schemas", JSON_SCHEMA)
     for name, content in files.items():
         write_atomically(out / name, content)
     print_json({"schemas": [str(out.absolute() / name) for name in files]})

@@ -76,15 +76,14 @@ def record(
     from voice_eval_pipeline.steps.checking import suite_config
     from voice_eval_pipeline.steps.recording import record_fixture
     from voice_eval_pipeline.steps.run import stored_run
-    from voice_eval_pipeline.store.batches import SuiteStore
-    from voice_eval_pipeline.store.workspace import Workspace
+    from voice_eval_pipeline.steps.suite_store import open_store
+    from voice_eval_pipeline.store.outputs import FIXTURE, require_own_file
 
     checked = suite_config(suite)
     if out.suffix.lower() != ".json":
         raise InvalidInput("--out", "is the fixture's own name; end it in .json")
-    batch = find_batch(
-        SuiteStore(Workspace.from_environment(), checked.file.key), checked.file.suite.mode, run
-    )
+    require_own_file(out, "record", FIXTURE)
+    batch = find_batch(open_store(checked.file), checked.file.suite.mode, run)
     turns = record_fixture(stored_run(checked, batch), out, include_text=include_transcripts)
     print_json({"fixture": str(out.absolute()), "run": batch.id, "turns": turns})
 
@@ -99,12 +98,11 @@ def prune(
     from voice_eval_pipeline.steps import pruning
     from voice_eval_pipeline.store.workspace import Workspace, suites_folder
     from voice_eval_pipeline.suite.file import suite_paths
-    from voice_eval_pipeline.suite.loading import load_suite
 
     files, paths = [], suites or suite_paths(suites_folder())
     for path in paths:
         try:
-            files.append(load_suite(path))
+            files.append(_open(path)[0])
         except InvalidInput as error:
             # A broken suite must not keep anyone's text past its time.
             say(f"Its runs are left alone: {error}")
@@ -113,9 +111,8 @@ def prune(
 
 
 def _open(suite: Path) -> tuple["SuiteFile", "SuiteStore"]:
-    from voice_eval_pipeline.store.batches import SuiteStore
-    from voice_eval_pipeline.store.workspace import Workspace
+    from voice_eval_pipeline.steps.suite_store import open_store
     from voice_eval_pipeline.suite.loading import load_suite
 
     file = load_suite(suite)
-    return file, SuiteStore(Workspace.from_environment(), file.key)
+    return file, open_store(file)

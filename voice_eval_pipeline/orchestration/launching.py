@@ -21,8 +21,8 @@ from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.steps.capturing import Progress
 from voice_eval_pipeline.steps.checking import suite_config
 from voice_eval_pipeline.steps.run import Run, resumption_note, stored_run
-from voice_eval_pipeline.store.batches import SuiteStore, new_batch_id
-from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.steps.suite_store import open_store
+from voice_eval_pipeline.store.batches import new_batch_id
 from voice_eval_pipeline.suite.file import SuiteFile
 
 # The command says how the run ended; Dagster's own account of it is in the UI.
@@ -34,7 +34,7 @@ def launch(
 ) -> tuple[Run | None, Outcome]:
     """`typed` are the languages to measure; none means all. There is no Run unless it reached its verdict."""
     checked = suite_config(path)
-    file, store = checked.file, SuiteStore(Workspace.from_environment(), checked.file.key)
+    file, store = checked.file, open_store(checked.file)
     languages = _languages(file, typed)
     resumed = next(iter(store.dagster_batches(file.suite.mode)), None) if resume else None
     if resume:

@@ -14,7 +14,8 @@ from voice_eval_pipeline.orchestration.dead_runs import mark_process
 from voice_eval_pipeline.steps.capturing import Progress
 from voice_eval_pipeline.steps.checking import CheckedSuite, suite_config
 from voice_eval_pipeline.steps.run import Run, new_batch, stored_run
-from voice_eval_pipeline.store.batches import Origin, SuiteStore
+from voice_eval_pipeline.steps.suite_store import open_store
+from voice_eval_pipeline.store.batches import Origin
 from voice_eval_pipeline.store.retention import expire_private
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.file import suite_key
@@ -53,7 +54,7 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
     def measuring(self, path: Path) -> Run:
         """The run's own batch, which is new unless another run has begun it."""
         checked, request = self.checked(path), self.request(path)
-        store = SuiteStore(self._workspace, checked.file.key)
+        store = open_store(checked.file, self._workspace)
         origin: Origin = "automatic" if request.automatic else "manual"
         batch = store.batch(request.batch_id) or new_batch(
             checked.file, store, request.batch_id, origin, languages=request.languages
@@ -73,7 +74,7 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
 
     def _stored(self, path: Path, languages: list[str] | None) -> Run:
         checked = self.checked(path)
-        store = SuiteStore(self._workspace, checked.file.key)
+        store = open_store(checked.file, self._workspace)
         if own := store.batch(self.request(path).batch_id):
             return stored_run(checked, own)
         for batch in store.dagster_batches(checked.file.suite.mode):

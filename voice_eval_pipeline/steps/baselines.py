@@ -37,6 +37,8 @@ def promote(file: SuiteFile, store: SuiteStore, name: str) -> Report:
         raise VoiceEvalError(
             f"that run is incomplete ({failed} of its turns failed), so it cannot be a baseline"
         )
+    if (batch := report.provenance and store.batch(report.provenance.batch)) and batch.manifest.subset:
+        raise VoiceEvalError("that run is of some cases only, so it cannot be a baseline")
     if report.mixed:
         raise VoiceEvalError("that run mixes languages from different runs, so it cannot be a baseline")
     if report.mode != file.suite.mode:

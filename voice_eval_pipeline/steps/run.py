@@ -36,6 +36,7 @@ def new_batch(
         mode=file.suite.mode,
         origin=origin,
         suite_path=str(file.path),
+        suite_name=file.suite.name,
         private_days=file.suite.retention.private_days,
         out=out,
         languages=sorted(languages),

@@ -16,6 +16,7 @@ from voice_eval_pipeline.scoring.error_rates import count_edits
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
 from voice_eval_pipeline.store.files import write_atomically
+from voice_eval_pipeline.store.outputs import require_own_folder
 from voice_eval_pipeline.tables.grid import column_key
 from voice_eval_pipeline.tables.table import Table, read_table
 
@@ -34,6 +35,7 @@ def score_table(
 ) -> ScoreSummary:
     """Write the scores into `out`. Unless a language column is named, `language` is used if it is there."""
     _check_out(path, out)
+    require_own_folder(out, "score")
     if column_key(reference_column) == column_key(hypothesis_column):
         raise InvalidInput(path, "the reference and the hypothesis must be different columns")
     required = [reference_column, hypothesis_column, *([language_column] if language_column else [])]

@@ -1,36 +1,70 @@
 """Every step in order, without Dagster, into a folder of the user's: what `voice-eval run` does."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from voice_eval_pipeline.errors import InvalidInput, Unreported, VoiceEvalError
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.reports.documents import json_chunks, without_text
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
 from voice_eval_pipeline.steps import comparing, judging, reporting, scoring
 from voice_eval_pipeline.steps.capturing import Progress, raw_stage_timings
+from voice_eval_pipeline.steps.checking import CheckedSuite
 from voice_eval_pipeline.steps.history import history
 from voice_eval_pipeline.steps.planning import require_within_budget
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.verdict import verdict
+from voice_eval_pipeline.store.artifacts import Artifacts, earlier_report
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
+from voice_eval_pipeline.store.files import copy_atomically
+from voice_eval_pipeline.store.outputs import require_own_folder
 from voice_eval_pipeline.store.retention import expire_private
 from voice_eval_pipeline.suite.file import SuiteFile
 
 
-def batch_to_resume(file: SuiteFile, store: SuiteStore, out: Path) -> Batch | None:
-    """An unfinished run wins: the last into `out`, else this file's last. Else the last into `out`."""
-    batches = [batch for batch in store.batches(file.suite.mode) if batch.manifest.origin == "run"]
-    into_out = next((batch for batch in batches if batch.manifest.out == str(out)), None)
-    of_file = next((batch for batch in batches if batch.manifest.suite_path == str(file.path)), None)
-    unfinished = (batch for batch in (into_out, of_file) if batch and not batch.is_finished)
+def select_cases(checked: CheckedSuite, ids: Collection[str], tags: Collection[str]) -> CheckedSuite:
+    """The cases with one of these ids or tags, under the gates that still have a cohort."""
+    suite = checked.file.suite
+    problems = [f"has no case {id_}" for id_ in sorted(set(ids) - {case.id for case in suite.cases})]
+    known_tags = {tag for case in suite.cases for tag in case.tags}
+    problems += (f"has no case with the tag {tag}" for tag in sorted(set(tags) - known_tags))
+    if problems:
+        raise InvalidInput(checked.file.path, problems)
+    cases = [case for case in suite.cases if case.id in ids or not set(case.tags).isdisjoint(tags)]
+    cohorts = {
+        "by_language": {case.language for case in cases},
+        "by_tag": {tag for case in cases for tag in case.tags},
+    }
+    limits = {
+        section: {name: each for name, each in getattr(suite.gates, section).items() if name in names}
+        for section, names in cohorts.items()
+    }
+    subset = suite.model_copy(update={"cases": cases, "gates": suite.gates.model_copy(update=limits)})
+    return replace(checked, file=replace(checked.file, suite=subset))
+
+
+def batch_to_resume(file: SuiteFile, store: SuiteStore, out: Path, *, subset: bool) -> Batch | None:
+    """An unfinished run wins: the last into `out`, else the last of all. Else the last into `out`."""
+    stored = store.batches(file.suite.mode, subsets=True)
+    batches = [each for each in stored if (each.manifest.origin, each.manifest.subset) == ("run", subset)]
+    # A folder that has moved is known by its report.
+    report = earlier_report(out)
+    reported = report and report.provenance.batch
+    into_out = next((each for each in batches if each.manifest.out == str(out) or each.id == reported), None)
+    unfinished = (batch for batch in (into_out, *batches[:1]) if batch and not batch.is_finished)
     return next(unfinished, into_out)
 
 
 def run_whole(run: Run, progress: Progress, *, in_history: bool = True) -> tuple[Report, Outcome]:
-    file = run.file
+    file, out = run.file, Path(str(run.artifacts.folder))
     require_within_budget(run.plan)
-    _require_writable(Path(str(run.artifacts.folder)))
+    _require_writable(out)
+    require_own_folder(out, "run")
+    if file.suite.judge:
+        require_own_folder(out / "judge", "judge")
     try:
         raw_stage_timings(run, file.languages, progress)
         return _derive(run, in_history=in_history)
@@ -39,17 +73,30 @@ def run_whole(run: Run, progress: Progress, *, in_history: bool = True) -> tuple
 
 
 def _derive(run: Run, *, in_history: bool) -> tuple[Report, Outcome]:
+    subset, judge = run.batch.manifest.subset, run.file.suite.judge
+    if subset:
+        run.plan.warnings.append("only some cases were run, so the baseline and the history are left out")
     try:
         report = reporting.report(run, scoring.aggregates(run))
+        _keep_report(run, report)
         for name in (LLM_WER, LLM_INTENT_ENTITY):
             reporting.export(run, report, name)
-        compared, judge = comparing.comparison(run, report), run.file.suite.judge
+        compared = comparing.Compared() if subset else comparing.comparison(run, report)
         judged = judging.judgments(run, report, judge) if judge else None
-        if in_history:
+        if in_history and not subset:
             history(run, report, judged)
         return report, verdict(run, report, compared, judged)
     except VoiceEvalError as error:
         raise Unreported(f"{error}\nFinished turns are kept: run again with --resume.") from None
+
+
+def _keep_report(run: Run, report: Report) -> None:
+    """The next run clears the user's folder, and this one may yet be reviewed or promoted."""
+    name = reporting.REPORT_JSON
+    if run.file.suite.output.include_transcripts:
+        Artifacts(run.batch.artifacts).write(name, json_chunks(without_text(report)))
+    else:
+        copy_atomically(run.artifacts.folder / name, run.batch.artifacts / name)
 
 
 def _require_writable(out: Path) -> None:

@@ -1,5 +1,6 @@
 """A suite's folder: its batches, its newest artifacts, its baseline and its history."""
 
+import logging
 import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,7 +11,7 @@ from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import Location, children
-from voice_eval_pipeline.store.formats import read_record, write_record
+from voice_eval_pipeline.store.formats import DamagedFile, read_record, write_record
 from voice_eval_pipeline.store.workspace import Workspace
 
 Origin = Literal["run", "manual", "automatic"]
@@ -29,6 +30,9 @@ class Manifest(Record, kw_only=True):
     out: str | None = None
     # What was asked for, when that takes several Dagster runs: a later one may never have begun.
     languages: list[str] = []
+    suite_name: str | None = None
+    # Of a few cases only, so it says nothing about the suite as a whole.
+    subset: bool = False
 
 
 def new_batch_id() -> str:
@@ -131,12 +135,21 @@ class SuiteStore:
         manifest = read_record(self.folder / "batches" / batch_id / "batch.json", Manifest)
         return Batch(self, manifest) if manifest else None
 
-    def batches(self, mode: Mode | None = None) -> list[Batch]:
+    def batches(self, mode: Mode | None = None, *, subsets: bool = False) -> list[Batch]:
         """Newest first."""
-        found = filter(None, (self.batch(folder.name) for folder in children(self.folder / "batches")))
-        wanted = (batch for batch in found if mode in (None, batch.manifest.mode))
+        found = filter(None, (self._readable(folder.name) for folder in children(self.folder / "batches")))
+        in_mode = (batch for batch in found if mode in (None, batch.manifest.mode))
+        wanted = (batch for batch in in_mode if subsets or not batch.manifest.subset)
         return sorted(wanted, key=lambda batch: batch.manifest.created_at, reverse=True)
 
     def dagster_batches(self, mode: Mode) -> list[Batch]:
         """Without those of `voice-eval run`, whose flags the suite file does not show."""
         return [batch for batch in self.batches(mode) if batch.manifest.origin != "run"]
+
+    def _readable(self, batch_id: str) -> Batch | None:
+        try:
+            return self.batch(batch_id)
+        except DamagedFile as error:
+            # One old file must not stop every later run.
+            logging.getLogger(__name__).warning("Warning: a run is left out: %s", error)
+            return None

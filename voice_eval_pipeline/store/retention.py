@@ -40,8 +40,9 @@ def expire_private(workspace: Workspace, current_days: dict[str, float]) -> int:
 
 def prune_batches(store: SuiteStore, days: float, keep: Collection[str]) -> list[Batch]:
     """Spares those in `keep` and the newest of each mode."""
-    batches = store.batches()
-    newest = {batch.manifest.mode: batch.id for batch in reversed(batches) if batch.has_captures}
+    batches = store.batches(subsets=True)
+    whole = (batch for batch in reversed(batches) if batch.has_captures and not batch.manifest.subset)
+    newest = {batch.manifest.mode: batch.id for batch in whole}
     now = datetime.now(UTC)
     spared = {*keep, *newest.values()}
     old = []

@@ -1,0 +1,100 @@
+"""No command replaces what it did not write, and no run's files pass for another's."""
+
+import random
+import shutil
+
+import pytest
+
+from voice_eval_pipeline_tests.project import wait_for
+from voice_eval_pipeline_tests.vendor import SAID, turn
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.mark.parametrize("name", ["summary.md", "report.json", "report.html", "junit.xml", "llm-wer.jsonl"])
+def test_a_run_is_refused_before_it_pays_rather_than_replace_a_users_file(project, vendor, name):
+    (project.folder / name).write_text("# Mine")
+    done = project.cli("run", project.suite(), "--out", ".")
+    assert (done.returncode, name in done.stderr, vendor.calls) == (2, True, [])
+    assert contents(project.folder) == {name: b"# Mine"}
+
+
+def test_each_command_replaces_its_own_files_and_no_other_commands(project):
+    suite = project.mock_suite([{}], [turn()])
+    project.run(suite, out=project.folder / "first")
+    (project.folder / "table.csv").write_text("ground_truth,asr_output\na cab,a cap\n")
+    commands = [("run", suite), ("compare", "first", "first"), ("score", "table.csv")]
+    for owner in commands:
+        assert [project.cli(*owner, "--out", owner[0]).returncode for _ in range(2)] == [0, 0]
+        before = contents(project.folder / owner[0])
+        for other in (command for command in commands if command != owner):
+            assert project.cli(*other, "--out", owner[0]).returncode == 2
+        assert contents(project.folder / owner[0]) == before
+    targets = ["run/report.json", "fixture.json", "fixture.json"]
+    assert [project.cli("record", suite, "--out", path).returncode for path in targets] == [2, 0, 0]
+
+
+@pytest.mark.parametrize("edit", [{"execution": {"budget_inr": 0}}, {"gatez": {}}])
+def test_a_refused_run_leaves_nothing_of_the_run_before_which_can_still_be_promoted(project, edit):
+    project.run(project.mock_suite([{}], [turn()]), "--include-transcripts", "--retain-audio")
+    (project.out / "notes.md").write_text("mine")
+    assert project.cli("run", project.mock_suite([{}], [turn()], **edit), "--out", "out").returncode == 2
+    assert [path.name for path in project.out.rglob("*") if path.is_file()] == ["notes.md"]
+    assert project.cli("baseline", project.mock_suite([{}], [turn()]), "--promote", "latest").returncode == 0
+    assert not any(SAID in path.read_text() for path in (project.data / "support").rglob("*.json"))
+
+
+def test_a_killed_run_leaves_nothing_of_the_run_before(project, vendor):
+    project.run(project.suite())
+    process = project.start("run", project.suite(execution={"repetitions": 50}), "--out", "out")
+    wait_for(lambda: len(vendor.heard) > 1)
+    process.kill()
+    process.communicate()
+    assert contents(project.out) == {}
+
+
+def test_a_second_suite_with_the_same_file_name_gets_neither_baseline_nor_retention(project):
+    first = project.mock_suite([{}], [turn()], retention={"private_days": 0})
+    second = shutil.copytree(project.suites, project.folder / "other") / first.name
+    project.run(project.mock_suite([{}], [turn()]))
+    for command in (("run", second, "--out", "b"), ("baseline", second), ("prune", second)):
+        done = project.cli(*command)
+        assert (done.returncode, str(first) in done.stderr) == (2, True)
+    assert list(project.data.rglob("spoken.json"))
+
+
+@pytest.mark.parametrize("how", ["moved", "copied with its data", "checked out twice"])
+def test_a_suite_in_a_new_place_keeps_its_baseline(project, monkeypatch, how):
+    suite = project.mock_suite([{}], [turn()])
+    project.run(suite)
+    project.cli("baseline", suite, "--promote", "latest")
+    suite = shutil.copytree(project.suites, project.folder / "new/suites") / suite.name
+    if how != "checked out twice":
+        suite.write_text(suite.read_text().replace("10000", "9000"))
+    if how == "moved":
+        shutil.rmtree(project.suites)
+    if how == "copied with its data":
+        monkeypatch.setenv("VOICE_EVAL_DATA", str(shutil.copytree(project.data, project.folder / "new/data")))
+    assert project.run(suite)[0] == 0
+    assert (project.out / "comparison.json").exists()
+
+
+def test_a_run_is_resumed_after_its_suite_and_its_folder_have_moved(project, vendor):
+    project.run(project.suite())
+    suites, out = (path.rename(f"{path}-moved") for path in (project.suites, project.out))
+    assert (project.run(suites / "support.yaml", "--resume", out=out)[0], len(vendor.heard)) == (0, 1)
+
+
+def test_damage_anywhere_in_an_old_runs_files_stops_no_later_run(project):
+    suite = project.mock_suite([{"speech_end_ms": None}], [turn()])
+    project.run(suite)
+    (table,) = (project.data / "support/history").iterdir()
+    whole, chance = table.read_bytes(), random.Random(1)
+    for start in range(4, len(whole), len(whole) // 60):
+        damaged = whole[:start] + chance.randbytes(9) + whole[start + 9 :]
+        table.with_stem(f"old-{start}").write_bytes(damaged)
+    for path in (*project.data.rglob("batch.json"), *(project.data / "cache").rglob("*.json")):
+        path.write_bytes(b"\xff{")
+    assert project.run(suite)[0] == 0
