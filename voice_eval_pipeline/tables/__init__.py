@@ -1,1 +1,1 @@
-"""CSV, XLSX and JSONL as people save them. Internal."""
+"""CSV, XLSX, JSONL and Parquet as people save them. Internal."""

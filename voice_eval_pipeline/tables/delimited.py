@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import re
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -20,7 +20,6 @@ def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
     (header_line, header), *records = _records(path, text, *_find_header(path, text, wanted))
     check_width(path, len(header))
     records = [(line, cells) for line, cells in records if any(map(str.strip, cells))]
-
     width = len(header)
     # Empty cells past the header are padding only if every row has them: in a single row, they
     # are what an unquoted delimiter pushed out.
@@ -56,19 +55,34 @@ def _find_header(path: Path, text: str, wanted: Wanted) -> tuple[int, str, list[
     raise MissingColumns(path, wanted.no_header(rejected)) if text.strip() else InvalidInput(path, "is empty")
 
 
-def _records(path: Path, text: str, first: int, delimiter: str, header: list[str]) -> Iterator[Record]:
+def _records(path: Path, text: str, first: int, delimiter: str, header: list[str]) -> list[Record]:
     """The header and all that follows it."""
     # In a file that is typed as `a, b, c`, the space belongs to the delimiter.
     spaced = {cell[0] for cell in header[1:] if cell} == {" "}
-    lines = islice(io.StringIO(text), first - 1, None)
+    lines = io.StringIO(text).readlines()[first - 1 :]
+    # A comma in a sentence has a space after it, and one between cells has none.
+    between = re.compile(re.escape(delimiter) + ("" if spaced or delimiter == "\t" else "(?! )"))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
-    line = first
+    # Many programs write TSV without quoting, and then each line has all its tabs and a quote is just text.
+    rows = [(n, line.rstrip("\n").split("\t")) for n, line in enumerate(lines, first) if line.strip()]
+    unquoted = delimiter == "\t" and rows[0][1] == header and {len(row) for _, row in rows} == {len(header)}
+    records, done = [], 0
+    cause = 'a quote is not closed where its cell ends; write a quote inside a quoted cell as ""'
     try:
         for cells in reader:
-            yield line, cells
-            line = first + reader.line_num
+            own = list(filter(str.strip, lines[done : reader.line_num]))
+            if len(own) > 1 and all(len(between.findall(line)) >= len(header) - 1 > 0 for line in own):
+                cause = f"a quote joins {len(own)} rows into one; remove it, or the line breaks in its cell"
+                break
+            if unquoted and own and len(cells) != len(header):
+                break
+            records.append((first + done, cells))
+            done = reader.line_num
+        else:
+            return records
     except csv.Error as error:
-        cause = 'a quote is not closed where its cell ends; write a quote inside a quoted cell as ""'
         if "field limit" in str(error):
             cause = f"a quote is not closed, or a cell has over {MOST_CELL_CHARACTERS:,} characters"
-        raise InvalidInput(path, f"line {line}: {cause}") from None
+    if unquoted:
+        return rows
+    raise InvalidInput(path, f"line {first + done}: {cause}")

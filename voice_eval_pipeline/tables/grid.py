@@ -40,7 +40,7 @@ def column_key(name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
-    """The columns that the caller will read."""
+    """The columns that the caller will read. One that is required holds a single value, never a list."""
 
     required: Sequence[str]
     optional: Sequence[str]

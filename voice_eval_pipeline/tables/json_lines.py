@@ -11,6 +11,7 @@ from voice_eval_pipeline.tables.grid import Grid, MissingColumns, Wanted, check_
 # Files that were joined end to end keep their byte-order marks.
 _BETWEEN_OBJECTS = re.compile("[\\s,\ufeff]*")
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+_ONE_OBJECT_A_ROW = 'write one {...} for each row (in pandas, to_json with orient="records")'
 
 
 class _Number(str):
@@ -37,7 +38,9 @@ def read_json_lines(path: Path, text: str, wanted: Wanted) -> Grid:
     problems = []
     for line, members in _objects(path, text):
         cells: dict[str, str] = {}
-        for name, cell in members:
+        for name, cell, several in members:
+            if several and column_key(name) in map(column_key, wanted.required):
+                raise InvalidInput(path, f"line {line}: {name} holds several values; {_ONE_OBJECT_A_ROW}")
             if _HALF_A_CHARACTER.search(name + cell):
                 raise InvalidInput(path, f"line {line}: a \\u escape is half of a character; remove it")
             if (key := column_key(name)) in cells:
@@ -61,8 +64,8 @@ def read_json_lines(path: Path, text: str, wanted: Wanted) -> Grid:
     return Grid(1, header, [(line, [cells.get(key, "") for key in names]) for line, cells in objects])
 
 
-def _objects(path: Path, text: str) -> Iterator[tuple[int, list[tuple[str, str]]]]:
-    """Each object's first line, and its keys with their cells."""
+def _objects(path: Path, text: str) -> Iterator[tuple[int, list[tuple[str, str, bool]]]]:
+    """Each object's first line, and its keys with their cells and whether those are lists or objects."""
     if text.lstrip().startswith("[") and text.rstrip().endswith("]"):
         text = text.replace("[", " ", 1).rstrip()[:-1]
     line, previous, end = 1, 0, 0
@@ -73,11 +76,10 @@ def _objects(path: Path, text: str) -> Iterator[tuple[int, list[tuple[str, str]]
             members, end = _DECODER.raw_decode(text, start)
             if not isinstance(members, _Members):
                 raise InvalidInput(path, f"line {line}: is not a JSON object; write one {{...}} per line")
-            yield line, [(name, _cell(value)) for name, value in members]
-        except json.JSONDecodeError as error:
-            raise InvalidInput(path, f"line {line}: is not valid JSON ({error.msg})") from None
-        except RecursionError:
-            raise InvalidInput(path, f"line {line}: is nested too deeply") from None
+            yield line, [(name, _cell(value), isinstance(value, list)) for name, value in members]
+        except (json.JSONDecodeError, RecursionError) as error:
+            cause = getattr(error, "msg", "nested too deeply")
+            raise InvalidInput(path, f"line {line}: is not valid JSON ({cause})") from None
 
 
 def _cell(value: object) -> str:

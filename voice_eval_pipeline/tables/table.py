@@ -1,12 +1,14 @@
-"""The one reader of tables: CSV or TSV, XLSX and JSONL, with every cell a string as it was typed."""
+"""The one reader of tables: CSV or TSV, XLSX, JSONL and Parquet, with every cell a string as it was typed."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.tables.delimited import read_delimited
-from voice_eval_pipeline.tables.grid import Grid, Wanted, column_key
+from voice_eval_pipeline.tables.grid import Grid, MissingColumns, Wanted, column_key
 from voice_eval_pipeline.tables.json_lines import read_json_lines
 from voice_eval_pipeline.text_files import decode, read_bytes
 
@@ -40,11 +42,15 @@ class Table:
 
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    return read_columns(path, Wanted(required, optional))
+
+
+def read_columns(path: Path, wanted: Wanted) -> Table:
     """Read a table whose header, the first row that names every required column, may lie under a title.
 
     Raises InvalidInput for a damaged or ambiguous file. Its message never quotes a cell.
     """
-    grid = _read_grid(path, Wanted(required, optional))
+    grid = _read_grid(path, wanted)
     # Files that were joined end to end repeat their header.
     records = [
         (line, cells) for line, cells in grid.records if any(map(str.strip, cells)) and cells != grid.header
@@ -70,7 +76,9 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
 
 def _read_grid(path: Path, wanted: Wanted) -> Grid:
-    """The content decides the format, since files get renamed."""
+    """The content decides the format, since files get renamed. Parquet is too large to be read first."""
+    if path.suffix.lower() == ".parquet" and path.is_file():
+        return _read_parquet(path, wanted)
     data = read_bytes(path, MOST_TABLE_BYTES)
     if data.startswith(_OLD_OFFICE_SIGNATURE):
         raise InvalidInput(path, "is an .xls or password-protected workbook; save it as plain .xlsx or CSV")
@@ -83,3 +91,32 @@ def _read_grid(path: Path, wanted: Wanted) -> Grid:
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text[:1000].lstrip().startswith('{"'):
         return read_json_lines(path, text, wanted)
     return read_delimited(path, text, wanted)
+
+
+def _read_parquet(path: Path, wanted: Wanted) -> Grid:
+    """Rows count from 1. Audio is left in the file, which may be far larger than its text."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            if wanted.missing(header := file.schema_arrow.names):
+                raise MissingColumns(path, wanted.no_header([header]))
+            leaves = [leaf.path for leaf in file.schema if not _holds_audio(leaf)]
+            rows = file.read(leaves).slice(0, MOST_ROWS + 1).to_pylist()
+    except (pa.ArrowException, OSError):
+        raise InvalidInput(path, "is damaged, or not a Parquet file; download or write it again") from None
+    if any(isinstance(row.get(name), list) for name in wanted.required for row in rows):
+        raise InvalidInput(path, f"has lists under {' or '.join(wanted.required)}; give each row one value")
+    return Grid(0, header, [(n, [_text(row.get(name)) for name in header]) for n, row in enumerate(rows, 1)])
+
+
+def _holds_audio(leaf: Any) -> bool:
+    is_bytes = leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE"
+    return is_bytes or (leaf.max_repetition_level > 0 and leaf.physical_type in ("FLOAT", "DOUBLE"))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None or value != value else str(value)

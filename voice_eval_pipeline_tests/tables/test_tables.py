@@ -1,6 +1,8 @@
 from datetime import date, datetime, time, timedelta
 
 import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from voice_eval_pipeline.errors import InvalidInput
@@ -74,6 +76,38 @@ def test_json_values_keep_their_spelling(read):
     )
 
 
+@pytest.mark.parametrize("said", [['"कल आना', "ठीक है", 'अब चलो"'], ['"Yes," she said', '"', 'a 6" phone']])
+def test_quotes_in_an_unquoted_tsv_are_text(read, said):
+    table = read("id\tground_truth\n" + "".join(f"{n}\t{text}\n" for n, text in enumerate(said)))
+    assert [(row.line, row.get("ground_truth")) for row in table.rows] == list(enumerate(said, 2))
+
+
+def test_quotes_in_two_cells_of_an_unquoted_row_do_not_join_them(read):
+    assert cells(read('id\tground_truth\tnote\n1\t"a\tb"\n')) == [["1", '"a', 'b"']]
+
+
+def test_a_quoted_cell_may_hold_lines_with_commas(read):
+    assert cells(read('id,ground_truth\n1,"Yes\nno, thanks"\n')) == [["1", "Yes\nno, thanks", ""]]
+
+
+def test_parquet_cells_are_text_and_audio_stays_in_the_file(read, tmp_path):
+    columns = {"id": [7, None], "ground_truth": ["हाँ", None], "note": [["क"], None], "n": [1.5, float("nan")]}
+    audio = {"audio": [{"bytes": b"RIFF", "path": "a.wav"}] * 2, "raw": [b"RIFF"] * 2}
+    pq.write_table(pa.table(columns | audio), path := tmp_path / "a.parquet")
+    assert [(row.line, row.cells) for row in read_table(path, ["id"]).rows] == [
+        (1, ["7", "हाँ", '["क"]', "1.5", '{"path": "a.wav"}', ""]),
+        (2, ["", "", "", "", '{"path": "a.wav"}', ""]),
+    ]
+    for required, message in (
+        ("note", "has lists under note"),
+        ("said", "no header row that names the columns said"),
+    ):
+        with pytest.raises(InvalidInput, match=message):
+            read_table(path, [required])
+    with pytest.raises(InvalidInput, match="not a Parquet file"):
+        read(CLEAN, "b.parquet")
+
+
 def test_an_empty_export_is_a_table_without_rows(read):
     assert read("", "a.jsonl").rows == []
 
@@ -87,6 +121,10 @@ def test_an_empty_export_is_a_table_without_rows(read):
         ("id,ground_truth\n1,a\nsecret\n", "line 3: .* so no ground_truth"),
         ('id,ground_truth\n1,"secret\n2,b\n', "line 2: a quote is not closed"),
         ('id,ground_truth\n1,"secret\n2,"b"\n', "line 2: a quote is not closed"),
+        ('id,ground_truth\n1,"secret\n2,b\n3,c"\n', "line 2: a quote joins 3 rows"),
+        ('id\tground_truth\n1\t"secret\n2\tb"\n3\n', "line 2: a quote joins 2 rows"),
+        ('{"id": [1, 2], "ground_truth": ["secret", "b"]}', "line 1: id holds several values"),
+        ('{"ground_truth": {"0": "secret"}, "id": {"0": 1}}', "line 1: ground_truth holds several values"),
         ("id,ground_truth,Ground Truth\n", "line 1: two columns are named Ground Truth"),
         ("id,said\n1,secret\n", "no column ground_truth; its columns are id, said"),
         ("1,secret\n", "no header row"),
