@@ -64,14 +64,13 @@ def judge(
 
     from voice_eval_pipeline.judge import intent_entity, llm_wer
     from voice_eval_pipeline.judge.calibration import DEFAULT_WER_THRESHOLD, Labelling
+    from voice_eval_pipeline.judge.client import Judge
     from voice_eval_pipeline.judge.endpoints import open_endpoint
-    from voice_eval_pipeline.judge.options import settings_from
-    from voice_eval_pipeline.judge.panel import Panel
-    from voice_eval_pipeline.judge.progress import shown_progress
-    from voice_eval_pipeline.judge.readout import readout
-    from voice_eval_pipeline.judge.samples import Columns, read_dataset
     from voice_eval_pipeline.judge.sheets import SheetUpload, UploadFailed
+    from voice_eval_pipeline.judge.tables import Columns, read_dataset
+    from voice_eval_pipeline.judge.terminal import shown_progress, summary_lines
     from voice_eval_pipeline.store.workspace import Workspace
+    from voice_eval_pipeline.suite.judge import settings_from
 
     if metric is Metric.LLM_WER and (label_column or (min_intent_accuracy, min_entity_score) != (None, None)):
         raise VoiceEvalError("gates and --label-column apply to intent and entity scores, not to llm-wer")
@@ -107,17 +106,16 @@ def judge(
     upload = SheetUpload(sheet_credentials or credentials, sheet, worksheet) if sheet else None
 
     summary: intent_entity.JudgeSummary | llm_wer.WerSummary
-    with shown_progress(
-        Panel(endpoint, settings, Workspace.from_environment(), ignore_cache=ignore_cache)
-    ) as panel:
+    client = Judge(endpoint, settings, Workspace.from_environment(), ignore_cache=ignore_cache)
+    with shown_progress(client) as watched:
         if metric is Metric.LLM_WER:
-            results, summary = llm_wer.judge_spelling(dataset, panel, out)
+            results, summary = llm_wer.judge_spelling(dataset, watched, out)
             written, gates = out / llm_wer.RESULTS_FILE, []
         else:
             labelling = Labelling(preserved_label or (), wer_threshold) if label_column else None
-            results, summary = intent_entity.judge_meaning(dataset, panel, out, labelling)
+            results, summary = intent_entity.judge_meaning(dataset, watched, out, labelling)
             written, gates = out / intent_entity.RESULTS_FILE, summary.gates
-    typer.echo("\n".join([*readout(summary), f"Results: {written}"]), err=True)
+    typer.echo("\n".join([*summary_lines(summary), f"Results: {written}"]), err=True)
 
     printed = {"results": str(written), **msgspec.to_builtins(summary)}
     if upload:

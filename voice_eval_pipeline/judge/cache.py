@@ -1,17 +1,19 @@
 """Verdicts that have been paid for, one file each, so that a killed run loses none."""
 
 import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic
 
 import msgspec
 
-from voice_eval_pipeline.judge.questions import Question
-from voice_eval_pipeline.judge.rubrics import Rubric
-from voice_eval_pipeline.judge.verdicts import Verdict
+from voice_eval_pipeline.judge.rubrics import Question, Rubric, Verdict
 from voice_eval_pipeline.store.files import Location, remove, write_atomically
 
 FORMAT_VERSION = 1
+REMOTE_READS_AT_ONCE = 16
 
 
 class _Entry(msgspec.Struct):
@@ -33,6 +35,13 @@ class VerdictCache(Generic[Verdict]):
         except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
             return None
         return verdict if entry.format_version == FORMAT_VERSION else None
+
+    def get_many(self, questions: Sequence[Question]) -> dict[Question, Verdict]:
+        with ThreadPoolExecutor(REMOTE_READS_AT_ONCE) as pool:
+            verdicts = (
+                map(self.get, questions) if isinstance(self.folder, Path) else pool.map(self.get, questions)
+            )
+            return {question: found for question, found in zip(questions, verdicts, strict=True) if found}
 
     def put(self, question: Question, verdict: Verdict) -> None:
         entry = _Entry(FORMAT_VERSION, msgspec.Raw(msgspec.json.encode(verdict)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.judge.samples import Dataset, Sample
+from voice_eval_pipeline.judge.tables import Dataset, Sample
 from voice_eval_pipeline.scoring.error_rates import word_edits
 from voice_eval_pipeline.scoring.normalize import normalize
 

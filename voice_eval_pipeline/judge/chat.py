@@ -1,27 +1,32 @@
 """One request to an OpenAI-compatible chat endpoint, not streamed."""
 
-import time
+import asyncio
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-import httpx
 import msgspec
 from msgspec import Meta, Struct
 
+from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.judge.endpoints import Endpoint
-from voice_eval_pipeline.judge.failures import Remedy, RequestFailed, refusal
-from voice_eval_pipeline.judge.questions import Question
-from voice_eval_pipeline.judge.rubrics import Rubric
-from voice_eval_pipeline.judge.service_account import SignInFailed
-from voice_eval_pipeline.judge.verdicts import reply_schema
-from voice_eval_pipeline.providers.http import is_loopback, tls_context
+from voice_eval_pipeline.judge.rubrics import Question, Rubric
+from voice_eval_pipeline.languages import UNKNOWN
+from voice_eval_pipeline.providers.http import bearer, http_client, post
+from voice_eval_pipeline.providers.protocols import Call, Link, Tokens
 from voice_eval_pipeline.suite.judge import JudgeSettings
 
 MOST_REPLY_BYTES = 4_000_000
 # Anything shorter is a placeholder for a server without keys, and blanking it would garble replies.
 _SHORTEST_SECRET = 8
-
-_Tokens = Annotated[int, Meta(ge=0, le=10**9)]
+_Count = Annotated[int, Meta(ge=0, le=10**9)]
+_WRONG_ADDRESS = (404, 405, *range(300, 400))
+_PROBLEMS = {
+    Kind.QUOTA: "the judge's account is out of credit",
+    Kind.RATE_LIMIT: "the judge's rate limit did not lift",
+    Kind.AUTH: "the judge refused the key or the account",
+    Kind.SERVER: "the judge's server failed",
+    Kind.TIMEOUT: "the judge's server failed",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,22 +48,10 @@ class Dialect:
         return None
 
 
-class Usage(Struct):
-    prompt_tokens: _Tokens
-    completion_tokens: _Tokens
-    total_tokens: _Tokens | None = None
-
-    @property
-    def output_tokens(self) -> int:
-        """Reasoning is billed as output, and some servers count it in the total only."""
-        return max(self.completion_tokens, (self.total_tokens or 0) - self.prompt_tokens)
-
-
-@dataclass(frozen=True, slots=True)
-class Completion:
+class Completion(NamedTuple):
     text: str
     cut_off: bool
-    usage: Usage | None
+    tokens: Tokens | None
 
 
 class _Message(Struct):
@@ -76,35 +69,24 @@ class _Reply(Struct):
 
 
 class Chat:
-    """Safe to share between threads."""
-
     def __init__(self, endpoint: Endpoint, settings: JudgeSettings, rubric: Rubric[Any]) -> None:
         self._endpoint, self._settings, self._rubric = endpoint, settings, rubric
-        self._schema = {"name": "verdict", "strict": True, "schema": reply_schema(rubric.verdict)}
-        self._client = httpx.Client(
-            verify=tls_context(),
-            timeout=settings.timeout_seconds,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=settings.concurrency),
-            # A proxy has no business seeing transcripts that were meant to stay on this machine.
-            trust_env=not is_loopback(endpoint.base_url),
-        )
+        self._schema = {"name": "verdict", "strict": True, "schema": rubric.schema}
+        self._http = http_client(endpoint.base_url)
 
-    def close(self) -> None:
-        self._client.close()
+    async def aclose(self) -> None:
+        await self._http.aclose()
 
-    def complete(self, question: Question, dialect: Dialect) -> Completion:
-        """Raises RequestFailed."""
-        response, body = self._post(self._request(question, dialect))
-        if not response.is_success:
-            raise refusal(response.status_code, response.headers, body)
+    async def complete(self, question: Question, dialect: Dialect) -> Completion:
+        """Raises a Fault."""
+        body = await self._post(self._request(question, dialect))
         try:
             reply = msgspec.json.decode(body, type=_Reply)
         except (msgspec.DecodeError, RecursionError):
-            problem = "the reply is not a chat completion"
-            raise RequestFailed(problem, Remedy.SKIP, response.status_code, body, maybe_billed=True) from None
+            raise Fault(Kind.PROTOCOL, "the reply is not a chat completion", 200, body) from None
         choice = reply.choices[0]
         text = choice.message.content if choice.message else None
-        return Completion(text or "", choice.finish_reason == "length", _usage(reply.usage))
+        return Completion(text or "", choice.finish_reason == "length", _tokens(reply.usage))
 
     def _request(self, question: Question, dialect: Dialect) -> dict[str, object]:
         request: dict[str, object] = {
@@ -123,42 +105,63 @@ class Chat:
             request["response_format"] = {"type": dialect.reply_format}
         return request
 
-    def _post(self, request: dict[str, object]) -> tuple[httpx.Response, str]:
+    async def _post(self, request: dict[str, object]) -> str:
+        key = await asyncio.to_thread(self._endpoint.bearer_token)
+        link, body = Link(self._endpoint.base_url, self._http, key), bytearray()
         try:
-            token = self._endpoint.bearer_token()
-        except SignInFailed as error:
-            raise RequestFailed(str(error), Remedy.RETRY if error.transient else Remedy.STOP) from None
-        url = f"{self._endpoint.base_url}/chat/completions"
-        headers = {"authorization": f"Bearer {token}"} if token else {}
-        # httpx times each read, so a reply that trickles needs a deadline of its own.
-        deadline = time.monotonic() + self._settings.timeout_seconds
-        body = bytearray()
-        try:
-            with self._client.stream("POST", url, json=request, headers=headers) as response:
-                for chunk in response.iter_bytes():
+            async with (
+                asyncio.timeout(self._settings.timeout_seconds),
+                post(link, "/chat/completions", Call(UNKNOWN, {}), bearer(link), json=request) as reply,
+            ):
+                async for chunk in reply.aiter_bytes():
                     body += chunk
                     if len(body) > MOST_REPLY_BYTES:
-                        problem = f"the reply is over the limit of {MOST_REPLY_BYTES / 1e6:g} MB"
-                        raise RequestFailed(problem, Remedy.SKIP, maybe_billed=True)
-                    if time.monotonic() > deadline:
-                        raise httpx.ReadTimeout("")
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError):
-            raise RequestFailed("the judge could not be reached", Remedy.RETRY) from None
-        except httpx.TimeoutException:
-            raise RequestFailed("the judge did not answer in time", Remedy.RETRY, maybe_billed=True) from None
-        except httpx.HTTPError:
-            raise RequestFailed("the connection broke", Remedy.RETRY, maybe_billed=True) from None
-        text = body.decode(errors="replace")
-        # Some servers repeat a key that they refuse.
-        if len(token) >= _SHORTEST_SECRET:
-            text = text.replace(token, "[key]")
-        return response, text
+                        raise Fault(
+                            Kind.PROTOCOL, f"the reply is over the limit of {MOST_REPLY_BYTES / 1e6:g} MB"
+                        )
+        except TimeoutError:
+            raise Fault(Kind.TIMEOUT, "the judge did not answer in time") from None
+        except Fault as fault:
+            fault.message, fault.detail = _problem(fault), _without(key, fault.body)
+            raise
+        return _without(key, body.decode(errors="replace"))
 
 
-def _usage(reported: object) -> Usage | None:
-    """Odd usage figures must not cost a good verdict, and zeros mean that nothing was counted."""
+def is_hopeless(fault: Fault) -> bool:
+    """Every question goes to the same model, so all would fail alike."""
+    return fault.stops_run or fault.status_code in (401, 403, *_WRONG_ADDRESS)
+
+
+def may_be_billed(fault: Fault) -> bool:
+    """A refusal is free, unless it is from a gateway that gave up waiting and left the model running."""
+    return fault.sent and fault.status_code in (None, 200, 504, 524)
+
+
+def _problem(fault: Fault) -> str:
+    """A fault's own message advises on a suite's stages, which the judge is not one of."""
+    if fault.status_code is None:
+        broken = "the connection broke" if fault.sent else "the judge could not be reached"
+        return broken if fault.kind is Kind.TRANSPORT else fault.message
+    other = "the judge refused the request"
+    if fault.status_code in _WRONG_ADDRESS:
+        other = "no such model at this address; check the base URL and the model"
+    elif is_hopeless(fault):
+        other = _PROBLEMS[Kind.AUTH]
+    return f"{_PROBLEMS.get(fault.kind, other)} (HTTP {fault.status_code})"
+
+
+def _without(key: str, text: str) -> str:
+    """Some servers repeat a key that they refuse."""
+    return text.replace(key, "[key]") if len(key) >= _SHORTEST_SECRET else text
+
+
+def _tokens(usage: Any) -> Tokens | None:
+    """Odd figures must not cost a good verdict, and zeros mean that nothing was counted."""
     try:
-        usage = msgspec.convert(reported, Usage, strict=False)
-    except msgspec.ValidationError:
+        counts = [usage["prompt_tokens"], usage["completion_tokens"], usage.get("total_tokens") or 0]
+        prompt, completion, total = msgspec.convert(counts, list[_Count], strict=False)
+    except (LookupError, TypeError, msgspec.ValidationError):
         return None
-    return usage if usage.prompt_tokens or usage.output_tokens else None
+    # Reasoning is billed as output, and some servers count it in the total only.
+    tokens = Tokens(prompt, max(completion, total - prompt))
+    return tokens if any(tokens) else None

@@ -7,15 +7,14 @@ from typing import Any
 import msgspec
 import pandas as pd
 
+from voice_eval_pipeline.judge.client import Judge
 from voice_eval_pipeline.judge.endpoints import open_endpoint
 from voice_eval_pipeline.judge.intent_entity import judge_meaning
-from voice_eval_pipeline.judge.options import settings_from
-from voice_eval_pipeline.judge.outputs import FAILURES_FILE
-from voice_eval_pipeline.judge.panel import Panel
-from voice_eval_pipeline.judge.progress import shown_progress
-from voice_eval_pipeline.judge.samples import Columns, read_dataset
 from voice_eval_pipeline.judge.sheets import SheetUpload, UploadFailed
+from voice_eval_pipeline.judge.tables import FAILURES_FILE, Columns, read_dataset
+from voice_eval_pipeline.judge.terminal import shown_progress
 from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.suite.judge import settings_from
 
 
 def process_dataset_for_intent_entity_evaluation(
@@ -55,8 +54,8 @@ def process_dataset_for_intent_entity_evaluation(
         key_file = sheets_creds_path or chosen.credentials
         upload = SheetUpload(Path(key_file) if key_file else None, output_sheet_name, output_worksheet_name)
 
-    panel = Panel(endpoint, chosen, Workspace.from_environment(), ignore_cache=ignore_cache)
-    with shown_progress(panel) as watched:
+    judge = Judge(endpoint, chosen, Workspace.from_environment(), ignore_cache=ignore_cache)
+    with shown_progress(judge) as watched:
         results, summary = judge_meaning(dataset, watched, out)
     metrics: dict[str, Any] = msgspec.to_builtins(summary)
     problems = list(summary.warnings)

@@ -1,5 +1,6 @@
 """Intent and entity scores for each row of a table, and their summary."""
 
+import re
 import statistics
 from collections.abc import Sequence
 
@@ -7,26 +8,34 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from voice_eval_pipeline.judge.calibration import Calibration, Labelling, calibrate, read_labels
-from voice_eval_pipeline.judge.outputs import UNJUDGED, Results, check_writable, joined, write_outputs
-from voice_eval_pipeline.judge.panel import Panel
-from voice_eval_pipeline.judge.questions import Answer, Effort, Question, pose
-from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY
-from voice_eval_pipeline.judge.sameness import comparable, say_the_same
-from voice_eval_pipeline.judge.samples import Dataset, Sample
-from voice_eval_pipeline.judge.verdicts import MeaningVerdict
+from voice_eval_pipeline.judge.client import Answer, Effort, Judge
+from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY, MeaningVerdict, Question, pose
+from voice_eval_pipeline.judge.tables import (
+    OTHER_FILES,
+    UNJUDGED,
+    Dataset,
+    Results,
+    Sample,
+    check_writable,
+    joined,
+    write_outputs,
+)
 from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.records.report import Gate, GateStatus
 from voice_eval_pipeline.reports.spreadsheets import Cell
+from voice_eval_pipeline.scoring.indic import indic_normalize
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.store.files import Location
 
 RESULTS_FILE = "llm_intent_entity.csv"
-JUDGE_FILES = (RESULTS_FILE, "llm_logs.csv", "llm_failed_requests.csv", "summary.json")
+JUDGE_FILES = (RESULTS_FILE, *OTHER_FILES)
 VERDICT_COLUMNS = (
     *("intent_score", "intent_explanation", "entity_score"),
     *("ground_truth_entities", "preserved_entities", "missing_entities", "entity_explanation"),
 )
 
+# Normalisation keeps signs, decimal points and units but drops these, and 2-3 is neither 2:3 nor 2+3.
+_DROPPED_MARKS = re.compile(r"(?<=\d)[-–−:](?=\d)|[+×÷=<>≤≥±@#&]")
 _SAME = "Both texts say the same, so no judge was asked."
 _SAME_VERDICT = MeaningVerdict(_SAME, 1, "", "", "", _SAME, 1.0)
 _EMPTY_VERDICT = MeaningVerdict(
@@ -63,7 +72,7 @@ class JudgeSummary(MeaningCohort, kw_only=True):
 
 
 def judge_meaning(
-    dataset: Dataset, panel: Panel, out: Location, labelling: Labelling | None = None
+    dataset: Dataset, judge: Judge, out: Location, labelling: Labelling | None = None
 ) -> tuple[Results, JudgeSummary]:
     """Judge every row, and write the results, the log, the failures and the summary into `out`."""
     labels = read_labels(dataset, labelling) if labelling else []
@@ -74,13 +83,13 @@ def judge_meaning(
         for sample, step in zip(dataset.samples, steps, strict=True)
         if not isinstance(step, MeaningVerdict)
     ]
-    answers = panel.ask(INTENT_ENTITY, (question for _, question in asked_on))
+    answers = judge.ask(INTENT_ENTITY, (question for _, question in asked_on))
     per_row = [
         Answer(step) if isinstance(step, MeaningVerdict) else answers.by_question[step] for step in steps
     ]
     verdicts = [answer.verdict for answer in per_row]
 
-    whole, settings = _cohort(verdicts), panel.settings
+    whole, settings = _cohort(verdicts), judge.settings
     summary = JudgeSummary(
         *msgspec.structs.astuple(whole),
         by_language={language: _cohort(cohort) for language, cohort in dataset.by_language(verdicts).items()},
@@ -115,10 +124,20 @@ def _verdict_or_question(sample: Sample) -> MeaningVerdict | Question:
     )
 
 
+def say_the_same(reference: str, hypothesis: str, language: str) -> bool:
+    """A wrong no costs one call and a wrong yes hides an error, so any doubt is a no."""
+    same_words = _comparable(reference, language) == _comparable(hypothesis, language)
+    return same_words and _DROPPED_MARKS.findall(reference) == _DROPPED_MARKS.findall(hypothesis)
+
+
+def _comparable(text: str, language: str) -> str:
+    return indic_normalize(text, language, keep_questions=True)
+
+
 def _cells(sample: Sample, answer: Answer[MeaningVerdict]) -> list[Cell]:
     reason = f"Unjudged: {answer.problem}"
     verdict = answer.verdict or MeaningVerdict(reason, UNJUDGED, "", "", "", reason, UNJUDGED)
-    texts = [comparable(text, sample.known_language) for text in (sample.reference, sample.hypothesis)]
+    texts = [_comparable(text, sample.known_language) for text in (sample.reference, sample.hypothesis)]
     return [*texts, *(getattr(verdict, column) for column in VERDICT_COLUMNS)]
 
 

@@ -8,12 +8,17 @@ from itertools import groupby
 import msgspec
 from msgspec import Struct
 
-from voice_eval_pipeline.judge.outputs import UNJUDGED, Results, check_writable, joined, write_outputs
-from voice_eval_pipeline.judge.panel import Panel
-from voice_eval_pipeline.judge.questions import Answers, Effort, Question, pose
-from voice_eval_pipeline.judge.rubrics import LLM_WER
-from voice_eval_pipeline.judge.samples import Dataset, Sample
-from voice_eval_pipeline.judge.verdicts import SpanVerdict
+from voice_eval_pipeline.judge.client import Answers, Effort, Judge
+from voice_eval_pipeline.judge.rubrics import LLM_WER, Question, SpanVerdict, pose
+from voice_eval_pipeline.judge.tables import (
+    UNJUDGED,
+    Dataset,
+    Results,
+    Sample,
+    check_writable,
+    joined,
+    write_outputs,
+)
 from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.records.result import EditCounts
 from voice_eval_pipeline.reports.spreadsheets import Cell
@@ -72,7 +77,7 @@ class _Rescored:
         ]
 
 
-def judge_spelling(dataset: Dataset, panel: Panel, out: Location) -> tuple[Results, WerSummary]:
+def judge_spelling(dataset: Dataset, judge: Judge, out: Location) -> tuple[Results, WerSummary]:
     """Score every row again, and write the results, the log, the failures and the summary into `out`."""
     check_writable(out, RESULTS_FILE, dataset)
     aligned = [_spans(sample) for sample in dataset.samples]
@@ -82,7 +87,7 @@ def judge_spelling(dataset: Dataset, panel: Panel, out: Location) -> tuple[Resul
         for span in spans
         if span.question
     ]
-    answers = panel.ask(LLM_WER, (question for _, question in asked_on))
+    answers = judge.ask(LLM_WER, (question for _, question in asked_on))
     rows = [_rescore(spans, answers) for spans in aligned]
 
     whole = _cohort(rows)

@@ -1,14 +1,33 @@
-"""What the judge is told. Raise a rubric's version with any change to it, or old verdicts will be reused."""
+"""What the judge is told, and what it may answer. A reply that is anything else leaves its row unjudged."""
 
+import json
+import re
 from dataclasses import dataclass
-from typing import Generic
+from typing import Annotated, Any, Generic, NewType, TypeVar
 
-from voice_eval_pipeline.judge.verdicts import MeaningVerdict, SpanVerdict, Verdict
+import msgspec
+from msgspec import Meta, Struct
+
+Verdict = TypeVar("Verdict", bound=Struct)
+# The user message. Being JSON, it gives a transcript no way to close its quotes and speak for itself.
+Question = NewType("Question", str)
+
+_REASONING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
+_FENCE = "```"
+
+
+def pose(**fields: str) -> Question:
+    return Question(json.dumps(fields, ensure_ascii=False))
+
+
+class MalformedVerdict(ValueError):
+    """Its message names a field at most, never a value."""
 
 
 @dataclass(frozen=True)
 class Rubric(Generic[Verdict]):
     name: str
+    # Raised with any change to the instructions, or old verdicts would be reused.
     version: int
     verdict: type[Verdict]
     instructions: str
@@ -16,6 +35,54 @@ class Rubric(Generic[Verdict]):
     @property
     def label(self) -> str:
         return f"{self.name}/v{self.version}"
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """Flat, without references or titles, since servers differ in the keywords that they accept."""
+        fields = msgspec.json.schema(self.verdict)["$defs"][self.verdict.__name__]["properties"]
+        return {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
+
+    def parse(self, reply: str) -> Verdict:
+        """The whole reply, or its one fenced block. An object amid prose may be a transcript being quoted."""
+        if reasoning := _REASONING.match(reply):
+            reply = reply[reasoning.end() :]
+        if not reply.lstrip().startswith("{") and reply.count(_FENCE) == 2:
+            reply = reply.split(_FENCE)[1].removeprefix("json").removeprefix("JSON")
+        try:
+            given = msgspec.json.decode(reply, type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError):
+            raise MalformedVerdict("the reply is not one JSON object") from None
+        fields = [field for field in msgspec.structs.fields(self.verdict) if field.name in given]
+        try:
+            return msgspec.convert({f.name: _tidy(given[f.name], f.type) for f in fields}, self.verdict)
+        except msgspec.ValidationError as error:
+            raise MalformedVerdict(f"the verdict is not valid: {error}") from None
+
+
+def _tidy(value: object, expected: object) -> object:
+    """Forgive the form where the meaning is beyond doubt: a list or null for text, and 1.0 for 1."""
+    if expected is str and value is None:
+        return ""
+    if expected is str and isinstance(value, list):
+        return ", ".join(map(str, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+class MeaningVerdict(Struct, frozen=True):
+    """A model writes the fields in this order, so each score comes after its reasons."""
+
+    intent_explanation: str
+    intent_score: Annotated[int, Meta(ge=0, le=1)]
+    ground_truth_entities: str
+    preserved_entities: str
+    missing_entities: str
+    entity_explanation: str
+    entity_score: Annotated[float, Meta(ge=0, le=1)]
+
+
+class SpanVerdict(Struct, frozen=True):
+    reasoning: str
+    equivalent: bool
 
 
 _INTENT_ENTITY = """\

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from voice_eval_pipeline.errors import VoiceEvalError
-from voice_eval_pipeline.judge.outputs import Results
-from voice_eval_pipeline.judge.service_account import INSTALL_HINT, ServiceAccount, SignInFailed
+from voice_eval_pipeline.faults import Fault
+from voice_eval_pipeline.judge.endpoints import INSTALL_HINT, ServiceAccount
+from voice_eval_pipeline.judge.tables import Results
 from voice_eval_pipeline.reports.spreadsheets import Cell
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class SheetUpload:
             problem = f"Google answered HTTP {status}, so a new worksheet may be incomplete"
             if status == 403:
                 problem = f"Google denied access; enable the Sheets and Drive APIs, {share}"
-        except SignInFailed as error:
+        except Fault as error:
             problem = str(error)
         except (OSError, GoogleAuthError):
             problem = "Google could not be reached, so a new worksheet may be incomplete"

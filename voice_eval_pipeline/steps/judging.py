@@ -4,7 +4,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
-from voice_eval_pipeline.judge.batch import JudgeSummary, judge_export
+from voice_eval_pipeline.judge.client import Judge
+from voice_eval_pipeline.judge.endpoints import open_endpoint
+from voice_eval_pipeline.judge.intent_entity import JudgeSummary, judge_meaning
+from voice_eval_pipeline.judge.tables import Columns, read_dataset
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, export_lines
@@ -23,6 +26,12 @@ class Judged(Record):
     over_budget: bool = False
 
 
+def suite_judge(run: Run, settings: JudgeSettings) -> Judge:
+    """With the suite's cache, and a ledger account of the batch's own. Contacts no one."""
+    endpoint, store = open_endpoint(settings, run.file.path.parent), run.batch.store
+    return Judge(endpoint, settings, store.workspace, store.judge_cache, f"{run.batch.account}/judge")
+
+
 def judgments(run: Run, report: Report, settings: JudgeSettings) -> Judged:
     """Of the first variant on the clean line, which the gates describe."""
     private, out = run.batch.private, run.artifacts.folder / "judge"
@@ -33,7 +42,7 @@ def judgments(run: Run, report: Report, settings: JudgeSettings) -> Judged:
         rows = Path(scratch, LLM_INTENT_ENTITY)
         rows.write_bytes(b"".join(export_lines(LLM_INTENT_ENTITY, report, run.file, main_only=True)))
         try:
-            summary = judge_export(settings, run.file.path.parent, rows, out, run.batch)
+            _, summary = judge_meaning(read_dataset(rows, Columns()), suite_judge(run, settings), out)
             judged = Judged(summary, over_budget=summary.judge.out_of_budget)
         except VoiceEvalError as error:
             judged = Judged(refusal=str(error), over_budget=isinstance(error, BudgetRefused))

@@ -1,10 +1,13 @@
 """The `judge` section of a suite. The `judge` command takes the same settings as options."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from voice_eval_pipeline.errors import InvalidInput
 
 DEFAULT_VERTEX_MODEL = "google/gemini-3.8-flash"
 DEFAULT_KEY_VARIABLE = "JUDGE_API_KEY"
@@ -62,6 +65,14 @@ class JudgeSettings(BaseModel):
         default=None, ge=0, le=1, description="Gate: the lowest mean entity score that passes."
     )
 
+    @property
+    def is_priced(self) -> bool:
+        return self.input_inr_per_million_tokens is not None
+
+    def cost_inr(self, input_tokens: int, output_tokens: int) -> float:
+        input_inr = input_tokens * (self.input_inr_per_million_tokens or 0)
+        return (input_inr + output_tokens * (self.output_inr_per_million_tokens or 0)) / 1e6
+
     @field_validator("base_url")
     @classmethod
     def _plain_address(cls, typed: str | None) -> str | None:
@@ -89,8 +100,22 @@ class JudgeSettings(BaseModel):
             )
         if (self.input_inr_per_million_tokens is None) != (self.output_inr_per_million_tokens is None):
             raise ValueError("give both input_inr_per_million_tokens and output_inr_per_million_tokens")
-        if self.budget_inr is not None and self.input_inr_per_million_tokens is None:
+        if self.budget_inr is not None and not self.is_priced:
             raise ValueError(
                 "budget_inr needs input_inr_per_million_tokens and output_inr_per_million_tokens"
             )
         return self
+
+
+def settings_from(spelled: Callable[[str], str] = str, /, **given: object) -> JudgeSettings:
+    """None leaves a setting at its default. `spelled` rewrites the settings' names in a refusal."""
+    try:
+        return JudgeSettings.model_validate(
+            {name: value for name, value in given.items() if value is not None}
+        )
+    except ValidationError as error:
+        problems = [
+            ": ".join([*map(str, problem["loc"]), problem["msg"].removeprefix("Value error, ")])
+            for problem in error.errors()
+        ]
+        raise InvalidInput("judge", list(map(spelled, problems))) from None

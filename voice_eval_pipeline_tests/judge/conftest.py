@@ -12,7 +12,7 @@ import typer
 from typer.testing import CliRunner
 
 from voice_eval_pipeline.cli.judge import judge as judge_command
-from voice_eval_pipeline.judge import asker
+from voice_eval_pipeline.judge import client
 
 
 @dataclass
@@ -115,7 +115,7 @@ def environment(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     for name in ("VOICE_EVAL_DAILY_CAP_INR", "VOICE_EVAL_LEDGER_URL"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(asker, "FIRST_PAUSE_SECONDS", 0.005)
+    monkeypatch.setattr(client, "FIRST_PAUSE_SECONDS", 0.005)
 
 
 class Command:

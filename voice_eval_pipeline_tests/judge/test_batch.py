@@ -4,25 +4,29 @@ import pytest
 from pydantic import ValidationError
 
 from voice_eval_pipeline.errors import VoiceEvalError
-from voice_eval_pipeline.judge.batch import check_ready, judge_export
-from voice_eval_pipeline.steps.run import new_batch
+from voice_eval_pipeline.judge.endpoints import open_endpoint
+from voice_eval_pipeline.judge.intent_entity import judge_meaning
+from voice_eval_pipeline.judge.tables import Columns, read_dataset
+from voice_eval_pipeline.steps.checking import suite_config
+from voice_eval_pipeline.steps.judging import suite_judge
+from voice_eval_pipeline.steps.run import new_batch, stored_run
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.judge import JudgeSettings
-from voice_eval_pipeline.suite.loading import load_suite
 
 
 @pytest.fixture
 def run(server, project, tmp_path):
+    checked = suite_config(project.suite())
     store = SuiteStore(Workspace.from_environment(), "support")
-    batch = new_batch(load_suite(project.suite()), store, "night", "run")
+    night = stored_run(checked, new_batch(checked.file, store, "night", "run"))
 
     def judged(heard, **settings):
         export = tmp_path / "llm-intent-entity.jsonl"
         rows = [{"ground_truth": "a", "asr_output": words, "language": "hi-IN"} for words in heard]
         export.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        chosen = JudgeSettings(base_url=server.url, model="first", **settings)
-        return judge_export(chosen, tmp_path, export, tmp_path / "out", batch)
+        judge = suite_judge(night, JudgeSettings(base_url=server.url, model="first", **settings))
+        return judge_meaning(read_dataset(export, Columns()), judge, tmp_path / "out")[1]
 
     return judged
 
@@ -54,14 +58,14 @@ def test_spend_is_settled_in_the_named_account(run):
 
 
 def test_readiness_is_checked_without_a_request(server, sign_in, tmp_path, monkeypatch):
-    check_ready(JudgeSettings(base_url=server.url, model="first"), tmp_path)
-    check_ready(JudgeSettings(base_url=server.url, credentials="account.json"), tmp_path)
+    open_endpoint(JudgeSettings(base_url=server.url, model="first"), tmp_path)
+    open_endpoint(JudgeSettings(base_url=server.url, credentials="account.json"), tmp_path)
     with pytest.raises(VoiceEvalError, match=r"absent\.json: does not exist"):
-        check_ready(JudgeSettings(base_url=server.url, credentials="absent.json"), tmp_path)
+        open_endpoint(JudgeSettings(base_url=server.url, credentials="absent.json"), tmp_path)
     for key, message in (("", "is not set"), ("two\nlines", "copy the key again")):
         monkeypatch.setenv("JUDGE_API_KEY", key)
         with pytest.raises(VoiceEvalError, match=f"JUDGE_API_KEY: .*{message}"):
-            check_ready(JudgeSettings(base_url=server.url, model="first"), tmp_path)
+            open_endpoint(JudgeSettings(base_url=server.url, model="first"), tmp_path)
     assert server.requests == sign_in.requests == []
 
 

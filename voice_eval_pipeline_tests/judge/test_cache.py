@@ -10,8 +10,7 @@ from upath import UPath
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.judge.cache import VerdictCache
-from voice_eval_pipeline.judge.rubrics import LLM_WER
-from voice_eval_pipeline.judge.verdicts import SpanVerdict
+from voice_eval_pipeline.judge.rubrics import LLM_WER, SpanVerdict
 
 ROWS = [("a", "fine", "hi", ""), ("a", "half", "hi", ""), ("a", "lost", "hi", "")]
 PROGRAM = "import typer; from voice_eval_pipeline.cli.judge import judge; typer.run(judge)"

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
-from voice_eval_pipeline.judge.sameness import say_the_same
+from voice_eval_pipeline.judge.intent_entity import say_the_same
 
 
 def test_figures_overall_and_per_language(judge):

@@ -1,8 +1,8 @@
 import pytest
 
 from voice_eval_pipeline.judge import sheets as upload_module
-from voice_eval_pipeline.judge.outputs import Results
 from voice_eval_pipeline.judge.sheets import SheetUpload, UploadFailed
+from voice_eval_pipeline.judge.tables import Results
 
 RESULTS = Results(["said", "score"], [["007", 1], ["=A1", -1]])
 

@@ -3,8 +3,7 @@ import json
 
 import pytest
 
-from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY, LLM_WER
-from voice_eval_pipeline.judge.verdicts import MalformedVerdict, MeaningVerdict, SpanVerdict, parse_verdict
+from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY, LLM_WER, MalformedVerdict, MeaningVerdict
 
 
 def reply(**changes):
@@ -22,7 +21,7 @@ def reply(**changes):
     ],
 )
 def test_a_clear_verdict_is_read_in_any_wrapping(text):
-    assert parse_verdict(text, MeaningVerdict) == MeaningVerdict("", 1, "", "", "", "", 0.5)
+    assert INTENT_ENTITY.parse(text) == MeaningVerdict("", 1, "", "", "", "", 0.5)
 
 
 @pytest.mark.parametrize(
@@ -39,13 +38,13 @@ def test_a_clear_verdict_is_read_in_any_wrapping(text):
 )
 def test_anything_else_is_malformed_and_not_quoted(text):
     with pytest.raises(MalformedVerdict) as refusal:
-        parse_verdict(text, MeaningVerdict)
+        INTENT_ENTITY.parse(text)
     assert "secret" not in str(refusal.value)
 
 
 def test_the_word_false_is_not_true():
     with pytest.raises(MalformedVerdict):
-        parse_verdict('{"reasoning": "", "equivalent": "false"}', SpanVerdict)
+        LLM_WER.parse('{"reasoning": "", "equivalent": "false"}')
 
 
 def test_a_changed_rubric_gets_a_new_version():

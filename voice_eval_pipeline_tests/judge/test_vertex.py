@@ -27,7 +27,7 @@ def test_the_address_follows_the_location(sign_in, tmp_path, location, host, pla
     assert endpoint.model == DEFAULT_VERTEX_MODEL
 
 
-def test_threads_share_one_token(judge, server, sign_in):
+def test_workers_share_one_token(judge, server, sign_in):
     assert judge(ROWS, "--credentials", sign_in.key_file) == 0
     (grant,) = sign_in.requests
     claims = jwt.decode(parse_qs(grant.body.decode())["assertion"][0], verify=False)

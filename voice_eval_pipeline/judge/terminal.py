@@ -1,15 +1,39 @@
-"""A judged table's summary, for a person to read."""
+"""What a person reads on standard error: the estimate, the progress bar and the summary."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from voice_eval_pipeline.judge.calibration import Calibration
+from voice_eval_pipeline.judge.client import Estimate, Judge
 from voice_eval_pipeline.judge.intent_entity import JudgeSummary, MeaningCohort
 from voice_eval_pipeline.judge.llm_wer import WerCohort, WerSummary
-from voice_eval_pipeline.judge.outputs import FAILURES_FILE
+from voice_eval_pipeline.judge.tables import FAILURES_FILE
 from voice_eval_pipeline.reports.gate_lines import gate_lines
 
 
-def readout(summary: JudgeSummary | WerSummary) -> Iterator[str]:
+@contextmanager
+def shown_progress(judge: Judge) -> Iterator[Judge]:
+    """The same judge, reporting as it goes."""
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    columns = "Judging", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    hidden = not (console.is_terminal or console.is_jupyter)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=hidden) as bar:
+        task = bar.add_task("", total=None)
+
+        def start(estimate: Estimate) -> None:
+            cost = "" if estimate.ceiling_inr is None else f", costing at most ₹{estimate.ceiling_inr:.2f}"
+            calls = f"Calls to {judge.endpoint.model}: {estimate.calls:,} before retries{cost}"
+            console.print(f"{calls}. Verdicts in the cache: {estimate.cached:,}.")
+            bar.update(task, total=estimate.calls)
+
+        yield replace(judge, on_start=start, on_answer=lambda: bar.advance(task))
+
+
+def summary_lines(summary: JudgeSummary | WerSummary) -> Iterator[str]:
     if isinstance(summary, JudgeSummary):
         header = ["", "judged", "intent accuracy", "entity mean", "median", "std"]
     else:

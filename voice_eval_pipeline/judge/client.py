@@ -1,0 +1,294 @@
+"""Putting many questions to one judge: each once, from the cache where it can be, and within a budget."""
+
+import asyncio
+import math
+import random
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import aclosing, closing, nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
+
+from msgspec import Struct
+
+from voice_eval_pipeline.errors import BudgetRefused, InvalidInput, VoiceEvalError
+from voice_eval_pipeline.faults import Fault, Kind
+from voice_eval_pipeline.judge.cache import VerdictCache
+from voice_eval_pipeline.judge.chat import Chat, Completion, Dialect, is_hopeless, may_be_billed
+from voice_eval_pipeline.judge.endpoints import Endpoint
+from voice_eval_pipeline.judge.rubrics import MalformedVerdict, Question, Rubric, Verdict
+from voice_eval_pipeline.store.files import Location
+from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.suite.judge import JudgeSettings
+
+if TYPE_CHECKING:
+    from voice_eval_pipeline.budget.budget import Budget
+
+FIRST_PAUSE_SECONDS = 0.5
+LONGEST_PAUSE_SECONDS = 30
+# How long Ctrl-C waits for calls that are already paid for.
+GRACE_SECONDS = 5
+# This many questions in a row that use up their retries mean that the server is down.
+MOST_OUTAGES_IN_A_ROW = 10
+MOST_REPLY_CHARACTERS_KEPT = 20_000
+
+
+@dataclass(slots=True)
+class Answer(Generic[Verdict]):
+    verdict: Verdict | None = None
+    cached: bool = False
+    # Why there is no verdict, in this project's words, which are safe to show.
+    problem: str = ""
+    # The server's words, a reply or an error. They may quote the caller.
+    reply: str = ""
+    status_code: int | None = None
+    attempts: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    spent_inr: float = 0.0
+    seconds: float = 0.0
+    out_of_budget: bool = False
+
+
+class Effort(Struct, kw_only=True):
+    """Who judged, and what it took."""
+
+    model: str
+    rubric: str
+    distinct_questions: int
+    cached: int
+    # Retries included.
+    requests: int
+    prompt_tokens: int
+    completion_tokens: int
+    # Null without prices.
+    spent_inr: float | None
+    out_of_budget: bool
+    # How many questions each problem left without a verdict.
+    problems: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Answers(Generic[Verdict]):
+    by_question: dict[Question, Answer[Verdict]]
+    effort: Effort
+
+
+class Estimate(NamedTuple):
+    calls: int
+    cached: int
+    # Were every reply to run to `max_tokens`. None without prices.
+    ceiling_inr: float | None
+
+
+@dataclass(frozen=True)
+class Judge:
+    endpoint: Endpoint
+    settings: JudgeSettings
+    workspace: Workspace
+    # By default the workspace's, which is for tables that belong to no suite.
+    cache_folder: Location | None = None
+    # The ledger account that `budget_inr` applies to.
+    account: str = field(default_factory=lambda: f"judge/{uuid.uuid4().hex}")
+    ignore_cache: bool = False
+    on_start: Callable[[Estimate], None] = lambda estimate: None
+    on_answer: Callable[[], None] = lambda: None
+
+    def ask(self, rubric: Rubric[Verdict], questions: Iterable[Question]) -> Answers[Verdict]:
+        """Refuses before the first call or not at all: later, a failure is an answer without a verdict."""
+        distinct = list(dict.fromkeys(questions))
+        try:
+            cache = VerdictCache(self.cache_folder or self.workspace.judge_cache, rubric, self.endpoint.model)
+            known = {} if self.ignore_cache else cache.get_many(distinct)
+            if pending := [question for question in distinct if question not in known]:
+                cache.check_writable()
+        except OSError as error:
+            cause = error.strerror or type(error).__name__
+            raise InvalidInput("VOICE_EVAL_DATA", f"the judge's cache cannot be used: {cause}") from None
+
+        ceilings = [_ceiling_inr(self.settings, rubric, question) for question in pending]
+        self.on_start(Estimate(len(pending), len(known), sum(ceilings) if self.settings.is_priced else None))
+        self._check_caps(len(pending), min(ceilings, default=0))
+        answers = {question: Answer(known.get(question), cached=question in known) for question in distinct}
+        if pending:
+            _Session(self, cache).run({question: answers[question] for question in pending})
+        return Answers(answers, self._effort(rubric, list(answers.values())))
+
+    def _check_caps(self, calls: int, cheapest_call_inr: float) -> None:
+        if calls > self.settings.max_calls:
+            raise BudgetRefused(
+                f"judging needs {calls:,} calls, over the cap of {self.settings.max_calls:,}; "
+                "raise --max-calls, or judge.max_calls in a suite"
+            )
+        for name, cap_inr in (
+            ("budget", self.settings.budget_inr),
+            ("daily cap", self.workspace.daily_cap_inr),
+        ):
+            if cap_inr is not None and cheapest_call_inr > cap_inr:
+                raise BudgetRefused(
+                    f"one judge call can cost ₹{cheapest_call_inr:.2f}, over the ₹{cap_inr:.2f} {name}; "
+                    f"raise the {name} or lower max_tokens"
+                )
+
+    def _effort(self, rubric: Rubric[Verdict], answers: Sequence[Answer[Verdict]]) -> Effort:
+        spent_inr = round(sum(answer.spent_inr for answer in answers), 6)
+        return Effort(
+            model=self.endpoint.model,
+            rubric=rubric.label,
+            distinct_questions=len(answers),
+            cached=sum(answer.cached for answer in answers),
+            requests=sum(answer.attempts for answer in answers),
+            prompt_tokens=sum(answer.prompt_tokens for answer in answers),
+            completion_tokens=sum(answer.completion_tokens for answer in answers),
+            spent_inr=spent_inr if self.settings.is_priced else None,
+            out_of_budget=any(answer.out_of_budget for answer in answers),
+            problems=dict(Counter(answer.problem for answer in answers if answer.problem).most_common()),
+        )
+
+
+class _Session(Generic[Verdict]):
+    """The calls of one `ask`: paying for each, trying again, and knowing when to stop."""
+
+    def __init__(self, judge: Judge, cache: VerdictCache[Verdict]) -> None:
+        self._judge, self._settings, self._cache = judge, judge.settings, cache
+        self._chat = Chat(judge.endpoint, judge.settings, cache.rubric)
+        self._budget = _budget(judge) if judge.settings.is_priced else None
+        self._proven_dialect: Dialect | None = None
+        self._outages_in_a_row = 0
+        self._stopped = asyncio.Event()
+        self._reason_to_stop = ""
+
+    def run(self, answers: dict[Question, Answer[Verdict]]) -> None:
+        """In a thread, so that Ctrl-C lands here, and a notebook's own event loop is no obstacle."""
+        interrupted: Future[None] = Future()
+        with (
+            closing(self._budget) if self._budget else nullcontext(),
+            ThreadPoolExecutor(1, "judge") as thread,
+        ):
+            try:
+                thread.submit(asyncio.run, self._ask_all(answers, interrupted)).result()
+            finally:
+                interrupted.cancel()
+
+    async def _ask_all(self, answers: dict[Question, Answer[Verdict]], interrupted: Future[None]) -> None:
+        waiting = iter(answers.items())
+
+        async def work() -> None:
+            for question, answer in waiting:
+                await self._ask(question, answer)
+                self._judge.on_answer()
+
+        async with aclosing(self._chat):
+            workers = asyncio.gather(*(work() for _ in range(self._settings.concurrency)))
+            either: list[asyncio.Future[Any]] = [workers, asyncio.wrap_future(interrupted)]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            self._stop("the run was interrupted")
+            await asyncio.wait_for(workers, GRACE_SECONDS)
+
+    def _stop(self, reason: str) -> None:
+        """Send nothing more. Calls in flight are paid for, so they finish."""
+        self._reason_to_stop = self._reason_to_stop or reason
+        self._stopped.set()
+
+    async def _ask(self, question: Question, answer: Answer[Verdict]) -> None:
+        started = time.monotonic()
+        try:
+            await self._keep_trying(question, answer)
+        except (Fault, VoiceEvalError) as error:
+            answer.out_of_budget = isinstance(error, Fault)
+            self._stop(str(error))
+        if answer.verdict is not None:
+            answer.problem = ""
+        elif not answer.problem:
+            answer.problem = f"not asked: {self._reason_to_stop}"
+        answer.reply = answer.reply[:MOST_REPLY_CHARACTERS_KEPT]
+        answer.seconds = time.monotonic() - started
+
+    async def _keep_trying(self, question: Question, answer: Answer[Verdict]) -> None:
+        dialect, may_rephrase = self._proven_dialect or Dialect(), self._proven_dialect is None
+        retries, patience = self._settings.retries, self._settings.rate_limit_wait_seconds
+        while not self._stopped.is_set() and (fault := await self._attempt(question, dialect, answer)):
+            answer.problem, answer.status_code, answer.reply = fault.message, fault.status_code, fault.detail
+            pause = max(fault.retry_after_seconds, _back_off(answer.attempts))
+            if is_hopeless(fault):
+                self._stop(fault.message)
+            elif fault.kind is Kind.RATE_LIMIT and pause <= patience:
+                patience -= pause
+                await self._pause(pause)
+            elif fault.retryable and retries:
+                retries -= 1
+                await self._pause(min(pause, LONGEST_PAUSE_SECONDS))
+            elif fault.retryable or fault.kind is Kind.RATE_LIMIT:
+                self._outages_in_a_row += 1
+                if self._outages_in_a_row >= MOST_OUTAGES_IN_A_ROW:
+                    self._stop(fault.message)
+                break
+            elif fault.status_code in (400, 422) and may_rephrase and (other := dialect.after(fault.detail)):
+                dialect = other
+            else:
+                break
+
+    async def _pause(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._stopped.wait(), seconds)
+
+    async def _attempt(self, question: Question, dialect: Dialect, answer: Answer[Verdict]) -> Fault | None:
+        """Raises a Fault only if the budget refuses the call."""
+        ceiling_inr, cost_inr = _ceiling_inr(self._settings, self._cache.rubric, question), 0.0
+        async with self._budget.reserved(ceiling_inr) if self._budget else nullcontext() as reservation:
+            try:
+                # Reserving can take as long as another worker's call.
+                if self._stopped.is_set():
+                    return None
+                answer.attempts += 1
+                # A call whose cost never becomes known counts at its ceiling.
+                cost_inr = ceiling_inr
+                completion = await self._chat.complete(question, dialect)
+                self._proven_dialect, self._outages_in_a_row = self._proven_dialect or dialect, 0
+                if tokens := completion.tokens:
+                    answer.prompt_tokens, answer.completion_tokens = tokens.prompt, tokens.completion
+                    cost_inr = self._settings.cost_inr(tokens.prompt, tokens.completion)
+                await self._keep(question, completion, answer)
+            except Fault as fault:
+                cost_inr = ceiling_inr if may_be_billed(fault) else 0.0
+                return fault
+            finally:
+                answer.spent_inr += cost_inr
+                if reservation:
+                    reservation.spent_inr = cost_inr
+        return None
+
+    async def _keep(self, question: Question, completion: Completion, answer: Answer[Verdict]) -> None:
+        answer.status_code, answer.reply = 200, completion.text
+        try:
+            answer.verdict = verdict = self._cache.rubric.parse(completion.text)
+            await asyncio.to_thread(self._cache.put, question, verdict)
+        except MalformedVerdict as error:
+            # At temperature 0, asking again would most likely buy the same reply.
+            answer.problem = "the reply was cut off; raise max_tokens" if completion.cut_off else str(error)
+        except OSError as error:
+            self._stop(f"verdicts cannot be kept: {error.strerror or type(error).__name__}")
+
+
+def _budget(judge: Judge) -> "Budget":
+    # SQLAlchemy takes a while to import, and a judge without prices never needs it.
+    from voice_eval_pipeline.budget.budget import Budget
+    from voice_eval_pipeline.budget.ledger import Account
+
+    budget_inr = math.inf if judge.settings.budget_inr is None else judge.settings.budget_inr
+    account = Account(judge.account, budget_inr, daily_cap_inr=judge.workspace.daily_cap_inr)
+    return Budget(judge.workspace.ledger, account)
+
+
+def _ceiling_inr(settings: JudgeSettings, rubric: Rubric[Any], question: Question) -> float:
+    """A token is never shorter than a byte, and in an Indic script it is often no longer."""
+    return settings.cost_inr(len((rubric.instructions + question).encode()), settings.max_tokens)
+
+
+def _back_off(attempts: int) -> float:
+    """Jitter keeps workers that were refused together from returning together."""
+    longest = min(FIRST_PAUSE_SECONDS * 2.0 ** min(attempts - 1, 20), LONGEST_PAUSE_SECONDS)
+    return longest * random.uniform(0.75, 1)
