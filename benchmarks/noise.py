@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voice_eval_pipeline.analysis.evidence import PRIMARY, weigh
+from voice_eval_pipeline.analysis.evidence import weigh
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.records.report import Difference
-from voice_eval_pipeline.suite.limits import Regression
+from voice_eval_pipeline.suite.limits import FIGURE_BY_REGRESSION_KEY, Regression
 
 LANGUAGES = ("bn-IN", "en-IN", "hi-IN", "ta-IN", "te-IN")
 HARMED = "ta-IN"
@@ -18,6 +18,7 @@ REPETITIONS, NIGHTS, SEED = 3, 1000, 1
 RISE = 0.05
 LATENCY_MEDIAN_MS, LATENCY_SIGMA, NIGHT_SHIFT_MS = 1200, 0.25, 50
 LIMITS = Regression()
+PRIMARY = {FIGURE_BY_REGRESSION_KEY[key].name: key for key in LIMITS.limits if "cost" not in key}
 RULES = ("evidence", "suite delta", "language delta")
 
 

@@ -1,20 +1,22 @@
 """Cohorts: the suite, each language, each tag, and each variant and condition."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from voice_eval_pipeline.analysis.frame import Floats, by_language, by_tag, combination, observe
 from voice_eval_pipeline.analysis.statistics import interval, proportion_interval
-from voice_eval_pipeline.metrics.figures import FIGURES, HEADLINES, LATENCY_TITLES, QUALITY_TITLES, Source
+from voice_eval_pipeline.metrics.figures import FIGURES, LATENCY_TITLES, POSSIBLE_HEADLINES, QUALITY_TITLES
+from voice_eval_pipeline.metrics.metric import Figure, Source
 from voice_eval_pipeline.records.report import Aggregates, Cohort, Combination, Summary
-from voice_eval_pipeline.records.result import CLEAN, Breakdown
+from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Breakdown
 from voice_eval_pipeline.suite.file import SuiteFile
 
 FEWEST_FOR_P95 = 20
-# What a stack without a spoken reply has instead of the headline latencies.
-ALSO_WITH_INTERVALS = (FIGURES["stt_finalization_after_speech_end_p95_ms"],)
 
 
 def aggregate(frame: pd.DataFrame, file: SuiteFile) -> Aggregates:
@@ -56,7 +58,7 @@ def describe(rows: pd.DataFrame) -> Cohort:
         breakdown_ms=Breakdown(*spans.mean().round(6).tolist()) if len(spans) else None,
         intervals={
             figure.name: (proportion_interval if figure.higher_is_better else interval)(observe(rows, figure))
-            for figure in (*HEADLINES, *ALSO_WITH_INTERVALS)
+            for figure in POSSIBLE_HEADLINES
         },
     )
 
@@ -71,5 +73,34 @@ def summarize(values: Floats) -> Summary:
 
 
 def _ratios(rows: pd.DataFrame, source: Source) -> dict[str, float | None]:
-    estimates = {f.metric: observe(rows, f).estimate for f in FIGURES.values() if f.source == source}
+    estimates = {f.metric.name: observe(rows, f).estimate for f in FIGURES.values() if f.source == source}
     return {metric: None if value is None else round(value, 6) for metric, value in estimates.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class NamedCohort:
+    variant: str
+    condition: str
+    kind: Literal["suite", "language", "tag"]
+    name: str
+    cohort: Cohort
+
+    def values(self) -> Iterator[tuple[Figure, float, int]]:
+        """Each figure that was measured, with its value and the turns behind it."""
+        cohort = self.cohort
+        for figure in FIGURES.values():
+            if (value := figure.of(cohort)) is not None:
+                turns = cohort.sample_count if figure.column == "passed" else cohort.success_count
+                yield figure, value, summary.sample_count if (summary := figure.summary(cohort)) else turns
+
+
+def cohorts(aggregates: Aggregates) -> Iterator[NamedCohort]:
+    """The main combination's suite comes first."""
+    plain = Combination(ONLY_VARIANT, CLEAN, aggregates.suite, aggregates.by_language)
+    combinations = aggregates.by_combination or [plain]
+    for each in combinations:
+        yield NamedCohort(each.variant, each.condition, "suite", "suite", each.suite)
+        for language, cohort in each.by_language.items():
+            yield NamedCohort(each.variant, each.condition, "language", language, cohort)
+    for tag, cohort in aggregates.by_tag.items():
+        yield NamedCohort(combinations[0].variant, CLEAN, "tag", tag, cohort)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
 from msgspec import UNSET
 from pydantic import ValidationError
 
@@ -14,7 +13,6 @@ from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.records.comparison import CaseChange, Comparison, Side
 from voice_eval_pipeline.records.report import Report, timestamp
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Result
-from voice_eval_pipeline.records.tables import to_table
 from voice_eval_pipeline.suite.limits import Regression
 
 Name = tuple[str, str]
@@ -34,15 +32,16 @@ def compare(baseline: Report, candidate: Report) -> Comparison:
         raise NotComparable("the baseline and the candidate have no case in common")
     limits = _limits(candidate)
     names_before, names_after = _combinations(baseline), _combinations(candidate)
-    before, after = with_case_numbers(_frame(baseline), _frame(candidate))
+    before, after = with_case_numbers(frame_of(baseline.results), frame_of(candidate.results))
     evidence = weigh(combination(before, *names_before[0]), combination(after, *names_after[0]), limits)
     shared = [name for name in names_after if name in names_before]
     if len(shared) > 1 or (shared and names_before[0] != names_after[0]):
         pairs = {"/".join(name): (combination(before, *name), combination(after, *name)) for name in shared}
         evidence.by_combination = weigh_family(pairs, limits)
-    gates = list(regression_gates(baseline, candidate, limits, evidence))
     changes = config_changes(baseline, candidate)
     warnings = list(config_warnings(baseline, candidate, changes))
+    sides = baseline.aggregates.suite, candidate.aggregates.suite
+    gates = list(regression_gates(*sides, limits, evidence, warnings))
     if names_before[0] != names_after[0]:
         warnings.append(f"the gates set the variant {names_after[0][0]} against {names_before[0][0]}")
     for label, side in (("baseline", baseline), ("candidate", candidate)):
@@ -79,11 +78,7 @@ def _combinations(report: Report) -> list[Name]:
     return [(each.variant, each.condition) for each in listed] or [(ONLY_VARIANT, CLEAN)]
 
 
-def _frame(report: Report) -> pd.DataFrame:
-    return frame_of(to_table(report.results, Result)).fillna({"variant": ONLY_VARIANT, "condition": CLEAN})
-
-
-def _by_turn(report: Report, other: Report) -> dict[tuple[str, int, str, str], Result]:
+def _by_turn(report: Report, other: Report) -> dict[tuple[str, int, str, str, int], Result]:
     """A run without variants is paired with the other side's first."""
     renamed = None if report.aggregates.by_variant else _combinations(other)[0][0]
     return {
@@ -92,6 +87,7 @@ def _by_turn(report: Report, other: Report) -> dict[tuple[str, int, str, str], R
             each.repetition,
             renamed or each.variant or ONLY_VARIANT,
             each.condition or CLEAN,
+            each.turn or 0,
         ): each
         for each in report.results
     }
@@ -105,15 +101,16 @@ def _case_changes(baseline: Report, candidate: Report) -> Iterator[CaseChange]:
         yield CaseChange(
             case_id=key[0],
             repetition=key[1],
+            turn=key[4] or UNSET,
             variant=key[2] if is_matrix else UNSET,
             condition=key[3] if is_matrix else UNSET,
             baseline_status=old.status if old else "missing",
             candidate_status=new.status if new else "missing",
-            normalized_wer_delta=_delta(old, new, "quality", "normalized_wer"),
-            eos_to_first_audio_delta_ms=_delta(old, new, "latency_ms", "eos_to_first_audio"),
+            normalized_wer_delta=_delta(old, new, "normalized_wer"),
+            eos_to_first_audio_delta_ms=_delta(old, new, "eos_to_first_audio"),
         )
 
 
-def _delta(old: Result | None, new: Result | None, group: str, metric: str) -> float | None:
-    before, after = (getattr(getattr(result, group, None), metric, None) for result in (old, new))
+def _delta(old: Result | None, new: Result | None, metric: str) -> float | None:
+    before, after = (result.value(metric) if result else None for result in (old, new))
     return None if before is None or after is None else round(float(after - before), 6)

@@ -6,24 +6,11 @@ import pandas as pd
 
 from voice_eval_pipeline.analysis.frame import by_language, by_tag, observe
 from voice_eval_pipeline.analysis.statistics import Paired, paired
-from voice_eval_pipeline.metrics.figures import FIGURES, Figure
+from voice_eval_pipeline.metrics.figures import FIGURES, headlines_where
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Evidence
 from voice_eval_pipeline.records.report import Difference, Verdict
-from voice_eval_pipeline.suite.limits import Regression
-
-# The figures that get a verdict, and the key of the regression limit that `worse` must pass.
-PRIMARY = {
-    "normalized_wer": "max_normalized_wer_increase",
-    "eos_to_first_audio_p95_ms": "max_eos_to_first_audio_p95_increase_ms",
-    "success_rate": "max_success_rate_drop",
-}
-COMPARED = tuple(
-    figure
-    for figure in FIGURES.values()
-    if figure.statistic == ("p95" if figure.source == "latency_ms" else "mean")
-    and figure.name != "estimated_cost_inr"
-    and figure.source != "flag_rates"
-)
+from voice_eval_pipeline.suite.limits import FIGURE_BY_REGRESSION_KEY, Regression
 
 Pairs = dict[str, tuple[pd.DataFrame, pd.DataFrame]]
 
@@ -34,9 +21,9 @@ def difference(first: pd.DataFrame, second: pd.DataFrame, figure: Figure) -> Dif
 
 
 def weigh(
-    baseline: pd.DataFrame, candidate: pd.DataFrame, limits: Regression, figures: Iterable[Figure] = COMPARED
+    baseline: pd.DataFrame, candidate: pd.DataFrame, limits: Regression, figures: Iterable[Figure] = ()
 ) -> Evidence:
-    """The suite and its languages are one family of tests, and the tags another."""
+    """The suite and its languages are tested together, and the tags apart. By default, on every metric."""
     languages = _pairs(by_language(baseline), by_language(candidate))
     family = weigh_family({"": (baseline, candidate)} | languages, limits, figures)
     tags = weigh_family(_pairs(by_tag(baseline), by_tag(candidate)), limits, figures)
@@ -44,29 +31,54 @@ def weigh(
 
 
 def weigh_family(
-    pairs: Pairs, limits: Regression, figures: Iterable[Figure] = COMPARED
+    pairs: Pairs, limits: Regression, figures: Iterable[Figure] = ()
 ) -> dict[str, dict[str, Difference]]:
-    tests = len(PRIMARY) * len(pairs)
+    """Figures with a limit, headlines and raised flags get a verdict.
+
+    Those with a limit share one allowance for false alarms and the rest another, so that watching more
+    figures never blunts a gate. Each allows 2.5% on the side of "worse".
+    """
+    limited = {
+        figure: limit
+        for key, limit in limits.limits.items()
+        if (figure := FIGURE_BY_REGRESSION_KEY[key]).statistic != "sum"
+    }
+    compared = list(figures) or [
+        f for f in FIGURES.values() if f in limited or ((f.is_main or f.weights) and f.statistic != "sum")
+    ]
+    changes = {
+        name: {figure: paired(observe(baseline, figure), observe(candidate, figure)) for figure in compared}
+        for name, (baseline, candidate) in pairs.items()
+    }
+    measured = {f for found in changes.values() for f, change in found.items() if change.delta is not None}
+    raised = {
+        figure
+        for figure in measured
+        if figure.source == "flag_rates" and any(found[figure].delta for found in changes.values())
+    }
+    watched = {*headlines_where(measured.__contains__), *raised} - limited.keys()
+    tests = {figure: len(group) * len(pairs) for group in (limited, watched) for figure in group}
     family: dict[str, dict[str, Difference]] = {name: {} for name in pairs}
-    for name, (baseline, candidate) in pairs.items():
-        for figure in figures:
-            change = paired(observe(baseline, figure), observe(candidate, figure))
-            found = Difference(change.delta, change.interval, change.case_count)
-            if figure.name in PRIMARY:
-                found.verdict = _verdict(change, figure, getattr(limits, PRIMARY[figure.name]) or 0, tests)
-            if figure.name in PRIMARY or change.delta is not None:
-                family[name][figure.name] = found
+    for name, found in changes.items():
+        for figure, change in found.items():
+            if figure in limited or change.delta is not None:
+                entry = family[name][figure.name] = Difference(
+                    change.delta, change.interval, change.case_count
+                )
+                if figure in tests:
+                    entry.verdict = _verdict(change, figure, limited.get(figure), tests[figure])
     return family
 
 
-def _verdict(change: Paired, figure: Figure, limit: float, tests: int) -> Verdict:
+def _verdict(change: Paired, figure: Figure, limit: float | None, tests: int) -> Verdict:
     if change.delta is None or not change.is_significant(tests):
         return "inconclusive"
-    harm = -change.delta if figure.higher_is_better else change.delta
-    if harm < 0:
-        return "better"
     # A whole night can be a little slow, which no resampling of its cases would reveal.
-    return "worse" if harm > limit else "inconclusive"
+    least = figure.metric.least_change * (change.first if figure.unit == "INR" else 1)
+    harm = figure.harm(change.delta)
+    if harm > (least if limit is None else min(least, limit)):
+        return "worse"
+    return "better" if harm < -least else "inconclusive"
 
 
 def _pairs(

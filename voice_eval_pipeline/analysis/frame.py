@@ -1,6 +1,6 @@
 """Results as a flat pandas frame, and each figure as observations drawn from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -10,39 +10,66 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from voice_eval_pipeline.metrics.figures import FLAGS, Figure
-from voice_eval_pipeline.records.result import Edits
+from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
+from voice_eval_pipeline.metrics.metric import Figure
+from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Edits, Result
+from voice_eval_pipeline.records.tables import schema_of, to_table
 
 Floats: TypeAlias = NDArray[np.float64]
 
 QUANTILES = {"p50": 0.5, "p95": 0.95}
-_NUMBERS = ("quality", "latency_ms", "breakdown_ms")
+_BY_METRIC = {
+    name: pa.struct((metric.name, pa.float64()) for metric in metrics)
+    for name, metrics in (("quality", QUALITIES), ("latency_ms", LATENCIES))
+}
+# Of `case_records`: a column for each field of a row, and within those, one for each metric.
+RESULT_SCHEMA = pa.schema((each.name, _BY_METRIC.get(each.name, each.type)) for each in schema_of(Result))
+# What a row without `flags_checked` was checked for.
+_FIRST_FLAGS = (
+    *("transcript_wrong_script", "transcript_overdue"),
+    *("reply_wrong_script", "reply_truncated", "reply_silent", "reply_clipped"),
+)
 
 
-def frame_of(results: pa.Table) -> pd.DataFrame:
+def frame_of(results: pa.Table | Iterable[Result]) -> pd.DataFrame:
     """One row a turn. Every measurement is a float, and NaN where there is none."""
-    flat = results.flatten().flatten()
-    columns = {name: flat[name] for name in ("case_id", "language", "tags", "variant", "condition")}
-    numbers = {name: flat[name] for name in flat.column_names if name.startswith(_NUMBERS)}
+    table = results if isinstance(results, pa.Table) else to_table(results, RESULT_SCHEMA)
+    flat = table.flatten().flatten()
+    columns = {name: flat[name] for name in ("case_id", "language", "tags")}
+    columns |= {
+        "variant": flat["variant"].fill_null(ONLY_VARIANT),
+        "condition": flat["condition"].fill_null(CLEAN),
+    }
+    numbers = {
+        name: flat[name] for name in flat.column_names if name.startswith((*_BY_METRIC, "breakdown_ms"))
+    }
+    passed, expected = pc.equal(flat["status"], "passed"), flat["entities.expected"]
+    found = pc.subtract(expected, pc.list_value_length(flat["entities.missed"]))
     numbers |= {
-        "passed": pc.equal(flat["status"], "passed"),
+        "passed": passed,
         "cost": flat["cost.total_inr"],
         "usage_exact": flat["cost.llm_usage_exact"],
-        "entity_recall.of": flat["entities.expected"],
-        "entity_recall.count": pc.subtract(
-            flat["entities.expected"], pc.list_value_length(flat["entities.missed"])
-        ),
+        "entities.expected": expected,
+        "entities.found": pc.if_else(pc.greater(expected, 0), found, None),
     }
-    for name in Edits.__struct_fields__:
-        counts = [flat[f"edits.{name}.{kind}"] for kind in ("substitutions", "deletions", "insertions")]
-        numbers[f"{name}.count"] = pc.add(pc.add(counts[0], counts[1]), counts[2])
-        numbers[f"{name}.of"] = flat[f"edits.{name}.reference_length"]
+    for edits in (f"edits.{name}" for name in Edits.__struct_fields__):
+        counts = [flat[f"{edits}.{kind}"] for kind in ("substitutions", "deletions", "insertions")]
+        numbers[f"{edits}.errors"] = pc.add(pc.add(counts[0], counts[1]), counts[2])
+        numbers[f"{edits}.reference_length"] = flat[f"{edits}.reference_length"]
+    unlisted = pc.and_(passed, flat["flags_checked"].is_null()).to_numpy()
+    for flag in FLAGS:
+        checked = _lists_with(flat["flags_checked"], flag.name) | (unlisted & (flag.name in _FIRST_FLAGS))
+        numbers[f"flags.{flag.name}"] = pa.array(_lists_with(flat["flags"], flag.name), mask=~checked)
     frame: pd.DataFrame = pa.table(
         columns | {k: v.cast(pa.float64()) for k, v in numbers.items()}
     ).to_pandas()
-    raised = flat["flags"].to_pylist()
-    flags = {flag: np.array([flag in each for each in raised], np.float64) for flag in FLAGS}
-    return frame.assign(**flags).copy()
+    return frame
+
+
+def _lists_with(lists: pa.ChunkedArray, item: str) -> NDArray[np.bool_]:
+    whole, has = lists.combine_chunks(), np.zeros(len(lists), bool)
+    has[whole.value_parent_indices().filter(pc.equal(whole.flatten(), item)).to_numpy()] = True
+    return has
 
 
 def by_language(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -91,18 +118,12 @@ def with_case_numbers(*frames: pd.DataFrame) -> list[pd.DataFrame]:
 
 def observe(frame: pd.DataFrame, figure: Figure) -> Observations:
     """`frame` has case numbers."""
-    weights = np.ones(len(frame))
-    if figure.source == "corpus":
-        values, weights = (frame[f"{figure.metric}.{part}"].to_numpy() for part in ("count", "of"))
-        if figure.metric == "entity_recall":
-            values = np.where(weights > 0, values, np.nan)
-    elif figure.source == "flag_rates":
-        values = np.where(frame["passed"], frame[figure.metric], np.nan)
-    elif figure.source == "cohort":
-        values = frame["passed" if figure.metric == "success_rate" else "cost"].to_numpy()
-    else:
-        values = frame[f"{figure.source}.{figure.metric}"].to_numpy()
+    cases = frame["case"].to_numpy()
+    values: Floats = frame[figure.column].to_numpy()
     seen = ~np.isnan(values)
-    return Observations(
-        frame["case"].to_numpy()[seen], values[seen], weights[seen], QUANTILES.get(figure.statistic)
-    )
+    cases, values = cases[seen], values[seen]
+    if figure.statistic == "every":
+        least = pd.Series(values).groupby(cases).min()
+        cases, values = least.index.to_numpy(), np.asarray(least, np.float64)
+    weights = frame[figure.weights].to_numpy()[seen] if figure.weights else np.ones(len(values))
+    return Observations(cases, values, weights, QUANTILES.get(figure.statistic))

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.metrics.metric import Need
 from voice_eval_pipeline.records.report import Aggregates, Gate, GateStatus
 from voice_eval_pipeline.suite.file import SuiteFile
-from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, stated, unpacked
+from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, FIGURE_BY_KEY, VERSION_1_GATES, stated
 
 
 def gate_status(value: float | None, limit: float | None, direction: str = "max") -> GateStatus:
@@ -21,12 +20,24 @@ def gate_status(value: float | None, limit: float | None, direction: str = "max"
     )
 
 
+def needs_met(file: SuiteFile) -> set[Need | None]:
+    """What the suite has, of all that a metric may need."""
+    turns = [turn for case in file.suite.cases for turn in case.conversation]
+    met: dict[Need | None, object] = {
+        None: True,
+        "transcript": any(turn.audio for turn in turns),
+        "stages": file.pipeline.llm and file.pipeline.tts and any(turn.audio for turn in turns),
+        "expectations": file.suite.expect or any(turn.expect for turn in turns),
+        "judge": file.suite.judge,
+    }
+    return {need for need, has in met.items() if has}
+
+
 def planned_gates(file: SuiteFile) -> list[Gate]:
-    """The suite's gates before anything is measured."""
-    gates, defaults = file.suite.gates, dict(DEFAULT_LIMITS)
-    if not (file.pipeline.llm and file.pipeline.tts):
-        defaults["max_eos_to_first_audio_p95_ms"] = None
-    planned = list(_gates(defaults | stated(gates)))
+    """Before anything is measured. A default that has no meaning here is skipped; a stated limit never is."""
+    gates, met = file.suite.gates, needs_met(file)
+    defaults = {key: limit for key, limit in DEFAULT_LIMITS.items() if FIGURE_BY_KEY[key].metric.needs in met}
+    planned = list(_gates(dict.fromkeys(VERSION_1_GATES) | defaults | stated(gates)))
     for language in file.languages:
         planned += _gates(
             stated(gates.each_language) | stated(gates.by_language.get(language)), language=language
@@ -36,26 +47,28 @@ def planned_gates(file: SuiteFile) -> list[Gate]:
     return planned
 
 
-def apply_gates(file: SuiteFile, aggregates: Aggregates) -> list[Gate]:
-    applied = []
-    for gate in planned_gates(file):
+def apply_gates(file: SuiteFile, aggregates: Aggregates, *, judged: bool = False) -> list[Gate]:
+    """Gates on the judge's figures stay skipped until the turns have been `judged`."""
+    gates = planned_gates(file)
+    for gate in gates:
+        figure = FIGURES[gate.figure or ""]
         cohort = aggregates.by_language[gate.language] if gate.language else aggregates.suite
-        actual = FIGURES[gate.figure or ""].of(aggregates.by_tag[gate.tag] if gate.tag else cohort)
-        applied.append(
-            replace(gate, actual=actual, status=gate_status(actual, gate.threshold, gate.direction))
-        )
-    return applied
+        gate.actual = figure.of(aggregates.by_tag[gate.tag] if gate.tag else cohort)
+        if judged or not (figure.metric.needs == "judge" and file.suite.judge):
+            gate.status = gate_status(gate.actual, gate.threshold, gate.direction)
+    return gates
 
 
 def _gates(
     limits: dict[str, float | None], language: str | None = None, tag: str | None = None
 ) -> Iterator[Gate]:
     scope = f" [{language}]" if language else f" [tag {tag}]" if tag else ""
-    for figure, direction, threshold in unpacked(limits):
+    for key, threshold in limits.items():
+        figure = FIGURE_BY_KEY[key]
         yield Gate(
             name=figure.label + scope,
             status="skipped",
-            direction=direction,
+            direction="min" if figure.higher_is_better else "max",
             threshold=threshold,
             actual=None,
             figure=figure.name,

@@ -6,12 +6,10 @@ import pandas as pd
 
 from voice_eval_pipeline.analysis.evidence import difference
 from voice_eval_pipeline.analysis.frame import combination
-from voice_eval_pipeline.metrics.figures import FIGURES, HEADLINES, Figure
+from voice_eval_pipeline.metrics.figures import FIGURES, HEADLINES, WAITS
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.report import Cohort, Combination, ConditionEffect, LeaderboardRow, Standing
 from voice_eval_pipeline.records.result import CLEAN
-
-# What the caller hears, or failing that the nearest that every variant has.
-LATENCIES = ("speech_end_to_audible", "eos_to_first_audio", "stt_finalization_after_speech_end")
 
 
 def leaderboard(frame: pd.DataFrame, combinations: list[Combination]) -> dict[str, list[LeaderboardRow]]:
@@ -60,9 +58,8 @@ def _board(frame: pd.DataFrame, cohorts: dict[str, Cohort]) -> list[LeaderboardR
 
 
 def _shared_latency(cohorts: list[Cohort]) -> Figure:
-    figures = [FIGURES[f"{metric}_p95_ms"] for metric in LATENCIES]
     working = [cohort for cohort in cohorts if cohort.success_count]
-    return next((f for f in figures if all(f.of(cohort) is not None for cohort in working)), figures[0])
+    return next((f for f in WAITS if all(f.of(cohort) is not None for cohort in working)), WAITS[0])
 
 
 def _beats(one: list[float], other: list[float]) -> bool:

@@ -1,83 +1,88 @@
 """Regression gates: candidate minus baseline against a limit."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
 
-from voice_eval_pipeline.analysis.evidence import PRIMARY
+from msgspec.structs import replace
+
 from voice_eval_pipeline.analysis.gates import gate_status
-from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.metrics.figures import WAITS
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Evidence, RegressionGate
-from voice_eval_pipeline.records.report import Cohort, Difference, Report
-from voice_eval_pipeline.suite.limits import Regression
+from voice_eval_pipeline.records.report import Cohort, Difference
+from voice_eval_pipeline.suite.limits import DEFAULT_REGRESSION_LIMITS, FIGURE_BY_REGRESSION_KEY, Regression
 
-
-class Rule(NamedTuple):
-    name: str
-    figure: str
-    limit_key: str
-    unit: Literal["ratio", "ms", "%"]
-
-
-VERSION_1_RULES = (
-    Rule("normalized WER increase", "normalized_wer", PRIMARY["normalized_wer"], "ratio"),
-    Rule(
-        "EOS to first audio p95 increase",
-        "eos_to_first_audio_p95_ms",
-        PRIMARY["eos_to_first_audio_p95_ms"],
-        "ms",
-    ),
-    Rule("estimated cost increase", "estimated_cost_inr", "max_cost_increase_percent", "%"),
-    Rule("success-rate drop", "success_rate", PRIMARY["success_rate"], "ratio"),
-)
-HEARD_SILENCE_RULE = Rule(
-    "speech end to audible p95 increase",
-    "speech_end_to_audible_p95_ms",
-    "max_speech_end_to_audible_p95_increase_ms",
-    "ms",
-)
+# Version 1 spelt these its own way.
+_NAMES = {"max_success_rate_drop": "success-rate drop"}
 
 
 def regression_gates(
-    baseline: Report, candidate: Report, limits: Regression, evidence: Evidence
+    baseline: Cohort, candidate: Cohort, limits: Regression, evidence: Evidence, warnings: list[str]
 ) -> Iterator[RegressionGate]:
-    speaks = candidate.config.get("pipeline", {}).get("tts", {}) is not None
-    asked = (HEARD_SILENCE_RULE,) if getattr(limits, HEARD_SILENCE_RULE.limit_key) is not None else ()
-    for rule in (*VERSION_1_RULES, *asked):
-        limit = getattr(limits, rule.limit_key) if speaks or rule.unit != "ms" else None
-        delta = _harm(rule, baseline.aggregates.suite, candidate.aggregates.suite)
+    """Adds to `warnings` each limit that the suite states and that has to be skipped."""
+    for key, limit in limits.limits.items():
+        figure = FIGURE_BY_REGRESSION_KEY[key]
+        in_percent = key.endswith("_percent")
+        delta = _harm(figure, baseline, candidate, in_percent=in_percent)
+        is_default = limit == DEFAULT_REGRESSION_LIMITS.get(key)
+        if limit is not None and _has_no_meaning(figure, baseline, candidate, is_default=is_default):
+            if not is_default:
+                warnings.append(f"regression.{key} was skipped, since this suite has no spoken reply")
+            limit = None
         gate = RegressionGate(
-            name=rule.name, status=gate_status(delta, limit), delta=delta, limit=limit, unit=rule.unit
+            name=_NAMES.get(key) or _name(figure),
+            status=gate_status(delta, limit),
+            delta=delta,
+            limit=limit,
+            unit="%" if in_percent else figure.unit,
+            figure=figure.name,
         )
-        if limits.gate_on == "delta" or rule.figure not in PRIMARY or limit is None:
+        found = evidence.suite.get(figure.name)
+        if limits.gate_on == "delta" or found is None or limit is None:
             yield gate
             continue
         # With too few cases there is no evidence either way, so the plain delta stands.
-        found = evidence.suite[rule.figure]
-        yield _on_evidence(rule, limit, found, None) if found.interval else gate
+        yield _on_evidence(gate, figure, found, None) if found.interval else gate
         for language, differences in evidence.by_language.items():
-            if differences[rule.figure].interval:
-                yield _on_evidence(rule, limit, differences[rule.figure], language)
+            if differences[figure.name].interval:
+                yield _on_evidence(gate, figure, differences[figure.name], language)
 
 
-def _on_evidence(rule: Rule, limit: float, found: Difference, language: str | None) -> RegressionGate:
-    delta = found.delta or 0.0
-    return RegressionGate(
-        name=f"{rule.name} [{language}]" if language else rule.name,
-        status="failed" if found.verdict == "worse" else "passed",
-        delta=0.0 - delta if FIGURES[rule.figure].higher_is_better else delta,
-        limit=limit,
-        unit=rule.unit,
+def _name(figure: Figure) -> str:
+    label = figure.label.removesuffix(f" ({figure.unit})")
+    if figure.source == "quality":
+        label = label.removesuffix(" mean")
+    return f"{label} {'drop' if figure.higher_is_better else 'increase'}"
+
+
+def _has_no_meaning(figure: Figure, baseline: Cohort, candidate: Cohort, *, is_default: bool) -> bool:
+    """Any other limit without a value fails."""
+    if figure.of(candidate) is not None or not candidate.success_count:
+        return False
+    if is_default and figure.of(baseline) is None:
+        return True
+    replies = [wait for wait in WAITS if wait.metric.headline]
+    return figure in replies and all(wait.of(candidate) is None for wait in replies)
+
+
+def _on_evidence(
+    gate: RegressionGate, figure: Figure, found: Difference, language: str | None
+) -> RegressionGate:
+    harm = figure.harm(found.delta or 0.0)
+    return replace(
+        gate,
+        name=f"{gate.name} [{language}]" if language else gate.name,
+        status=gate_status(harm, gate.limit) if found.verdict == "worse" else "passed",
+        delta=harm,
         language=language,
     )
 
 
-def _harm(rule: Rule, baseline: Cohort, candidate: Cohort) -> float | None:
-    figure = FIGURES[rule.figure]
+def _harm(figure: Figure, baseline: Cohort, candidate: Cohort, *, in_percent: bool) -> float | None:
     before, after = figure.of(baseline), figure.of(candidate)
     if before is None or after is None:
         return None
-    harm = before - after if figure.higher_is_better else after - before
-    if rule.unit == "%" and harm:
+    harm = figure.harm(after - before)
+    if in_percent and harm:
         # A rise from nothing has no percentage, and fails as a gate without a value does.
         return round(harm / before * 100, 6) if before else None
     return round(harm, 6)

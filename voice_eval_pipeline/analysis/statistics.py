@@ -34,6 +34,8 @@ class Paired:
     case_count: int
     interval: Interval | None = None
     standard_error: float = 0.0
+    # The first side's own value.
+    first: float = 0.0
 
     def is_significant(self, tests: int) -> bool:
         """At ALPHA over that many tests together (Bonferroni)."""
@@ -66,7 +68,7 @@ def paired(first: Observations, second: Observations) -> Paired:
     if len(cases) < FEWEST_CASES:
         return Paired(delta, len(cases))
     deltas = _resampled(second, cases) - _resampled(first, cases)
-    return Paired(delta, len(cases), _interval(deltas, len(cases)), float(deltas.std()))
+    return Paired(delta, len(cases), _interval(deltas, len(cases)), float(deltas.std()), before)
 
 
 def _interval(estimates: Floats, cases: int) -> Interval:

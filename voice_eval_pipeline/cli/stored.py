@@ -23,8 +23,8 @@ def baseline(
 ) -> None:
     """Show the run that a suite is compared with, or promote a reviewed run to be it."""
     from voice_eval_pipeline.cli.terminal import print_json, say, show_table
+    from voice_eval_pipeline.metrics.figures import headline_figures
     from voice_eval_pipeline.reports.display import short_label, show, show_time
-    from voice_eval_pipeline.reports.readings import headline_figures
     from voice_eval_pipeline.steps import baselines
 
     file, store = _open(suite)

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import msgspec
 import typer
 
+from voice_eval_pipeline.metrics.figures import headline_figures
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports.display import MODE_NOTES, OUTCOME_TITLES, clip, short_label, show
-from voice_eval_pipeline.reports.readings import headline_figures
 from voice_eval_pipeline.store.files import Location
 
 MOST_REASONS = 20

@@ -1,87 +1,48 @@
-"""Every number that describes a cohort, by the one name that gates, history and comparisons use for it."""
+"""What follows from the list of metrics: their figures, and which of those lead a summary."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, get_args, get_type_hints
+from collections.abc import Callable
 
+from voice_eval_pipeline.metrics.catalog import METRICS
+from voice_eval_pipeline.metrics.metric import Figure, Flag, Latency, Quality
 from voice_eval_pipeline.records.report import Cohort
-from voice_eval_pipeline.records.result import Edits, Flag, Latencies, Quality
 
-Unit = Literal["ratio", "ms", "INR"]
-Source = Literal["quality", "latency_ms", "corpus", "flag_rates", "cohort"]
-Statistic = Literal["mean", "p50", "p95"]
-STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
+QUALITIES = tuple(metric for metric in METRICS if isinstance(metric, Quality))
+LATENCIES = tuple(metric for metric in METRICS if isinstance(metric, Latency))
+FLAGS = tuple(metric for metric in METRICS if isinstance(metric, Flag))
+QUALITY_TITLES = {metric.name: metric.title for metric in QUALITIES}
+LATENCY_TITLES = {metric.name: metric.title for metric in LATENCIES}
 
-
-@dataclass(frozen=True, slots=True)
-class Figure:
-    name: str
-    label: str
-    unit: Unit
-    source: Source
-    metric: str
-    statistic: Statistic = "mean"
-
-    @property
-    def higher_is_better(self) -> bool:
-        return self.metric.endswith("entity_recall") or self.metric == "success_rate"
-
-    def of(self, cohort: Cohort) -> float | None:
-        """None where nothing was measured."""
-        value: float | None
-        if self.source == "cohort":
-            value = getattr(cohort, self.metric)
-        elif self.source in ("corpus", "flag_rates"):
-            value = getattr(cohort, self.source).get(self.metric)
-        else:
-            value = getattr(getattr(cohort, self.source).get(self.metric), self.statistic, None)
-        return value
-
-
-def _titles(metrics: type) -> dict[str, str]:
-    hints = get_type_hints(metrics, include_extras=True)
-    return {name: hint.__metadata__[0].title for name, hint in hints.items()}
-
-
-QUALITY_TITLES = _titles(Quality)
-LATENCY_TITLES = _titles(Latencies)
-FLAGS: tuple[Flag, ...] = get_args(Flag)
-
-
-def _figures() -> Iterator[Figure]:
-    yield Figure("success_rate", "success rate", "ratio", "cohort", "success_rate")
-    yield Figure("estimated_cost_inr", "estimated cost (INR)", "INR", "cohort", "estimated_cost_inr")
-    yield Figure("cost_per_turn_inr", "cost per turn (INR)", "INR", "cohort", "cost_per_turn_inr")
-    for metric, title in QUALITY_TITLES.items():
-        for statistic in STATISTICS:
-            name = metric if statistic == "mean" else f"{metric}_{statistic}"
-            yield Figure(name, f"{title} {statistic}", "ratio", "quality", metric, statistic)
-    for metric in Edits.__struct_fields__:
-        yield Figure(f"corpus_{metric}", f"corpus {QUALITY_TITLES[metric]}", "ratio", "corpus", metric)
-    yield Figure("entity_recall", "entity recall", "ratio", "corpus", "entity_recall")
-    for metric, title in LATENCY_TITLES.items():
-        for statistic in STATISTICS:
-            label = f"{title} {statistic} (ms)"
-            yield Figure(f"{metric}_{statistic}_ms", label, "ms", "latency_ms", metric, statistic)
-    for flag in FLAGS:
-        yield Figure(f"{flag}_rate", f"{flag.replace('_', ' ')} rate", "ratio", "flag_rates", flag)
-
-
-FIGURES = {figure.name: figure for figure in _figures()}
-
-# What summaries show and trends plot. Each has a confidence interval.
-HEADLINES = tuple(
-    FIGURES[name]
-    for name in (
-        "normalized_wer",
-        "indic_wer",
-        "entity_recall",
-        "eos_to_first_audio_p95_ms",
-        "speech_end_to_audible_p95_ms",
-        "success_rate",
-        "cost_per_turn_inr",
-    )
+FIGURES = {figure.name: figure for metric in METRICS for figure in metric.figures()}
+HEADLINES = tuple(figure for figure in FIGURES.values() if figure.metric.headline and figure.is_main)
+# The silence that a caller hears, and then the nearest to it that a suite without one can have.
+WAITS = tuple(
+    FIGURES[f"{name}_p95_ms"]
+    for name in ("speech_end_to_audible", "eos_to_first_audio", "stt_finalization_after_speech_end")
 )
+POSSIBLE_HEADLINES = tuple(figure for figure in FIGURES.values() if figure in (*HEADLINES, *WAITS))
+
+
+def headlines_where(is_measured: Callable[[Figure], bool]) -> list[Figure]:
+    """The headlines that were measured. A suite without a spoken reply gets the latency that it has."""
+    wait = next(filter(is_measured, WAITS), None)
+    return [f for f in POSSIBLE_HEADLINES if f is wait or (f.metric.headline and is_measured(f))]
+
+
+def headline_figures(*cohorts: Cohort) -> list[Figure]:
+    return headlines_where(lambda figure: any(figure.of(cohort) is not None for cohort in cohorts))
+
+
+def definitions(normalizer: int, scoring: str) -> dict[str, str]:
+    """By metric, a mark that changes when its values stop being comparable. `scoring` is a digest, or ""."""
+    text = "" if (normalizer, scoring) == (1, "") else f"/{normalizer}/{scoring}"
+    return {metric.name: f"{metric.version}{text if metric.normalized else ''}" for metric in METRICS}
+
+
+def redefined(stored: dict[str, str], current: dict[str, str]) -> list[str]:
+    """The metrics whose definitions differ. The first release stored none, and all of its own were "1"."""
+    return [
+        metric.name for metric in METRICS if stored.get(metric.name, "1") != current.get(metric.name, "1")
+    ]
 
 
 def format_value(value: float | None, unit: str, *, signed: bool = False) -> str:

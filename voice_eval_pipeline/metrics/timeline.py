@@ -6,7 +6,7 @@ reservation is the instrument's own. It is `excluded`, and comes off every inter
 
 from collections.abc import Sequence
 
-from voice_eval_pipeline.records.result import Breakdown, Latencies
+from voice_eval_pipeline.records.result import Breakdown
 from voice_eval_pipeline.records.turn import Event, ReplySound
 
 
@@ -84,33 +84,6 @@ class Timeline:
         went_on = min(done, self.first.get("llm_request", done), self.first.get("tts_request", done))
         self.excluded += went_on - ready
         self.unheard += went_on - self.reply_start
-
-
-def measure_latencies(
-    events: Sequence[Event], sound: ReplySound | None
-) -> tuple[Latencies, Breakdown | None]:
-    t = Timeline(events, sound)
-    latencies = Latencies(
-        speech_end_to_audible=t.heard_latency,
-        eos_to_first_audio=span(t.eos, t.first.get("tts_first_byte"), t.excluded),
-        endpointing=span(t.speech_end, t.endpoint) if t.words is not None else None,
-        stt_connection=span(0, t.last.get("stt_connected")),
-        vad_start=span(0, t.first.get("vad_start")),
-        vad_end=span(0, t.last.get("vad_end")),
-        stt_first_partial=span(0, t.first.get("stt_partial")),
-        stt_finalization_after_speech_end=span(t.eos, t.words),
-        stt_total=span(0, t.ready),
-        llm_time_to_first_token=span(t.llm_request, t.first.get("llm_first_token")),
-        llm_time_to_first_sentence=span(t.llm_request, t.first.get("llm_first_sentence")),
-        llm_total=span(t.llm_request, t.last.get("llm_done")),
-        tts_time_to_first_byte=span(t.tts_request, t.first.get("tts_first_byte")),
-        tts_time_to_first_audible=span(t.tts_request, t.audible),
-        tts_playback_stall=span(0, t.stalled),
-        tts_total=span(t.tts_request, t.last.get("tts_done")),
-        total_turn=span(0, t.over, t.excluded),
-        excluded_wait=span(0, t.excluded),
-    )
-    return latencies, t.breakdown()
 
 
 def _rounded(ms: float) -> float:

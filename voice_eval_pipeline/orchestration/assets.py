@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import dagster as dg
 
+from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA
 from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
 from voice_eval_pipeline.orchestration import checks, metadata
 from voice_eval_pipeline.orchestration.backfills import left_to_another_run
@@ -11,7 +12,6 @@ from voice_eval_pipeline.orchestration.graph import Results, SuiteGraph
 from voice_eval_pipeline.orchestration.outcomes import failure
 from voice_eval_pipeline.orchestration.resources import RunResource
 from voice_eval_pipeline.records.history import HistoryRow
-from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.tables import schema_of
 from voice_eval_pipeline.records.turn import Turn
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
@@ -63,7 +63,7 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         "raw_stage_timings",
         partitions_def=graph.languages,
         kinds={"parquet"},
-        metadata=metadata.of_schema(schema_of(Result)),
+        metadata=metadata.of_schema(RESULT_SCHEMA),
     )
     def case_records(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """One row per turn: its error rates, latencies and cost. Scoring again costs nothing."""

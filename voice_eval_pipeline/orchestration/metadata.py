@@ -4,10 +4,10 @@ import dagster as dg
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from voice_eval_pipeline.metrics.figures import headline_figures
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import Aggregates
 from voice_eval_pipeline.reports.display import short_label, show
-from voice_eval_pipeline.reports.readings import headline_figures
 from voice_eval_pipeline.reports.summary import markdown_table, markdown_text
 from voice_eval_pipeline.steps.checking import CheckedSuite
 from voice_eval_pipeline.store.files import Location

@@ -24,8 +24,9 @@ class RegressionGate(Record, kw_only=True):
     # Positive means worse. Null where there is no finite value.
     delta: float | None
     limit: float | None
-    unit: Literal["ratio", "ms", "%"]
+    unit: Literal["ratio", "ms", "INR", "%"]
     language: str | None = None
+    figure: str | None = None
 
 
 class ConfigChange(Record):
@@ -37,6 +38,7 @@ class ConfigChange(Record):
 class CaseChange(Record, kw_only=True):
     case_id: str
     repetition: int
+    turn: int | UnsetType = UNSET
     variant: str | UnsetType = UNSET
     condition: str | UnsetType = UNSET
     baseline_status: CaseStatus

@@ -9,6 +9,12 @@ _PRIVATE_KEYS = frozenset({"system_prompt", "reference", "alternative_references
 _PUBLIC_SECTIONS = frozenset({"gates", "tags"})
 
 
+def case_turn(case: dict[str, Any], turn: object) -> dict[str, Any]:
+    """The part of a config's case that describes a row, given the row's `turn`."""
+    turns = case.get("turns") or ()
+    return turns[turn - 1] if isinstance(turn, int) and turn <= len(turns) else case
+
+
 def redact_config(config: dict[str, Any]) -> dict[str, Any]:
     """With a digest in place of each private text. What is already a digest stays."""
     redacted = {}

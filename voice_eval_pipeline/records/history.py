@@ -18,7 +18,7 @@ class HistoryRow(Record, kw_only=True):
     cohort_kind: Literal["suite", "language", "tag"]
     # A language code or a tag; "suite" for the whole suite.
     cohort: str
-    # A figure's name, or the judge's `intent_accuracy` or `entity_score`.
+    # A figure's name.
     metric: str
     value: float
     interval_low: float | None

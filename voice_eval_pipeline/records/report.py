@@ -40,7 +40,7 @@ class Cohort(Record, kw_only=True):
     cost_per_turn_inr: float | None = None
     quality: dict[str, Summary]
     latency_ms: dict[str, Summary]
-    # Total errors over total reference length, and `entity_recall`: entities found over entities expected.
+    # Figures pooled over turns: total errors over total reference length, entities found over expected.
     corpus: dict[str, float | None] = {}
     flag_rates: dict[str, float | None] = {}
     # Means over the turns that have a `speech_end_to_audible`.
@@ -142,6 +142,8 @@ class CaptureSource(Record):
     age_hours: float
     carried_over: bool
     fingerprint: str
+    # Metrics that keep an older definition here, since the text to score them again has expired.
+    outdated: list[str] = []
 
 
 class Provenance(Record):
@@ -151,6 +153,8 @@ class Provenance(Record):
     captures: dict[str, CaptureSource]
     endpoints: list[str]
     audio_sha256: dict[str, str]
+    # By metric. Two reports' values are comparable where these are equal.
+    definitions: dict[str, str] = {}
 
 
 class Report(Record, kw_only=True):
@@ -180,7 +184,8 @@ class Report(Record, kw_only=True):
 
     @property
     def includes_text(self) -> bool:
-        return any(isinstance(case.get("reference"), str) for case in self.config.get("cases", ()))
+        cases = self.config.get("cases", ())
+        return any(isinstance(case.get(key), str) for case in cases for key in ("reference", "context"))
 
 
 def timestamp(moment: datetime | None = None) -> str:

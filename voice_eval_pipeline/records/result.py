@@ -1,64 +1,17 @@
-"""One turn's scores, as a row of `case_records` and of a report's `results`.
-
-The fields of `Quality` and `Latencies` are the project's metrics. Aggregates, gates, history, pages and the
-Parquet schema all derive from them, so a new metric is a field here and the line that computes it.
-"""
+"""One turn's scores, as a row of `case_records` and of a report's `results`."""
 
 import hashlib
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType
 
 Stage = Literal["stt", "llm", "tts"]
-Flag = Literal[
-    "transcript_wrong_script",
-    "transcript_overdue",
-    "reply_wrong_script",
-    "reply_truncated",
-    "reply_silent",
-    "reply_clipped",
-]
 CLEAN = "clean"
 ONLY_VARIANT = "default"
 
 
 class Record(Struct, gc=False):
     """Records hold no cycles, and a large run has millions: the collector need not track them."""
-
-
-class Quality(Record):
-    raw_wer: Annotated[float, Meta(title="raw WER")]
-    raw_cer: Annotated[float, Meta(title="raw CER")]
-    normalized_wer: Annotated[float, Meta(title="normalized WER")]
-    normalized_cer: Annotated[float, Meta(title="normalized CER")]
-    configured_entity_recall: Annotated[float, Meta(title="configured entity recall")]
-    indic_wer: Annotated[float | None, Meta(title="Indic WER")] = None
-    indic_cer: Annotated[float | None, Meta(title="Indic CER")] = None
-    reply_wer: Annotated[float | None, Meta(title="spoken reply WER")] = None
-    reply_cer: Annotated[float | None, Meta(title="spoken reply CER")] = None
-
-
-class Latencies(Record):
-    """Milliseconds; null where the stage is off or the boundary was not observed."""
-
-    speech_end_to_audible: Annotated[float | None, Meta(title="speech end to audible")] = None
-    eos_to_first_audio: Annotated[float | None, Meta(title="EOS to first audio")] = None
-    endpointing: Annotated[float | None, Meta(title="endpointing")] = None
-    stt_connection: Annotated[float | None, Meta(title="STT connection")] = None
-    vad_start: Annotated[float | None, Meta(title="VAD start")] = None
-    vad_end: Annotated[float | None, Meta(title="VAD end")] = None
-    stt_first_partial: Annotated[float | None, Meta(title="STT first partial")] = None
-    stt_finalization_after_speech_end: Annotated[float | None, Meta(title="STT finalization")] = None
-    stt_total: Annotated[float | None, Meta(title="STT total")] = None
-    llm_time_to_first_token: Annotated[float | None, Meta(title="LLM first token")] = None
-    llm_time_to_first_sentence: Annotated[float | None, Meta(title="LLM first sentence")] = None
-    llm_total: Annotated[float | None, Meta(title="LLM total")] = None
-    tts_time_to_first_byte: Annotated[float | None, Meta(title="TTS first byte")] = None
-    tts_time_to_first_audible: Annotated[float | None, Meta(title="TTS first audible")] = None
-    tts_playback_stall: Annotated[float | None, Meta(title="playback stalls")] = None
-    tts_total: Annotated[float | None, Meta(title="TTS total")] = None
-    total_turn: Annotated[float | None, Meta(title="total turn")] = None
-    excluded_wait: Annotated[float | None, Meta(title="excluded wait")] = None
 
 
 class Breakdown(Record):
@@ -190,13 +143,20 @@ class Result(Record, kw_only=True):
     attempt_errors: list[TurnError] = []
     transcript: Text | None = None
     response: Text | None = None
-    quality: Quality | None = None
+    # By metric name, as `latency_ms` is. Null where a metric does not apply to the turn.
+    quality: dict[str, float | None] | None = None
     edits: Edits | None = None
     entities: EntityCounts | None = None
-    flags: list[Flag] = []
-    latency_ms: Latencies | None = None
+    flags: list[str] = []
+    # The flags that the turn could have raised. Null in a row of the first release.
+    flags_checked: list[str] | None = None
+    latency_ms: dict[str, float | None] | None = None
     breakdown_ms: Breakdown | None = None
     billable_units: Usage | None = None
     cost: Cost | None = None
     retained_audio: str | None = None
     request_ids: RequestIds | None = None
+
+    def value(self, metric: str) -> float | None:
+        """Of a metric in `quality` or `latency_ms`."""
+        return (self.quality or {}).get(metric, (self.latency_ms or {}).get(metric))

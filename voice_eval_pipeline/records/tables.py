@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cache
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -33,8 +33,8 @@ def schema_of(kind: type[Record]) -> pa.Schema:
     return pa.schema(_arrow_type(inspect.type_info(kind)))
 
 
-def to_table(records: Iterable[R], kind: type[R]) -> pa.Table:
-    schema, remaining = schema_of(kind), iter(records)
+def to_table(records: Iterable[R], kind: type[R] | pa.Schema) -> pa.Table:
+    schema, remaining = kind if isinstance(kind, pa.Schema) else schema_of(kind), iter(records)
     slices = iter(lambda: list(islice(remaining, ROWS_AT_ONCE)), [])
     rows = (msgspec.to_builtins(part, builtin_types=(datetime,)) for part in slices)
     batches = (pa.RecordBatch.from_struct_array(pa.array(part, pa.struct(schema))) for part in rows)
@@ -43,7 +43,21 @@ def to_table(records: Iterable[R], kind: type[R]) -> pa.Table:
 
 def from_table(table: pa.Table, kind: type[R]) -> Iterator[R]:
     for batch in table.to_batches(ROWS_AT_ONCE):
-        yield from (msgspec.convert(row, kind) for row in batch.to_pylist())
+        yield from (msgspec.convert(row, kind) for row in _values(batch.to_struct_array()))
+
+
+def _values(array: pa.Array) -> list[Any]:
+    """`to_pylist`, a column at a time: several times quicker, and the rows share their keys."""
+    if array.null_count == len(array):
+        return [None] * len(array)
+    if not pa.types.is_struct(array.type):
+        return list(array.to_pylist())
+    names, rows = array.type.names, zip(*map(_values, array.flatten()), strict=True)
+    present = array.is_valid().to_pylist()
+    return [
+        dict(zip(names, row, strict=True)) if there else None
+        for there, row in zip(present, rows, strict=True)
+    ]
 
 
 def _arrow_type(kind: inspect.Type) -> pa.DataType:
@@ -54,6 +68,8 @@ def _arrow_type(kind: inspect.Type) -> pa.DataType:
             return _arrow_type(next(part for part in kind.types if not isinstance(part, inspect.NoneType)))
         case inspect.ListType():
             return pa.list_(_arrow_type(kind.item_type))
+        case inspect.DictType():
+            return pa.map_(pa.string(), _arrow_type(kind.value_type))
         case inspect.StructType():
             public = (field for field in kind.fields if field.name not in PRIVATE_FIELDS)
             return pa.struct((field.name, _arrow_type(field.type)) for field in public)

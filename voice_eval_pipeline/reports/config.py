@@ -6,7 +6,7 @@ from voice_eval_pipeline.budget.rates import price_snapshot
 from voice_eval_pipeline.records.config import redact_config
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import SuiteFile, voice_language
-from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS
+from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, VERSION_1_GATES
 
 
 def resolved_config(file: SuiteFile) -> dict[str, Any]:
@@ -21,8 +21,11 @@ def resolved_config(file: SuiteFile) -> dict[str, Any]:
         **suite.model_dump(mode="json", include=optional),
         "execution": suite.execution.model_dump() | {"max_turns_per_minute": file.turns_per_minute},
         "pricing": price_snapshot(file),
-        "gates": DEFAULT_LIMITS | suite.gates.model_dump(exclude_unset=True),
-        "regression": suite.regression.model_dump(),
+        "gates": {key: DEFAULT_LIMITS[key] for key in VERSION_1_GATES}
+        | suite.gates.model_dump(exclude_unset=True),
+        "regression": {"max_speech_end_to_audible_p95_increase_ms": None}
+        | suite.regression.limits
+        | {"gate_on": suite.regression.gate_on},
     }
     return shown(settings) | {"cases": [shown(_case(case, file)) for case in suite.cases]}
 

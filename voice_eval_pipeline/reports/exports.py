@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from voice_eval_pipeline.records.config import case_turn
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.suite.file import SuiteFile
 
@@ -22,18 +23,21 @@ def export_lines(name: str, report: Report, file: SuiteFile, *, main_only: bool 
     cases = {case["id"]: case for case in report.config["cases"]}
     main = next(iter(file.variants)), next(iter(file.conditions))
     for result in report.results:
-        if not result.transcript or (
+        if not (result.transcript and result.edits) or (
             main_only and result.variant and (result.variant, result.condition) != main
         ):
             continue
         case = cases[result.case_id]
-        audio = str(file.resolve(case["audio"]).resolve())
-        values = case["reference"], result.transcript.text, audio, case["context"]
-        row = {
+        said = case_turn(case, result.turn)
+        audio = str(file.resolve(said["audio"]).resolve())
+        values = said["reference"], result.transcript.text, audio, case["context"]
+        row: dict[str, object] = {
             "case_id": result.case_id,
             "language": result.language,
             **dict(zip(_COLUMNS[name], values, strict=False)),
         }
+        if result.turn:
+            row["turn"] = result.turn
         if result.variant:
             row |= {"variant": result.variant, "condition": result.condition}
         yield msgspec.json.encode(row) + b"\n"

@@ -30,7 +30,8 @@ def error_of(result: Result) -> TurnError:
 
 def turn_name(result: Result) -> str:
     combination = _combination(result)
-    return f"{clip(result.case_id)} r{result.repetition}" + (f" [{combination}]" if combination else "")
+    turn = f" turn {result.turn}" if result.turn else ""
+    return f"{clip(result.case_id)} r{result.repetition}{turn}" + (f" [{combination}]" if combination else "")
 
 
 def _combination(result: Result) -> str:

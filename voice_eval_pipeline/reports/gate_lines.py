@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from voice_eval_pipeline.metrics.figures import FIGURES, Figure
+from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison, RegressionGate
 from voice_eval_pipeline.records.report import Gate, GateStatus, Report
 from voice_eval_pipeline.reports.display import clip, show, show_exactly

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from voice_eval_pipeline.analysis.regression import HEARD_SILENCE_RULE, VERSION_1_RULES
-from voice_eval_pipeline.metrics.figures import FIGURES, Figure
+from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison, RegressionGate
 from voice_eval_pipeline.records.report import Gate, Report
 from voice_eval_pipeline.reports.display import counted, show
 from voice_eval_pipeline.reports.failures import group_failures
 from voice_eval_pipeline.reports.gate_lines import figure_of, gate_line
-
-_FIGURE_BY_RULE = {rule.name: FIGURES[rule.figure] for rule in (*VERSION_1_RULES, HEARD_SILENCE_RULE)}
 
 
 def failed_turns(report: Report) -> Iterator[str]:
@@ -31,7 +29,7 @@ def failed_gates(report: Report) -> Iterator[str]:
 def failed_regressions(comparison: Comparison) -> Iterator[str]:
     for gate in (gate for gate in comparison.gates if gate.status == "failed"):
         worst = ""
-        if (figure := _FIGURE_BY_RULE.get(gate.name)) and not gate.language:
+        if (figure := FIGURES.get(gate.figure or "")) and not gate.language:
             changes = {
                 code: found[figure.name].delta
                 for code, found in comparison.evidence.by_language.items()

@@ -6,6 +6,7 @@ import msgspec
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import Report
@@ -19,6 +20,11 @@ def schema_files() -> dict[str, bytes]:
     schemas = {"suite": _suite_schema()} | {
         record.__name__.lower(): msgspec.json.schema(record) for record in (Plan, Report, Comparison, Fixture)
     }
+    row = schemas["report"]["$defs"]["Result"]["properties"]
+    for field, metrics in (("quality", QUALITIES), ("latency_ms", LATENCIES)):
+        named = {metric.name: {"title": metric.title, "type": ["number", "null"]} for metric in metrics}
+        row[field]["properties"] = named
+    row["flags"]["items"]["examples"] = [flag.name for flag in FLAGS]
     return {
         f"{name}.schema.json": msgspec.json.encode(DIALECT | schema) + b"\n"
         for name, schema in schemas.items()

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from voice_eval_pipeline.metrics.figures import Figure
+from voice_eval_pipeline.metrics.figures import headline_figures
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Cohort, Gate, Report
@@ -19,7 +20,7 @@ from voice_eval_pipeline.reports.display import (
     show_time,
 )
 from voice_eval_pipeline.reports.gate_lines import gate_families
-from voice_eval_pipeline.reports.readings import headline_figures, read
+from voice_eval_pipeline.reports.readings import read
 
 MOST_LINES = 10
 MOST_LANGUAGES = 24

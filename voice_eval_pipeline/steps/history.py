@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from voice_eval_pipeline.analysis.cohorts import NamedCohort, cohorts
+from voice_eval_pipeline.analysis.aggregates import NamedCohort, cohorts
+from voice_eval_pipeline.metrics.figures import FIGURES, POSSIBLE_HEADLINES
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.reports.pages.trend import TRENDED, render_trend
+from voice_eval_pipeline.reports.pages.trend import render_trend
 from voice_eval_pipeline.steps.checking import digest
 from voice_eval_pipeline.steps.judging import Judged
 from voice_eval_pipeline.steps.run import Run
@@ -31,7 +33,7 @@ def history(run: Run, report: Report, judged: Judged | None) -> History:
 
 def draw_trends(file: SuiteFile, store: SuiteStore) -> dict[str, Location]:
     by_cohort: dict[str, list[HistoryRow]] = {}
-    for row in read_history(store, file.suite.mode, TRENDED):
+    for row in read_history(store, file.suite.mode, [figure.name for figure in POSSIBLE_HEADLINES]):
         by_cohort.setdefault(row.cohort, []).append(row)
     pages = {cohort: store.trends / file.suite.mode / f"{cohort}.html" for cohort in by_cohort}
     for cohort, rows in by_cohort.items():
@@ -50,8 +52,12 @@ def _rows(run: Run, report: Report, judged: Judged | None) -> Iterator[HistoryRo
             run.file.suite.execution.concurrency,
         )
         is_main = (named.variant, named.condition) == (main.variant, main.condition)
-        for metric, value, count in (*named.values(), *_judged_values(named, judged if is_main else None)):
-            low, high = named.cohort.intervals.get(metric) or (None, None)
+        values = {
+            each[0]: each for each in (*_judged_values(named, judged if is_main else None), *named.values())
+        }
+        for figure, value, count in values.values():
+            low, high = named.cohort.intervals.get(figure.name) or (None, None)
+            definition = run.definitions[figure.metric.name]
             yield HistoryRow(
                 suite=run.file.key,
                 run=run.batch.id,
@@ -61,22 +67,24 @@ def _rows(run: Run, report: Report, judged: Judged | None) -> Iterator[HistoryRo
                 condition=named.condition,
                 cohort_kind=named.kind,
                 cohort=named.name,
-                metric=metric,
+                metric=figure.name,
                 value=value,
                 interval_low=low,
                 interval_high=high,
                 sample_count=count,
-                configuration=configuration,
+                configuration=configuration if definition == "1" else f"{configuration}:{definition}",
                 carried_over=any(captures[language].carried_over for language in languages),
             )
 
 
-def _judged_values(named: NamedCohort, judged: Judged | None) -> Iterator[tuple[str, float, int]]:
+def _judged_values(named: NamedCohort, judged: Judged | None) -> Iterator[tuple[Figure, float, int]]:
     summary = judged.summary if judged else None
     if summary is None or named.kind == "tag":
         return
     if cohort := summary if named.kind == "suite" else summary.by_language.get(named.name):
         values = {"intent_accuracy": cohort.intent_accuracy, "entity_score": cohort.entity_metrics.mean}
         yield from (
-            (name, value, cohort.valid_samples) for name, value in values.items() if value is not None
+            (FIGURES[name], value, cohort.valid_samples)
+            for name, value in values.items()
+            if value is not None
         )

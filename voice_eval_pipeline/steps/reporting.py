@@ -10,10 +10,12 @@ from itertools import chain
 
 import pyarrow as pa
 from msgspec import UNSET
+from msgspec.structs import asdict
 
 from voice_eval_pipeline.analysis.gates import apply_gates
 from voice_eval_pipeline.analysis.instrument import COLUMNS, assess_instrument
 from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.metrics.figures import redefined
 from voice_eval_pipeline.records.report import (
     REPORT_SCHEMA,
     CaptureSource,
@@ -32,7 +34,7 @@ from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.steps.leftovers import discard_leftovers
 from voice_eval_pipeline.steps.run import Run, Source
-from voice_eval_pipeline.steps.scoring import Analysis, case_records
+from voice_eval_pipeline.steps.scoring import Analysis, analyze, case_records
 from voice_eval_pipeline.store.files import Location
 
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
@@ -66,9 +68,23 @@ def report(run: Run, analysis: Analysis) -> Report:
         results=results,
     )
     made.warnings = [*run.plan.warnings, *_warnings(run, made)]
+    _write(run, made)
+    return made
+
+
+def amend(run: Run, made: Report) -> None:
+    """Once the judge has added to its rows: derives the report's figures and gates again, and rewrites it."""
+    analysis = analyze(run, made.results)
+    for name, value in asdict(analysis).items():
+        setattr(made, name, value)
+    made.gates = apply_gates(run.file, made.aggregates, judged=True)
+    made.gate_status = "failed" if any(gate.status == "failed" for gate in made.gates) else "passed"
+    _write(run, made)
+
+
+def _write(run: Run, made: Report) -> None:
     run.artifacts.write(REPORT_JSON, json_chunks(made))
     run.artifacts.write(REPORT_HTML, render_report(made).encode())
-    return made
 
 
 def stored_report(run: Run) -> Report:
@@ -95,7 +111,13 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
     for result in chain.from_iterable(
         from_table(case_records(run, each), Result) for each in sources.values()
     ):
-        key = TurnKey(result.case_id, result.repetition, result.variant or "", result.condition or "")
+        key = TurnKey(
+            result.case_id,
+            result.repetition,
+            result.variant or "",
+            result.condition or "",
+            result.turn or None,
+        )
         if key in spoken:
             _include_text(result, spoken[key])
         result.turn = result.turn or UNSET
@@ -109,7 +131,16 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
                 result.retained_audio = name
                 run.artifacts.write(name, audio.read_bytes())
         keyed.append(
-            ((key.case_id, key.repetition, variants[key.variant], conditions[key.condition]), result)
+            (
+                (
+                    key.case_id,
+                    key.repetition,
+                    variants[key.variant],
+                    conditions[key.condition],
+                    key.turn or 0,
+                ),
+                result,
+            )
         )
     return [result for _, result in sorted(keyed, key=lambda pair: pair[0])]
 
@@ -129,7 +160,8 @@ def _audio_name(run: Run, key: TurnKey) -> str:
         name += f"-{hashlib.sha256(key.case_id.encode()).hexdigest()[:8]}"
     folder = f"audio/{key.variant}/{key.condition}" if run.file.is_matrix else "audio"
     tts = run.file.variants[key.variant].tts
-    return f"{folder}/{name}-r{key.repetition}.{tts.codec if tts else 'bin'}"
+    turn = f"-t{key.turn}" if key.turn else ""
+    return f"{folder}/{name}-r{key.repetition}{turn}.{tts.codec if tts else 'bin'}"
 
 
 def _spend(run: Run) -> Spend:
@@ -154,6 +186,7 @@ def _provenance(run: Run, sources: dict[str, Source]) -> Provenance:
             age_hours=round((now - datetime.fromisoformat(header.started_at)) / timedelta(hours=1), 2),
             carried_over=header.batch != run.batch.id,
             fingerprint=header.fingerprint,
+            outdated=redefined(run.stored_definitions(sources[language].capture) or {}, run.definitions),
         )
         for language, header in ((language, source.header) for language, source in sources.items())
     }
@@ -164,6 +197,7 @@ def _provenance(run: Run, sources: dict[str, Source]) -> Provenance:
         captures=captures,
         endpoints=run.checked.endpoints,
         audio_sha256={typed: clip.sha256 for typed, clip in run.checked.clips.items()},
+        definitions=run.definitions,
     )
 
 
@@ -171,6 +205,12 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
     if run.batch.outcome_path.exists():
         began = f"{run.batch.manifest.created_at:%Y-%m-%d %H:%M} UTC"
         yield f"nothing was measured for this report: it scores the run of {began} again"
+    for language, capture in made.provenance.captures.items() if made.provenance else ():
+        if capture.outdated:
+            yield (
+                f"{language} keeps an older definition of {', '.join(capture.outdated)}, "
+                "since its text has expired; measure it anew"
+            )
     if made.instrument and not made.instrument.trustworthy:
         yield (
             "the timings may be spoilt: the measuring process ran up to "
@@ -183,5 +223,5 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
         yield f"{cut} of the replies ended at max_tokens, which flatters their latency and cost"
     if run.file.suite.intelligibility:
         spoken = (r for r in made.results if r.billable_units and r.billable_units.tts_bytes)
-        if unchecked := sum(r.quality is not None and r.quality.reply_wer is None for r in spoken):
+        if unchecked := sum(r.value("reply_wer") is None for r in spoken):
             yield f"{unchecked} of the spoken replies could not be transcribed, so they have no reply WER"

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
-from voice_eval_pipeline.analysis.results import SCORING_VERSION
+import msgspec
+
 from voice_eval_pipeline.budget.rates import rates_for
 from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.metrics.figures import definitions
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.turn import CaptureHeader
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
@@ -82,11 +84,12 @@ class Run:
 
     @cached_property
     def scoring_digests(self) -> dict[str, str]:
-        """By language: all that scores depend on besides the capture."""
+        """By language: all that scores depend on besides the capture and the `definitions`."""
         rates = {name: rates_for(self.file, pipeline) for name, pipeline in self.file.variants.items()}
         return {
             language: digest(
-                (SCORING_VERSION, NORMALIZER_VERSION, rates),
+                # As the first release had it, so that its records still fit once their text has expired.
+                (1, 1, rates),
                 {
                     case.id: (
                         case.reference,
@@ -100,13 +103,23 @@ class Run:
             for language, cases in self.file.cases_by_language.items()
         }
 
-    def has_current_records(self, capture: Capture) -> bool:
+    @cached_property
+    def definitions(self) -> dict[str, str]:
+        return definitions(NORMALIZER_VERSION, "")
+
+    def stored_definitions(self, capture: Capture) -> dict[str, str] | None:
+        """Those behind the capture's records. None unless it has records that fit the suite."""
         if not capture.records_path.exists():
-            return False
-        return (
-            label_of(read_table(capture.records_path, []), "scoring")
-            == self.scoring_digests[capture.language]
-        )
+            return None
+        labels = read_table(capture.records_path, [])
+        if label_of(labels, "scoring") != self.scoring_digests[capture.language]:
+            return None
+        return msgspec.json.decode(label_of(labels, "definitions") or "{}", type=dict[str, str])
+
+    def has_current_records(self, capture: Capture) -> bool:
+        """Without their text, records of older definitions are as current as they can be."""
+        stored = self.stored_definitions(capture)
+        return stored is not None and (stored == self.definitions or not capture.has_text)
 
     @property
     def has_own_source(self) -> bool:

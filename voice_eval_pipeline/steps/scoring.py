@@ -3,23 +3,24 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+import msgspec
 import pyarrow as pa
 from msgspec import UNSET, UnsetType
 
 from voice_eval_pipeline.analysis.aggregates import aggregate
-from voice_eval_pipeline.analysis.frame import frame_of, with_case_numbers
+from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA, frame_of, with_case_numbers
 from voice_eval_pipeline.analysis.leaderboard import condition_effects, leaderboard
 from voice_eval_pipeline.analysis.results import score_turn
 from voice_eval_pipeline.budget.rates import rates_for
 from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, LeaderboardRow
 from voice_eval_pipeline.records.result import Record, Result
-from voice_eval_pipeline.records.tables import to_table
+from voice_eval_pipeline.records.tables import from_table, to_table
 from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.scoring.transcripts import Heard, TranscriptScores, score_transcripts
 from voice_eval_pipeline.steps.run import Run, Source
 from voice_eval_pipeline.store.capture import Capture
-from voice_eval_pipeline.store.formats import read_table, write_record, write_table
-from voice_eval_pipeline.suite.case import Case
+from voice_eval_pipeline.store.formats import read_table, write_table
+from voice_eval_pipeline.suite.case import CaseTurn
 
 
 class Analysis(Record):
@@ -42,17 +43,20 @@ def _records(run: Run, captures: Sequence[Capture]) -> Iterator[pa.Table]:
         if capture.language in stale:
             yield _score(run, capture, islice(scores, len(stale.pop(capture.language))))
         else:
-            yield read_table(capture.records_path)
+            stored = read_table(capture.records_path)
+            # Records that outlived their text may lack the columns of newer metrics.
+            fits = stored.schema.equals(RESULT_SCHEMA)
+            yield stored if fits else to_table(from_table(stored, Result), RESULT_SCHEMA)
 
 
 def _heard(run: Run, capture: Capture) -> list[Heard]:
     cases = {case.id: case for case in run.file.cases_by_language[capture.language]}
 
-    def heard(case: Case, transcript: str) -> Heard:
-        spellings = [entity.spellings for entity in case.entities]
-        return Heard(case.reference, transcript, case.language, case.alternative_references, spellings)
+    def heard(said: CaseTurn, transcript: str) -> Heard:
+        spellings = [entity.spellings for entity in said.entities]
+        return Heard(said.reference, transcript, capture.language, said.alternative_references, spellings)
 
-    return [heard(cases[key.case_id], text) for key, text in capture.transcripts()]
+    return [heard(cases[key.case_id].turn(key.turn), text) for key, text in capture.transcripts()]
 
 
 def _score(run: Run, capture: Capture, scores: Iterator[TranscriptScores]) -> pa.Table:
@@ -66,19 +70,25 @@ def _score(run: Run, capture: Capture, scores: Iterator[TranscriptScores]) -> pa
             measured, scored, cases[key.case_id], file.variants[key.variant], rates[key.variant]
         )
 
-    table = to_table(map(score, capture.sealed_turns(), scores), Result)
-    write_table(capture.records_path, table, scoring=run.scoring_digests[capture.language])
+    table = to_table(map(score, capture.sealed_turns(), scores), RESULT_SCHEMA)
+    definitions = msgspec.json.encode(run.definitions).decode()
+    write_table(
+        capture.records_path, table, scoring=run.scoring_digests[capture.language], definitions=definitions
+    )
     return table
 
 
 def aggregates(run: Run) -> Analysis:
     records = pa.concat_tables(_records(run, [source.capture for source in run.sources().values()]))
-    (frame,) = with_case_numbers(frame_of(records))
+    return analyze(run, records)
+
+
+def analyze(run: Run, results: pa.Table | list[Result]) -> Analysis:
+    (frame,) = with_case_numbers(frame_of(results))
     analysis = Analysis(aggregate(frame, run.file))
     if combinations := analysis.aggregates.by_combination:
         if run.file.suite.variants:
             analysis.leaderboard = leaderboard(frame, combinations)
         if run.file.suite.conditions:
             analysis.condition_effects = condition_effects(frame, combinations)
-    write_record(run.batch.folder / "aggregates.json", analysis)
     return analysis

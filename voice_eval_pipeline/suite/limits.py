@@ -1,27 +1,48 @@
 """The limits that a run is gated on: absolute ones, and changes against a baseline."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, ValidatorFunctionWrapHandler, create_model, field_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, create_model, field_validator, model_validator
 
 from voice_eval_pipeline.fields import Amount, LanguageCode, Name, Ratio, Section, blank_is
-from voice_eval_pipeline.metrics.figures import FIGURES, Figure
+from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.metrics.metric import Figure
 
-Direction = Literal["max", "min"]
-
-# Version 1's gates, which every report lists first and in this order.
-DEFAULT_LIMITS = {
-    "max_normalized_wer": 0.25,
-    "max_normalized_cer": 0.15,
-    "min_configured_entity_recall": 0.95,
-    "max_eos_to_first_audio_p95_ms": 2500.0,
-    "min_success_rate": 0.99,
-    "max_estimated_cost_inr": None,
-}
 FIGURE_BY_KEY = {
     f"{'min' if figure.higher_is_better else 'max'}_{figure.name}": figure for figure in FIGURES.values()
 }
+DEFAULT_LIMITS = {
+    key: figure.metric.gate
+    for key, figure in FIGURE_BY_KEY.items()
+    if figure.is_main and figure.metric.gate is not None
+} | {"max_estimated_cost_inr": None}
+# Every report lists these first and in this order, even where they are skipped.
+VERSION_1_GATES = (
+    "max_normalized_wer",
+    "max_normalized_cer",
+    "min_configured_entity_recall",
+    "max_eos_to_first_audio_p95_ms",
+    "min_success_rate",
+    "max_estimated_cost_inr",
+)
+# Likewise in every comparison.
+DEFAULT_REGRESSION_LIMITS = {
+    "max_normalized_wer_increase": 0.02,
+    "max_eos_to_first_audio_p95_increase_ms": 250.0,
+    "max_cost_increase_percent": 15.0,
+    "max_success_rate_drop": 0.01,
+}
+
+
+def _regression_keys(figure: Figure) -> set[str]:
+    """A unit may also go last: `max_endpointing_p95_ms_increase` is `max_endpointing_p95_increase_ms`."""
+    change, stem = "drop" if figure.higher_is_better else "increase", figure.name.removesuffix("_ms")
+    return {f"max_{figure.name}_{change}", f"max_{stem}_{change}{figure.name.removeprefix(stem)}"}
+
+
+FIGURE_BY_REGRESSION_KEY = {
+    key: figure for figure in FIGURES.values() for key in sorted(_regression_keys(figure))
+} | {"max_cost_increase_percent": FIGURES["estimated_cost_inr"]}
 
 
 def _fields(defaults: dict[str, float | None]) -> dict[str, Any]:
@@ -34,9 +55,15 @@ def _fields(defaults: dict[str, float | None]) -> dict[str, Any]:
 if TYPE_CHECKING:
     Limits = Section
     _SuiteLimits = Section
+    _RegressionLimits = Section
 else:
     Limits = create_model("Limits", __base__=Section, __doc__="A limit on any figure.", **_fields({}))
     _SuiteLimits = create_model("SuiteLimits", __base__=Section, **_fields(DEFAULT_LIMITS))
+    _RegressionLimits = create_model(
+        "RegressionLimits",
+        __base__=Section,
+        **{key: (Amount | None, DEFAULT_REGRESSION_LIMITS.get(key)) for key in FIGURE_BY_REGRESSION_KEY},
+    )
 
 
 class Gates(_SuiteLimits):
@@ -62,20 +89,34 @@ def stated(limits: Section | None) -> dict[str, float | None]:
     return {key: getattr(limits, key) for key in FIGURE_BY_KEY if key in typed}
 
 
-def unpacked(limits: dict[str, float | None]) -> Iterator[tuple[Figure, Direction, float | None]]:
-    for key, threshold in limits.items():
-        figure = FIGURE_BY_KEY[key]
-        yield figure, "min" if figure.higher_is_better else "max", threshold
+class Regression(_RegressionLimits):
+    """How much worse than the baseline a run may be, on any figure. Null skips a gate."""
 
-
-class Regression(Section):
-    """How much worse than the baseline a run may be. Null skips a gate."""
-
-    max_normalized_wer_increase: Amount | None = 0.02
-    max_eos_to_first_audio_p95_increase_ms: Amount | None = 250.0
-    max_cost_increase_percent: Amount | None = 15.0
-    max_success_rate_drop: Amount | None = 0.01
-    max_speech_end_to_audible_p95_increase_ms: Amount | None = None
     gate_on: Literal["delta", "evidence"] = Field(
         "delta", description="With evidence, a change fails only when it is more than noise, in any language."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_spelling(cls, typed: Any) -> Any:
+        """Else a latency's default limit would stand beside the one that was meant to replace it."""
+        if not isinstance(typed, dict):
+            return typed
+        respelt = {
+            key.replace("_ms_increase", "_increase_ms") if key in FIGURE_BY_REGRESSION_KEY else key: limit
+            for key, limit in typed.items()
+        }
+        if len(respelt) < len(typed):
+            raise ValueError("gives one limit twice, ending in _ms_increase and in _increase_ms; keep one")
+        return respelt
+
+    @property
+    def limits(self) -> dict[str, float | None]:
+        """By key: version 1's four, and then each other that is set."""
+        keys = dict.fromkeys((*DEFAULT_REGRESSION_LIMITS, *FIGURE_BY_REGRESSION_KEY))
+        every = {key: getattr(self, key) for key in keys}
+        return {
+            key: limit
+            for key, limit in every.items()
+            if limit is not None or key in DEFAULT_REGRESSION_LIMITS
+        }

@@ -1,3 +1,5 @@
+import pytest
+
 from voice_eval_pipeline_tests.project import read_json
 from voice_eval_pipeline_tests.vendor import turn
 
@@ -51,3 +53,16 @@ def test_gating_on_evidence_forgives_one_case_and_catches_one_language(project):
     assert against_baseline(one_case, "delta") == ["normalized WER increase"]
     assert against_baseline(one_case, "evidence") == []
     assert "normalized WER increase [ta-IN]" in against_baseline([turn()] * 10 + [ONE_ERROR] * 10, "evidence")
+
+
+@pytest.mark.parametrize("key", ["max_tts_total_p50_increase_ms", "max_tts_total_p50_ms_increase"])
+def test_any_figure_can_be_a_regression_limit(project, key):
+    project.run(suite := project.mock_suite([{}], [turn()]))
+    project.cli("baseline", suite, "--promote", "latest")
+    slower = turn(tts={"chunks": [{"at_ms": 120, "bytes": 9600}]})
+    project.run(project.mock_suite([{}], [slower], regression={key: 50, "max_entity_recall_drop": 0.1}))
+    # No case has an entity, so that limit has no value.
+    assert failed(read_json(project.out / "comparison.json")) == [
+        "entity recall drop",
+        "TTS total p50 increase",
+    ]

@@ -44,7 +44,7 @@ def run_page(text: str, size: int) -> str:
     heard = turn(
         transcript=Text("0", 1, False, speech(text, "𐌱", size)), entities=EntityCounts(20, list(range(20)))
     )
-    heard.flags = list(FLAGS)
+    heard.flags = [flag.name for flag in FLAGS]
     everything = cohort([heard], intervals=dict.fromkeys(FIGURES, (0.1, 1234.5)))
     standings = {figure.name: Standing(0.5, (0.1, 0.9), CHANGE) for figure in HEADLINES[:4]}
     run = report(
@@ -97,7 +97,7 @@ def comparison_page(text: str, size: int) -> str:
 
 
 def trend_page(text: str, size: int) -> str:
-    metrics = [*(figure.name for figure in HEADLINES), "intent_accuracy", "entity_score"]
+    metrics = [figure.name for figure in HEADLINES]
     variants = [f"{n}{text}" for n in range(10)]
     runs = [f"{n}{text}" for n in range(size // 500 + 3)]
     rows = [

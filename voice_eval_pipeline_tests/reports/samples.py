@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from voice_eval_pipeline.metrics.figures import LATENCY_TITLES, QUALITY_TITLES
 from voice_eval_pipeline.records.comparison import Comparison, Evidence, RegressionGate, Side
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.report import (
@@ -19,7 +20,7 @@ from voice_eval_pipeline.records.report import (
     Report,
     Summary,
 )
-from voice_eval_pipeline.records.result import Breakdown, Cost, Latencies, Quality, Result, Text, TurnError
+from voice_eval_pipeline.records.result import Breakdown, Cost, Result, Text, TurnError
 from voice_eval_pipeline.scoring.error_rates import count_edits
 
 HOSTILE = "<script>alert(1)</script>\"'&\x00\ud800\u202e]]>"
@@ -39,15 +40,16 @@ def turn(
     edits = count_edits(said, heard, language, alternatives)
     rates = {name: getattr(edits, name).rate for name in edits.__struct_fields__}
     cost = dict.fromkeys(Cost.__struct_fields__, 0) | {"total_inr": 0.25, "currency": "INR"}
+    cost |= {"estimated": False, "llm_usage_exact": True}
     defaults = {
         "repetition": 1,
         "tags": [],
         "status": "passed",
         "attempts": 1,
         "transcript": Text("0" * 64, len(heard), False, heard) if with_text else Text.digest(heard),
-        "quality": Quality(configured_entity_recall=1, **rates),
+        "quality": {"configured_entity_recall": 1, **rates},
         "edits": edits,
-        "latency_ms": Latencies(speech_end_to_audible=wait, eos_to_first_audio=wait - 500, endpointing=450),
+        "latency_ms": {"speech_end_to_audible": wait, "eos_to_first_audio": wait - 500, "endpointing": 450},
         "cost": Cost(**cost),
     }
     return Result(case_id=case_id, language=language, **defaults | fields)
@@ -64,7 +66,7 @@ def cohort(results: Sequence[Result], **fields: Any) -> Cohort:
     def summaries(group: str, metrics: Sequence[str]) -> dict[str, Summary]:
         found = {}
         for metric in metrics:
-            values = [v for result in passed if (v := getattr(getattr(result, group), metric)) is not None]
+            values = [v for result in passed if (v := getattr(result, group).get(metric)) is not None]
             figures = (np.mean(values), *np.percentile(values, (50, 95))) if values else ()
             mean, p50, p95 = map(float, figures) if figures else (None, None, None)
             found[metric] = Summary(len(values), mean, p50, p95, 0 < len(values) < 20)
@@ -77,8 +79,8 @@ def cohort(results: Sequence[Result], **fields: Any) -> Cohort:
         "success_rate": len(passed) / len(results),
         "estimated_cost_inr": 0.25 * len(passed),
         "all_llm_usage_exact": True,
-        "quality": summaries("quality", Quality.__struct_fields__),
-        "latency_ms": summaries("latency_ms", Latencies.__struct_fields__),
+        "quality": summaries("quality", list(QUALITY_TITLES)),
+        "latency_ms": summaries("latency_ms", list(LATENCY_TITLES)),
         "breakdown_ms": Breakdown(450, 100, 400, 240, 10) if passed else None,
     }
     return Cohort(**defaults | fields)

@@ -15,7 +15,7 @@ from voice_eval_pipeline.records.report import (
     Spend,
     Standing,
 )
-from voice_eval_pipeline.records.result import EntityCounts, Latencies, Text, TurnError
+from voice_eval_pipeline.records.result import EntityCounts, Text, TurnError
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline_tests.reports.samples import cohort, failed_turn, gate, report, section, turn, words
 
@@ -94,7 +94,7 @@ def test_the_spans_of_a_turn_add_up():
 
 
 def test_a_suite_that_only_transcribes_shows_the_latency_that_it_has():
-    run = report([turn(latency_ms=Latencies(stt_finalization_after_speech_end=130))])
+    run = report([turn(latency_ms={"stt_finalization_after_speech_end": 130})])
     run.aggregates.suite.breakdown_ms = None
     page = render_report(run)
     assert "STT finalization p95 130 ms" in words(section(page, "headlines"))

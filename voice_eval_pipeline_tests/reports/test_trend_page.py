@@ -21,7 +21,7 @@ def test_points_follow_time_whatever_the_order_of_the_rows():
 
 def test_only_headlines_and_the_judge_are_plotted():
     page = trend([history_row(0, metric=name) for name in ("intent_accuracy", "raw_cer", "success_rate")])
-    assert re.findall(r'aria-label="(.*?) by run"', page) == ["success rate", "intent accuracy"]
+    assert re.findall(r'aria-label="(.*?) by run"', page) == ["intent accuracy", "success rate"]
 
 
 def test_a_new_configuration_and_a_carried_over_point_are_marked():

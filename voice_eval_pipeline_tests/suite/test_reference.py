@@ -4,7 +4,12 @@ import msgspec
 import pytest
 
 from voice_eval_pipeline.suite.fixture import Fixture, load_fixture
-from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, FIGURE_BY_KEY
+from voice_eval_pipeline.suite.limits import (
+    DEFAULT_REGRESSION_LIMITS,
+    FIGURE_BY_KEY,
+    FIGURE_BY_REGRESSION_KEY,
+    VERSION_1_GATES,
+)
 from voice_eval_pipeline.suite.model import Suite
 from voice_eval_pipeline_tests.project import CHECKOUT
 
@@ -16,7 +21,7 @@ def test_the_page_names_every_key(schema_of):
     schema = schema_of()
     keys = {key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())}
     # The page gives the gates that have no default by their pattern.
-    by_pattern = FIGURE_BY_KEY.keys() - DEFAULT_LIMITS.keys()
+    by_pattern = {*FIGURE_BY_KEY, *FIGURE_BY_REGRESSION_KEY} - {*VERSION_1_GATES, *DEFAULT_REGRESSION_LIMITS}
     assert keys - by_pattern - set(re.findall(r'(?<=[`"])\w+(?=[`"])', PAGE)) == set()
 
 

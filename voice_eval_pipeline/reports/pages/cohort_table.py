@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from voice_eval_pipeline.metrics.figures import FIGURES, Figure
+from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.report import Cohort, Gate
 from voice_eval_pipeline.reports.gate_lines import figure_of
-from voice_eval_pipeline.reports.readings import Alarm, Reading, headline_figures, read
+from voice_eval_pipeline.reports.readings import Alarm, Reading, read
 
 MOST_ROWS = 30
 

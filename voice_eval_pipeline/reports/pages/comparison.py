@@ -4,14 +4,15 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from voice_eval_pipeline.metrics.figures import FIGURES, Figure
+from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import CaseChange, Comparison
 from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.gate_lines import gate_lines
 from voice_eval_pipeline.reports.pages.cohort_table import MOST_ROWS
 from voice_eval_pipeline.reports.pages.environment import render
-from voice_eval_pipeline.reports.readings import headline_figures, read
+from voice_eval_pipeline.reports.readings import read
 
 MOST_CASES = 10
 MOST_SETTINGS = 60

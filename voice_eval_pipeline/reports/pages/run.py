@@ -89,9 +89,9 @@ def _flagged(results: Sequence[Result]) -> list[Flagged]:
         for flag in result.flags:
             turns[flag].append(result.case_id)
     return [
-        Flagged(flag.replace("_", " "), len(turns[flag]), list(dict.fromkeys(turns[flag])))
+        Flagged(flag.title, len(turns[flag.name]), list(dict.fromkeys(turns[flag.name])))
         for flag in FLAGS
-        if flag in turns
+        if flag.name in turns
     ]
 
 

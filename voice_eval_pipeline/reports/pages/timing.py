@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 from msgspec.structs import astuple
 
-from voice_eval_pipeline.metrics.figures import LATENCY_TITLES
+from voice_eval_pipeline.metrics.figures import LATENCIES, LATENCY_TITLES, WAITS
 from voice_eval_pipeline.records.report import Aggregates, Cohort, Summary
 from voice_eval_pipeline.records.result import Breakdown, Result
 from voice_eval_pipeline.reports.pages.charts import histogram
@@ -17,14 +17,12 @@ SPANS = [_SPAN_TITLES.get(name, name.capitalize()) for name in Breakdown.__struc
 
 # A chart for each line, of the first metric that was measured.
 _CHARTED = (
-    ("speech_end_to_audible",),
-    ("eos_to_first_audio",),
+    *((metric.name,) for metric in LATENCIES if metric.headline),
     ("endpointing",),
     ("stt_finalization_after_speech_end",),
     ("llm_time_to_first_token",),
     ("tts_time_to_first_audible", "tts_time_to_first_byte"),
 )
-_WAITS = ("speech_end_to_audible", "eos_to_first_audio", "stt_finalization_after_speech_end")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +50,7 @@ def time_spent(aggregates: Aggregates) -> list[TimeSpent]:
 
 def callers_wait(suite: Cohort) -> str | None:
     """The measured latency that comes closest to the silence that the caller hears."""
-    return _first_measured(suite, _WAITS)
+    return _first_measured(suite, [figure.metric.name for figure in WAITS])
 
 
 def distributions(suite: Cohort, results: Sequence[Result]) -> list[Distribution]:
@@ -60,7 +58,7 @@ def distributions(suite: Cohort, results: Sequence[Result]) -> list[Distribution
     found = []
     for metric in filter(None, (_first_measured(suite, choices) for choices in _CHARTED)):
         summary, title = suite.latency_ms[metric], LATENCY_TITLES[metric]
-        values = [value for turn in timed if (value := getattr(turn, metric)) is not None]
+        values = [value for turn in timed if (value := turn.get(metric)) is not None]
         if values and summary.p50 is not None and summary.p95 is not None:
             svg = histogram(values, summary.p50, summary.p95, f"Histogram of {title}")
             found.append(Distribution(title, summary, max(values), svg))

@@ -8,22 +8,18 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 from voice_eval_pipeline.analysis.aggregates import FEWEST_FOR_P95
-from voice_eval_pipeline.metrics.figures import HEADLINES
+from voice_eval_pipeline.metrics.figures import headlines_where
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import CLEAN
 from voice_eval_pipeline.reports.display import short_label, show, show_interval
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.pages.line_chart import Point, line_chart
-from voice_eval_pipeline.reports.readings import STAND_IN_LATENCY, headlines_where
 
 MOST_SERIES = 8
 MOST_POINTS_IN_A_CHART = 640
 MOST_RUNS = 180
 MOST_RUNS_LISTED = 30
-
-_JUDGED = {"intent_accuracy": ("intent accuracy", "ratio"), "entity_score": ("entity score", "ratio")}
-TRENDED = [*(figure.name for figure in (*HEADLINES, STAND_IN_LATENCY)), *_JUDGED]
 
 Combination = tuple[str, str]
 
@@ -39,7 +35,9 @@ class Plot:
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class Step:
+    """One run's place on the charts."""
+
     step: int
     name: str
     measured_at: datetime
@@ -53,7 +51,7 @@ def render_trend(rows: Sequence[HistoryRow], *, suite: str, cohort: str) -> str:
         raise ValueError("a trend cannot mix modes")
     measured = {row.metric for row in rows}
     figures = headlines_where(lambda figure: figure.name in measured)
-    titles = {figure.name: (figure.label, figure.unit) for figure in figures} | _JUDGED
+    titles: dict[str, tuple[str, str]] = {figure.name: (figure.label, figure.unit) for figure in figures}
     plotted = [row for row in rows if row.metric in titles]
     times = {row.run: _utc(row) for row in sorted(plotted, key=_utc)}
     order = sorted(times, key=lambda run: (times[run], run))
@@ -77,7 +75,7 @@ def render_trend(rows: Sequence[HistoryRow], *, suite: str, cohort: str) -> str:
     points = [point for (_, combination), line in lines.items() if combination in shown for point in line]
     reconfigured = {point.step for point in points if point.reconfigured}
     carried = {point.step for point in points if point.carried_over}
-    runs = [Run(n, run, times[run], n in reconfigured, n in carried) for n, run in enumerate(names)]
+    runs = [Step(n, run, times[run], n in reconfigured, n in carried) for n, run in enumerate(names)]
     return render(
         "trend.html",
         mode=rows[0].mode if rows else None,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from voice_eval_pipeline.records.config import case_turn
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.pages.alignment import Alignment, align
 
@@ -31,12 +32,16 @@ class WorstCases:
 
 def find_worst(results: Sequence[Result], cases: Iterable[dict[str, Any]], latency: str | None) -> WorstCases:
     misheard, lost = _ranked(results, _error_rates), _ranked(results, _entities_lost)
-    slowest = _ranked(results, lambda result: (getattr(result.latency_ms, latency or "", None) or 0,))
+    slowest = _ranked(results, lambda result: (result.value(latency or "") or 0,))
     by_id = {case.get("id"): case for case in cases}
+
+    def said(result: Result) -> dict[str, Any]:
+        return case_turn(by_id.get(result.case_id, {}), result.turn)
+
     return WorstCases(
-        misheard=[_explained(result, by_id.get(result.case_id, {})) for result in misheard[:MOST_MISHEARD]],
+        misheard=[_explained(result, said(result)) for result in misheard[:MOST_MISHEARD]],
         misheard_count=len(misheard),
-        lost_entities=[WorstCase(r, None, _missed(r, by_id.get(r.case_id, {}))) for r in lost[:MOST_LISTED]],
+        lost_entities=[WorstCase(r, None, _missed(r, said(r))) for r in lost[:MOST_LISTED]],
         lost_entities_count=len(lost),
         slowest=slowest[:MOST_LISTED],
     )
@@ -53,9 +58,7 @@ def _ranked(results: Sequence[Result], badness: Callable[[Result], tuple[float, 
 
 
 def _error_rates(result: Result) -> tuple[float, ...]:
-    if result.quality is None:
-        return ()
-    normalized, indic = result.quality.normalized_wer, result.quality.indic_wer
+    normalized, indic = result.value("normalized_wer") or 0, result.value("indic_wer")
     return normalized if indic is None else indic, normalized
 
 

@@ -1,0 +1,146 @@
+"""Every metric, in the order in which reports show them.
+
+To add one, add a declaration. Rows, the Parquet schema, aggregates, gates, regression limits, verdicts,
+history, pages and the JSON Schemas all follow from this list.
+"""
+
+from collections.abc import Callable
+
+from voice_eval_pipeline.metrics.metric import ErrorRate, Flag, Latency, Metric, Observed, Pooled, Quality
+from voice_eval_pipeline.metrics.timeline import span
+from voice_eval_pipeline.scoring.scripts import in_wrong_script
+
+
+def _rate(name: str) -> Callable[[Observed], float | None]:
+    return lambda o: getattr(o.row.edits, name).rate if o.row.edits else None
+
+
+def _transcript_in_wrong_script(o: Observed) -> bool | None:
+    if o.row.edits is None:
+        return None
+    language = o.transcript_language
+    return in_wrong_script(o.spoken.transcript, language) and not in_wrong_script(o.reference, language)
+
+
+METRICS: tuple[Metric, ...] = (
+    ErrorRate("raw_wer", "raw WER", _rate("raw_wer")),
+    ErrorRate("raw_cer", "raw CER", _rate("raw_cer")),
+    ErrorRate(
+        "normalized_wer",
+        "normalized WER",
+        _rate("normalized_wer"),
+        headline=True,
+        gate=0.25,
+        needs="transcript",
+    ),
+    ErrorRate("normalized_cer", "normalized CER", _rate("normalized_cer"), gate=0.15, needs="transcript"),
+    Quality(
+        "configured_entity_recall",
+        "configured entity recall",
+        lambda o: o.row.entities.recall if o.row.entities else None,
+        higher_is_better=True,
+        normalized=True,
+        gate=0.95,
+        needs="transcript",
+    ),
+    ErrorRate("indic_wer", "Indic WER", _rate("indic_wer"), normalized=True, headline=True),
+    ErrorRate("indic_cer", "Indic CER", _rate("indic_cer"), normalized=True),
+    Pooled(
+        "entity_recall",
+        "entity recall",
+        "entities.found",
+        weights="entities.expected",
+        higher_is_better=True,
+        normalized=True,
+        headline=True,
+    ),
+    Quality(
+        "reply_wer",
+        "spoken reply WER",
+        lambda o: o.reply_edits.indic_wer.rate if o.reply_edits else None,
+        normalized=True,
+    ),
+    Quality(
+        "reply_cer",
+        "spoken reply CER",
+        lambda o: o.reply_edits.indic_cer.rate if o.reply_edits else None,
+        normalized=True,
+    ),
+    *(
+        Quality(name, title, None, percentiles=False, higher_is_better=True, headline=True, needs="judge")
+        for name, title in (("intent_accuracy", "intent accuracy"), ("entity_score", "entity score"))
+    ),
+    Latency("speech_end_to_audible", "speech end to audible", lambda t: t.heard_latency, headline=True),
+    Latency(
+        "eos_to_first_audio",
+        "EOS to first audio",
+        lambda t: span(t.eos, t.first.get("tts_first_byte"), t.excluded),
+        headline=True,
+        gate=2500.0,
+        needs="stages",
+    ),
+    Latency(
+        "endpointing", "endpointing", lambda t: None if t.words is None else span(t.speech_end, t.endpoint)
+    ),
+    Latency("stt_connection", "STT connection", lambda t: span(0, t.last.get("stt_connected"))),
+    Latency("vad_start", "VAD start", lambda t: span(0, t.first.get("vad_start"))),
+    Latency("vad_end", "VAD end", lambda t: span(0, t.last.get("vad_end"))),
+    Latency("stt_first_partial", "STT first partial", lambda t: span(0, t.first.get("stt_partial"))),
+    Latency("stt_finalization_after_speech_end", "STT finalization", lambda t: span(t.eos, t.words)),
+    Latency("stt_total", "STT total", lambda t: span(0, t.ready)),
+    Latency(
+        "llm_time_to_first_token",
+        "LLM first token",
+        lambda t: span(t.llm_request, t.first.get("llm_first_token")),
+    ),
+    Latency(
+        "llm_time_to_first_sentence",
+        "LLM first sentence",
+        lambda t: span(t.llm_request, t.first.get("llm_first_sentence")),
+    ),
+    Latency("llm_total", "LLM total", lambda t: span(t.llm_request, t.last.get("llm_done"))),
+    Latency(
+        "tts_time_to_first_byte",
+        "TTS first byte",
+        lambda t: span(t.tts_request, t.first.get("tts_first_byte")),
+    ),
+    Latency("tts_time_to_first_audible", "TTS first audible", lambda t: span(t.tts_request, t.audible)),
+    Latency("tts_playback_stall", "playback stalls", lambda t: span(0, t.stalled)),
+    Latency("tts_total", "TTS total", lambda t: span(t.tts_request, t.last.get("tts_done"))),
+    Latency("total_turn", "total turn", lambda t: span(0, t.over, t.excluded)),
+    Latency("excluded_wait", "excluded wait", lambda t: span(0, t.excluded)),
+    Flag("transcript_wrong_script", "transcript wrong script", _transcript_in_wrong_script),
+    Flag("transcript_overdue", "transcript overdue", lambda o: "stt_overdue" in o.timeline.last),
+    Flag(
+        "reply_wrong_script",
+        "reply wrong script",
+        lambda o: in_wrong_script(o.spoken.response or "", o.reply_language),
+    ),
+    Flag("reply_truncated", "reply truncated", lambda o: "llm_truncated" in o.timeline.last),
+    Flag(
+        "reply_silent",
+        "reply silent",
+        lambda o: o.turn.sound is not None and o.turn.sound.lead_silence_ms is None,
+    ),
+    Flag("reply_clipped", "reply clipped", lambda o: o.turn.sound is not None and o.turn.sound.clipped),
+    Pooled(
+        "success_rate",
+        "success rate",
+        "passed",
+        source="cohort",
+        higher_is_better=True,
+        least_change=0.01,
+        headline=True,
+        gate=0.99,
+    ),
+    Pooled("estimated_cost_inr", "estimated cost", "cost", statistic="sum", source="cohort", unit="INR"),
+    Pooled(
+        "cost_per_turn_inr",
+        "cost per turn",
+        "cost",
+        source="cohort",
+        unit="INR",
+        least_change=0.15,
+        headline=True,
+    ),
+)
