@@ -88,6 +88,8 @@ def refusal(status: int | None, code: object = None, detail: str = "") -> Fault:
         # An error inside a stream has no status of its own, and gives one as its code.
         status = int(name)
     kind = next((kind for kind, codes in _KIND_BY_CODE.items() if name.startswith(codes)), None)
+    if kind is None and status == 403 and "model" in f"{name} {detail}".lower():
+        return model_forbidden(detail)
     if kind is None and status:
         by_class = {4: Kind.INVALID_REQUEST, 5: Kind.SERVER}.get(status // 100)
         kind = _KIND_BY_STATUS.get(status, by_class)
@@ -96,6 +98,11 @@ def refusal(status: int | None, code: object = None, detail: str = "") -> Fault:
     if re.fullmatch(r"[a-z]+(_[a-z]+){1,5}", name):
         facts.append(name)
     return Fault(kind, _MEANINGS[kind] + (f" ({', '.join(facts)})" if facts else ""), status, detail)
+
+
+def model_forbidden(detail: str) -> Fault:
+    """The key is good, so the run goes on with the variants that use other models."""
+    return Fault(Kind.INVALID_REQUEST, "the account may not use this model (HTTP 403)", 403, detail)
 
 
 def seconds_to_wait(retry_after: str) -> float:

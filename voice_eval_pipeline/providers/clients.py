@@ -60,8 +60,7 @@ class Clients:
         return TTS[settings.provider].client(settings, self._links[settings])
 
     async def warm_up(self, stages: Iterable[StageSettings]) -> None:
-        over_http = (stage for stage in stages if not (isinstance(stage, Stt) and self.stt(stage).streams))
-        for link in (self._links[stage] for stage in over_http):
+        for link in (self._links[stage] for stage in stages if stage.facts.over_http):
             if time.monotonic() - self._warmed_at.get(link, -math.inf) > REWARM_AFTER_SECONDS:
                 await warm_up(link)
                 self._warmed_at[link] = time.monotonic()

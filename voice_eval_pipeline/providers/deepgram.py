@@ -7,12 +7,14 @@ from msgspec import Meta, Struct
 
 from voice_eval_pipeline.faults import refusal
 from voice_eval_pipeline.languages import iso_code
-from voice_eval_pipeline.providers.http import note_request_id, parse
+from voice_eval_pipeline.providers.http import note_language, note_request_id, parse
 from voice_eval_pipeline.providers.protocols import Call, Signal
 from voice_eval_pipeline.providers.settings import Provider, Vendor
 from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer
 
 DEEPGRAM = Vendor("deepgram", "stated in the suite", "DEEPGRAM_API_KEY")
+# As on Sarvam. The vendor's own 10 ms would end a turn at any pause, and look faster for it.
+ENDPOINTING_MS = 500
 LANGUAGE_CODES = {"unknown": "multi", "en-IN": "en-IN"}
 
 
@@ -25,6 +27,8 @@ class _Message(Struct):
 
 class _Alternative(Struct):
     transcript: str
+    # With `multi`, the commonest first.
+    languages: list[object] | None = None
 
 
 class _Channel(Struct):
@@ -35,6 +39,8 @@ class _Results(Struct):
     channel: _Channel
     is_final: bool | None = None
     speech_final: bool | None = None
+    start: float | None = None
+    duration: float | None = None
     metadata: _Message | None = None
 
 
@@ -45,6 +51,7 @@ class Deepgram(SocketRecognizer):
     binary_audio = True
 
     def query(self, language: str) -> Mapping[str, object]:
+        silence_ms = self.settings.vad.silence_ms
         return {
             "model": self.settings.model,
             "language": LANGUAGE_CODES.get(language) or iso_code(language),
@@ -54,7 +61,7 @@ class Deepgram(SocketRecognizer):
             "interim_results": True,
             "punctuate": True,
             "vad_events": self.settings.vad.signals,
-            "endpointing": self.settings.vad.silence_ms,
+            "endpointing": ENDPOINTING_MS if silence_ms is None else silence_ms,
         }
 
     def headers(self) -> dict[str, str]:
@@ -69,14 +76,18 @@ class Deepgram(SocketRecognizer):
         def results(message: _Results) -> list[Signal]:
             nonlocal mid_utterance
             note_request_id(call, message.metadata and message.metadata.request_id)
-            text = message.channel.alternatives[0].transcript.strip()
+            best = message.channel.alternatives[0]
+            text = best.transcript.strip()
             if not message.is_final:
                 return [Signal("partial", text)] if text else []
+            if text and best.languages:
+                note_language(call, best.languages[0])
             mid_utterance = mid_utterance or bool(text)
             # Silence yields empty finals too, which end nobody's speech.
             if mid_utterance and message.speech_final:
                 mid_utterance = False
-                return [Signal("transcript", text), Signal("end")]
+                audio_ms = ((message.start or 0) + message.duration) * 1000 if message.duration else None
+                return [Signal("transcript", text), Signal("end", audio_ms=audio_ms)]
             return [Signal("transcript", text)] if text else []
 
         def read(frame: bytes) -> list[Signal]:

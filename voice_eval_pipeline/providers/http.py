@@ -15,6 +15,7 @@ import msgspec
 
 from voice_eval_pipeline.audio.decoding import wav_header
 from voice_eval_pipeline.faults import Fault, Kind, refusal, seconds_to_wait, too_large
+from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.providers.protocols import Call, Link, Signal
 from voice_eval_pipeline.providers.settings import Stt, Tts
 from voice_eval_pipeline.providers.transport import ARRIVED_AT, connection_faults
@@ -28,7 +29,6 @@ WARM_UP_SECONDS = 3
 HEADERS = {"user-agent": "voice-eval", "accept": "*/*", "accept-encoding": "identity"}
 
 Message = TypeVar("Message")
-_parsed_url = lru_cache(httpx.URL)
 
 
 def bearer(link: Link) -> dict[str, str]:
@@ -38,6 +38,12 @@ def bearer(link: Link) -> dict[str, str]:
 def note_request_id(call: Call, request_id: object) -> None:
     if isinstance(request_id, str) and re.fullmatch(r"[A-Za-z0-9_.:-]{1,100}", request_id):
         call.request_id = request_id
+
+
+def note_language(call: Call, language: object) -> None:
+    if isinstance(language, str):
+        with suppress(ValueError):
+            call.detected_language = resolve_language(language[:20])
 
 
 def parse(data: bytes | str, shape: type[Message]) -> Message:
@@ -70,8 +76,8 @@ async def warm_up(link: Link) -> None:
     with suppress(Fault, TimeoutError):
         async with asyncio.timeout(WARM_UP_SECONDS):
             with connection_faults():
-                request = httpx.Request("HEAD", _parsed_url(link.url), headers=HEADERS)
-                await link.http.request("HEAD", str(request.url), headers=request.headers.raw)
+                url, headers = _target(link.url)
+                await link.http.request("HEAD", url, headers=list(headers.items()))
 
 
 @asynccontextmanager
@@ -99,17 +105,12 @@ async def post(
 
     try:
         with connection_faults():
-            built = httpx.Request(
-                "POST",
-                _parsed_url(link.url + path),
-                headers=HEADERS | headers | call.headers,
-                json=json,
-                data=form,
-                files={"file": ("clip.wav", wav, "audio/wav")} if wav else None,
+            url, usual = _target(link.url + path)
+            kind, body = _multipart(form, wav) if wav else ("application/json", msgspec.json.encode(json))
+            headers = (
+                usual | {"content-type": kind, "content-length": str(len(body))} | headers | call.headers
             )
-            request = httpcore.Request(
-                "POST", str(built.url), headers=built.headers.raw, content=built.read()
-            )
+            request = httpcore.Request("POST", url, headers=list(headers.items()), content=body)
             request.extensions["trace"] = trace
             raw = await link.http.handle_async_request(request)
     except Fault as fault:
@@ -124,6 +125,17 @@ async def post(
         yield reply
     finally:
         await raw.aclose()
+
+
+@lru_cache
+def _target(typed: str) -> tuple[httpcore.URL, dict[str, str]]:
+    url = httpx.URL(typed)
+    return httpcore.URL(str(url)), {"host": url.netloc.decode()} | HEADERS
+
+
+def _multipart(form: Mapping[str, str] | None, wav: bytes) -> tuple[str, bytes]:
+    built = httpx.Request("POST", "/", data=form, files={"file": ("clip.wav", wav, "audio/wav")})
+    return built.headers["content-type"], built.read()
 
 
 async def _bounded(raw: httpcore.Response, call: Call) -> AsyncIterator[bytes]:

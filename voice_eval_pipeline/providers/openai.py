@@ -35,14 +35,12 @@ class Chat:
     link: Link
 
     def reply(self, messages: Sequence[ChatMessage], call: Call) -> AsyncGenerator[ChatDelta, None]:
-        settings = self.settings
+        own: dict[str, object] = {"stream_options": {"include_usage": True}}
+        if self.settings.reasoning_effort:
+            own["reasoning_effort"] = self.settings.reasoning_effort
         # OpenAI's reasoning models refuse the old name, and some compatible servers ignore the new one.
-        body = chat_body(settings, messages) | {
-            "max_completion_tokens" if self.link.url == URL else "max_tokens": settings.max_tokens,
-            "stream_options": {"include_usage": True},
-        }
-        if settings.reasoning_effort:
-            body["reasoning_effort"] = settings.reasoning_effort
+        limit_field = "max_completion_tokens" if self.link.url == URL else "max_tokens"
+        body = chat_body(self.settings, messages, own, limit_field)
         return stream_chat(self.link, "/chat/completions", call, bearer(self.link), body)
 
 
@@ -63,4 +61,4 @@ _CODECS = ("wav", "linear16", "mp3", "flac", "aac", "opus")
 
 STT = {"openai": Provider(OPENAI, Transcription, default_url=URL)}
 LLM = {"openai": Provider(OPENAI, Chat, default_url=URL)}
-TTS = {"openai": Provider(OPENAI, Speech, default_url=URL, sample_rates=(24000,), codecs=_CODECS)}
+TTS = {"openai": Provider(OPENAI, Speech, default_url=URL, codecs=_CODECS)}

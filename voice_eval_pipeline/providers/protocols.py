@@ -29,6 +29,8 @@ class Call:
     headers: dict[str, str]
     # Set by the provider once the vendor has named the request.
     request_id: str | None = None
+    # The language that STT says it heard, as a suite's code.
+    detected_language: str | None = None
     # Told just before the first byte of a request leaves on a connection that was already open.
     on_leaving: Callable[[], None] = lambda: None
     # When the newest piece of a reply came off the socket, if that is known.
@@ -40,6 +42,8 @@ class Signal(NamedTuple):
 
     kind: Literal["start", "end", "partial", "transcript", "finished", "closed"]
     text: str = ""
+    # How far into the audio an `end` is, where the vendor says so.
+    audio_ms: float | None = None
 
 
 class SttStream(Protocol):
@@ -79,6 +83,8 @@ class ChatDelta(NamedTuple):
     tokens: Tokens | None = None
     # Whole calls, each given once, after their last fragment.
     tool_calls: Sequence[ToolCall] = ()
+    # Thinking, which is billed but not spoken.
+    reasoning: str = ""
 
 
 class ChatModel(Protocol):

@@ -6,14 +6,31 @@ from dataclasses import dataclass
 import msgspec
 from msgspec import Struct
 
-from voice_eval_pipeline.faults import refusal
+from voice_eval_pipeline.faults import Fault, refusal
 from voice_eval_pipeline.providers.chat_stream import chat_body, stream_chat
-from voice_eval_pipeline.providers.http import HttpVoice, note_request_id, parse
-from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, Link, Signal
-from voice_eval_pipeline.providers.settings import Llm, Provider, Vendor
-from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer
+from voice_eval_pipeline.providers.http import (
+    HttpVoice,
+    UploadRecognizer,
+    note_language,
+    note_request_id,
+    parse,
+    post,
+)
+from voice_eval_pipeline.providers.protocols import (
+    Call,
+    ChatDelta,
+    ChatMessage,
+    Link,
+    Signal,
+    SpeechToText,
+    TextToSpeech,
+)
+from voice_eval_pipeline.providers.settings import Llm, Provider, Stt, Tts, Vendor
+from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer, SocketSynthesizer, Speech
 
 SARVAM = Vendor("sarvam", "built in", "SARVAM_API_KEY")
+# Served under /v2. The list keeps changing, so a base_url that ends in /v2 sends any model there.
+V2_FAMILIES = ("gemma", "glm", "deepseek")
 # Retired models, and what replaces each.
 SUCCESSORS = {
     "sarvam-30b": "sarvam-105b-conversations",
@@ -32,10 +49,17 @@ def _key_header(link: Link) -> dict[str, str]:
 class _Data(Struct):
     signal_type: str | None = None
     transcript: str | None = None
+    language_code: object = None
+    # Base64, on the wire.
+    audio: bytes | None = None
+    event_type: object = None
     request_id: object = None
     code: object = None
     error: object = None
     message: object = None
+
+    def refusal(self) -> Fault:
+        return refusal(None, self.code, str(self.error or self.message or ""))
 
 
 class _Message(Struct):
@@ -83,9 +107,11 @@ class Saaras(SocketRecognizer):
                     return [Signal("end")]
                 case "data", _:
                     note_request_id(call, data.request_id)
+                    if data.transcript:
+                        note_language(call, data.language_code)
                     return [Signal("transcript", (data.transcript or "").strip())]
                 case "error", _:
-                    raise refusal(None, data.code, str(data.error or data.message or ""))
+                    raise data.refusal()
             return []
 
         return read
@@ -94,6 +120,7 @@ class Saaras(SocketRecognizer):
 class _Event(Struct):
     event: str = ""
     text: str | None = None
+    language: object = None
     request_id: object = None
     is_fatal: bool | None = True
     status_code: int | None = None
@@ -103,6 +130,8 @@ class _Event(Struct):
 
 class SaarasRealtime(SocketRecognizer):
     path = "/speech-to-text-realtime/ws"
+    # A bad key gets a 401 here.
+    forbidden_means_model = True
     flush_frame = '{"event":"end"}'
     language_codes = {"unknown": "auto", "od-IN": "or-IN"}
     signals = {
@@ -136,10 +165,29 @@ class SaarasRealtime(SocketRecognizer):
             note_request_id(call, event.request_id)
             if event.event == "error" and event.is_fatal:
                 raise refusal(event.status_code, event.code, str(event.message))
+            if event.event == "transcript.final" and event.text:
+                note_language(call, event.language)
             signal = self.signals.get(event.event)
             return [Signal(signal.kind, (event.text or "").strip())] if signal else []
 
         return read
+
+
+class _Transcript(Struct):
+    transcript: str
+    request_id: object = None
+    language_code: object = None
+
+
+class SaarasRest(UploadRecognizer):
+    async def transcribe(self, wav: bytes, call: Call) -> str:
+        link = self.link
+        form = {"model": self.settings.model, "mode": self.settings.mode, "language_code": call.language}
+        async with post(link, "/speech-to-text", call, _key_header(link), form=form, wav=wav) as reply:
+            heard = parse(await reply.aread(), _Transcript)
+        note_request_id(call, heard.request_id)
+        note_language(call, heard.language_code)
+        return heard.transcript
 
 
 @dataclass(frozen=True)
@@ -148,39 +196,80 @@ class Chat:
     link: Link
 
     def reply(self, messages: Sequence[ChatMessage], call: Call) -> AsyncGenerator[ChatDelta, None]:
+        link, settings = self.link, self.settings
         # The null must be sent: without the key, the model reasons.
-        limits = {"max_tokens": self.settings.max_tokens, "reasoning_effort": self.settings.reasoning_effort}
-        body = chat_body(self.settings, messages) | limits
-        return stream_chat(self.link, "/v1/chat/completions", call, _key_header(self.link), body)
+        own: dict[str, object] = {"reasoning_effort": settings.reasoning_effort}
+        path = "/v1/chat/completions"
+        if link.url.endswith("/v2") or settings.model.startswith(V2_FAMILIES):
+            path = "/chat/completions" if link.url.endswith("/v2") else "/v2/chat/completions"
+            own["stream_options"] = {"include_usage": True}
+        return stream_chat(link, path, call, _key_header(link), chat_body(settings, messages, own))
+
+
+def _voice(settings: Tts, language: str) -> dict[str, object]:
+    return {
+        "language_code": language,
+        "speaker": settings.speaker,
+        "pace": settings.pace,
+        "temperature": settings.temperature,
+        "output_audio_codec": settings.codec,
+        "speech_sample_rate": settings.sample_rate,
+    }
 
 
 class Bulbul(HttpVoice):
     def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
-        settings = self.settings
-        body = {
-            "text": text,
-            "language_code": call.language,
-            "model": settings.model,
-            "speaker": settings.speaker,
-            "pace": settings.pace,
-            "temperature": settings.temperature,
-            "output_audio_codec": settings.codec,
-            "speech_sample_rate": settings.sample_rate,
-        }
+        body = {"text": text, "model": self.settings.model, **_voice(self.settings, call.language)}
         return self.stream_audio("/text-to-speech/stream", call, _key_header(self.link), body)
+
+
+class BulbulRealtime(SocketSynthesizer):
+    path = "/text-to-speech/ws"
+    ping_frame = '{"type":"ping"}'
+    most_characters = 2500
+
+    def query(self) -> Mapping[str, object]:
+        return {"model": self.settings.model, "send_completion_event": True}
+
+    def headers(self) -> dict[str, str]:
+        return _key_header(self.link)
+
+    def configure(self, language: str) -> bytes:
+        return msgspec.json.encode({"type": "config", "data": _voice(self.settings, language)})
+
+    def encode(self, text: str) -> list[bytes]:
+        parts = (
+            text[start : start + self.most_characters] for start in range(0, len(text), self.most_characters)
+        )
+        # Without the flush, a short sentence would wait in the server's buffer for the next.
+        messages = [*({"type": "text", "data": {"text": part}} for part in parts), {"type": "flush"}]
+        return list(map(msgspec.json.encode, messages))
+
+    def read(self, frame: bytes) -> Speech:
+        message = parse(frame, _Message)
+        data = message.data or _Data()
+        if message.type == "error":
+            raise data.refusal()
+        return Speech(data.audio or b"", data.event_type == "final", data.request_id)
 
 
 _SOCKET = ("wss://api.sarvam.ai", "SARVAM_WS_URL")
 _HTTP = ("https://api.sarvam.ai", "SARVAM_BASE_URL")
 _STT_RATES, _TTS_RATES = (8000, 16000), (8000, 16000, 22050, 24000)
+# Each sentence must decode by itself, which it would not where only the first had a header.
+_SOCKET_CODECS = ("wav", "linear16", "mulaw", "alaw", "mp3")
 
-STT = {
+STT: dict[str, Provider[Stt, SpeechToText]] = {
     "sarvam": Provider(SARVAM, Saaras, "saaras:v3", *_SOCKET, sample_rates=_STT_RATES),
     "sarvam-realtime": Provider(
         SARVAM, SaarasRealtime, "saaras:v3-realtime", *_SOCKET, sample_rates=_STT_RATES
     ),
+    "sarvam-rest": Provider(SARVAM, SaarasRest, "saaras:v3", *_HTTP),
 }
 LLM = {"sarvam": Provider(SARVAM, Chat, "sarvam-105b-conversations", *_HTTP)}
-TTS = {
-    "sarvam": Provider(SARVAM, Bulbul, "bulbul:v3", *_HTTP, default_speaker="shubh", sample_rates=_TTS_RATES)
+TTS: dict[str, Provider[Tts, TextToSpeech]] = {
+    "sarvam": Provider(SARVAM, Bulbul, "bulbul:v3", *_HTTP, "shubh", _TTS_RATES),
+    "sarvam-realtime": Provider(
+        SARVAM, BulbulRealtime, "bulbul:v3", *_SOCKET, "shubh", _TTS_RATES, _SOCKET_CODECS
+    ),
 }

@@ -1,16 +1,18 @@
 """What a suite says of one stage, and what a provider declares that it can take."""
 
+import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, ClassVar, Generic, Literal, Never, Self, TypeVar
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import (
     Count,
+    Json,
     LanguageCode,
     Name,
     Ratio,
@@ -18,6 +20,7 @@ from voice_eval_pipeline.fields import (
     Url,
     VariableName,
     VoicedLanguageCode,
+    Words,
     blank_is,
     check_url,
 )
@@ -35,6 +38,8 @@ DEFAULT_PROMPT = (
 )
 
 
+_BUDGETED_KEYS = frozenset({"model", "messages", "stream", "n", "max_tokens", "max_completion_tokens"})
+_EMPTY_IS_NULL = AfterValidator(lambda value: value or None)
 _Settings = TypeVar("_Settings", contravariant=True)
 _Client = TypeVar("_Client", covariant=True)
 
@@ -59,6 +64,20 @@ class Provider(Generic[_Settings, _Client]):
     # None means any that the suite model allows.
     sample_rates: tuple[int, ...] | None = None
     codecs: tuple[str, ...] | None = None
+
+    @property
+    def over_http(self) -> bool:
+        """Whether its calls use the link's connections, which are then opened ahead of them."""
+        return (self.default_url or "http").startswith("http")
+
+    @property
+    def streams(self) -> bool:
+        """Of STT, as its client says. Replay needs it without one."""
+        return bool(getattr(self.client, "streams", False))
+
+    @property
+    def confirms_end(self) -> bool:
+        return bool(getattr(self.client, "confirms_end", False))
 
 
 AnyProvider = Provider[Never, object]
@@ -101,6 +120,14 @@ class StageSettings(Section):
         """A compatible server at its own URL is sent only a key that the suite names for it."""
         own_server = self.base_url and self.provider == "openai"
         return self.api_key_env or (None if own_server else self.facts.vendor.key_variable)
+
+    def sent(self) -> dict[str, object]:
+        """For the fingerprint. Settings newer than the first release are null by default, and left out."""
+        return self.model_dump(mode="json", exclude={"price", "api_key_env", "base_url"}, exclude_none=True)
+
+    def __hash__(self) -> int:
+        """Settings are keys, though the JSON in them cannot be hashed."""
+        return hash((self.stage, self.provider, self.model))
 
     @model_validator(mode="before")
     @classmethod
@@ -161,14 +188,47 @@ class Stt(StageSettings):
     vad: Annotated[Vad, blank_is({})] = Field(default_factory=Vad)
 
 
+class Tool(Section):
+    """A function that the LLM may call."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")
+    description: Words | None = None
+    parameters: dict[str, Json] = Field({"type": "object", "properties": {}}, description="A JSON Schema.")
+
+
 class Llm(StageSettings):
     stage = "llm"
 
     price: LlmPrice | None = None
     system_prompt: str = Field(DEFAULT_PROMPT, max_length=500_000)
-    temperature: float = Field(0.2, ge=0, le=2)
+    temperature: float | None = Field(0.2, ge=0, le=2, description="A null is left out of the request.")
     reasoning_effort: Name | None = None
     max_tokens: int = Field(500, ge=1, le=128_000)
+    max_tokens_field: Name | None = Field(None, description="The name under which max_tokens is sent.")
+    tools: Annotated[tuple[Tool, ...] | None, _EMPTY_IS_NULL] = None
+    extra_body: Annotated[dict[str, Json] | None, _EMPTY_IS_NULL] = Field(
+        None, description="Laid over the request."
+    )
+
+    @property
+    def preamble(self) -> str:
+        """What every request carries beside the conversation, and may be billed for as its prompt."""
+        parts = [tool.model_dump() for tool in self.tools or ()], self.extra_body
+        return self.system_prompt + "".join(json.dumps(part, ensure_ascii=False) for part in parts if part)
+
+    @field_validator("tools")
+    @classmethod
+    def _named_once(cls, tools: tuple[Tool, ...] | None) -> tuple[Tool, ...] | None:
+        if tools and len({tool.name for tool in tools}) < len(tools):
+            raise ValueError("two tools have one name; give each its own")
+        return tools
+
+    @field_validator("extra_body")
+    @classmethod
+    def _leaves_the_budget_alone(cls, body: dict[str, Json] | None) -> dict[str, Json] | None:
+        if taken := sorted(_BUDGETED_KEYS.intersection(body or ())):
+            raise ValueError(f"cannot set {', '.join(taken)}, on which the budget and the timings rest")
+        return body
 
 
 class Tts(StageSettings):

@@ -1,22 +1,25 @@
-"""A WebSocket whose every failure is a Fault, and streaming STT over one."""
+"""A WebSocket whose every failure is a Fault, and streaming STT and TTS over one."""
 
+import asyncio
 import re
+import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 from urllib.parse import urlencode
 
 from websockets.asyncio import client
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from voice_eval_pipeline.faults import Fault, closure, too_large
-from voice_eval_pipeline.providers.http import error_reply
-from voice_eval_pipeline.providers.protocols import Call, Link, Signal, SttStream
-from voice_eval_pipeline.providers.settings import Stt
+from voice_eval_pipeline.faults import Fault, closure, ended_early, model_forbidden, too_large
+from voice_eval_pipeline.providers.http import MOST_REPLY_BYTES, error_reply, note_request_id
+from voice_eval_pipeline.providers.protocols import Call, Link, Signal, SttStream, Voice
+from voice_eval_pipeline.providers.settings import Stt, Tts
 from voice_eval_pipeline.providers.transport import connection_faults, proxy_for, tls_context
 
 MOST_MESSAGE_BYTES = 4 * 2**20
@@ -25,6 +28,8 @@ CLOSE_SECONDS = 1
 # The second is a close frame without a code.
 NORMAL_CLOSES = (1000, 1005)
 NO_CLOSE_FRAME, TOO_LARGE = 1006, 1009
+# A voice waits, idle, for as long as the caller speaks.
+PING_SECONDS = 10
 
 Reader = Callable[[bytes], list[Signal]]
 # Finding it reads the whole environment, which is too slow for every turn.
@@ -115,6 +120,7 @@ class SocketRecognizer(ABC):
     path: ClassVar[str]
     flush_frame: ClassVar[str]
     binary_audio: ClassVar[bool] = False
+    forbidden_means_model: ClassVar[bool] = False
 
     @abstractmethod
     def query(self, language: str) -> Mapping[str, object]: ...
@@ -132,7 +138,17 @@ class SocketRecognizer(ABC):
     @asynccontextmanager
     async def open(self, call: Call) -> AsyncIterator[SttStream]:
         url = socket_url(self.link, self.path, self.query(call.language))
-        async with connect(url, self.headers() | call.headers) as socket:
+        async with AsyncExitStack() as stack:
+            try:
+                socket = await stack.enter_async_context(connect(url, self.headers() | call.headers))
+            except Fault as fault:
+                if (
+                    self.forbidden_means_model
+                    and fault.status_code == 403
+                    and "key" not in fault.body.lower()
+                ):
+                    raise model_forbidden(fault.detail) from None
+                raise
             yield _Stream(socket, self, self.reader(call))
 
 
@@ -154,3 +170,112 @@ class _Stream:
 
     def raise_if_refused(self) -> None:
         raise_if_refused(self.socket)
+
+
+class Speech(NamedTuple):
+    """What one message from a voice holds."""
+
+    audio: bytes
+    ends_text: bool
+    request_id: object
+
+
+_Arrivals = asyncio.Queue[tuple[Speech, float] | Fault]
+
+
+@dataclass
+class SocketSynthesizer(ABC):
+    """TTS on one socket for a whole turn, which answers texts in the order in which it was sent them."""
+
+    settings: Tts
+    link: Link
+    path: ClassVar[str]
+    ping_frame: ClassVar[str]
+
+    @abstractmethod
+    def query(self) -> Mapping[str, object]: ...
+
+    @abstractmethod
+    def headers(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def configure(self, language: str) -> bytes: ...
+
+    @abstractmethod
+    def encode(self, text: str) -> list[bytes]:
+        """The frames that have this text spoken now."""
+
+    @abstractmethod
+    def read(self, frame: bytes) -> Speech:
+        """Raises a Fault for an error message."""
+
+    @asynccontextmanager
+    async def open(self, call: Call) -> AsyncIterator[Voice]:
+        url = socket_url(self.link, self.path, self.query())
+        async with connect(url, self.headers() | call.headers) as socket:
+            voice = _Voice(socket, self)
+            await voice.send([], call.language)
+            chores = [asyncio.create_task(chore) for chore in (voice.listen(), voice.keep_open())]
+            try:
+                yield voice
+            finally:
+                for chore in chores:
+                    chore.cancel()
+
+
+class _Voice:
+    def __init__(self, socket: ClientConnection, provider: SocketSynthesizer) -> None:
+        self._socket, self._provider, self._sending = socket, provider, asyncio.Lock()
+        self._language = ""
+        # For each text that is still owed its audio, oldest first: what has come, and when.
+        self._owed: deque[_Arrivals] = deque()
+        self._fault: Fault | None = None
+
+    async def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
+        if self._fault:
+            raise self._fault
+        arrivals: _Arrivals = asyncio.Queue()
+        self._owed.append(arrivals)
+        frames = self._provider.encode(text)
+        call.on_leaving()
+        await self.send(frames, call.language)
+        while not isinstance(arrival := await arrivals.get(), Fault):
+            speech, call.arrived_at = arrival
+            note_request_id(call, speech.request_id)
+            if speech.audio:
+                yield speech.audio
+            if speech.ends_text:
+                return
+        raise arrival
+
+    async def send(self, frames: list[bytes], language: str) -> None:
+        # The language may be known only once the caller has been heard.
+        if language != self._language:
+            self._language, frames = language, [self._provider.configure(language), *frames]
+        # A connection that cannot be written to explains itself to the listener.
+        with suppress(Fault):
+            async with self._sending:
+                for frame in frames:
+                    await send(self._socket, frame)
+
+    async def listen(self) -> None:
+        size = 0
+        try:
+            while (frame := await receive(self._socket)) is not None:
+                arrived_at, speech = time.perf_counter(), self._provider.read(frame)
+                if (size := size + len(frame)) > MOST_REPLY_BYTES:
+                    raise too_large(f"{MOST_REPLY_BYTES // 2**20} MiB")
+                if self._owed:
+                    (self._owed.popleft() if speech.ends_text else self._owed[0]).put_nowait(
+                        (speech, arrived_at)
+                    )
+            raise ended_early()
+        except Fault as fault:
+            self._fault = fault
+            for arrivals in self._owed:
+                arrivals.put_nowait(fault)
+
+    async def keep_open(self) -> None:
+        while True:
+            await asyncio.sleep(PING_SECONDS)
+            await self.send([self._provider.ping_frame.encode()], self._language)

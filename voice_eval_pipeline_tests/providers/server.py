@@ -1,6 +1,7 @@
 """A loopback server that says exactly what a test scripts, and notes what it was sent."""
 
 import asyncio
+import base64
 import json
 import socket
 import threading
@@ -15,6 +16,8 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 END_OF_AUDIO = ({"type": "flush"}, {"event": "end"}, {"type": "CloseStream"})
 # Steps of a script: wait for the client's flush, and cut the connection.
 FLUSH, DROP = object(), object()
+# Bulbul has spoken all of one text.
+FINAL = {"type": "event", "data": {"event_type": "final"}}
 
 
 @dataclass
@@ -77,6 +80,10 @@ def sse(*chunks):
 
 def delta(content, finish_reason=None):
     return {"id": "req-1", "choices": [{"delta": {"content": content}, "finish_reason": finish_reason}]}
+
+
+def spoken(audio):
+    return {"type": "audio", "data": {"audio": base64.b64encode(audio).decode(), "request_id": "req-1"}}
 
 
 class Server:

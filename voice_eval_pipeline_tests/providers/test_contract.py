@@ -12,7 +12,17 @@ from voice_eval_pipeline.providers import http, sockets
 from voice_eval_pipeline.providers.protocols import Tokens
 from voice_eval_pipeline.providers.registry import PROVIDERS
 from voice_eval_pipeline_tests.project import KEY
-from voice_eval_pipeline_tests.providers.server import DROP, FLUSH, Close, Stream, delta, refusal, sse
+from voice_eval_pipeline_tests.providers.server import (
+    DROP,
+    FINAL,
+    FLUSH,
+    Close,
+    Stream,
+    delta,
+    refusal,
+    spoken,
+    sse,
+)
 from voice_eval_pipeline_tests.providers.stacks import (
     call,
     error_message,
@@ -25,7 +35,8 @@ from voice_eval_pipeline_tests.providers.stacks import (
 EVERY = [(stage, provider) for stage, providers in PROVIDERS.items() for provider in providers]
 UPLOADS = [name for name, facts in PROVIDERS["stt"].items() if not facts.client.streams]
 SOCKETS = [name for name in PROVIDERS["stt"] if name not in UPLOADS]
-OVER_HTTP = [(stage, name) for stage, name in EVERY if stage != "stt" or name in UPLOADS]
+OVER_HTTP = [(stage, name) for stage, name in EVERY if PROVIDERS[stage][name].over_http]
+HTTP_VOICES = [name for stage, name in OVER_HTTP if stage == "tts"]
 MEDIA_TYPES = {"stt": "application/json", "llm": "text/event-stream", "tts": "audio/wav"}
 OPENINGS = {"stt": b'{"text": "half', "llm": sse(delta("half"))[0], "tts": bytes(100)}
 
@@ -49,7 +60,9 @@ def test_finals_are_joined_and_partials_are_only_timed(server, provider):
 
 @pytest.mark.parametrize("provider", UPLOADS)
 def test_an_upload_gives_one_transcript(server, provider):
-    server.reply = JSONResponse({"text": " एक दो "}, headers={"x-request-id": "req-1"})
+    server.reply = JSONResponse(
+        {"text": " एक दो ", "transcript": " एक दो "}, headers={"x-request-id": "req-1"}
+    )
     log, made = call(server, settings("stt", provider))
     assert (log.spoken.transcript, made.request_id) == ("एक दो", "req-1")
 
@@ -71,6 +84,8 @@ def test_a_reply_streams_with_its_usage_and_without_its_reasoning(server, provid
 @pytest.mark.parametrize("provider", PROVIDERS["tts"])
 def test_speech_arrives_byte_for_byte(server, provider):
     server.reply = Stream("audio/wav", [b"one", 0.01, b"two"], {"x-request-id": "req-1"})
+    if provider not in HTTP_VOICES:
+        server.reply = [FLUSH, spoken(b"one"), 0.01, spoken(b"two"), FINAL]
     chunks, made = call(server, settings("tts", provider))
     assert (b"".join(chunks), made.request_id) == (b"onetwo", "req-1")
 
@@ -145,6 +160,13 @@ def test_a_socket_that_closes_with_a_transcript_owed_ended_early(server, provide
     assert fault_of(server, "stt", provider, steps).kind == Kind.TRANSPORT
 
 
+@pytest.mark.parametrize(("stage", "provider"), EVERY)
+def test_a_model_that_the_account_lacks_does_not_stop_the_run_as_a_bad_key_does(server, stage, provider):
+    no_model = fault_of(server, stage, provider, refusal(403, "forbidden", "No access to model m"))
+    bad_key = fault_of(server, stage, provider, refusal(403, "invalid_api_key_error", "Bad key for model m"))
+    assert (no_model.stops_run, no_model.retryable, bad_key.stops_run) == (False, False, True)
+
+
 @pytest.mark.parametrize("provider", SOCKETS)
 def test_errors_and_closes_on_an_open_socket_are_classed(server, provider):
     for step, kind in [
@@ -205,3 +227,10 @@ def test_a_message_and_a_transcript_have_size_limits(server, monkeypatch, provid
     assert (
         "100,000 characters" in fault_of(server, "stt", provider, utterance(provider, "a" * 100_001)).message
     )
+
+
+def test_a_bare_403_is_a_bad_key_except_on_the_socket_that_says_401_for_one(server):
+    stops = {
+        name: fault_of(server, "stt", name, HTMLResponse("Forbidden", 403)).stops_run for name in SOCKETS
+    }
+    assert stops == {"sarvam": True, "sarvam-realtime": False, "deepgram": True}

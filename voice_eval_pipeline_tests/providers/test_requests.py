@@ -2,6 +2,8 @@
 
 import base64
 import json
+import re
+from types import SimpleNamespace
 
 import pytest
 from starlette.responses import JSONResponse
@@ -10,11 +12,13 @@ from voice_eval_pipeline.audio.decoding import decode
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers.clients import read_key
+from voice_eval_pipeline.providers.deepgram import Deepgram
 from voice_eval_pipeline.providers.http import error_reply
+from voice_eval_pipeline.providers.protocols import Call
 from voice_eval_pipeline.providers.settings import Llm
 from voice_eval_pipeline_tests.project import KEY
 from voice_eval_pipeline_tests.providers.server import FLUSH, Stream, delta, sse
-from voice_eval_pipeline_tests.providers.stacks import call, farewell, settings, utterance
+from voice_eval_pipeline_tests.providers.stacks import call, farewell, results, settings, utterance
 
 # 20 ms of the clip that `call` plays.
 PCM = b"\x00\x20" * 320
@@ -115,6 +119,33 @@ def test_speech_requests_name_the_codec_as_each_vendor_does(server):
         "speech_sample_rate": 24000,
     }
     assert openai == {"model": "m", "input": "नमस्ते", "voice": "v", "speed": 1.0, "response_format": "pcm"}
+
+
+def test_deepgram_is_told_to_wait_as_long_as_sarvam_and_says_what_audio_an_end_covers(server):
+    assert heard_by(server, "deepgram").query["endpointing"] == "500"
+    read = Deepgram(None, None).reader(Call("hi-IN", {}))
+    assert read(json.dumps(results("ok", ends=True) | {"start": 1.5, "duration": 0.75}))[-1].audio_ms == 2250
+    assert read(json.dumps(results("ok", ends=True)))[-1].audio_ms is None
+
+
+def test_sarvams_rest_endpoint_gets_a_form_and_names_the_language_that_it_heard(server):
+    server.reply = JSONResponse({"transcript": "ok", "language_code": "ta-IN"})
+    _, made = call(server, settings("stt", "sarvam-rest", mode="codemix"), language="unknown")
+    (seen,) = server.seen
+    fields = dict(re.findall(rb'name="(\w+)"\r\n\r\n(.*)\r\n', seen.body))
+    assert fields == {b"model": b"m", b"mode": b"codemix", b"language_code": b"unknown"}
+    assert (seen.path, made.detected_language) == ("/speech-to-text", "ta-IN")
+
+
+@pytest.mark.parametrize(
+    ("model", "ending", "path"),
+    [("sarvam-105b", "", "/v1"), ("glm5.3", "", "/v2"), ("gemma4", "/v2", "/v2"), ("new", "/v2", "/v2")],
+)
+def test_sarvams_open_models_are_asked_under_v2(server, model, ending, path):
+    server.reply = Stream("text/event-stream", sse(delta("ok", "stop")))
+    call(SimpleNamespace(url=server.url + ending), settings("llm", "sarvam", model=model))
+    (seen,) = server.seen
+    assert (seen.path, b"include_usage" in seen.body) == (f"{path}/chat/completions", path == "/v2")
 
 
 def test_a_realtime_error_that_is_not_fatal_does_not_fail_the_turn(server):

@@ -22,6 +22,7 @@ Model = TypeVar("Model")
 def build_app(wanted: list[list[str]]) -> Starlette:
     """Each of `wanted` is a stage, a model and, for speech, a voice."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         from voice_eval_pipeline.providers.local import models
     except ImportError as error:
@@ -42,7 +43,7 @@ def build_app(wanted: list[list[str]]) -> Starlette:
         body = await request.json()
         usage: dict[str, int] = {}
         pieces = writers[body["model"],].reply(
-            body["messages"], body["max_tokens"], body["temperature"], usage
+            body["messages"], body["max_tokens"], body.get("temperature", 1), usage
         )
         return StreamingResponse(_events(pieces, usage, body["max_tokens"]), media_type="text/event-stream")
 

@@ -1,0 +1,175 @@
+"""Chat streams as real servers send them, and what a suite may add to a request."""
+
+import json
+from itertools import combinations
+
+import pytest
+from pydantic import ValidationError
+
+from voice_eval_pipeline.faults import Fault, Kind
+from voice_eval_pipeline.providers.chat_stream import SpokenText
+from voice_eval_pipeline.providers.protocols import Tokens
+from voice_eval_pipeline.providers.registry import LLM
+from voice_eval_pipeline.providers.settings import Llm
+from voice_eval_pipeline_tests.providers.server import Stream, delta, sse
+from voice_eval_pipeline_tests.providers.stacks import call, settings
+
+BOOK = {"name": "book", "description": "Books a cab.", "parameters": {"type": "object", "default": None}}
+
+
+def read(server, pieces, media_type="text/event-stream"):
+    server.reply = Stream(media_type, pieces)
+    return call(server, settings("llm", "openai"))[0]
+
+
+def words(deltas):
+    return "".join(each.content for each in deltas)
+
+
+def request(server, provider, **more):
+    server.reply = Stream("text/event-stream", sse(delta("ok", "stop")))
+    call(server, settings("llm", provider, **more))
+    return json.loads(server.seen[-1].body)
+
+
+def fragment(name=None, arguments=None, **more):
+    function = {"name": name, "arguments": arguments}
+    return {"choices": [{"delta": {"tool_calls": [{"function": function, **more}]}}]}
+
+
+def test_thinking_is_left_out_wherever_the_pieces_are_cut():
+    whole = "\n<think>a<b</think>\n 1 <th 2<think></think>. <"
+    for first, second in combinations(range(len(whole) + 1), 2):
+        text = SpokenText()
+        spoken, thought = zip(
+            *map(text.add, (whole[:first], whole[first:second], whole[second:])), strict=True
+        )
+        assert ("".join(spoken) + text.rest(), "".join(thought)) == ("1 <th 2. <", "a<b")
+
+
+def test_no_delta_has_content_before_the_first_spoken_word(server):
+    deltas = read(server, sse(*map(delta, ["\n", "<think>hm", "</think>\n\n", "Hi", " there"]), "[DONE]"))
+    assert [each.content for each in deltas] == ["", "", "", "Hi", " there", ""]
+
+
+def test_thinking_that_is_counted_only_in_the_total_is_output(server):
+    usage = {"prompt_tokens": 10, "completion_tokens": 4, "total_tokens": 314}
+    assert read(server, sse({"usage": usage}, "[DONE]"))[0].tokens == Tokens(10, 304)
+
+
+def test_content_may_be_a_list_of_parts(server):
+    parts = [{"type": "thinking", "thinking": [], "text": "hm"}, {"type": "text", "text": "a"}, {"text": "b"}]
+    assert words(read(server, sse(delta(parts, "stop")))) == "ab"
+
+
+@pytest.mark.parametrize("last", [delta("b", "stop"), "[DONE]"])
+@pytest.mark.parametrize("missing", [1, 2])
+def test_the_last_event_may_lack_its_blank_line(server, last, missing):
+    stream = b"".join(sse(delta("a"), last))
+    assert words(read(server, [stream[:-missing]])) == ("a" if last == "[DONE]" else "ab")
+
+
+def test_a_last_event_that_is_cut_short_ended_early(server):
+    with pytest.raises(Fault, match="ended before it was complete"):
+        read(server, [b"".join(sse(delta("a"), delta("b", "stop")))[:-4]])
+
+
+@pytest.mark.parametrize("charset", ["utf-16", "latin-1", "rot13", "none"])
+def test_a_stream_is_utf_8_whatever_its_label(server, charset):
+    pieces = [b"\xef\xbb\xbf", *sse(delta("हाँ", "stop"))]
+    assert words(read(server, pieces, f"text/event-stream; charset={charset}")) == "हाँ"
+
+
+@pytest.mark.parametrize(
+    "fragments",
+    [
+        pytest.param(
+            [
+                fragment("a", "", index=0, id="1"),
+                fragment("b", '{"y"', index=1, id="2"),
+                fragment(None, '{"x":1}', index=0),
+                fragment(None, ":2}", index=1),
+            ],
+            id="interleaved",
+        ),
+        pytest.param(
+            [fragment("a", '{"x"', id="1"), fragment("b", '{"y":2}', id="2"), fragment(None, ":1}", id="1")],
+            id="no index",
+        ),
+        pytest.param(
+            [fragment("a", '{"x"'), fragment(None, ":1}"), fragment("b"), fragment(None, '{"y":2}')],
+            id="no index or id",
+        ),
+        pytest.param(
+            [fragment("a", '{"x":1}', index=0, id=""), fragment("b", {"y": 2}, index=0, id="")],
+            id="one index for all, and arguments as an object",
+        ),
+        pytest.param(
+            [
+                fragment("a", '{"x"', index=0, id="1"),
+                fragment("a", ":1}", index=0, id="1"),
+                fragment("a", "", index=0, id="1"),
+                fragment("b", '{"y":2}', index=1, id="1"),
+            ],
+            id="names and ids repeated",
+        ),
+    ],
+)
+def test_fragments_become_whole_calls_with_ids_of_their_own(server, fragments):
+    calls = [
+        each for part in read(server, sse(*fragments, delta(None, "tool_calls"))) for each in part.tool_calls
+    ]
+    assert [(each.name, each.arguments) for each in calls] == [("a", '{"x":1}'), ("b", '{"y":2}')]
+    assert len({each.id for each in calls} - {""}) == 2
+
+
+def test_one_tool_may_be_called_twice_or_without_arguments(server):
+    fragments = fragment("a", "{}"), fragment("a", '{"x":1}'), fragment("b", id="7")
+    calls = read(server, sse(*fragments, "[DONE]"))[-1].tool_calls
+    assert [each.name + each.arguments for each in calls] == ["a{}", 'a{"x":1}', "b{}"]
+    assert calls[-1].id == "7"
+
+
+@pytest.mark.parametrize(
+    "fragments",
+    [[fragment("a", index=n) for n in range(65)], [fragment("a", "x" * 60_000)] * 2, [fragment(None, "{}")]],
+    ids=["too many", "too long", "no name"],
+)
+def test_tool_calls_are_bounded_and_named(server, fragments):
+    with pytest.raises(Fault) as raised:
+        read(server, sse(*fragments, "[DONE]"))
+    assert raised.value.kind == Kind.PROTOCOL
+
+
+@pytest.mark.parametrize("provider", LLM)
+def test_every_client_sends_tools_and_takes_a_reasoning_models_settings(server, provider):
+    extra = {"reasoning_effort": "none", "thinking": {"budget": None}}
+    body = request(
+        server,
+        provider,
+        tools=[BOOK, {"name": "end"}],
+        temperature=None,
+        max_tokens_field="max_new_tokens",
+        extra_body=extra | {"max_new_tokens": 10**6},
+    )
+    bare = {"name": "end", "parameters": {"type": "object", "properties": {}}}
+    assert body["tools"] == [{"type": "function", "function": each} for each in (BOOK, bare)]
+    assert body | extra | {"max_new_tokens": 500} == body
+    assert not {"temperature", "max_tokens"} & body.keys()
+
+
+def test_new_settings_at_their_defaults_are_outside_the_fingerprint():
+    assert set(Llm(tools=[], extra_body={}).sent()) == {
+        "provider",
+        "model",
+        "system_prompt",
+        "temperature",
+        "max_tokens",
+    }
+    assert "Books a cab." in Llm(tools=[BOOK]).preamble
+
+
+@pytest.mark.parametrize("typed", [{"extra_body": {"n": 5}}, {"tools": [BOOK, BOOK]}])
+def test_settings_that_would_upset_the_count_are_refused(typed):
+    with pytest.raises(ValidationError, match=r"cannot set n|one name"):
+        Llm(**typed)
