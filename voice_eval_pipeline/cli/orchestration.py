@@ -1,6 +1,7 @@
 """`materialize`, `dev`, `worker` and `cluster`, which share one persistent Dagster instance."""
 
 import os
+import runpy
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -41,17 +42,26 @@ def materialize(
     raise typer.Exit(outcome.exit_code)
 
 
-def dev(port: Annotated[int, typer.Option(min=1, max=65535, help="The UI's port.")] = 3000) -> None:
-    """Serve the Dagster UI on loopback, with the daemon that runs schedules, sensors and backfills."""
-    from voice_eval_pipeline.orchestration.home import prepare_home
+def dev(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The UI's port.")] = 3000,
+    reports_port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help="The reports' port.", show_default="3100, if it is free"),
+    ] = None,
+) -> None:
+    """Serve the Dagster UI and the reports on loopback, with the daemon that runs schedules and sensors."""
+    from voice_eval_pipeline.cli.terminal import say
+    from voice_eval_pipeline.orchestration.home import prepare_ui
     from voice_eval_pipeline.store.workspace import SHIPPED
 
-    prepare_home()
+    say(f"Links to reports start with {prepare_ui(reports_port, port)}")
     own = Path("workspace.yaml")
     workspace = own if own.exists() else SHIPPED / own
     # The UI has no login, so it is never offered to the network.
     options = ["--workspace", str(workspace), "--host", "127.0.0.1", "--port", str(port)]
-    os.execv(sys.executable, [sys.executable, "-m", "dagster", "dev", *options])
+    # In this process, which goes on serving the reports.
+    sys.argv = ["dagster", "dev", *options]
+    runpy.run_module("dagster", run_name="__main__")
 
 
 def worker() -> None:

@@ -1,19 +1,31 @@
-"""One message for each failed run, to any service that apprise knows. It holds no caller's words."""
+"""One message for each failure and one on recovery, to any service that apprise knows. No caller's words."""
 
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import apprise
 import dagster as dg
 
-from voice_eval_pipeline.orchestration.outcomes import outcome_of_failed
+from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.orchestration import tags
+from voice_eval_pipeline.orchestration.outcomes import outcome_of
 from voice_eval_pipeline.records.outcome import Cause, Outcome
+from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.reports.server import link
+from voice_eval_pipeline.steps.reporting import REPORT_HTML
+from voice_eval_pipeline.store.batches import Batch, SuiteStore
+from voice_eval_pipeline.store.files import remove, write_atomically
+from voice_eval_pipeline.store.formats import read_record, write_record
+from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.model import Automation
 
 MOST_LINES = 12
 _HEADINGS: dict[Cause, str] = {
+    "passed": "recovered",
     "regression": "regression",
     "outage": "outage",
     "budget": "budget refused",
@@ -21,48 +33,104 @@ _HEADINGS: dict[Cause, str] = {
 }
 
 
-def send_alert(suite_key: str, automation: Automation, outcome: Outcome, run_id: str) -> str | None:
-    """Returns what went wrong, if the alert did not reach every address."""
-    variable = automation.alert_urls_env
+class _OpenAlert(Record):
+    """The suite's last alert, until a run passes."""
+
+    batch: str | None
+    since: datetime
+
+
+def alert_sensors(automations: Mapping[str, Automation]) -> list[dg.SensorDefinition]:
+    """`automations` are by suite key."""
+
+    def notify_each_suite(context: dg.RunStatusSensorContext) -> None:
+        run, problems = context.dagster_run, set()
+        keys = {asset.path[0] for asset in run.asset_selection or ()} or {run.job_name.removesuffix("_job")}
+        for key in sorted(keys):
+            if outcome := outcome_of(context.instance, run.run_id, key):
+                automation = automations.get(key, Automation())
+                problems.add(notify(context.instance, run.run_id, key, automation, outcome))
+        if problem := "; ".join(filter(None, problems)):
+            raise dg.Failure(problem)
+
+    return [
+        dg.run_status_sensor(
+            status,
+            name=name,
+            description=f"Sends {what}, to the addresses in the suite's alert variable.",
+            default_status=dg.DefaultSensorStatus.RUNNING,
+            minimum_interval_seconds=10,
+        )(notify_each_suite)
+        for status, name, what in (
+            (dg.DagsterRunStatus.FAILURE, "alert_on_failure", "one alert for each failure"),
+            (dg.DagsterRunStatus.SUCCESS, "notify_on_recovery", "one notice when a suite passes again"),
+        )
+    ]
+
+
+def notify(
+    instance: dg.DagsterInstance, run_id: str, key: str, automation: Automation, outcome: Outcome
+) -> str | None:
+    """Returns what went wrong, if a message was due and did not reach every address."""
+    variable, record = automation.alert_urls_env, instance.get_run_record_by_id(run_id)
     # A comma may stand inside a URL, so it separates two only before a scheme.
     urls = [url for url in re.split(r",?\s+|,(?=\w+://)", os.environ.get(variable, "")) if url]
-    if not urls:
+    if not urls or record is None:
         return None
+    try:
+        store = SuiteStore(Workspace.from_environment(), key)
+        batch_id = tags.batches_of(record.dagster_run).get(key)
+        batch = store.batch(batch_id) if batch_id else None
+        if not _is_due(store, batch, outcome):
+            return None
+        details = list(_details(batch, outcome)) if batch else []
+    except (VoiceEvalError, OSError):
+        # A data folder that cannot be read may be the very thing to tell of.
+        store, batch, details = None, None, []
+        if outcome.cause == "passed":
+            return None
+    lines = outcome.reasons[:MOST_LINES] or ["Every turn completed and every gate passed."]
+    if (hidden := len(outcome.reasons) - len(lines)) > 0:
+        lines.append(f"and {hidden} more")
+    sent = _send(urls, key, outcome, [*lines, *details, f"Dagster run {run_id}"])
+    if store:
+        with suppress(OSError):
+            _note_sent(store, batch, outcome, record.create_timestamp.replace(tzinfo=UTC))
+    return None if sent else f"the alert did not reach every address in {variable}"
+
+
+def _is_due(store: SuiteStore, batch: Batch | None, outcome: Outcome) -> bool:
+    if outcome.cause != "passed":
+        return not (batch and (batch.is_superseded or (batch.folder / "alerted" / outcome.cause).exists()))
+    alert = read_record(store.folder / "alert.json", _OpenAlert)
+    # That an earlier run still passes is no recovery.
+    return bool(alert and batch and (batch.id == alert.batch or batch.manifest.created_at > alert.since))
+
+
+def _note_sent(store: SuiteStore, batch: Batch | None, outcome: Outcome, started: datetime) -> None:
+    if outcome.cause == "passed":
+        remove(store.folder / "alert.json")
+        return
+    write_record(store.folder / "alert.json", _OpenAlert(batch.id if batch else None, started))
+    if batch:
+        write_atomically(batch.folder / "alerted" / outcome.cause, b"")
+
+
+def _details(batch: Batch, outcome: Outcome) -> Iterator[str]:
+    if batch.outcome() == outcome:
+        yield f"Report: {link(batch.store.workspace.root, batch.artifacts / REPORT_HTML)}"
+    yield f"Run {batch.id}"
+
+
+def _send(urls: list[str], key: str, outcome: Outcome, lines: list[str]) -> bool:
     # Its log lines may quote a URL, which is a secret.
     logging.getLogger("apprise").disabled = True
     receivers = apprise.Apprise()
     accepted = [receivers.add(url) for url in urls]
-    lines = outcome.reasons[:MOST_LINES]
-    if hidden := len(outcome.reasons) - len(lines):
-        lines.append(f"and {hidden} more")
     sent = receivers.notify(
-        title=f"voice-eval {suite_key}: {_HEADINGS[outcome.cause]}",
-        body="\n".join([*lines, f"Dagster run {run_id}"]),
-        notify_type=apprise.NotifyType.FAILURE,
+        title=f"voice-eval {key}: {_HEADINGS[outcome.cause]}",
+        body="\n".join(lines),
+        notify_type=apprise.NotifyType.SUCCESS if outcome.cause == "passed" else apprise.NotifyType.FAILURE,
         body_format=apprise.NotifyFormat.TEXT,
     )
-    return None if sent and all(accepted) else f"the alert did not reach every address in {variable}"
-
-
-def alert_sensor(automations: Mapping[str, Automation]) -> dg.SensorDefinition:
-    """`automations` are by suite key."""
-
-    @dg.run_failure_sensor(
-        name="alert_on_failure",
-        description="Sends one alert for each failed run, to the addresses in the suite's alert variable.",
-        default_status=dg.DefaultSensorStatus.RUNNING,
-        minimum_interval_seconds=10,
-    )
-    def alert_on_failure(context: dg.RunFailureSensorContext) -> None:
-        run = context.dagster_run
-        key = suite_key_of(run)
-        outcome = outcome_of_failed(context.instance, run.run_id)
-        if problem := send_alert(key, automations.get(key, Automation()), outcome, run.run_id):
-            raise dg.Failure(problem)
-
-    return alert_on_failure
-
-
-def suite_key_of(run: dg.DagsterRun) -> str:
-    keys = sorted({asset.path[0] for asset in run.asset_selection or ()})
-    return ", ".join(keys) or run.job_name.removesuffix("_job")
+    return bool(sent) and all(accepted)

@@ -1,28 +1,34 @@
 """A suite's assets, from its file to its verdict. Each connects Dagster to one function of `steps/`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
+from threading import Event, Thread
 
 import dagster as dg
 
 from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA
 from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
-from voice_eval_pipeline.orchestration import checks, metadata
+from voice_eval_pipeline.orchestration import checks, metadata, tags
 from voice_eval_pipeline.orchestration.backfills import left_to_another_run
 from voice_eval_pipeline.orchestration.graph import Results, SuiteGraph
 from voice_eval_pipeline.orchestration.outcomes import failure
-from voice_eval_pipeline.orchestration.resources import RunResource
+from voice_eval_pipeline.orchestration.resources import RunResource, current_report, note_reported_suite
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.tables import schema_of
 from voice_eval_pipeline.records.turn import Turn
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
 from voice_eval_pipeline.steps import capturing, comparing, judging, planning, reporting, scoring
+from voice_eval_pipeline.steps.capturing import Progress
 from voice_eval_pipeline.steps.history import history as add_to_history
 from voice_eval_pipeline.steps.verdict import verdict as decide
-from voice_eval_pipeline.suite.file import SuiteFile
+
+EXPORTS = {"llm_wer_export": LLM_WER, "llm_intent_entity_export": LLM_INTENT_ENTITY}
+PROGRESS_SECONDS = 15
 
 
 def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
-    loaded, path = graph.file, graph.file.path
+    path = graph.path
 
     @graph.asset(kinds={"yaml"})
     def suite_config(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
@@ -39,21 +45,28 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
 
     @graph.asset(
         "budget_projection",
-        partitions_def=graph.languages,
-        pool=_pool(loaded),
+        partitions_def=graph.partitions,
+        pool=graph.outline.pool,
+        paid=graph.outline.paid,
+        freshness_policy=_freshness(graph),
         kinds={"parquet"},
         metadata=metadata.of_schema(schema_of(Turn)),
     )
     def raw_stage_timings(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
-        """One row per turn: its timestamped events, usage and errors. A live suite pays here."""
-        run, request, languages = runs.measuring(path), runs.request(path), list(context.partition_keys)
-        _refuse_stale_definitions(loaded, run.file)
+        """One row per turn: its timestamped events, usage and errors."""
+        run, request, languages = runs.measuring(path), runs.request(graph.key), list(context.partition_keys)
+        graph.refuse_stale(run.file)
         carried = [code for code in run.file.languages if code not in {*languages, *request.languages}]
-        if carried and request.wants_report:
+        if carried and request.wants("report"):
             # Text that is past its time may be gone by when the report needs it.
             runs.expire_private()
-            run.sources(carried)
-        capturing.raw_stage_timings(run, languages, runs.progress)
+            try:
+                run.sources(carried)
+            except VoiceEvalError as error:
+                raise VoiceEvalError(f"{error}, or reload the definitions if they are new") from None
+        context.log.info("Measuring %s for %s.", ", ".join(languages), run.batch.id)
+        with _logged(context, runs.progress) as progress:
+            capturing.raw_stage_timings(run, languages, progress)
         for capture in map(run.batch.capture, languages):
             facts = metadata.of_partition(capture.timings(["error"]), capture.timings_path)
             context.add_asset_metadata(facts, partition_key=capture.language)
@@ -61,85 +74,111 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
 
     @graph.asset(
         "raw_stage_timings",
-        partitions_def=graph.languages,
+        partitions_def=graph.partitions,
         kinds={"parquet"},
         metadata=metadata.of_schema(RESULT_SCHEMA),
     )
     def case_records(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """One row per turn: its error rates, latencies and cost. Scoring again costs nothing."""
-        _refuse_stale_definitions(loaded, runs.checked(path).file)
+        graph.refuse_stale(runs.checked(path).file)
         languages = list(context.partition_keys)
         run = runs.deriving(path, languages)
         for language, source in run.sources(languages).items():
             facts = metadata.of_partition(scoring.case_records(run, source), source.capture.records_path)
             context.add_asset_metadata(facts, partition_key=language)
+        request = runs.request(graph.key)
+        reports_later = "report" in request.selection and not runs.includes(graph.key, "report")
+        if reports_later and request.backfill_id and context.run.parent_run_id:
+            context.instance.add_run_tags(context.run.run_id, {tags.REPORT_DUE: "true"})
+            context.log.info("This run holds no verdict. Another will follow it, and write the report.")
         yield dg.MaterializeResult(metadata={"run": run.batch.id})
 
     return [suite_config, budget_projection, raw_stage_timings, case_records]
 
 
-def _pool(file: SuiteFile) -> str | None:
-    return file.vendor.name.lower() if file.suite.mode == "live" else None
+def _freshness(graph: SuiteGraph) -> dg.FreshnessPolicy:
+    return dg.FreshnessPolicy.time_window(timedelta(hours=graph.automation.stale_after_hours))
 
 
-def _refuse_stale_definitions(loaded: SuiteFile, current: SuiteFile) -> None:
-    """Partitions, the pool and the judge's asset are fixed when the definitions load."""
-    before, now = ((file.languages, _pool(file), bool(file.suite.judge)) for file in (loaded, current))
-    if before != now:
-        raise VoiceEvalError(
-            f"{current.path}: its languages, mode, provider or judge have changed; reload the definitions"
-        )
+@contextmanager
+def _logged(context: dg.AssetExecutionContext, shown: Progress) -> Iterator[Progress]:
+    """From a thread of its own: a log line is a write to Dagster's database, which no turn may wait for."""
+    counts, ended = None, Event()
 
+    def note(done: int, total: int) -> None:
+        nonlocal counts
+        counts = done, total
+        shown(done, total)
 
-EXPORTS = {"llm_wer_export": LLM_WER, "llm_intent_entity_export": LLM_INTENT_ENTITY}
+    def log() -> None:
+        while not ended.wait(PROGRESS_SECONDS):
+            log_once()
+        log_once()
+
+    def log_once() -> None:
+        if counts:
+            context.log.info("%d of %d turns are done.", *counts)
+
+    (thread := Thread(target=log)).start()
+    try:
+        yield note
+    finally:
+        ended.set()
+        thread.join()
 
 
 def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
-    loaded, path = graph.file, graph.file.path
-    judged = ["judgments"] if loaded.suite.judge else []
-    freshness = dg.FreshnessPolicy.time_window(timedelta(hours=loaded.suite.automation.stale_after_hours))
+    path = graph.path
+    judged = ["judgments"] if graph.outline.judged else []
 
     @graph.asset("case_records", output_required=False, kinds={"pandas"})
     def aggregates(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """Every figure, with its interval, for the suite, each language and each tag."""
         run = runs.deriving(path)
-        if reason := left_to_another_run(context.instance, context.run, runs.request(path), run.batch):
+        if reason := left_to_another_run(context.instance, context.run, runs.request(graph.key), run.batch):
             context.log.info(reason)
             return
         figures = scoring.aggregates(run).aggregates
-        yield dg.MaterializeResult(metadata=metadata.of_figures(figures) | metadata.of_cohorts(figures))
+        facts = metadata.of_figures(figures) | metadata.of_cohorts(figures)
+        yield dg.MaterializeResult(metadata=metadata.plotted(facts, if_new=runs.is_new(run)))
 
     @graph.asset(
         "aggregates",
-        checks=checks.report_check_descriptions(loaded),
-        freshness_policy=freshness,
+        checks=checks.REPORT,
+        freshness_policy=_freshness(graph),
         kinds={"json", "html"},
     )
     def report(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """The gated report, as JSON and as a page."""
         run = runs.deriving(path)
+        is_new = runs.is_new(run)
         # Aggregated again, since the stored figures may be older than the suite's references.
         made = reporting.report(run, scoring.aggregates(run))
+        note_reported_suite(run)
         facts: metadata.Metadata = {
-            "report": metadata.of_path(run.artifacts.shown(reporting.REPORT_HTML)),
-            "json": metadata.of_path(run.artifacts.shown(reporting.REPORT_JSON)),
+            "report": metadata.of_page(run, run.artifacts.folder / reporting.REPORT_HTML),
+            "json": metadata.of_path(run.artifacts.folder / reporting.REPORT_JSON),
             "run": run.batch.id,
             "mode": made.mode,
             "gate_status": made.gate_status,
             "ledger_inr": float(made.spend.ledger_inr) if made.spend else None,
         }
         yield dg.MaterializeResult(
-            metadata=facts | metadata.of_figures(made.aggregates),
-            check_results=list(checks.report_checks(loaded, made)),
+            metadata=metadata.plotted(facts | metadata.of_figures(made.aggregates), if_new=is_new),
+            check_results=list(checks.report_checks(made)),
         )
 
     def export_asset(name: str) -> dg.AssetsDefinition:
         @graph.asset("report", name=name, kinds={"json"})
         def export(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
-            """One line per successful turn, for an LLM judge. Its text is redacted unless included."""
+            """For an LLM judge: one line per transcribed turn if transcripts are included, else empty."""
             run = runs.deriving(path)
-            written = reporting.export(run, reporting.stored_report(run), EXPORTS[name])
-            yield dg.MaterializeResult(metadata={"path": metadata.of_path(written)})
+            reporting.export(run, current_report(run), EXPORTS[name])
+            with (written := run.artifacts.folder / EXPORTS[name]).open("rb") as lines:
+                count = sum(1 for _ in lines)
+            yield dg.MaterializeResult(
+                metadata={"path": metadata.of_path(written), "dagster/row_count": count}
+            )
 
         return export
 
@@ -147,23 +186,25 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
     def comparison(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """This run against the suite's baseline, if one has been promoted."""
         run = runs.deriving(path)
-        compared = comparing.comparison(run, reporting.stored_report(run))
+        compared = comparing.comparison(run, current_report(run))
         facts: metadata.Metadata = {}
         if found := compared.comparison:
             facts = {f"{name}_change": change.delta for name, change in found.evidence.suite.items()}
-            facts["comparison"] = metadata.of_path(run.artifacts.shown("comparison.html"))
+            facts["comparison"] = metadata.of_page(run, run.artifacts.folder / "comparison.html")
+        facts = metadata.plotted(facts, if_new=runs.is_new(run))
         yield dg.MaterializeResult(metadata=facts, check_results=[checks.regression_check(compared)])
 
-    @graph.asset(*EXPORTS, checks=checks.JUDGE, kinds={"csv"})
+    @graph.asset(*EXPORTS, checks=checks.JUDGE, kinds={"csv"}, paid=True)
     def judgments(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """One row per turn: whether an LLM finds that the caller's intent and entities survived."""
         run = runs.deriving(path)
         if not run.file.suite.judge:
             raise VoiceEvalError(f"{path}: no longer has a judge; reload the definitions")
-        found = judging.judgments(run, reporting.stored_report(run), run.file.suite.judge)
-        facts: metadata.Metadata = {"path": metadata.of_path(run.artifacts.shown("judge"))}
+        found = judging.judgments(run, current_report(run), run.file.suite.judge)
+        facts: metadata.Metadata = {"path": metadata.of_path(run.artifacts.folder / "judge")}
         if summary := found.summary:
             facts |= {"intent_accuracy": summary.intent_accuracy, "entity_score": summary.entity_metrics.mean}
+        facts = metadata.plotted(facts, if_new=runs.is_new(run))
         yield dg.MaterializeResult(metadata=facts, check_results=[checks.judge_check(found)])
 
     @graph.asset(
@@ -172,8 +213,8 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
     def history(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """One row per run, cohort and figure, and a trend page for each language."""
         run = runs.deriving(path)
-        added = add_to_history(run, reporting.stored_report(run), judging.stored_judgments(run))
-        trends = {f"trend {cohort}": metadata.of_path(page) for cohort, page in added.trends.items()}
+        added = add_to_history(run, current_report(run), judging.stored_judgments(run))
+        trends = {f"trend {cohort}": metadata.of_page(run, page) for cohort, page in added.trends.items()}
         table = metadata.of_path(run.batch.store.history)
         yield dg.MaterializeResult(metadata={"rows_added": added.rows_added, "path": table, **trends})
 
@@ -181,12 +222,17 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
     def verdict(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """Fails the run, once every artifact is written, if a gate failed or a turn is missing."""
         run = runs.deriving(path)
-        made = reporting.stored_report(run)
-        outcome = decide(run, made, comparing.stored_comparison(run, made), judging.stored_judgments(run))
+        made = current_report(run)
+        # Another baseline may have been promoted since an earlier run compared.
+        compare = (
+            comparing.stored_comparison if runs.includes(graph.key, "comparison") else comparing.comparison
+        )
+        outcome = decide(run, made, compare(run, made), judging.stored_judgments(run))
+        page = metadata.of_page(run, run.artifacts.folder / reporting.REPORT_HTML)
         if outcome.exit_code != ExitCode.PASSED:
-            raise failure(outcome)
+            raise failure(outcome, report=page)
         summary = (run.artifacts.folder / "summary.md").read_text("utf-8")
-        yield dg.MaterializeResult(metadata={"summary": dg.MetadataValue.md(summary)})
+        yield dg.MaterializeResult(metadata={"report": page, "summary": dg.MetadataValue.md(summary)})
 
     assets = [aggregates, report, *map(export_asset, EXPORTS), comparison, history, verdict]
     return [*assets, judgments] if judged else assets

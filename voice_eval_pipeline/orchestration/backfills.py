@@ -25,10 +25,18 @@ class Request:
     languages: frozenset[str]
     # The names of the suite's assets that were picked. Empty for its whole job.
     selection: frozenset[str]
+    backfill_id: str | None = None
 
-    @property
-    def wants_report(self) -> bool:
-        return not self.selection or "report" in self.selection
+    def wants(self, asset: str) -> bool:
+        return not self.selection or asset in self.selection
+
+
+def selection_of(run: dg.DagsterRun, suite_key: str) -> frozenset[str]:
+    return _names(run.asset_selection, suite_key)
+
+
+def _names(assets: Collection[dg.AssetKey] | None, suite_key: str) -> frozenset[str]:
+    return frozenset(key.path[-1] for key in assets or () if key.path[0] == suite_key)
 
 
 def request_of(instance: dg.DagsterInstance, run: dg.DagsterRun, suite_key: str) -> Request:
@@ -50,7 +58,8 @@ def request_of(instance: dg.DagsterInstance, run: dg.DagsterRun, suite_key: str)
         batch_id=root.tags.get(tags.BATCH) or f"{stamp}-{hashlib.sha256(origin.encode()).hexdigest()[:6]}",
         automatic=tags.AUTOMATIC in root.tags,
         languages=frozenset(asked),
-        selection=frozenset(key.path[-1] for key in selection or () if key.path[0] == suite_key),
+        selection=_names(selection, suite_key),
+        backfill_id=backfill_id,
     )
 
 

@@ -1,31 +1,31 @@
 """Gates as asset checks. They inform; the core guards the money, and `verdict` fails the run."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 import dagster as dg
+from msgspec.structs import asdict
 
-from voice_eval_pipeline.analysis.gates import planned_gates
 from voice_eval_pipeline.records.comparison import RegressionGate
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import Gate, Report
 from voice_eval_pipeline.reports import reasons
-from voice_eval_pipeline.steps.checking import digest
+from voice_eval_pipeline.reports.gate_lines import gate_lines
+from voice_eval_pipeline.reports.summary import markdown_table, markdown_text
 from voice_eval_pipeline.steps.comparing import Compared
 from voice_eval_pipeline.steps.judging import Judged
-from voice_eval_pipeline.suite.file import SuiteFile
+
+MOST_GATES = 200
+RAN_LATE = "The measuring process ran late, so timings may be too long. Lower execution.concurrency."
 
 BUDGET = {"within_budget": "The projected cost is within the suite's budget."}
 REGRESSION = {"no_regression": "No figure is worse than the baseline's by more than its limit."}
 JUDGE = {"judge_gates": "Every row was judged, and the judge's figures are within their limits."}
-
-
-def report_check_descriptions(file: SuiteFile) -> dict[str, str]:
-    gates = (gate for gate in planned_gates(file) if gate.threshold is not None)
-    return {
-        "complete": "Every requested turn succeeded.",
-        "instrument": "The measuring process was punctual enough for its timings to be trusted.",
-    } | {_name(gate): f"{gate.name}: {gate.direction} {gate.threshold:g}" for gate in gates}
+# The gates share one check, so that adding or deleting one needs no reload.
+REPORT = {
+    "complete": "Every requested turn succeeded.",
+    "instrument": "The measuring process kept time well enough for its timings to be trusted.",
+    "gates": "Every figure is within the suite's limits.",
+}
 
 
 def budget_check(plan: Plan) -> dg.AssetCheckResult:
@@ -33,27 +33,24 @@ def budget_check(plan: Plan) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(check_name="within_budget", passed=plan.within_budget, metadata=figures)
 
 
-def report_checks(loaded: SuiteFile, report: Report) -> Iterator[dg.AssetCheckResult]:
-    """One result for each check of the suite as it was loaded, which may have been edited since."""
+def report_checks(report: Report) -> Iterator[dg.AssetCheckResult]:
     yield _result("complete", list(reasons.failed_turns(report)))
     instrument = report.instrument
+    late = instrument is not None and not instrument.trustworthy
     yield dg.AssetCheckResult(
         check_name="instrument",
-        passed=instrument is None or instrument.trustworthy,
+        passed=not late,
         severity=dg.AssetCheckSeverity.WARN,
-        metadata={name: getattr(instrument, name) for name in instrument.__struct_fields__}
-        if instrument
-        else {},
+        description=RAN_LATE if late else None,
+        metadata=asdict(instrument) if instrument else {},
     )
-    gates = {_name(gate): gate for gate in report.gates}
-    for name in (_name(gate) for gate in planned_gates(loaded) if gate.threshold is not None):
-        gate = gates.get(name)
-        yield dg.AssetCheckResult(
-            check_name=name,
-            passed=gate is None or gate.status != "failed",
-            description=reasons.describe_gate(gate) if gate else "The suite no longer has this gate.",
-            metadata={"actual": gate.actual, "limit": gate.threshold} if gate else {},
-        )
+    lines = sorted(gate_lines(report.gates), key=lambda line: line.status != "failed")
+    rows = [[markdown_text(line.name), line.actual, line.limit, line.status] for line in lines[:MOST_GATES]]
+    table = dg.MetadataValue.md(markdown_table(["Gate", "Actual", "Limit", "Status"], rows))
+    failed = "\n".join(_failed(report.gates))
+    yield dg.AssetCheckResult(
+        check_name="gates", passed=not failed, description=failed or None, metadata={"gates": table}
+    )
 
 
 def regression_check(compared: Compared) -> dg.AssetCheckResult:
@@ -78,11 +75,3 @@ def _result(name: str, faults: list[str], otherwise: str | None = None) -> dg.As
 
 def _failed(gates: Sequence[Gate | RegressionGate]) -> list[str]:
     return [reasons.describe_gate(gate) for gate in gates if gate.status == "failed"]
-
-
-def _name(gate: Gate) -> str:
-    """A tag may be any text, so one that is no plain word is told apart by its digest."""
-    scope = f"tag_{gate.tag}" if gate.tag else (gate.language or "").replace("-", "_")
-    if not re.fullmatch(r"\w{0,60}", scope, re.ASCII):
-        scope = f"{re.sub(r'[^A-Za-z0-9]+', '_', scope)[:40].strip('_')}_{digest(scope)[:6]}"
-    return "__".join(filter(None, (f"{gate.direction}_{gate.figure}", scope)))

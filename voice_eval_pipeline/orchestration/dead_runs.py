@@ -28,6 +28,12 @@ def fail_dead_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
     return dead
 
 
+@dg.sensor(name="fail_dead_runs", default_status=dg.DefaultSensorStatus.RUNNING)
+def dead_run_sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+    """Fails runs whose process was killed, which sends their alert and frees their pool's slot."""
+    return dg.SkipReason(f"Dead runs found: {len(fail_dead_runs(context.instance))}.")
+
+
 def _has_died(run: dg.DagsterRun) -> bool:
     host, pid, started, run_id = json.loads(run.tags[tags.PROCESS])
     # A re-execution starts with a copy of its parent's tags.

@@ -5,48 +5,103 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import cleandoc
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import dagster as dg
 
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.orchestration.outcomes import refusals_fail
 from voice_eval_pipeline.orchestration.resources import RunResource
-from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.records.report import Mode
+from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.suite.file import SuiteFile, suite_key
+from voice_eval_pipeline.suite.model import Automation
 
 Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 Body = Callable[[dg.AssetExecutionContext, RunResource], Results]
 
+# They store nothing, so no later asset needs to wait for them.
+_CHECKS_ONLY = {"suite_config", "budget_projection"}
+
+
+class Outline(Record):
+    """All of a suite that its definitions depend on.
+
+    Each run's process builds the definitions anew, and cannot start unless they match those that the UI
+    launched it from. So nothing that is edited day to day, such as a gate, belongs here.
+    """
+
+    languages: list[str]
+    mode: Mode
+    pool: str | None
+    paid: bool
+    judged: bool
+    automation: dict[str, Any]
+
+    @classmethod
+    def of(cls, file: SuiteFile) -> Self:
+        suite, live = file.suite, file.suite.mode == "live"
+        return cls(
+            languages=file.languages,
+            mode=suite.mode,
+            pool=file.vendor.name.lower() if live else None,
+            paid=live and file.vendor.prices != "free",
+            judged=bool(suite.judge),
+            automation=suite.automation.model_dump(),
+        )
+
 
 @dataclass(frozen=True)
 class SuiteGraph:
-    """`file` is the suite as it was when the definitions loaded. A run reads it again."""
+    """`outline` is of the suite as it was when the definitions loaded. A run reads the file again."""
 
-    file: SuiteFile
+    path: Path
+    outline: Outline
     # By name, of the assets defined so far.
     parents: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @cached_property
-    def languages(self) -> dg.StaticPartitionsDefinition:
-        return dg.StaticPartitionsDefinition(self.file.languages)
+    def key(self) -> str:
+        return suite_key(self.path)
 
-    def key(self, name: str) -> dg.AssetKey:
-        return dg.AssetKey([self.file.key, name])
+    @property
+    def job_name(self) -> str:
+        return f"{self.key}_job"
+
+    @cached_property
+    def automation(self) -> Automation:
+        return Automation.model_validate(self.outline.automation)
+
+    @cached_property
+    def partitions(self) -> dg.StaticPartitionsDefinition:
+        return dg.StaticPartitionsDefinition(self.outline.languages)
+
+    def asset_key(self, name: str) -> dg.AssetKey:
+        return dg.AssetKey([self.key, name])
 
     def asset(
-        self, *deps: str, name: str = "", checks: Mapping[str, str] = {}, **options: Any
+        self,
+        *deps: str,
+        name: str = "",
+        checks: Mapping[str, str] = {},
+        kinds: Collection[str] = (),
+        paid: bool = False,
+        **options: Any,
     ) -> Callable[[Body], dg.AssetsDefinition]:
         """An asset named and described by its function. `checks` are descriptions, by name."""
 
         def define(body: Body) -> dg.AssetsDefinition:
-            key = self.key(name or body.__name__)
+            key = self.asset_key(name or body.__name__)
             self.parents[key.path[-1]] = deps
 
             decorate: Callable[[Callable[..., Results]], dg.AssetsDefinition] = dg.asset(
                 key=key,
-                deps=[self.key(dep) for dep in deps],
-                group_name=self.file.key,
-                description=cleandoc(body.__doc__ or ""),
+                deps=[self.asset_key(dep) for dep in deps],
+                group_name=self.key,
+                description=("Spends money. " if paid else "") + cleandoc(body.__doc__ or ""),
+                kinds={*kinds, "paid"} if paid else set(kinds),
+                tags={"mode": self.outline.mode},
                 check_specs=[dg.AssetCheckSpec(n, asset=key, description=d) for n, d in checks.items()],
                 backfill_policy=_backfill_policy(partitioned="partitions_def" in options),
                 **options,
@@ -54,12 +109,36 @@ class SuiteGraph:
 
             def step(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
                 with refusals_fail():
-                    refuse_gap(self.parents, runs.request(self.file.path).selection)
+                    runs.withdraw_verdict(self.key)
+                    self._refuse_gap(runs.request(self.key).selection)
                     yield from body(context, runs)
 
             return decorate(step)
 
         return define
+
+    def refuse_stale(self, file: SuiteFile) -> None:
+        before, now = ((each.languages, each.pool, each.judged) for each in (self.outline, Outline.of(file)))
+        if before != now:
+            raise VoiceEvalError(
+                f"{file.path}: its languages, mode, provider or judge have changed; reload the definitions"
+            )
+
+    def _refuse_gap(self, selection: frozenset[str]) -> None:
+        """Dagster orders only selected neighbours, so across a gap it would report on the run before."""
+        every = set(self.parents)
+        selected = selection & every - _CHECKS_ONLY
+        for name in sorted(selected):
+            above = self._ancestors(name, every)
+            if unordered := above & selected - self._ancestors(name, selected):
+                gap = sorted(each for each in above - selected if self._ancestors(each, every) & unordered)
+                raise VoiceEvalError(
+                    f"{name} would not wait for {', '.join(sorted(unordered))}; select {', '.join(gap)} too"
+                )
+
+    def _ancestors(self, name: str, through: Collection[str]) -> set[str]:
+        nearest = {parent for parent in self.parents[name] if parent in through}
+        return nearest.union(*(self._ancestors(parent, through) for parent in nearest))
 
 
 def _backfill_policy(*, partitioned: bool) -> dg.BackfillPolicy:
@@ -67,24 +146,3 @@ def _backfill_policy(*, partitioned: bool) -> dg.BackfillPolicy:
     if partitioned and os.environ.get("VOICE_EVAL_RUN_PER_LANGUAGE") == "1":
         return dg.BackfillPolicy.multi_run(1)
     return dg.BackfillPolicy.single_run()
-
-
-# They store nothing, so no later asset needs to wait for them.
-_CHECKS_ONLY = {"suite_config", "budget_projection"}
-
-
-def refuse_gap(parents: Mapping[str, Collection[str]], selection: frozenset[str]) -> None:
-    """Dagster orders only selected neighbours, so across a gap it would report on the run before."""
-    every, selected = set(parents), selection & set(parents) - _CHECKS_ONLY
-    for name in sorted(selected):
-        above = _ancestors(parents, name, every)
-        if unordered := above & selected - _ancestors(parents, name, selected):
-            gap = sorted(each for each in above - selected if _ancestors(parents, each, every) & unordered)
-            raise VoiceEvalError(
-                f"{name} would not wait for {', '.join(sorted(unordered))}; select {', '.join(gap)} too"
-            )
-
-
-def _ancestors(parents: Mapping[str, Collection[str]], name: str, through: Collection[str]) -> set[str]:
-    nearest = {parent for parent in parents[name] if parent in through}
-    return nearest.union(*(_ancestors(parents, parent, through) for parent in nearest))

@@ -10,11 +10,11 @@ import dagster as dg
 from voice_eval_pipeline.errors import ExitCode, InvalidInput
 from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.orchestration import tags
-from voice_eval_pipeline.orchestration.alerts import send_alert
-from voice_eval_pipeline.orchestration.automation import job_name
+from voice_eval_pipeline.orchestration.alerts import notify
 from voice_eval_pipeline.orchestration.dead_runs import fail_dead_runs
+from voice_eval_pipeline.orchestration.graph import Outline, SuiteGraph
 from voice_eval_pipeline.orchestration.home import prepare_home
-from voice_eval_pipeline.orchestration.outcomes import outcome_of_failed
+from voice_eval_pipeline.orchestration.outcomes import outcome_of
 from voice_eval_pipeline.orchestration.project import suite_definitions
 from voice_eval_pipeline.orchestration.resources import RunResource
 from voice_eval_pipeline.records.outcome import Outcome
@@ -22,8 +22,10 @@ from voice_eval_pipeline.steps.capturing import Progress
 from voice_eval_pipeline.steps.checking import suite_config
 from voice_eval_pipeline.steps.run import Run, resumption_note, stored_run
 from voice_eval_pipeline.steps.suite_store import open_store
-from voice_eval_pipeline.store.batches import new_batch_id
-from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.store.artifacts import Artifacts
+from voice_eval_pipeline.store.batches import SuiteStore, new_batch_id
+from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.suite.file import SuiteFile, suite_key
 
 # The command says how the run ended; Dagster's own account of it is in the UI.
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -33,7 +35,11 @@ def launch(
     path: Path, typed: Sequence[str], progress: Progress, *, resume: bool
 ) -> tuple[Run | None, Outcome]:
     """`typed` are the languages to measure; none means all. There is no Run unless it reached its verdict."""
-    checked = suite_config(path)
+    try:
+        checked = suite_config(path)
+    except InvalidInput:
+        Artifacts(SuiteStore(Workspace.from_environment(), suite_key(path)).latest).discard_verdict()
+        raise
     file, store = checked.file, open_store(checked.file)
     languages = _languages(file, typed)
     resumed = next(iter(store.dagster_batches(file.suite.mode)), None) if resume else None
@@ -47,7 +53,8 @@ def launch(
     batch_id = resumed.id if resumed else new_batch_id()
 
     resources = dg.Definitions(resources={"runs": RunResource(progress=progress)})
-    job = dg.Definitions.merge(suite_definitions(file), resources).resolve_job_def(job_name(file.key))
+    graph = SuiteGraph(file.path, Outline.of(file))
+    job = dg.Definitions.merge(suite_definitions(graph), resources).resolve_job_def(graph.job_name)
     prepare_home()
     measured = False
     with dg.DagsterInstance.get() as instance:
@@ -57,23 +64,23 @@ def launch(
             result = job.execute_in_process(
                 QUIET, instance, raise_on_error=False, tags=run_tags | tags.language_range(neighbours)
             )
-            failed = None if result.success else outcome_of_failed(instance, result.run_id)
+            failed = None if result.success else outcome_of(instance, result.run_id, file.key)
             steps = {event.step_key for event in result.all_events if event.is_step_start}
             measured |= f"{file.key}__case_records" in steps
             reached_verdict = f"{file.key}__verdict" in steps
             if failed and (not reached_verdict or failed.exit_code == ExitCode.INTERRUPTED):
                 break
-    batch = store.batch(batch_id)
-    stored = batch.outcome() if batch and reached_verdict else None
-    outcome = failed or stored
-    assert outcome, "a run that succeeds has written its outcome"
-    if measured and outcome.exit_code == ExitCode.REFUSED:
-        # Exit code 2 promises that nothing was spent.
-        outcome = Outcome(outcome.cause, ExitCode.INCOMPLETE, outcome.reasons)
-    # The daemon's sensor sees only the runs that the daemon launched.
-    alarming = outcome.exit_code not in (ExitCode.PASSED, ExitCode.INTERRUPTED)
-    if alarming and (problem := send_alert(file.key, file.suite.automation, outcome, result.run_id)):
-        print(f"Warning: {problem}", file=sys.stderr)
+        batch = store.batch(batch_id)
+        stored = batch.outcome() if batch and reached_verdict else None
+        outcome = failed or stored
+        assert outcome, "a run that succeeds has written its outcome"
+        if measured and outcome.exit_code == ExitCode.REFUSED:
+            # Exit code 2 promises that nothing was spent.
+            outcome = Outcome(outcome.cause, ExitCode.INCOMPLETE, outcome.reasons)
+        # The daemon's sensor sees only the runs that the daemon launched.
+        ended = outcome.exit_code != ExitCode.INTERRUPTED
+        if ended and (problem := notify(instance, result.run_id, file.key, file.suite.automation, outcome)):
+            print(f"Warning: {problem}", file=sys.stderr)
     return (stored_run(checked, batch) if batch and outcome == stored else None), outcome
 
 

@@ -5,11 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from voice_eval_pipeline.metrics.figures import headline_figures
+from voice_eval_pipeline.records.digests import keyed
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import Aggregates
 from voice_eval_pipeline.reports.display import short_label, show
+from voice_eval_pipeline.reports.server import link
 from voice_eval_pipeline.reports.summary import markdown_table, markdown_text
 from voice_eval_pipeline.steps.checking import CheckedSuite
+from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.store.files import Location
 
 Metadata = dict[str, dg.MetadataValue | str | int | float | bool | None]
@@ -20,6 +23,18 @@ def of_path(path: Location) -> dg.MetadataValue:
     return dg.MetadataValue.path(str(path))
 
 
+def of_page(run: Run, page: Location) -> dg.MetadataValue:
+    return dg.MetadataValue.url(link(run.workspace.root, page))
+
+
+def plotted(facts: Metadata, *, if_new: bool) -> Metadata:
+    """Dagster plots each number at the time of its run, so those of an old measurement go as text."""
+    return {
+        name: value if if_new or not isinstance(value, float) else f"{value:g}"
+        for name, value in facts.items()
+    }
+
+
 def of_suite(checked: CheckedSuite) -> Metadata:
     file = checked.file
     return {
@@ -27,7 +42,9 @@ def of_suite(checked: CheckedSuite) -> Metadata:
         "mode": file.suite.mode,
         "cases": len(file.suite.cases),
         "stack": ", ".join(f"{stage.provider} {stage.model}" for stage in file.pipeline.stages),
-        "fingerprints": dg.MetadataValue.json(checked.fingerprints),
+        "fingerprints": dg.MetadataValue.json(
+            {code: keyed(each) for code, each in checked.fingerprints.items()}
+        ),
     }
 
 

@@ -1,20 +1,25 @@
-"""Definitions for a folder of suites. A broken file becomes one failing asset, and harms no other."""
+"""Definitions for a folder of suites. A broken file fails its own runs, and harms no other."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.orchestration import automation
-from voice_eval_pipeline.orchestration.alerts import alert_sensor
+from voice_eval_pipeline.orchestration.alerts import alert_sensors
 from voice_eval_pipeline.orchestration.assets import measuring_assets, reporting_assets
-from voice_eval_pipeline.orchestration.dead_runs import fail_dead_runs
-from voice_eval_pipeline.orchestration.graph import SuiteGraph
-from voice_eval_pipeline.orchestration.outcomes import failure
+from voice_eval_pipeline.orchestration.dead_runs import dead_run_sensor
+from voice_eval_pipeline.orchestration.graph import Outline, SuiteGraph
+from voice_eval_pipeline.orchestration.outcomes import refusals_fail
 from voice_eval_pipeline.orchestration.resources import RunResource
+from voice_eval_pipeline.orchestration.tags import language_range
 from voice_eval_pipeline.steps.checking import digest
-from voice_eval_pipeline.steps.verdict import refused
-from voice_eval_pipeline.suite.file import SuiteFile, suite_key, suite_paths
+from voice_eval_pipeline.store.files import Location
+from voice_eval_pipeline.store.formats import read_record, write_record
+from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.suite.file import suite_key, suite_paths
 from voice_eval_pipeline.suite.loading import load_suite
 
 
@@ -22,65 +27,106 @@ def project_definitions(folder: Path) -> dg.Definitions:
     by_key: dict[str, list[Path]] = {}
     for path in suite_paths(folder):
         by_key.setdefault(suite_key(path), []).append(path)
-    parts, automations = [], {}
-    for key, (path, *twins) in by_key.items():
+    parts, graphs = [], []
+    for paths in by_key.values():
         try:
-            if twins:
-                raise InvalidInput(path, f"and {twins[0].name} both have the key {key}; rename one")
-            file = load_suite(path)
-            parts.append(suite_definitions(file))
-            automations[key] = file.suite.automation
+            graph: SuiteGraph | None = _remembered(_load(paths))
         except InvalidInput as error:
-            parts.append(_broken_suite(key, error))
+            graph = None if len(paths) > 1 else _as_last_loaded(paths[0])
+            parts.append(_broken_suite(paths, error, graph))
+        if graph:
+            graphs.append(graph)
+    suites = [suite_definitions(graph) for graph in graphs]
+    jobs = [job for suite in suites for job in suite.jobs or ()]
     shared = dg.Definitions(
-        sensors=[alert_sensor(automations), dead_run_sensor],
+        sensors=[
+            *alert_sensors({graph.key: graph.automation for graph in graphs}),
+            dead_run_sensor,
+            automation.report_sensor(graphs, jobs),
+        ],
         resources={"runs": RunResource(progress=lambda *_: None)},
         # Steps are short and share a loaded suite; a process for each would take several times as long.
         executor=dg.in_process_executor,
     )
-    return dg.Definitions.merge(shared, *parts)
+    return dg.Definitions.merge(shared, *suites, *parts)
 
 
-def suite_definitions(file: SuiteFile) -> dg.Definitions:
+def suite_definitions(graph: SuiteGraph) -> dg.Definitions:
     """They need the `runs` resource."""
-    graph = SuiteGraph(file)
     assets = [*measuring_assets(graph), *reporting_assets(graph)]
-    try:
-        schedule = automation.nightly_schedule(file)
-    except dg.DagsterInvalidDefinitionError:
-        raise InvalidInput(
-            file.path, "automation.cron: is no cron schedule; write one such as 0 2 * * *"
-        ) from None
-    job = dg.define_asset_job(
-        automation.job_name(file.key), assets, description=f"Measures and gates {file.path.name}."
+    cost = "It spends money." if graph.outline.paid or graph.outline.judged else "It costs nothing."
+    description = f"Measures and gates {graph.path.name}, in {graph.outline.mode} mode. {cost}"
+    return dg.Definitions(
+        assets=assets,
+        jobs=[dg.define_asset_job(graph.job_name, assets, description=description)],
+        schedules=[automation.nightly_schedule(graph)],
+        sensors=[automation.change_sensor(graph), automation.request_sensor(graph)],
     )
-    sensors = [automation.change_sensor(file), automation.request_sensor(file)]
-    return dg.Definitions(assets=assets, jobs=[job], schedules=[schedule], sensors=sensors)
 
 
-def _broken_suite(key: str, error: InvalidInput) -> dg.Definitions:
+def _load(paths: Sequence[Path]) -> SuiteGraph:
+    path, *twins = paths
+    if twins:
+        raise InvalidInput(path, f"and {twins[0].name} both have the key {suite_key(path)}; rename one")
+    graph = SuiteGraph(path, Outline.of(load_suite(path)))
+    # Only Dagster knows every cron schedule that it refuses.
+    automation.nightly_schedule(graph)
+    return graph
+
+
+def _outline_path(path: Path) -> Location:
+    return Workspace.from_environment().root / suite_key(path) / "outline.json"
+
+
+def _remembered(graph: SuiteGraph) -> SuiteGraph:
+    """A data folder that cannot be used is for a run to report; the definitions load without it."""
+    if graph != _as_last_loaded(graph.path):
+        with suppress(InvalidInput, OSError):
+            write_record(_outline_path(graph.path), graph.outline)
+    return graph
+
+
+def _as_last_loaded(path: Path) -> SuiteGraph | None:
+    """After a typo the suite keeps its assets and its schedule, so its runs start, and name the typo."""
+    with suppress(InvalidInput, OSError):
+        if outline := read_record(_outline_path(path), Outline):
+            return SuiteGraph(path, outline)
+    return None
+
+
+def _broken_suite(paths: list[Path], error: InvalidInput, graph: SuiteGraph | None) -> dg.Definitions:
+    """A suite that has never loaded has no `graph`, and gets one asset that fails."""
+    key = suite_key(paths[0])
+
     @dg.asset(
         key=[key, "suite_config"], group_name=key, description=f"This suite cannot be loaded.\n\n{error}"
     )
     def suite_config() -> None:
-        raise failure(refused(error))
+        with refusals_fail():
+            _load(paths)
+            raise InvalidInput(paths[0], "has been repaired; reload the definitions")
 
-    # Its schedule went with it, so without a failed run the nightly would stop in silence.
+    # Otherwise no one would know before the nightly is due, or, if it has no schedule, at all.
     @dg.sensor(
         name=f"{key}_is_broken",
         description="Fails one free run for each broken version of the suite file, which sends an alert.",
-        job=dg.define_asset_job(automation.job_name(key), [suite_config]),
+        job_name=f"{key}_job",
         default_status=dg.DefaultSensorStatus.RUNNING,
         minimum_interval_seconds=300,
     )
-    def is_broken() -> dg.RunRequest:
-        source = Path(error.source)
-        return dg.RunRequest(digest(ascii(error.problems), source.exists() and source.stat().st_mtime))
+    def is_broken() -> dg.RunRequest | dg.SkipReason:
+        try:
+            _load([path for path in paths if path.exists()] or paths)
+        except InvalidInput as still:
+            source = Path(still.source)
+            return dg.RunRequest(
+                digest(ascii(still.problems), source.exists() and source.stat().st_mtime),
+                tags=language_range(graph.outline.languages) if graph else {},
+                asset_selection=[suite_config.key],
+            )
+        return dg.SkipReason("The suite has been repaired; reload the definitions.")
 
-    return dg.Definitions(assets=[suite_config], sensors=[is_broken])
-
-
-@dg.sensor(name="fail_dead_runs", default_status=dg.DefaultSensorStatus.RUNNING)
-def dead_run_sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-    """Fails runs whose process was killed, which sends their alert and frees their pool's slot."""
-    return dg.SkipReason(f"Dead runs found: {len(fail_dead_runs(context.instance))}.")
+    if graph:
+        return dg.Definitions(sensors=[is_broken])
+    job = dg.define_asset_job(f"{key}_job", [suite_config])
+    return dg.Definitions(assets=[suite_config], jobs=[job], sensors=[is_broken])

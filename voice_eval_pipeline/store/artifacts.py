@@ -51,9 +51,6 @@ class Artifacts:
     # The suite's `latest` folder, for a run whose own folder is in the store. None for a user's `--out`.
     latest: Location | None = None
 
-    def shown(self, name: str) -> Location:
-        return (self.latest or self.folder) / name
-
     def write(self, name: str, content: bytes | Iterable[bytes]) -> Location:
         with atomic_writer(self.folder / name) as file:
             file.writelines([content] if isinstance(content, bytes) else content)
@@ -62,7 +59,7 @@ class Artifacts:
     def publish(self, name: str) -> Location:
         if self.latest:
             copy_atomically(self.folder / name, self.latest / name)
-        return self.shown(name)
+        return self.folder / name
 
     def discard(self, *names: str) -> None:
         for folder in filter(None, (self.folder, self.latest)):

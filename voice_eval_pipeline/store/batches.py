@@ -84,6 +84,14 @@ class Batch:
         sealed = (self.capture(path.stem) for path in children(self.folder / "raw_stage_timings"))
         return self.outcome_path.exists() and all(capture.is_finished for capture in sealed)
 
+    @property
+    def is_superseded(self) -> bool:
+        """Whether Dagster has written the report of a later batch."""
+        later = (each for each in self.store.batches() if each.manifest.created_at > self.manifest.created_at)
+        return any(
+            each.manifest.origin != "run" and (each.artifacts / "report.json").exists() for each in later
+        )
+
     def outcome(self) -> Outcome | None:
         return read_record(self.outcome_path, Outcome)
 

@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from voice_eval_pipeline.orchestration.automation import request_sensor
+from voice_eval_pipeline.orchestration.graph import Outline, SuiteGraph
 from voice_eval_pipeline.store import retention
 from voice_eval_pipeline.store.files import atomic_writer, children, write_atomically, write_if_absent
 from voice_eval_pipeline.suite.loading import load_suite
@@ -94,7 +95,8 @@ def test_words_are_gone_at_once_when_the_retention_is_zero(project, vendor, remo
 
 
 def test_a_request_file_starts_one_run_and_is_then_removed(project, remote):
-    sensor, requests = request_sensor(load_suite(project.suite())), remote.root / "requests/support"
+    graph = SuiteGraph(suite := project.suite(), Outline.of(load_suite(suite)))
+    sensor, requests = request_sensor(graph), remote.root / "requests/support"
     # An S3 console makes a folder as an empty object whose name ends in a slash.
     requests.fs.call_s3(
         "put_object", Bucket="voice-eval", Key=f"{requests.path.partition('/')[2]}/", Body=b""

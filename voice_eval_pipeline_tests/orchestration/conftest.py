@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import dagster as dg
 import pytest
 
+from voice_eval_pipeline.orchestration.launching import QUIET
 from voice_eval_pipeline.orchestration.project import project_definitions
 from voice_eval_pipeline.orchestration.tags import language_range
 
@@ -40,10 +41,10 @@ def instance():
 def execute(project, instance):
     """Runs the job of `support.yaml`, or some of its assets, as the UI would."""
 
-    def run(languages, *assets, defs=None, tags=None):
+    def run(languages, *assets, defs=None, tags=None, **config):
         job = (defs or project_definitions(project.suites)).resolve_job_def("support_job")
         return job.execute_in_process(
-            {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+            QUIET | {"resources": {"runs": {"config": config}}},
             instance,
             raise_on_error=False,
             asset_selection=[dg.AssetKey(["support", name]) for name in assets] or None,

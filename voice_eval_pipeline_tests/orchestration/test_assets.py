@@ -1,9 +1,9 @@
 import dagster as dg
 import pandas as pd
 
-from voice_eval_pipeline.orchestration.outcomes import outcome_of_failed
+from voice_eval_pipeline.orchestration.outcomes import outcome_of
 from voice_eval_pipeline.orchestration.project import project_definitions
-from voice_eval_pipeline.orchestration.tags import AUTOMATIC
+from voice_eval_pipeline.orchestration.tags import AUTOMATIC, BATCH
 from voice_eval_pipeline_tests.vendor import NO_CREDIT, REPLY, SAID, turn
 
 LANGUAGES = ["hi-IN", "ta-IN"]
@@ -25,7 +25,7 @@ def test_a_failed_gate_is_a_failed_check_and_a_red_run_with_every_artifact(proje
     project.mock_suite(cases, [turn(), turn("please book a cap")], gates=gates)
     result = execute(LANGUAGES)
     assert not result.success
-    assert [name for name, passed in checks(result).items() if not passed] == ["max_indic_wer__ta_IN"]
+    assert [name for name, passed in checks(result).items() if not passed] == ["gates"]
     assert len(materialized(result)) == 10 and "verdict" not in materialized(result)
     assert len(list((project.data / "support/latest").iterdir())) == 6
 
@@ -52,7 +52,7 @@ def test_a_raw_partition_of_an_over_budget_suite_pays_nothing(project, vendor, e
     project.suite(CASES, execution={"budget_inr": 0.01})
     result = execute(["hi-IN"], "raw_stage_timings")
     assert (materialized(result), vendor.calls) == (set(), [])
-    assert outcome_of_failed(instance, result.run_id).cause == "budget"
+    assert outcome_of(instance, result.run_id, "support").cause == "budget"
     assert checks(execute(LANGUAGES)) == {"within_budget": False}
 
 
@@ -89,7 +89,7 @@ def test_a_suite_that_gained_a_language_since_loading_pays_nothing(project, vend
     stale = project_definitions(project.suites)
     project.suite([*CASES, {"language": "mr-IN"}])
     result = execute(LANGUAGES, defs=stale)
-    assert "reload the definitions" in outcome_of_failed(instance, result.run_id).reasons[0]
+    assert "reload the definitions" in outcome_of(instance, result.run_id, "support").reasons[0]
     assert vendor.calls == []
 
 
@@ -117,7 +117,7 @@ def test_a_selection_with_a_gap_neither_pays_nor_reports_the_run_before(project,
     execute(LANGUAGES)
     result = execute(LANGUAGES, "raw_stage_timings", "case_records", "report")
     assert (materialized(result), len(vendor.heard)) == (set(), 2)
-    assert "select aggregates too" in outcome_of_failed(instance, result.run_id).reasons[0]
+    assert "select aggregates too" in outcome_of(instance, result.run_id, "support").reasons[0]
     assert execute(LANGUAGES, "suite_config", "budget_projection", *DERIVED).success
 
 
@@ -155,3 +155,59 @@ def test_scoring_again_keeps_retained_audio_whose_private_copy_has_expired(proje
     assert execute(LANGUAGES, *DERIVED).success
     names = [result["retained_audio"] for result in project.latest()["results"]]
     assert [(project.data / "support/latest" / name).stat().st_size for name in names] == [9600, 9600]
+
+
+def shown(result, asset):
+    (materialization,) = result.asset_materializations_for_node(f"support__{asset}")
+    return {name: each.value for name, each in materialization.metadata.items()}
+
+
+def test_run_configuration_does_what_the_flags_do(project, vendor, execute, instance):
+    project.suite(CASES)
+    first = execute(LANGUAGES, concurrency=2)
+    assert project.latest()["config"]["execution"]["concurrency"] == 2
+    assert "2 of 2 turns are done." in [entry.user_message for entry in instance.all_logs(first.run_id)]
+    again = execute(LANGUAGES, resume=True, include_transcripts=True)
+    assert (len(vendor.heard), project.latest()["results"][0]["transcript"]["text"]) == (2, SAID)
+    assert [shown(each, "llm_wer_export")["dagster/row_count"] for each in (first, again)] == [0, 2]
+
+
+def test_an_old_measurement_is_neither_plotted_again_nor_put_in_latest(project, vendor, execute):
+    project.suite([CASES[0]])
+    runs = [execute(["hi-IN"]), execute(["hi-IN"]), execute(["hi-IN"], *DERIVED)]
+    old, new, _ = (shown(each, "report")["run"] for each in runs)
+    runs.append(execute(["hi-IN"], tags={BATCH: old}))
+    for asset in ("aggregates", "report"):
+        plotted = [any(isinstance(value, float) for value in shown(each, asset).values()) for each in runs]
+        assert plotted == [True, True, False, False]
+    assert project.latest()["provenance"]["batch"] == new
+    link = f"http://127.0.0.1:3100/support/batches/{old}/artifacts/report.html"
+    assert shown(runs[-1], "report")["report"] == shown(runs[0], "verdict")["report"] == link
+
+
+def test_the_verdict_alone_does_not_pass_on_gates_that_have_changed(project, execute, instance):
+    entries = [turn(), turn("please book a cap")]
+    project.mock_suite(CASES, entries)
+    assert execute(LANGUAGES).success and execute(LANGUAGES, "verdict").success
+    project.mock_suite(CASES, entries, gates={"max_normalized_wer": 0})
+    result = execute(LANGUAGES, "verdict")
+    assert "materialize report" in outcome_of(instance, result.run_id, "support").reasons[0]
+
+
+def test_a_run_that_gives_no_report_leaves_no_earlier_verdict_in_latest(project, execute):
+    project.mock_suite([CASES[0]], [turn()])
+    execute(["hi-IN"])
+    project.mock_suite([CASES[0]], [turn()], execution={"budget_inr": 0})
+    execute(["hi-IN"])
+    assert not {"junit.xml", "summary.md"} & {
+        path.name for path in (project.data / "support/latest").iterdir()
+    }
+
+
+def test_only_what_spends_money_is_marked_paid(project):
+    project.suite(file="live"), project.mock_suite([{}], [turn()])
+    graph = project_definitions(project.suites).resolve_asset_graph()
+    paid = [node for node in graph.asset_nodes if "paid" in node.kinds]
+    assert [(node.key.to_user_string(), node.description[:12]) for node in paid] == [
+        ("live/raw_stage_timings", "Spends money")
+    ]

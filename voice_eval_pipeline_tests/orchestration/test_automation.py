@@ -29,7 +29,7 @@ def test_whatever_spends_money_is_off_by_default(project):
     (schedule,) = defs.schedules
     assert (schedule.cron_schedule, schedule.execution_timezone) == ("0 2 * * *", "Asia/Kolkata")
     running = {each.name for each in (schedule, *defs.sensors) if each.default_status.value == "RUNNING"}
-    assert running == {"alert_on_failure", "fail_dead_runs"}
+    assert running == {"alert_on_failure", "notify_on_recovery", "fail_dead_runs", "finish_reports"}
 
 
 def test_each_change_to_what_is_sent_asks_for_one_run(project, vendor, ticker):
@@ -56,3 +56,15 @@ def test_request_files_ask_for_one_run_and_are_then_removed(project, ticker):
 @pytest.mark.parametrize(("cron", "code"), [("2 30 * * *", 2), ("*/90 0-23 1,31 * 7", 0)])
 def test_plan_refuses_a_time_that_no_clock_shows(project, cron, code):
     assert project.cli("plan", project.suite(automation={"cron": cron})).returncode == code
+
+
+@pytest.mark.parametrize("loaded_before", [False, True])
+def test_a_broken_suite_asks_for_a_run_until_it_is_repaired(project, ticker, loaded_before):
+    if loaded_before:
+        project.suite()
+        project_definitions(project.suites)
+    project.suite(gatez={})
+    tick = ticker("support_is_broken")
+    assert tick() == 1
+    project.suite()
+    assert tick() == 0

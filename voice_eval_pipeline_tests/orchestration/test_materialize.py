@@ -77,3 +77,20 @@ def test_resuming_takes_up_a_language_that_was_asked_for_and_never_begun(project
     process.communicate()
     assert project.cli("materialize", suite, "--resume").returncode == 0
     assert (vendor.heard.count("ta-IN"), vendor.heard.count("hi-IN")) == (4, 0)
+
+
+def test_a_failure_is_told_once_with_its_own_report_and_so_is_the_recovery(project, alerts, monkeypatch):
+    monkeypatch.setenv("VOICE_EVAL_REPORTS_URL", "https://reports.example/voice/")
+    suite = project.mock_suite([CASES[1]], [MISHEARD])
+    red = json.loads(project.cli("materialize", suite).stdout)["run"]
+    assert project.cli("materialize", suite, "--resume").returncode == 1
+    project.mock_suite([CASES[1]], [turn()])
+    green, _ = (json.loads(project.cli("materialize", suite).stdout)["run"] for _ in range(2))
+    assert [alert["title"] for alert in alerts] == [
+        "voice-eval support: regression",
+        "voice-eval support: recovered",
+    ]
+    for alert, run in zip(alerts, (red, green), strict=True):
+        assert (
+            f"https://reports.example/voice/support/batches/{run}/artifacts/report.html" in alert["message"]
+        )
