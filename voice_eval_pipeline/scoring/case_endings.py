@@ -31,7 +31,7 @@ class _Declension:
 
 _DECLENSIONS = {
     "as-IN": _Declension(
-        cases="ৰ ক ত লৈ ে ই েৰে ৰে পৰা লৈকে টো টি খন জন বোৰ",
+        cases="ৰ ক ত লৈ ে ই েৰে ৰে পৰা লৈকে টো টা টি খন জন বোৰ",
         links="য়",
         particles="ও ো ই েই হে",
     ),

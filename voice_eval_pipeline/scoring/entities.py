@@ -1,63 +1,115 @@
-"""Which of a case's entities a transcript holds, as whole words and whole numbers."""
+"""Which of a case's entities a transcript holds, as whole words and whole values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from voice_eval_pipeline.records.result import EntityCounts
 from voice_eval_pipeline.scoring.case_endings import is_declined, spell_out_chillus
-from voice_eval_pipeline.scoring.memo import per_language
-from voice_eval_pipeline.scoring.tokens import PAUSES, SIGNS, split_chunks, tokenize
+from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
+from voice_eval_pipeline.scoring.indic import Passage, read_passage
+from voice_eval_pipeline.scoring.matches import Match, Side, find_matches
+from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
+from voice_eval_pipeline.scoring.numbers.stretches import COMPANIONS, are_numeric, cuts_a_value
+from voice_eval_pipeline.scoring.tokens import SIGNS
 
-_IGNORED = PAUSES | SIGNS
-_INDIAN_LETTER = "[\u0600-\u1cff\uabc0-\uabff]"
-# A word ends where the script changes, as in 500रुपये and Paytmలో. It does not in 4B.
-_SCRIPT_CHANGE = re.compile(f"(?<=[0-9a-z])(?={_INDIAN_LETTER})|(?<={_INDIAN_LETTER})(?=[0-9a-z])")
+_NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)")
+# Where a stretch of the transcript starts and ends.
+_Span = tuple[int, int]
 
 
-def match_entities(entities: Sequence[Sequence[str]], transcript: str, language: str) -> EntityCounts:
+def match_entities(
+    entities: Sequence[Sequence[str]],
+    transcript: str,
+    language: str,
+    equivalents: Equivalents = DEFAULT_EQUIVALENTS,
+) -> EntityCounts:
     """Each entity is its value and then its aliases; it is found if any of them is."""
     if not entities:
         return EntityCounts(0, [])
-    heard = _words(transcript, language)
+    heard = read_passage(transcript, language)
     missed = [
         position
         for position, forms in enumerate(entities)
-        if not any(_holds(heard, _words(form, language), language) for form in forms)
+        if not any(_holds(heard, Passage(form, language), language, equivalents) for form in forms)
     ]
     return EntityCounts(len(entities), missed)
 
 
-def _words(text: str, language: str) -> list[str]:
-    return list(chain.from_iterable(map(_CHUNK_WORDS[language], split_chunks(text))))
+def _holds(heard: Passage, entity: Passage, language: str, equivalents: Equivalents) -> bool:
+    bare = [text for text in entity.texts if text not in SIGNS]
+    if not bare:
+        return bool(entity.texts) and entity.texts[0] in heard.texts
+    # The quickest way to find it comes first.
+    spans = chain(_spelt(heard.texts, bare, language), _in_other_words(heard, entity, language, equivalents))
+    return any(
+        _same_unit(entity.texts, heard.texts[start : end + 1]) and _is_whole(heard, start, end, language)
+        for start, end in spans
+    )
 
 
-def _chunk_words(chunk: str, language: str) -> tuple[str, ...]:
-    words = " ".join(token for token in tokenize(chunk, language) if token not in _IGNORED)
-    return tuple((words if words.isascii() else _SCRIPT_CHANGE.sub(" ", spell_out_chillus(words))).split())
-
-
-_CHUNK_WORDS = per_language(_chunk_words)
-
-
-def _holds(heard: list[str], entity: list[str], language: str) -> bool:
-    """Whether some consecutive words spell the entity, wherever the spaces fall in either."""
-    if not entity:
-        return False
+def _spelt(heard: list[str], entity: list[str], language: str) -> Iterator[_Span]:
+    """Consecutive words that spell the entity, wherever the spaces fall, and with any case ending."""
+    if len(entity) == 1 and entity[0] in heard:
+        yield (start := heard.index(entity[0])), start + 1
     wanted = _closed_up(entity)
-    if wanted in heard:
-        return True
-    for start, word in enumerate(heard):
-        if word[0] != wanted[0]:
+    for start, first in enumerate(heard):
+        if first[0] != entity[0][0]:
             continue
-        spelt, end = word, start + 1
-        while spelt != wanted and wanted.startswith(spelt) and end < len(heard):
-            spelt, end = _closed_up([spelt, heard[end]]), end + 1
-        if spelt == wanted or is_declined(wanted, spelt, language):
-            return True
-    return False
+        texts: list[str] = []
+        for end, text in enumerate(heard[start : start + 2 * len(wanted)], start + 1):
+            if text not in SIGNS:
+                texts.append(text)
+                if (spelt := _closed_up(texts)) == wanted or is_declined(wanted, spelt, language):
+                    yield start, end
+                if not wanted.startswith(spelt):
+                    break
 
 
-def _closed_up(words: list[str]) -> str:
-    """A dash before the first word is a minus sign. Further in, it is a hyphen."""
-    return words[0] + "".join(words[1:]).replace("-", "")
+def _closed_up(texts: list[str]) -> str:
+    """A dash after the first word is a hyphen, not a minus sign. A space stays between two numbers."""
+    spaced = " ".join([texts[0], *(text.removeprefix("-") for text in texts[1:])])
+    return _NEEDLESS_SPACE.sub("", spell_out_chillus(spaced))
+
+
+def _in_other_words(
+    heard: Passage, entity: Passage, language: str, equivalents: Equivalents
+) -> Iterator[_Span]:
+    """Stretches that `indic_wer` would score as the entity, without an error."""
+    wanted, anywhere = range(len(entity.texts)), range(len(heard.texts))
+    matches = find_matches(
+        Side(entity, wanted, wanted), Side(heard, anywhere, anywhere), language, equivalents
+    )
+    values = [(text, at, at + 1) for at, text in enumerate(heard.texts)]
+    if any(text[0].isdecimal() for text in entity.texts):
+        for start, end, value, last in ended_numbers(heard.words, language):
+            # Not the B of 4B.
+            if last.kind == "case" and not last.forms[0].isascii():
+                values.append((f"{value:f}", start, end))
+    matches.update(
+        Match(at, at + 1, *span) for at in wanted for text, *span in values if text == entity.texts[at]
+    )
+    # By how many of the entity's words are matched, the stretches that match them.
+    reached: list[set[_Span]] = [{(at, at) for at in anywhere}, *(set() for _ in wanted)]
+    for at in wanted:
+        if entity.texts[at] in SIGNS:
+            reached[at + 1] |= reached[at]
+        for match in (match for match in matches if match.start == at):
+            reached[match.end] |= {
+                (start, match.other_end) for start, end in reached[at] if end == match.other_start
+            }
+    yield from reached[-1]
+
+
+def _is_whole(heard: Passage, start: int, end: int, language: str) -> bool:
+    """30 is not in 3:30, nor 20 in "twenty first"."""
+    around = heard.texts[max(start - 1, 0) : start] + heard.texts[end : end + 1]
+    if COMPANIONS.isdisjoint(around) and not are_numeric(around, language):
+        return True
+    return not any(cuts_a_value(heard.words, edge, language) for edge in (start, end))
+
+
+def _same_unit(entity: list[str], found: list[str]) -> bool:
+    """A sign may be missing from either, but ₹5 is not 5%. `found` includes the word after the entity."""
+    wanted, heard = SIGNS.intersection(entity), SIGNS.intersection(found)
+    return heard <= wanted or wanted <= heard

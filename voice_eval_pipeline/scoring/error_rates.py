@@ -1,21 +1,22 @@
 """Edit counts between a reference and a hypothesis. Every error rate derives from them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import count
+from operator import countOf, itemgetter
 from typing import TYPE_CHECKING, Literal, cast
 
+from rapidfuzz.distance import Levenshtein
+
 from voice_eval_pipeline.records.result import EditCounts, Edits
-from voice_eval_pipeline.scoring.indic import indic_normalize
+from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.normalize import normalize
+from voice_eval_pipeline.scoring.pair import align_pair
 
 if TYPE_CHECKING:
     from jiwer import Compose, WordOutput
-    from rapidfuzz.distance import Editops
 
 SpanKind = Literal["equal", "substitute", "delete", "insert"]
-_Pair = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,36 +26,34 @@ class AlignedSpan:
     hypothesis: tuple[str, ...]
 
 
-def count_edits(reference: str, hypothesis: str, language: str, alternatives: Sequence[str] = ()) -> Edits:
+def count_edits(
+    reference: str,
+    hypothesis: str,
+    language: str,
+    alternatives: Sequence[str] = (),
+    equivalents: Equivalents = DEFAULT_EQUIVALENTS,
+) -> Edits:
     """Only the Indic counts use `alternatives`: each takes the reference that gives it the lowest rate."""
-    raw = reference, hypothesis
     plain = normalize(reference), normalize(hypothesis)
-    heard = indic_normalize(hypothesis, language)
-    accepted = [(indic_normalize(text, language), heard) for text in (reference, *alternatives)]
-    words = _word_edits_by_pair({raw, plain, *accepted})
-    characters = {pair: character_edits(*pair) for pair in words}
+    accepted = [align_pair(text, hypothesis, language, equivalents) for text in (reference, *alternatives)]
     return Edits(
-        raw_wer=words[raw],
-        raw_cer=characters[raw],
-        normalized_wer=words[plain],
-        normalized_cer=characters[plain],
-        indic_wer=min(map(words.__getitem__, accepted), key=_rate),
-        indic_cer=min(map(characters.__getitem__, accepted), key=_rate),
+        raw_wer=word_edits(reference, hypothesis),
+        raw_cer=character_edits(reference, hypothesis),
+        normalized_wer=word_edits(*plain),
+        normalized_cer=character_edits(*plain),
+        indic_wer=min([_edits(said, heard) for said, heard in accepted], key=_rate),
+        indic_cer=min([_edits(" ".join(said), " ".join(heard)) for said, heard in accepted], key=_rate),
     )
 
 
 def word_edits(reference: str, hypothesis: str) -> EditCounts:
     """Words are whatever whitespace separates."""
-    if reference == hypothesis:
-        return EditCounts(0, 0, 0, len(reference.split()))
-    output = _word_aligner()(reference, hypothesis)
-    return EditCounts(output.substitutions, output.deletions, output.insertions, len(output.references[0]))
+    return _edits(reference.split(), hypothesis.split())
 
 
 def character_edits(reference: str, hypothesis: str) -> EditCounts:
     """Characters are code points, spaces included."""
-    kinds = [edit[0] for edit in _character_aligner()(reference, hypothesis).as_list()]
-    return EditCounts(kinds.count("replace"), kinds.count("delete"), kinds.count("insert"), len(reference))
+    return _edits(reference, hypothesis)
 
 
 def align_words(reference: str, hypothesis: str) -> list[AlignedSpan]:
@@ -70,25 +69,20 @@ def align_words(reference: str, hypothesis: str) -> list[AlignedSpan]:
     ]
 
 
-def _word_edits_by_pair(pairs: Iterable[_Pair]) -> dict[_Pair, EditCounts]:
-    """Counts depend only on which words match, and normalising often leaves that as it was."""
-    by_pair: dict[_Pair, EditCounts] = {}
-    by_matches: dict[tuple[int, ...], EditCounts] = {}
-    for reference, hypothesis in pairs:
-        said = reference.split()
-        first_places: dict[str, int] = {}
-        matches = (len(said), *map(first_places.setdefault, said + hypothesis.split(), count()))
-        if matches not in by_matches:
-            by_matches[matches] = word_edits(reference, hypothesis)
-        by_pair[reference, hypothesis] = by_matches[matches]
-    return by_pair
+def _edits(said: Sequence[str], heard: Sequence[str]) -> EditCounts:
+    """Straight from the aligner that jiwer calls, which gives jiwer's counts in a fraction of its time."""
+    edits = Levenshtein.editops(said, heard)
+    substitutions = countOf(map(itemgetter(0), edits.as_list()), "replace")
+    # The rest are deletions and insertions, which differ by as much as the lengths do.
+    deletions = (len(edits) - substitutions + len(said) - len(heard)) // 2
+    return EditCounts(substitutions, deletions, len(edits) - substitutions - deletions, len(said))
 
 
 def _rate(counts: EditCounts) -> float:
     return counts.rate
 
 
-# The two libraries load on first use, so that commands which score nothing start sooner.
+# Loaded on first use, since only pages and the judge need the words of an alignment.
 @cache
 def _word_aligner() -> Callable[[str, str], "WordOutput"]:
     import jiwer
@@ -96,10 +90,3 @@ def _word_aligner() -> Callable[[str, str], "WordOutput"]:
     # Quicker than jiwer's default transform, which also takes a lone tab or newline for part of a word.
     split = cast("Compose", lambda texts: [text.split() for text in texts])
     return partial(jiwer.process_words, reference_transform=split, hypothesis_transform=split)
-
-
-@cache
-def _character_aligner() -> Callable[[str, str], "Editops"]:
-    from rapidfuzz.distance import Levenshtein
-
-    return Levenshtein.editops

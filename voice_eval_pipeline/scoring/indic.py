@@ -1,52 +1,92 @@
-"""The normalisation behind `indic_wer` and `indic_cer`. It forgives how a thing is written, never meaning."""
+"""One text as the words that `indic_wer` counts. `pair` then settles what needs both texts."""
 
 import re
-from itertools import chain, filterfalse
+from functools import lru_cache
+from itertools import chain
 
 from voice_eval_pipeline.scoring.memo import per_language
-from voice_eval_pipeline.scoring.numbers.reader import has_number_word, read_numbers
-from voice_eval_pipeline.scoring.tokens import PAUSES, QUESTION, split_chunks, tokenize
-from voice_eval_pipeline.scoring.units import SIGN_BY_WORD, put_currency_last
+from voice_eval_pipeline.scoring.numbers.digits import close_up_dictation
+from voice_eval_pipeline.scoring.numbers.reader import number_parts, read_numbers
+from voice_eval_pipeline.scoring.tokens import MARKS, QUESTION, Word, split_chunks, tokenize
+from voice_eval_pipeline.scoring.units import CURRENCIES, SIGN_BY_WORD, put_currency_last
 
-# Raise this with any change to the output: scores from different versions are not comparable.
-NORMALIZER_VERSION = 1
+# Raise this with any change to what is forgiven: scores from different versions are not comparable.
+NORMALIZER_VERSION = 2
 
-_PAUSES_BUT_QUESTIONS = PAUSES - {QUESTION}
-_REPEATED_QUESTION = re.compile(r"\?(?: \?)+")
-# Four or more single digits are a code read out. Fewer may be a guess: "दो तीन दिन" is not 23 days.
-_DICTATED_DIGITS = re.compile(r"[0-9](?<!\S.)(?: [0-9]){3,}(?!\S)")
+_DIGITS_AND_WORD = re.compile(r"(-?[\d.]+)([^\x00-\x7f]+)")
+
+
+class Passage:
+    """A text's words, each in one spelling, with each number as one word of digits."""
+
+    __slots__ = ("_language", "_text", "_words", "spellings", "texts")
+
+    def __init__(self, text: str, language: str) -> None:
+        self._text, self._language = text, language
+        self._words: list[Word] | None = None
+        plain = list(map(_PLAIN_TEXT[language], split_chunks(text)))
+        # Most texts have no word that depends on its neighbours, and `words` is then seldom needed.
+        if None not in plain:
+            self.texts = self.spellings = " ".join(filter(None, plain)).split()
+        else:
+            self.texts = [word.text for word in self.words]
+            # The same, but with a number of one word still in its letters.
+            self.spellings = [text if len(source) > 1 else source[0] for text, source, _ in self.words]
+
+    @property
+    def words(self) -> list[Word]:
+        if self._words is None:
+            self._words = _read_words(self._text, self._language)
+        return self._words
+
+
+# A transcript is read for each of its references and again for its entities.
+read_passage = lru_cache(maxsize=8)(Passage)
 
 
 def indic_normalize(text: str, language: str, *, keep_questions: bool = False) -> str:
-    """Tokens joined by single spaces. Normalising the result again changes nothing."""
-    chunks = split_chunks(text)
-    if not keep_questions and None not in (plain := list(map(_PLAIN_TEXT[language], chunks))):
-        return _close_up(" ".join(filter(None, plain)))
-    silent = _PAUSES_BUT_QUESTIONS if keep_questions else PAUSES
-    tokens = list(chain.from_iterable(map(_TOKENS[language], chunks)))
-    while True:
-        read = read_numbers(tokens, language)
-        normalized = _close_up(" ".join(filterfalse(silent.__contains__, read)))
-        # A word that is no number alone, such as "minus", may now stand next to one.
-        previous, tokens = tokens, normalized.split()
-        if tokens == previous or not has_number_word(tokens, language):
-            return _REPEATED_QUESTION.sub(QUESTION, normalized) if keep_questions else normalized
+    """The text's words, joined by single spaces."""
+    if not keep_questions:
+        return " ".join(Passage(text, language).texts)
+    # A word is added to carry the last question mark.
+    words = _read_words(f"{text} end", language)
+    tokens = [token for word in words for token in (QUESTION, word.text)[word.mark != QUESTION :]]
+    return " ".join(tokens[:-1])
 
 
-def _close_up(text: str) -> str:
-    return put_currency_last(_DICTATED_DIGITS.sub(lambda found: found[0].replace(" ", ""), text))
+def _read_words(text: str, language: str) -> list[Word]:
+    words, mark = [], ""
+    for word in chain.from_iterable(map(_TOKENS[language], split_chunks(text))):
+        if word.text in MARKS:
+            mark = QUESTION if mark == QUESTION else word.text
+        else:
+            words.append(Word(word.text, word.source, mark) if mark else word)
+            mark = ""
+    words = close_up_dictation(read_numbers(words, language))
+    return words if CURRENCIES.isdisjoint([word.text for word in words]) else put_currency_last(words)
 
 
-def _tokens(chunk: str, language: str) -> tuple[str, ...]:
-    return tuple(SIGN_BY_WORD.get(token, token) for token in tokenize(chunk, language))
+def _tokens(chunk: str, language: str) -> tuple[Word, ...]:
+    if chunk.isascii() and chunk.isdecimal():
+        return (Word(chunk, (chunk,)),)
+    tokens: list[str] = []
+    for token in tokenize(chunk, language):
+        # 500रुपये and 5लाख are two tokens, but 5वीं is one.
+        found = _DIGITS_AND_WORD.fullmatch(token)
+        is_two = found and (found[2] in SIGN_BY_WORD or number_parts(found[2], language))
+        tokens += found.groups() if found and is_two else [token]
+    return tuple(Word(SIGN_BY_WORD.get(token, token), (SIGN_BY_WORD.get(token, token),)) for token in tokens)
 
 
 def _plain_text(chunk: str, language: str) -> str | None:
-    """None if the chunk holds a number word, whose reading depends on its neighbours."""
-    if chunk.isascii() and chunk.isdecimal():
+    """None if the chunk holds a number word, a lone digit or a currency."""
+    if len(chunk) > 1 and chunk.isascii() and chunk.isdecimal():
         return chunk
-    tokens = _TOKENS[language](chunk)
-    return None if has_number_word(tokens, language) else " ".join(filterfalse(PAUSES.__contains__, tokens))
+    texts = [word.text for word in _TOKENS[language](chunk) if word.text not in MARKS]
+    for text in texts:
+        if text in CURRENCIES or (len(text) == 1 and text.isdecimal()) or number_parts(text, language):
+            return None
+    return " ".join(texts)
 
 
 _TOKENS = per_language(_tokens)

@@ -27,18 +27,22 @@ _LETTERS = {
 }
 
 # Punctuation shrinks to the few marks that `tokens` tells apart: "(" may stand before a minus sign,
-# "'" and "-" do not end a number, and ";" is all the rest.
+# "'" and "-" do not end a number, ":" and "+" are part of times and phone numbers, and ";" is all the rest.
 _MARKS = {
-    **{mark: mark for mark in ".,/%?'" + CURRENCY_SIGNS},
+    **{mark: mark for mark in ".,/%?':+" + CURRENCY_SIGNS},
     **{"\u066b": ".", "\u066c": ",", "،": ",", "⁄": "/", "٪": "%", "؟": "?", "꫱": "?", "૱": "₹", "௹": "₹"},
-    **{"−": " -", "’": "'", "ʼ": "'", ":": "(", "=": "(", '"': "(", "<": "(", ">": "("},
+    **{"−": " -", "’": "'", "ʼ": "'", "=": "(", '"': "(", "<": "(", ">": "("},
 }
 _MARK_BY_CATEGORY = {"Cf": "", "Cc": " ", "Pd": "-", "Ps": "(", "Pi": "("}
 
 # Sequences that look the same as another on the page.
 _LOOKALIKES = {
     **{"अा": "आ", "अो": "ओ", "अौ": "औ", "आे": "ओ", "आै": "औ", "एे": "ऐ", "अॅ": "ॲ", "अॉ": "ऑ"},
-    **{"ाे": "ो", "ाै": "ौ", "ॅं": "ं", "ॉं": "ां"},
+    **{"ाे": "ो", "ाै": "ौ", "ॅं": "ं", "ॉं": "ां", "ाॅ": "ॉ", "आॅ": "ऑ"},
+    # The two halves of a vowel sign, typed in the wrong order.
+    **{"\u0d3e\u0d46": "ൊ", "\u0d3e\u0d47": "ോ", "\u0d57\u0d46": "\u0d57", "\u0d46\u0d46": "ൈ"},
+    **{"\u0bbe\u0bc6": "ொ", "\u0bbe\u0bc7": "ோ", "\u09be\u09c7": "ো", "\u0b3e\u0b47": "ୋ"},
+    **{"\u0947\u093e": "ो", "\u0948\u093e": "ौ"},
     **{"অা": "আ", "અા": "આ", "ଅା": "ଆ", "ஶ்ரீ": "ஸ்ரீ", "ൻ്": "ന്"},
     **{"ਅਾ": "ਆ", "ੲਿ": "ਇ", "ੲੀ": "ਈ", "ੲੇ": "ਏ", "ੳੁ": "ਉ", "ੳੂ": "ਊ"},
     **{"\u06cc\u0654": "\u0626", "ᱸᱹ": "ᱺ", "ᱹᱸ": "ᱺ"},
@@ -58,6 +62,9 @@ _CLASS_NASAL = re.compile(
         for first_stop, nasal in ((0x15, 0x19), (0x1A, 0x1E), (0x1F, 0x23), (0x24, 0x28), (0x2A, 0x2E))
     )
 )
+# After a vowel, the y of गये and नयी is not heard, and is as often left out.
+_SILENT_GLIDES = {"ये": "ए", "यी": "ई", "यि": "इ"}
+_SILENT_GLIDE = re.compile(f"(?<=[अ-हा-ौ])(?:{'|'.join(_SILENT_GLIDES)})")
 _OPTIONAL_ARABIC_MARKS = re.compile("[\u064b-\u0652\u0658\u0670]")
 
 
@@ -94,5 +101,6 @@ def _fold_once(text: str, language: str) -> str:
     if language != "ks-IN":
         text = _OPTIONAL_ARABIC_MARKS.sub("", text)
     text = _LOOKALIKE.sub(lambda found: _LOOKALIKES[found[0]], text)
+    text = _SILENT_GLIDE.sub(lambda found: _SILENT_GLIDES[found[0]], text)
     text = _INNER_CHILLU.sub(lambda found: CHILLUS[found[0]], text)
     return _CLASS_NASAL.sub(lambda found: chr(ord(found[0][0]) & ~0x7F | 2), text)

@@ -1,32 +1,36 @@
-"""Rupees and percent, which are spoken as words and often written as signs."""
+"""Currencies and percent, which are spoken as words and often written as signs."""
 
-import re
-
-from voice_eval_pipeline.languages import UNKNOWN
-from voice_eval_pipeline.scoring.spelling import CURRENCY_SIGNS, fold_spelling
+from voice_eval_pipeline.scoring.spelling import CURRENCY_SIGNS
+from voice_eval_pipeline.scoring.tokens import Word, folded_words
 
 _WORDS = {
-    "₹": "rupees rs inr रुपये रुपए रु টাকা રૂપિયા ਰੁਪਏ ਰੁਪਈਏ ଟଙ୍କା ரூபாய் ரூ రూపాయలు రూ ರೂಪಾಯಿ ರೂ രൂപ روپے",
-    "%": "percent प्रतिशत टक्के শতাংশ ટકા ਪ੍ਰਤੀਸ਼ਤ ପ୍ରତିଶତ சதவீதம் శాతం ಪ್ರತಿಶತ ശതമാനം فیصد",
+    "₹": "rupees rupee rs inr रुपये रुपया रूपये रूपया रुपैया रुपैयाँ रुपयों रुपीज़ रु रू টাকা টকা રૂપિયા રૂપિયો રૂ ਰੁਪਏ "
+    "ਰੁਪਈਏ ਰੁਪਇਆ ଟଙ୍କା ரூபாய் ரூபா ரூ రూపాయలు రూపాయి రూపాయల రూ ರೂಪಾಯಿ ರೂಪಾಯಿಗಳು ರೂ രൂപ روپے روپیہ",
+    "$": "dollars dollar डॉलर",
+    "%": "percent प्रतिशत परसेंट पर्सेंट फ़ीसदी टक्के শতাংশ ટકા ਪ੍ਰਤੀਸ਼ਤ ପ୍ରତିଶତ சதவீதம் சதவிகிதம் శాతం ಪ್ರತಿಶತ ശതമാനം فیصد",
 }
-SIGN_BY_WORD = {
-    fold_spelling(word, UNKNOWN): sign for sign, words in _WORDS.items() for word in words.split()
-}
-
-_NUMBER = r"-?\d+(?:\.\d+)?"
-_SIGN = f"[{CURRENCY_SIGNS}]"
-_ANY_CURRENCY = re.compile(_SIGN)
-# An amount that already ends in its sign is matched too, so that the sign is not given to the next number.
-# "₹500 rupees" names its currency once.
-_AMOUNT = re.compile(rf"(?<!\S)(?:{_NUMBER} {_SIGN}|({_SIGN}) ({_NUMBER})(?: \1(?! -?\d))?)(?!\S)")
+SIGN_BY_WORD = {word: sign for sign, words in _WORDS.items() for word in folded_words(words)}
+CURRENCIES = frozenset(CURRENCY_SIGNS)
 
 
-def put_currency_last(text: str) -> str:
-    """₹500 is said "500 rupees". The text is tokens joined by single spaces."""
-    while _ANY_CURRENCY.search(text) and (ordered := _AMOUNT.sub(_sign_last, text)) != text:
-        text = ordered
-    return text
+def is_number(text: str) -> bool:
+    return text.removeprefix("-").replace(".", "", 1).isdecimal()
 
 
-def _sign_last(amount: re.Match[str]) -> str:
-    return f"{amount[2]} {amount[1]}" if amount[1] else amount[0]
+def put_currency_last(words: list[Word]) -> list[Word]:
+    """₹500 is said "500 rupees", and "₹500 rupees" names its currency once."""
+    texts = [*(word.text for word in words), "", "", ""]
+    ordered: list[Word] = []
+    index = 0
+    while index < len(words):
+        word, (text, second, third, fourth) = words[index], texts[index : index + 4]
+        if is_number(text) and second in CURRENCIES:
+            ordered += words[index : index + 2]
+            index += 2
+        elif text in CURRENCIES and is_number(second):
+            ordered += [words[index + 1]._replace(mark=word.mark), word._replace(mark="")]
+            index += 3 if third == text and not is_number(fourth) else 2
+        else:
+            ordered.append(word)
+            index += 1
+    return ordered

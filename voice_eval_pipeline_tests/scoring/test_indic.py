@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN
-from voice_eval_pipeline.scoring.indic import indic_normalize
+from voice_eval_pipeline.scoring.indic import Passage, indic_normalize
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
@@ -16,6 +16,9 @@ SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=3
         ("hi-IN", "आँख", "आंख"),
         ("hi-IN", "सम्बन्ध", "संबंध"),
         ("hi-IN", "अ\u093eप क\u093e\u0947", "आप को"),
+        ("hi-IN", "गये चाहिये नयी", "गए चाहिए नई"),
+        ("ml-IN", "ക\u0d3e\u0d47ഴി", "ക\u0d4bഴി"),
+        ("hi-IN", "फिरsave ५००रुपये 5लाख", "फिर save ₹500 500000"),
         ("mr-IN", "दुसर्\u200dया", "दुस\u0931्या"),
         ("bn-IN", "হঠা\u09ce", "হঠাত্\u200d"),
         ("bn-IN", "ক\u09c7\u200c\u09beন", "ক\u09cbন"),
@@ -104,10 +107,10 @@ TEXTS = st.text() | st.text(INDIAN_LETTERS) | st.lists(st.sampled_from(PIECES), 
 
 
 @SEEDED
-@given(TEXTS, st.sampled_from([UNKNOWN, *LANGUAGES]), st.booleans())
-def test_any_text_normalises_and_stays_as_it_is(text, language, keep_questions):
-    once = indic_normalize(text, language, keep_questions=keep_questions)
-    assert indic_normalize(once, language, keep_questions=keep_questions) == once
+@given(TEXTS, st.sampled_from([UNKNOWN, *LANGUAGES]))
+def test_the_quick_reading_of_any_text_is_the_full_one(text, language):
+    passage = Passage(text, language)
+    assert passage.texts == [word.text for word in passage.words]
 
 
 @pytest.mark.parametrize("text", ["\ud800", "9" * 5000 + " lakh", "one point" + " one" * 500, "ஒன்று" * 500])

@@ -6,7 +6,8 @@ from indic_numtowords import num2words
 from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN, iso_code
 from voice_eval_pipeline.scoring.indic import indic_normalize
 
-VOICED = [code for code, language in LANGUAGES.items() if language.has_voice]
+COUNTED = [code for code, language in LANGUAGES.items() if language.has_voice]
+COUNTED += ["as-IN", "mai-IN", "ne-IN", "ur-IN"]
 
 
 def library_is_wrong(number, language):
@@ -17,14 +18,14 @@ def library_is_wrong(number, language):
     return language == "kn-IN" and (83 in pairs or cut_off or repeated)
 
 
-@pytest.mark.parametrize("language", VOICED)
+@pytest.mark.parametrize("language", COUNTED)
 def test_every_number_to_1100_round_trips(language):
     numbers = [number for number in range(1101) if not library_is_wrong(number, language)]
     read = [indic_normalize(num2words(number, lang=iso_code(language)), language) for number in numbers]
     assert read == list(map(str, numbers))
 
 
-@pytest.mark.parametrize("language", VOICED)
+@pytest.mark.parametrize("language", COUNTED)
 @settings(derandomize=True, database=None, deadline=None, max_examples=50)
 @given(st.integers(1000, 10**9 - 1))
 def test_large_numbers_round_trip(language, number):
@@ -93,7 +94,7 @@ def test_a_number_is_one_token(language, text, expected):
         ("hi-IN", "दोनों सौदा", "दोनों सौदा"),
         ("ta-IN", "இருபது இருநூறு", "20 200"),
         ("te-IN", "వేలు", "వేలు"),
-        ("ne-IN", "तीन", "तीन"),
+        ("sa-IN", "तीन", "तीन"),
         (UNKNOWN, "तेरा नाम", "तेरा नाम"),
     ],
 )

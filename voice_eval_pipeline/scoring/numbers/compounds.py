@@ -3,10 +3,11 @@
 Unicode lays the Indic blocks out alike, so a letter is named here by its offset within its block.
 """
 
+import re
 import unicodedata
 from collections.abc import Iterator
 
-from voice_eval_pipeline.scoring.numbers.grammar import Part, readings
+from voice_eval_pipeline.scoring.numbers.grammar import Part, value_of
 
 Parts = tuple[Part, ...]
 
@@ -16,6 +17,31 @@ _VOWEL_SIGNS = range(0x3E, 0x4D)
 _SIGN_TO_LETTER = -0x38
 # Longer than any number written as one word; it bounds the search.
 _LONGEST_COMPOUND = 64
+
+# What writers of one number word disagree on: vowel length, the sibilants, retroflex n and l, nasal signs,
+# viramas and doubled letters. In Urdu, the two forms of h and of n, and the seat of a vowel.
+_LOOSE_LETTERS = {
+    0x08: 0x07,
+    0x0A: 0x09,
+    0x40: 0x3F,
+    0x42: 0x41,
+    0x36: 0x38,
+    0x37: 0x38,
+    0x23: 0x28,
+    0x33: 0x32,
+}
+_LOOSE = {
+    **{
+        block + old: chr(block + new)
+        for block in range(0x900, 0xB80, 0x80)
+        for old, new in _LOOSE_LETTERS.items()
+    },
+    **{block + sign: "" for block in range(0x900, 0xB80, 0x80) for sign in (0x02, _VIRAMA)},
+    **str.maketrans({"\u0a71": "", "ھ": "ہ", "ں": "ن", "ئ": ""}),
+}
+_DOUBLED = re.compile(r"(.)\1")
+# A shorter word, loosely spelt, is too often another word: ਦੱਸ is "tell" and ਦਸ is ten.
+_SHORTEST_LOOSE = 5
 
 
 class Lexicon:
@@ -27,16 +53,33 @@ class Lexicon:
             for word, parts in words.items()
             if ord(word[-1]) in _DRAVIDIAN and unicodedata.category(word[-1])[0] == "M"
         }
+        beginnings: dict[str, set[str]] = {}
+        for word in words:
+            beginnings.setdefault(word[0], set()).add(word[:-2] if len(word) > 4 else word[:2])
+        self._beginnings = {letter: tuple(each) for letter, each in beginnings.items()}
+        meanings: dict[str, set[Parts]] = {}
+        for word, parts in words.items():
+            meanings.setdefault(_loosely(word), set()).add(parts)
+        self._loose = {
+            word: parts
+            for word, (parts, *others) in meanings.items()
+            if len(word) >= _SHORTEST_LOOSE and not others
+        }
 
     def parts(self, word: str) -> Parts:
         """A compound counts only if all of it reads as one number, so ordinary words are left alone."""
         if word in self._words:
             return self._words[word]
-        if not word.isascii() and len(word) <= _LONGEST_COMPOUND:
-            for parts in self._splits(word):
-                if any(end == len(parts) for end, _ in readings(parts, 0)):
-                    return parts
-        return ()
+        if word.isascii() or len(word) > _LONGEST_COMPOUND:
+            return ()
+        for parts in self._splits(word) if self.could_begin(word) else ():
+            if value_of(parts) is not None:
+                return parts
+        return self._loose.get(_loosely(word), ())
+
+    def could_begin(self, word: str) -> bool:
+        """A quick test that every compound passes, and every number with an ending."""
+        return word.startswith(self._beginnings.get(word[0], ()))
 
     def _splits(self, word: str) -> Iterator[Parts]:
         if word in self._words:
@@ -48,6 +91,10 @@ class Lexicon:
                 if head in heads:
                     for tail in restore(rest):
                         yield from (heads[head] + parts for parts in self._splits(tail))
+
+
+def _loosely(word: str) -> str:
+    return word if ord(word[0]) in _DRAVIDIAN else _DOUBLED.sub(r"\1", word.translate(_LOOSE))
 
 
 def _after_word(rest: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""How the parts of a spoken number add up. The same grammar serves all eleven languages."""
+"""How the parts of a spoken number add up. The same grammar serves every language."""
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -19,6 +19,9 @@ class Role(Enum):
     BOUND_SCALE = auto()  # వేలు, शे: a number only after a count
     OFFSET = auto()  # साढ़े: added to the count that follows
     BOUND_COUNT = auto()  # the a of "a hundred": a number only before a scale
+    FRACTION = auto()  # the அரை of பத்தரை: added to the count before it
+    HALF = auto()  # a number only in "two and a half"
+    OH = auto()  # a zero only after a decimal point
     AND = auto()
     COMMA = auto()
     POINT = auto()
@@ -40,6 +43,7 @@ class _Group(NamedTuple):
 
 _NOTHING = Part(Role.OTHER)
 _COUNTS = (Role.COUNT, Role.TENS, Role.DIGITS)
+_AND_A_HALF = (Role.AND, Role.BOUND_COUNT, Role.HALF)
 _SCALES = (Role.SCALE, Role.BOUND_SCALE)
 
 
@@ -49,6 +53,11 @@ def readings(parts: Sequence[Part], start: int) -> Iterator[tuple[int, Decimal]]
         yield from ((end, value.copy_negate()) for end, value in _unsigned_readings(parts, start + 1))
     else:
         yield from _unsigned_readings(parts, start)
+
+
+def value_of(parts: Sequence[Part]) -> Decimal | None:
+    """The one number that all the parts make, if they do."""
+    return next((value for end, value in readings(parts, 0) if end == len(parts)), None)
 
 
 def _unsigned_readings(parts: Sequence[Part], position: int) -> Iterator[tuple[int, Decimal]]:
@@ -86,7 +95,8 @@ def _apply_scale(groups: list[_Group], count: Decimal | None, scale: Decimal) ->
         return None
     multiplier = sum((group.amount for group in smaller), count or Decimal(0)) or Decimal(1)
     # Nobody counts lakhs in thousands, so "fifty thousand one lakh" is a range.
-    if smaller and multiplier >= THOUSAND and (scale != CRORE or (multiplier > LAKH and count)):
+    is_range = (count and multiplier > LAKH) if scale == CRORE else (count or multiplier % THOUSAND == 0)
+    if smaller and multiplier >= THOUSAND and is_range:
         return None
     if larger and multiplier * scale >= larger[-1].scale:
         return None
@@ -103,6 +113,11 @@ def _read_count(parts: Sequence[Part], position: int, *, follows_scale: bool) ->
     if first.role is Role.OFFSET and second.role in _COUNTS and second.value >= 1:
         return second.value + first.value, position + 2
     count, position = _read_whole(parts, position)
+    if count is not None and count % 1 == 0:
+        if (fraction := _at(parts, position)).role is Role.FRACTION:
+            return count + fraction.value, position + 1
+        if tuple(part.role for part in parts[position : position + 3]) == _AND_A_HALF:
+            return count + Decimal("0.5"), position + 3
     if _at(parts, position).role is Role.POINT and (follows_scale if count is None else count % 1 == 0):
         decimals, end = _read_decimals(parts, position + 1)
         if decimals:
@@ -123,7 +138,8 @@ def _read_decimals(parts: Sequence[Part], position: int) -> tuple[str, int]:
         return f"{first.value:f}".removeprefix("0."), position + 1
     decimals = ""
     while len(decimals) < _MOST_DECIMALS:
-        count, end = _read_whole(parts, position)
+        is_oh = _at(parts, position).role is Role.OH
+        count, end = (Decimal(0), position + 1) if is_oh else _read_whole(parts, position)
         if count is None or not (digits := str(count)).isdecimal() or (decimals and count > 9):
             break
         decimals, position = decimals + digits, end

@@ -1,0 +1,188 @@
+"""Stretches of two texts that say the same in different words.
+
+Most errors are plain ones, so each kind of match is looked for only around words that could be part of one.
+"""
+
+import re
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from voice_eval_pipeline.scoring.equivalents import Equivalents, terms_of
+from voice_eval_pipeline.scoring.indic import Passage
+from voice_eval_pipeline.scoring.numbers.digits import group_at, is_said_with_a_scale
+from voice_eval_pipeline.scoring.numbers.reader import is_borrowed
+from voice_eval_pipeline.scoring.numbers.reading import Reading, word_at
+from voice_eval_pipeline.scoring.numbers.stretches import (
+    COMPANIONS,
+    are_numeric,
+    number_readings,
+    numeric_runs,
+)
+from voice_eval_pipeline.scoring.sounds.brahmic import sounds_of
+from voice_eval_pipeline.scoring.sounds.loanwords import (
+    begins_like,
+    initials,
+    is_native,
+    sounds_like,
+    sounds_like_with_ending,
+)
+from voice_eval_pipeline.scoring.tokens import Word
+
+_ENGLISH = re.compile("[a-z]+")
+_NOT_ASCII = "\x80"
+_MOST_WORDS_RUN_TOGETHER = 3
+_LONGEST_CODE = 40
+
+
+class Match(NamedTuple):
+    """The words `start` to `end` of the first text say what `other_start` to `other_end` of the second do."""
+
+    start: int
+    end: int
+    other_start: int
+    other_end: int
+
+    def turned(self) -> "Match":
+        return Match(self.other_start, self.other_end, self.start, self.end)
+
+
+class Side(NamedTuple):
+    passage: Passage
+    # The positions of the words that a plain alignment gets wrong.
+    wrong: Collection[int]
+    # The positions of all edits, including the gaps where only the other text has a word.
+    edited: Collection[int]
+
+    def near(self) -> set[int]:
+        places = {*self.edited, *[at - 1 for at in self.edited], *[at + 1 for at in self.edited]}
+        return places.intersection(range(len(self.passage.texts)))
+
+
+def find_matches(first: Side, second: Side, language: str, equivalents: Equivalents) -> set[Match]:
+    texts, others = first.passage.texts, second.passage.texts
+    wrong, other_wrong = [texts[at] for at in first.wrong], [others[at] for at in second.wrong]
+    matches = {*_split_words(first, second), *map(Match.turned, _split_words(second, first))}
+    terms = terms_of(equivalents.glossary, language)
+    if not terms.words.isdisjoint(wrong + other_wrong):
+        matches.update(_shared(terms.readings(texts), terms.readings(others)))
+    if _may_be_a_number(wrong, second, language) or _may_be_a_number(other_wrong, first, language):
+        matches.update(_shared(_number_readings(first, language), _number_readings(second, language)))
+    # English words and codes begin with ASCII, which sorts before every Indian script.
+    if min(wrong, default=_NOT_ASCII) < _NOT_ASCII:
+        matches.update(_english_and_codes(first, second, language, equivalents.loanwords))
+    if min(other_wrong, default=_NOT_ASCII) < _NOT_ASCII:
+        matches.update(map(Match.turned, _english_and_codes(second, first, language, equivalents.loanwords)))
+    return {m for m in matches if texts[m.start : m.end] != others[m.other_start : m.other_end]}
+
+
+def _split_words(side: Side, other: Side) -> Iterator[Match]:
+    """Words in an Indian script that the other text writes as several: इसके and इस के.
+
+    English is left alone, where "now here" is not "nowhere".
+    """
+    wholes, parts = side.passage.spellings, other.passage.spellings
+    closed_up = "".join(parts)
+    for index in [at for at in side.wrong if wholes[at] in closed_up and not wholes[at].isascii()]:
+        whole = wholes[index]
+        for start in [at for at, part in enumerate(parts) if part in whole]:
+            joined, end = parts[start], start + 1
+            while len(joined) < len(whole) and end < len(parts):
+                joined, end = joined + parts[end], end + 1
+            if joined == whole and end > start + 1:
+                yield Match(index, index + 1, start, end)
+
+
+def _may_be_a_number(wrong: list[str], other: Side, language: str) -> bool:
+    # A number starts with a digit or a minus sign, both of which sort before letters.
+    if COMPANIONS.isdisjoint(wrong) and min(wrong, default="a") >= "a":
+        return False
+    return are_numeric(map(other.passage.texts.__getitem__, other.near()), language)
+
+
+def _number_readings(side: Side, language: str) -> Iterator[Reading]:
+    for offset, end in numeric_runs(side.passage.texts, side.near(), language):
+        for start, after, meaning, is_sure in number_readings(
+            tuple(side.passage.words[offset:end]), language
+        ):
+            yield Reading(start + offset, after + offset, meaning, is_sure)
+
+
+def _shared(readings: Iterable[Reading], others: Iterable[Reading]) -> Iterator[Match]:
+    by_meaning: dict[Hashable, list[Reading]] = {}
+    for reading in readings:
+        by_meaning.setdefault(reading.meaning, []).append(reading)
+    for other in others if by_meaning else ():
+        for reading in by_meaning.get(other.meaning, ()):
+            if reading.is_sure or other.is_sure:
+                yield Match(reading.start, reading.end, other.start, other.end)
+
+
+def _english_and_codes(side: Side, other: Side, language: str, by_sound: bool) -> Iterator[Match]:
+    spellings, others = side.passage.spellings, other.passage.texts
+    code_starts = [
+        at for at in other.near() if others[at] < _NOT_ASCII or (by_sound and initials(others[at]))
+    ]
+    for index in side.wrong:
+        text = side.passage.texts[index]
+        if text[0].isascii() and not text.removeprefix("-").isdecimal() and len(text) <= _LONGEST_CODE:
+            for start in code_starts:
+                for end in _spellings(text, other.passage.words, start, "", by_sound):
+                    # One letter's name is too like a word of its own: के is not K.
+                    if end > start + 1 or not is_native(others[start]):
+                        yield Match(index, index + 1, start, end)
+        if by_sound and _ENGLISH.fullmatch(english := spellings[index]):
+            for start in other.wrong:
+                if begins_like(english, other.passage.spellings[start]):
+                    yield from _by_sound(side.passage, index, other.passage.words, start, language)
+
+
+def _spellings(rest: str, words: Sequence[Word], index: int, before: str, by_sound: bool) -> Iterator[int]:
+    """Where the words from `index` finish spelling `rest`: LN4567 is "l n 4567" and "एल एन 45 67"."""
+    if not rest:
+        yield index
+    if not rest or index == len(words):
+        return
+    word = words[index]
+    pieces = [(word.text, index + 1)]
+    if rest[0].isdecimal() and (group := group_at(words, index)) and group.is_dictated:
+        pieces.append((group.digits, group.end))
+    if by_sound:
+        pieces += [(letters, index + 1) for letters in initials(word.text)]
+    for piece, end in pieces:
+        if rest.startswith(piece) and _may_follow(before, piece, words, index, rest):
+            # Initials end in a letter that stands alone, like the "n" of "l n".
+            last = piece if piece == word.text else piece[-1]
+            yield from _spellings(rest[len(piece) :], words, end, last, by_sound)
+
+
+def _may_follow(before: str, piece: str, words: Sequence[Word], index: int, rest: str) -> bool:
+    if before[-1:].isdecimal() and piece[0].isdecimal():
+        # Digits run together in a code, but not as a count: "दो तीन दिन" is not 23दिन.
+        is_amount = is_said_with_a_scale(words[index]) or is_said_with_a_scale(words[index - 1])
+        return rest.isascii() and not is_amount and words[index].mark != ":"
+    if _ENGLISH.fullmatch(before[-1:]) and _ENGLISH.match(piece):
+        # Letters run together, but not words.
+        return len(before) == 1 and (len(piece) == 1 or piece != words[index].text or not piece.isalpha())
+    return True
+
+
+def _by_sound(
+    passage: Passage, index: int, words: Sequence[Word], start: int, language: str
+) -> Iterator[Match]:
+    english, following = passage.spellings[index], word_at(passage.words, index + 1).text
+    written: list[str] = []
+    for word in words[start : start + _MOST_WORDS_RUN_TOGETHER]:
+        # A number of the language's own is never an English word: दस is not "thus".
+        is_own_number = word.is_spoken and not is_borrowed(word.source[0], language)
+        if len(word.source) > 1 or is_own_number or not sounds_of(word.source[0]):
+            break
+        written.append(word.source[0])
+        if not all(map(is_native, written)) and sounds_like(english, *written):
+            yield Match(index, index + 1, start, start + len(written))
+    if written and following and not is_native(written[0]):
+        if _ENGLISH.fullmatch(following):
+            is_same = sounds_like(f"{english} {following}", written[0])
+        else:
+            is_same = sounds_like_with_ending(english, following, written[0])
+        if is_same:
+            yield Match(index, index + 2, start, start + 1)
