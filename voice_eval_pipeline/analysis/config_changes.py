@@ -1,52 +1,118 @@
 """What differs between the configurations of two reports."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from voice_eval_pipeline.records.comparison import ConfigChange
 from voice_eval_pipeline.records.config import redact_config
+from voice_eval_pipeline.records.digests import differ
 from voice_eval_pipeline.records.report import Report
 
-SECTIONS = (
-    "pipeline",
-    "variants",
-    "conditions",
-    "intelligibility",
-    "execution",
-    "pricing",
-    "gates",
-    "regression",
-)
+# They shape no figure.
+IGNORED = frozenset({"version", "name", "output"})
+CASES = "cases."
+# With one of these changed, a case's id names something else that the caller said.
+SENT = ("audio", "text", "dtmf", "channel", "start_ms", "end_ms", "language")
 MOST_IDS_NAMED = 5
 
 
 def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
-    """Text is shown only if both sides show it."""
-    configs = [{name: side.config.get(name) for name in SECTIONS} for side in (baseline, candidate)]
-    if not (baseline.includes_text and candidate.includes_text):
-        configs = [redact_config(config) for config in configs]
-    before, after = (dict(_leaves(config, "")) for config in configs)
+    """Settings, and then the keys of the cases that both share. Text is shown only if both sides show it."""
+    shows_text = baseline.includes_text and candidate.includes_text
+    configs = [side.config if shows_text else redact_config(side.config) for side in (baseline, candidate)]
     # A report of the replaced tool lacks the keys that are new here, which is no change.
-    both_ours = baseline.provenance and candidate.provenance
-    paths = before.keys() | after.keys() if both_ours else before.keys() & after.keys()
-    changed = (path for path in sorted(paths) if before.get(path) != after.get(path))
-    return [ConfigChange(path, before.get(path), after.get(path)) for path in changed]
+    both_ours = bool(baseline.provenance and candidate.provenance)
+
+    def differences(before: dict[str, Any], after: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+        paths = before.keys() | after.keys() if both_ours else before.keys() & after.keys()
+        found = ((path, before.get(path), after.get(path)) for path in sorted(paths))
+        return ((path, old, new) for path, old, new in found if _differ(old, new, path.rpartition(".")[2]))
+
+    settings = ({key: each[key] for key in each.keys() - IGNORED - {"cases"}} for each in configs)
+    changes = [ConfigChange(*each) for each in differences(*(dict(leaves(each)) for each in settings))]
+    before, after = (
+        _cases(config, side.provenance.audio_sha256 if both_ours and side.provenance else {})
+        for config, side in zip(configs, (baseline, candidate), strict=True)
+    )
+    edits: defaultdict[str, tuple[dict[str, Any], dict[str, Any]]] = defaultdict(lambda: ({}, {}))
+    for case_id, case in after.items():
+        if before.get(case_id, case) != case:
+            for key, old, new in differences(before[case_id], case):
+                edits[key][0][case_id], edits[key][1][case_id] = old, new
+    return changes + [ConfigChange(CASES + key, *edits[key]) for key in sorted(edits)]
+
+
+def edited_cases(changes: list[ConfigChange], keys: Collection[str], every: Collection[str]) -> set[str]:
+    """The cases in which one of these keys changed. A section of that name applies to `every` case."""
+    if any(change.path.partition(".")[0] in keys for change in changes):
+        return set(every)
+    paths = {CASES + key for key in keys}
+    return {case_id for change in changes if change.path in paths for case_id in change.candidate}
 
 
 def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigChange]) -> Iterator[str]:
-    before, after = (_references(side) for side in (baseline, candidate))
-    if before.keys() != after.keys():
+    before, after = ({result.case_id for result in side.results} for side in (baseline, candidate))
+    if before != after:
         yield (
-            f"the case sets differ: {_some(before.keys() - after.keys())} only in the baseline, "
-            f"{_some(after.keys() - before.keys())} only in the candidate; delta gates cover all cases of "
+            f"the case sets differ: {some_cases(before - after)} only in the baseline, "
+            f"{some_cases(after - before)} only in the candidate; delta gates cover all cases of "
             "each side, and the evidence only those in common"
         )
-    if edited := {case for case in before.keys() & after.keys() if before[case] != after[case]}:
-        yield f"the reference differs between the two sides in {_some(edited)}"
     for change in changes:
-        if _loosens(change):
+        if change.path.startswith(CASES):
+            key = change.path.removeprefix(CASES)
+            verb = "differ" if key.endswith("s") and not key.endswith("_ms") else "differs"
+            yield f"the {key} {verb} between the two sides in {some_cases(change.candidate)}"
+        elif _loosens(change):
             now = "no limit" if change.candidate is None else change.candidate
             yield f"the candidate loosened {change.path} from {change.baseline} to {now}"
+
+
+def some_cases(case_ids: Collection[str]) -> str:
+    named = ", ".join(sorted(case_ids)[:MOST_IDS_NAMED]) + (", …" if len(case_ids) > MOST_IDS_NAMED else "")
+    return f"{len(case_ids)} case{'' if len(case_ids) == 1 else 's'}" + (f" ({named})" if case_ids else "")
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each setting by its dotted path. Items of a list go by their names."""
+    if isinstance(value, list) and all(isinstance(item, dict) and "name" in item for item in value):
+        value = {item["name"]: item for item in value}
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, f"{path}.{key}" if path else key)
+    else:
+        yield path, value
+
+
+def _cases(config: dict[str, Any], audio: dict[str, str]) -> dict[str, dict[str, Any]]:
+    """By id. A clip goes by its digest, and each key of a conversation's turns by a list of their values."""
+
+    def plain(said: dict[str, Any]) -> dict[str, Any]:
+        clip = said.get("audio")
+        return said | {"audio": audio.get(clip, clip)} if isinstance(clip, str) else dict(said)
+
+    cases = {}
+    for case in map(plain, config.get("cases", ())):
+        turns = [plain(turn) for turn in case.pop("turns", None) or () if isinstance(turn, dict)]
+        case |= {key: [turn.get(key) for turn in turns] for each in turns for key in each}
+        if isinstance(case.get("tags"), list):
+            case["tags"] = sorted(map(str, case["tags"]))
+        cases[str(case.pop("id", None))] = case
+    return cases
+
+
+def _differ(one: Any, other: Any, key: str = "") -> bool:
+    if one == other:
+        return False
+    if isinstance(one, dict) and isinstance(other, dict):
+        return any(_differ(one.get(key), other.get(key), key) for key in one.keys() | other.keys())
+    if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+        return any(map(_differ, one, other))
+    if isinstance(one, str) and isinstance(other, str):
+        return key != "sha256" or bool(differ(one, other))
+    # A setting that one side's release did not have, and that the other leaves off, is no change.
+    return not all(side is None or side is False or side in ("", [], {}) for side in (one, other))
 
 
 def _loosens(change: ConfigChange) -> bool:
@@ -60,24 +126,3 @@ def _loosens(change: ConfigChange) -> bool:
     return not isinstance(after, int | float) or (
         after < before if key.startswith("min_") else after > before
     )
-
-
-def _references(report: Report) -> dict[str, Any]:
-    cases = redact_config({"cases": report.config.get("cases", [])})["cases"]
-    references = {case.get("id"): case.get("reference") for case in cases}
-    return {result.case_id: references.get(result.case_id) for result in report.results}
-
-
-def _some(case_ids: set[str]) -> str:
-    named = ", ".join(sorted(case_ids)[:MOST_IDS_NAMED]) + (", …" if len(case_ids) > MOST_IDS_NAMED else "")
-    return f"{len(case_ids)} case{'' if len(case_ids) == 1 else 's'}" + (f" ({named})" if case_ids else "")
-
-
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, list) and all(isinstance(item, dict) and "name" in item for item in value):
-        value = {item["name"]: item for item in value}
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _leaves(item, f"{path}.{key}" if path else key)
-    else:
-        yield path, value

@@ -1,12 +1,12 @@
 """Regression gates: candidate minus baseline against a limit."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
 from voice_eval_pipeline.analysis.gates import gate_status
 from voice_eval_pipeline.metrics.figures import WAITS
-from voice_eval_pipeline.metrics.metric import Figure
+from voice_eval_pipeline.metrics.metric import Figure, Metric
 from voice_eval_pipeline.records.comparison import Evidence, RegressionGate
 from voice_eval_pipeline.records.report import Cohort, Difference
 from voice_eval_pipeline.suite.limits import DEFAULT_REGRESSION_LIMITS, FIGURE_BY_REGRESSION_KEY, Regression
@@ -16,7 +16,12 @@ _NAMES = {"max_success_rate_drop": "success-rate drop"}
 
 
 def regression_gates(
-    baseline: Cohort, candidate: Cohort, limits: Regression, evidence: Evidence, warnings: list[str]
+    baseline: Cohort,
+    candidate: Cohort,
+    limits: Regression,
+    evidence: Evidence,
+    left_out: Collection[Metric],
+    warnings: list[str],
 ) -> Iterator[RegressionGate]:
     """Adds to `warnings` each limit that the suite states and that has to be skipped."""
     for key, limit in limits.limits.items():
@@ -28,6 +33,9 @@ def regression_gates(
             if not is_default:
                 warnings.append(f"regression.{key} was skipped, since this suite has no spoken reply")
             limit = None
+        elif limit is not None and delta is None and figure.metric in left_out:
+            warnings.append(f"regression.{key} was skipped, since no case can be compared on it")
+            limit = None
         gate = RegressionGate(
             name=_NAMES.get(key) or _name(figure),
             status=gate_status(delta, limit),
@@ -38,6 +46,9 @@ def regression_gates(
         )
         found = evidence.suite.get(figure.name)
         if limits.gate_on == "delta" or found is None or limit is None:
+            if gate.status == "failed" and delta is not None and found and found.interval:
+                cohorts = (evidence.suite, *evidence.by_language.values())
+                gate.may_be_noise = all(each[figure.name].verdict != "worse" for each in cohorts)
             yield gate
             continue
         # With too few cases there is no evidence either way, so the plain delta stands.

@@ -95,6 +95,7 @@ def compare(
     """Gate one report against another."""
     from voice_eval_pipeline.cli.terminal import print_json, say, show_table
     from voice_eval_pipeline.reports.gate_lines import gate_lines
+    from voice_eval_pipeline.reports.reasons import worsened
     from voice_eval_pipeline.steps.comparing import compare_files
     from voice_eval_pipeline.steps.reporting import REPORT_HTML, REPORT_JSON
     from voice_eval_pipeline.store.outputs import require_own_folder
@@ -104,6 +105,10 @@ def compare(
     compared = compare_files(baseline, candidate, out)
     rows = [[line.name, line.actual, line.limit, line.status] for line in gate_lines(compared.gates)]
     show_table(["Gate", "Change", "Limit", "Status"], rows)
-    say(*(f"Warning: {warning}" for warning in compared.warnings), f"Report: {out / REPORT_HTML}")
+    say(
+        *(f"Warning: {warning}" for warning in compared.warnings),
+        *worsened(compared),
+        f"Report: {out / REPORT_HTML}",
+    )
     print_json({"report": str(out / REPORT_JSON), "gate_status": compared.gate_status})
     raise typer.Exit(ExitCode.GATE_FAILED if compared.gate_status == "failed" else ExitCode.PASSED)

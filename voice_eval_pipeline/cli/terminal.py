@@ -10,7 +10,8 @@ import typer
 from voice_eval_pipeline.metrics.figures import headline_figures
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.reports.display import MODE_NOTES, OUTCOME_TITLES, clip, short_label, show
+from voice_eval_pipeline.reports.display import MODE_NOTES, clip, outcome_title, short_label, show
+from voice_eval_pipeline.reports.readings import unbeaten_table
 from voice_eval_pipeline.store.files import Location
 
 MOST_REASONS = 20
@@ -76,9 +77,13 @@ def _show_summary(report: Report, outcome: Outcome) -> None:
         [[name, *(show(figure.of(cohort), figure.unit) for figure in figures)] for name, cohort in cohorts],
     )
     if report.leaderboard:
-        unbeaten = (row.variant for row in report.leaderboard["suite"] if row.unbeaten)
-        say(f"Leaderboard, unbeaten on accuracy, latency and cost together: {', '.join(unbeaten) or 'none'}")
-    say(MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in report.warnings))
-    say(f"{clip(report.suite)}: {OUTCOME_TITLES[outcome.cause]}")
-    for reason in outcome.reasons[:MOST_REASONS]:
+        say("Leaderboard, unbeaten on accuracy, latency and cost together:")
+        show_table(*unbeaten_table(report))
+    say(
+        MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in (*report.warnings, *outcome.warnings))
+    )
+    say(f"{clip(report.suite)}: {outcome_title(outcome)}")
+    for reason in (*outcome.reasons[:MOST_REASONS], *outcome.worse):
         say(f"  {reason}")
+    if len(outcome.reasons) > MOST_REASONS:
+        say(f"  and {len(outcome.reasons) - MOST_REASONS:,} more in the report")

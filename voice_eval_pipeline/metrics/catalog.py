@@ -40,6 +40,7 @@ METRICS: tuple[Metric, ...] = (
         lambda o: o.row.entities.recall if o.row.entities else None,
         higher_is_better=True,
         normalized=True,
+        against=("entities",),
         gate=0.95,
         needs="transcript",
     ),
@@ -50,6 +51,7 @@ METRICS: tuple[Metric, ...] = (
         "entity recall",
         "entities.found",
         weights="entities.expected",
+        against=("entities",),
         higher_is_better=True,
         normalized=True,
         headline=True,
@@ -67,7 +69,16 @@ METRICS: tuple[Metric, ...] = (
         normalized=True,
     ),
     *(
-        Quality(name, title, None, percentiles=False, higher_is_better=True, headline=True, needs="judge")
+        Quality(
+            name,
+            title,
+            None,
+            percentiles=False,
+            higher_is_better=True,
+            headline=True,
+            needs="judge",
+            against=("reference", "context"),
+        )
         for name, title in (("intent_accuracy", "intent accuracy"), ("entity_score", "entity score"))
     ),
     Latency("speech_end_to_audible", "speech end to audible", lambda t: t.heard_latency, headline=True),
@@ -110,6 +121,7 @@ METRICS: tuple[Metric, ...] = (
     Latency("total_turn", "total turn", lambda t: span(0, t.over, t.excluded)),
     Latency("excluded_wait", "excluded wait", lambda t: span(0, t.excluded)),
     Flag("transcript_wrong_script", "transcript wrong script", _transcript_in_wrong_script),
+    Flag("cut_in", "cut in", lambda o: o.timeline.cut_in, disqualifies=True),
     Flag("transcript_overdue", "transcript overdue", lambda o: "stt_overdue" in o.timeline.last),
     Flag(
         "reply_wrong_script",

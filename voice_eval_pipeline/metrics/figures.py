@@ -49,13 +49,8 @@ def format_value(value: float | None, unit: str, *, signed: bool = False) -> str
     """A figure as people read it, in any of the units of a figure or a regression gate."""
     if value is None:
         return "–"
-    sign = "−" if value < 0 else "+" if signed and value > 0 else ""
     size = abs(value)
-    match unit:
-        case "ms":
-            return f"{sign}{size:,.0f} ms"
-        case "INR":
-            return f"{sign}₹{size:,.2f}" if size >= 1 or not size else f"{sign}₹{size:.3f}"
-        case "%":
-            return f"{sign}{size:.1f}%"
-    return f"{sign}{size:.3f}"
+    decimals = {"ms": 0, "%": 1, "INR": 2 if size >= 1 or not size else 3}.get(unit, 3)
+    sign = "" if not round(size, decimals) else "−" if value < 0 else "+" if signed else ""
+    digits = f"{size:,.{decimals}f}"
+    return sign + {"ms": f"{digits} ms", "INR": f"₹{digits}", "%": f"{digits}%"}.get(unit, digits)

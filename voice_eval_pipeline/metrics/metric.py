@@ -47,6 +47,8 @@ class Metric:
     version: int = 1
     # Whether it also depends on the Indic normaliser and the suite's `scoring` section.
     normalized: bool = False
+    # The keys of a case that it is scored against. Across an edit of one, its values are not comparable.
+    against: tuple[str, ...] = ()
     # Whether summaries show it and trends plot it, with an interval and a verdict.
     headline: bool = False
     # The default limit on its main figure, in a suite that has what it `needs`.
@@ -120,6 +122,9 @@ class Quality(Metric):
 @dataclass(frozen=True, eq=False)
 class ErrorRate(Quality):
     """A `Quality` with counts in a row's `edits`, which also give `corpus_<name>`."""
+
+    _: KW_ONLY
+    against: tuple[str, ...] = ("reference", "alternative_references")
 
     def figures(self) -> Iterator[Figure]:
         yield from super().figures()

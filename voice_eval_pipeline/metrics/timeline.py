@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from voice_eval_pipeline.records.result import Breakdown
 from voice_eval_pipeline.records.turn import Event, ReplySound
 
+# The longest that a START_SPEECH is taken to trail the audio that caused it.
+SIGNAL_DELAY_MS = 300
+
 
 def span(start: float | None, end: float | None, less: float = 0) -> float | None:
     """To the microsecond. None without both instants, and 0 where the end came first."""
@@ -50,6 +53,20 @@ class Timeline:
     def heard_latency(self) -> float | None:
         """The silence between the caller's last word and the first audible sound."""
         return span(self.speech_end, self.audible, self.unheard)
+
+    @property
+    def cut_in(self) -> bool | None:
+        """Whether the recogniser ended the turn for audio that came before the caller's last word."""
+        if self.speech_end is None or "stt_done" not in self.last:
+            return None
+        ended = self.first.get("vad_end")
+        if ended is None:
+            return False
+        # An END_SPEECH that was slow to arrive gives itself away by the words of a further segment, if that
+        # began too soon to be anything but the rest of the same speech.
+        resumed = next((e.at_ms for e in self.events if e.kind == "vad_start" and e.at_ms >= ended), None)
+        went_on = resumed is not None and resumed < min(self.words or 0, self.speech_end + SIGNAL_DELAY_MS)
+        return ended < self.speech_end or went_on
 
     def breakdown(self) -> Breakdown | None:
         """Where `heard_latency` went. With overlap, the LLM counts until its first sentence is sent on."""

@@ -27,9 +27,13 @@ class RegressionGate(Record, kw_only=True):
     unit: Literal["ratio", "ms", "INR", "%"]
     language: str | None = None
     figure: str | None = None
+    # True when it failed on a plain change that the evidence cannot tell from noise.
+    may_be_noise: bool = False
 
 
 class ConfigChange(Record):
+    """Under a path such as `cases.reference`, each side holds the values that differ, by case id."""
+
     path: str
     baseline: Any
     candidate: Any

@@ -28,3 +28,5 @@ class HistoryRow(Record, kw_only=True):
     configuration: str
     # True when the cohort holds turns that an earlier run measured.
     carried_over: bool
+    # Changes with the metric's version or its normaliser. Null in a row of the first release.
+    definition: str | None = None

@@ -14,3 +14,7 @@ class Outcome(Record):
     reasons: list[str]
     # The suite's, the baseline's or the judge's. The exit code does not tell, since 3 wins over 1.
     gate_failed: bool = False
+    # One line for each figure that is shown to be worse than the baseline's, whether or not a limit failed.
+    worse: list[str] = []
+    # What makes the comparison with the baseline less than whole.
+    warnings: list[str] = []

@@ -93,6 +93,8 @@ class LeaderboardRow(Record):
     figures: dict[str, Standing]
     # No other variant is at least as good on accuracy, latency and cost and better on one.
     unbeaten: bool
+    # Flags that it raises more often than a rival does, and that make it look quicker than it is.
+    disqualified_by: list[str] = []
 
 
 class ConditionEffect(Record):
@@ -170,8 +172,10 @@ class Report(Record, kw_only=True):
     warnings: list[str] = []
     gates: list[Gate]
     aggregates: Aggregates
-    # By language code, and under "suite" for all languages together.
+    # On the clean line: by language code, and under "suite" for all languages together.
     leaderboard: dict[str, list[LeaderboardRow]] | UnsetType = UNSET
+    # The same for each other line condition.
+    leaderboard_by_condition: dict[str, dict[str, list[LeaderboardRow]]] | UnsetType = UNSET
     condition_effects: list[ConditionEffect] | UnsetType = UNSET
     spend: Spend | None = None
     # Null in a mock run, which has no clock.

@@ -1,9 +1,10 @@
 """Names and numbers as every page and summary shows them."""
 
+import json
 import re
 
 from voice_eval_pipeline.metrics.figures import format_value
-from voice_eval_pipeline.records.outcome import Cause
+from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.report import Interval, Mode
 
 MODE_NOTES: dict[Mode, str] = {
@@ -65,8 +66,14 @@ def show_exactly(value: float, unit: str, *, signed: bool = False) -> str:
 def show_interval(interval: Interval | None, unit: str, *, signed: bool = False) -> str:
     if interval is None:
         return ""
-    low, high = (format_value(bound, unit, signed=signed) for bound in interval)
+    low, high = (show(bound, unit, signed=signed) for bound in interval)
     return f"{low.removesuffix(' ms')} to {high}"
+
+
+def outcome_title(outcome: Outcome) -> str:
+    """A run is never called just "passed" while something is known to be worse."""
+    title = OUTCOME_TITLES[outcome.cause]
+    return f"{title}, but worse than its baseline" if outcome.worse and outcome.cause == "passed" else title
 
 
 def show_age(hours: float) -> str:
@@ -79,3 +86,7 @@ def show_time(timestamp: str) -> str:
     """`2026-03-01T20:30:05.1Z` as `2026-03-01 20:30 UTC`; any other form as it is."""
     found = re.fullmatch(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*(?:Z|\+00:00)", timestamp)
     return f"{found[1]} {found[2]} UTC" if found else clip(timestamp)
+
+
+def show_setting(value: object) -> str:
+    return clip(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str), 200)

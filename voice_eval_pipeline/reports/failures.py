@@ -1,13 +1,12 @@
 """Failed turns, grouped by the stage and the way in which they failed."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from voice_eval_pipeline.records.result import Result, TurnError
 from voice_eval_pipeline.reports.display import clip
 
-_STAGE_ORDER = ("stt", "llm", "tts", None)
 _UNRECORDED = TurnError("Unknown", "no error was recorded")
 
 
@@ -18,7 +17,8 @@ class FailureGroup:
     # The first turn's. Never the vendor's `detail`, which may quote the caller.
     message: str
     turns: int
-    languages: list[str]
+    # Turns by language. The heaviest language comes first, here and among the cases.
+    languages: dict[str, int]
     case_ids: list[str]
     # Empty in a suite without variants or conditions.
     combinations: list[str]
@@ -38,22 +38,29 @@ def _combination(result: Result) -> str:
     return "/".join(clip(part, 40) for part in (result.variant, result.condition) if part)
 
 
+def cases_by_weight(turns: Sequence[Result]) -> list[str]:
+    """Those of the language with the most turns first, and within it the cases with the most."""
+    languages, cases = Counter(turn.language for turn in turns), Counter(turn.case_id for turn in turns)
+    ranked = sorted(turns, key=lambda turn: (-languages[turn.language], turn.language, -cases[turn.case_id]))
+    return list(dict.fromkeys(turn.case_id for turn in ranked))
+
+
 def group_failures(results: Iterable[Result]) -> list[FailureGroup]:
-    """In the order of a turn's stages, and within a stage the commonest first."""
-    groups: defaultdict[tuple[int, str, int | None], list[Result]] = defaultdict(list)
+    """The commonest first."""
+    groups: defaultdict[tuple[str, str, int | None], list[Result]] = defaultdict(list)
     for result in results:
         if result.status == "failed":
             error = error_of(result)
-            groups[_STAGE_ORDER.index(error.stage), error.type, error.status_code].append(result)
+            groups[error.stage or "", error.type, error.status_code].append(result)
     return [
         FailureGroup(
-            stage=(_STAGE_ORDER[stage] or "").upper() or "No stage",
+            stage=stage.upper() or "No stage",
             kind=clip(kind) + (f" ({status})" if status else ""),
             message=clip(error_of(turns[0]).message, 300),
             turns=len(turns),
-            languages=sorted({turn.language for turn in turns}),
-            case_ids=list(dict.fromkeys(turn.case_id for turn in turns)),
+            languages=dict(Counter(turn.language for turn in turns).most_common()),
+            case_ids=cases_by_weight(turns),
             combinations=list(dict.fromkeys(filter(None, map(_combination, turns)))),
         )
-        for (stage, kind, status), turns in sorted(groups.items(), key=lambda g: (g[0][0], -len(g[1])))
+        for (stage, kind, status), turns in sorted(groups.items(), key=lambda group: -len(group[1]))
     ]

@@ -50,6 +50,8 @@ def gate_line(gate: Gate | RegressionGate) -> GateLine:
         explanation = f"{actual} is {'above' if at_most else 'below'} the limit of {limit}"
         if gate.status == "passed":
             explanation += ", which may be noise"
+        elif isinstance(gate, RegressionGate) and gate.may_be_noise:
+            explanation += ", but the evidence cannot tell that from noise"
     else:
         explanation = f"{actual} is within the limit of {limit}"
     scope = "".join(f" [{part}]" for part in (gate.language, tag) if part and part not in gate.name)

@@ -31,6 +31,8 @@ def render_junit(
             else:
                 SubElement(case, "system-out").text = line.explanation
     _add_turns(_suite(root, "turns", report), report)
+    if outcome.worse:
+        SubElement(root[-1], "system-out").text = "\n".join(clip(line, 2000) for line in outcome.worse)
     if outcome.exit_code and root.find(".//failure") is None and root.find(".//error") is None:
         # A red run must never leave a green file.
         reasons = clip("; ".join(outcome.reasons), 1000) or f"exit code {outcome.exit_code}"

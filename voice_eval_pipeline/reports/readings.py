@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from voice_eval_pipeline.metrics.metric import Figure
-from voice_eval_pipeline.records.report import Cohort, Interval
+from voice_eval_pipeline.records.report import Cohort, Interval, LeaderboardRow, Report
+from voice_eval_pipeline.records.result import CLEAN
 
 # "failed": its own gate failed. "past": it has no gate of its own, and is past the whole suite's limit.
 Alarm = Literal["failed", "past", ""]
@@ -24,3 +25,23 @@ def read(figure: Figure, cohort: Cohort, alarm: Alarm = "") -> Reading:
     summary = figure.summary(cohort) if figure.statistic == "p95" else None
     few = summary.sample_count if summary and summary.p95_too_few_samples else None
     return Reading(figure, figure.of(cohort), cohort.intervals.get(figure.name), few, alarm)
+
+
+def leaderboards(report: Report) -> dict[str, dict[str, list[LeaderboardRow]]]:
+    """By language, with "suite" first, and then by line condition."""
+    by_line = {CLEAN: report.leaderboard or {}} | (report.leaderboard_by_condition or {})
+    cohorts = sorted(by_line[CLEAN], key=lambda name: name != "suite")
+    return {
+        name: {line: boards[name] for line, boards in by_line.items() if boards.get(name)} for name in cohorts
+    }
+
+
+def unbeaten_table(report: Report) -> tuple[list[str], list[list[str]]]:
+    """A header and rows: the unbeaten variants of each language on each line."""
+    boards = leaderboards(report)
+    rows = [
+        ["All" if name == "suite" else name]
+        + [", ".join(row.variant for row in board if row.unbeaten) or "none" for board in lines.values()]
+        for name, lines in boards.items()
+    ]
+    return ["Language", *next(iter(boards.values()), ())], rows

@@ -6,14 +6,18 @@ from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison, RegressionGate
 from voice_eval_pipeline.records.report import Gate, Report
-from voice_eval_pipeline.reports.display import counted, show
+from voice_eval_pipeline.reports.display import clip, counted, short_label, show
 from voice_eval_pipeline.reports.failures import group_failures
 from voice_eval_pipeline.reports.gate_lines import figure_of, gate_line
+
+MOST_COHORTS_NAMED = 3
 
 
 def failed_turns(report: Report) -> Iterator[str]:
     for group in group_failures(report.results):
-        where = f"{group.stage}, {', '.join(group.languages)}"
+        several = len(group.languages) > 1
+        languages = (f"{turns:,} in {code}" if several else code for code, turns in group.languages.items())
+        where = f"{group.stage}, {', '.join(languages)}"
         yield f"{counted(group.turns, 'turn')} failed ({where}): {group.kind}: {group.message}"
 
 
@@ -37,6 +41,31 @@ def failed_regressions(comparison: Comparison) -> Iterator[str]:
             }
             worst = _worst(figure, changes, signed=True)
         yield f"against the baseline, {describe_gate(gate)}{worst}"
+
+
+def worsened(comparison: Comparison) -> Iterator[str]:
+    """A line for each figure with a verdict of "worse" anywhere. It names every language, the worst first."""
+    evidence = comparison.evidence
+    families = (
+        {"the whole suite": evidence.suite},
+        evidence.by_language,
+        {f"tag {clip(tag, 40)}": changes for tag, changes in evidence.by_tag.items()},
+        {clip(name): changes for name, changes in (evidence.by_combination or {}).items()},
+    )
+    for figure in FIGURES.values():
+        places = []
+        for family in families:
+            worse = [
+                (change.delta or 0, cohort)
+                for cohort, changes in family.items()
+                if (change := changes.get(figure.name)) and change.verdict == "worse"
+            ]
+            worse.sort(key=lambda each: -abs(each[0]))
+            shown = worse if family is evidence.by_language else worse[:MOST_COHORTS_NAMED]
+            places += [f"{cohort} ({show(delta, figure.unit, signed=True)})" for delta, cohort in shown]
+            places += [f"{len(worse) - len(shown):,} more"] * (len(worse) > len(shown))
+        if places:
+            yield f"{short_label(figure.label)} is worse than the baseline in {', '.join(places)}"
 
 
 def describe_gate(gate: Gate | RegressionGate) -> str:

@@ -10,9 +10,9 @@ from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Cohort, Gate, Report
 from voice_eval_pipeline.reports.display import (
     MODE_NOTES,
-    OUTCOME_TITLES,
     clip,
     counted,
+    outcome_title,
     short_label,
     show,
     show_age,
@@ -20,7 +20,7 @@ from voice_eval_pipeline.reports.display import (
     show_time,
 )
 from voice_eval_pipeline.reports.gate_lines import gate_families
-from voice_eval_pipeline.reports.readings import read
+from voice_eval_pipeline.reports.readings import read, unbeaten_table
 
 MOST_LINES = 10
 MOST_LANGUAGES = 24
@@ -37,12 +37,14 @@ def render_summary(
     turns = f"{len(report.results) - failed:,} of {counted(len(report.results), 'turn')} completed"
     warnings = [*_carried_over(report), *report.warnings, *(comparison.warnings if comparison else ())]
     blocks = [
-        f"## {markdown_text(report.suite, 80)}: {OUTCOME_TITLES[outcome.cause]}",
+        f"## {markdown_text(report.suite, 80)}: {outcome_title(outcome)}",
         f"**{report.mode.capitalize()} run.** {MODE_NOTES[report.mode]}",
         _bullets(outcome.reasons),
+        "\n".join(f"- {markdown_text(line, 2000)}" for line in outcome.worse),
         _gates(report, comparison, judge_gates),
         _headlines(report, comparison),
         _languages(report),
+        _unbeaten(report),
         "**Warnings**\n\n" + _bullets(warnings) if warnings else "",
         f"{turns} · {_spend(report)} · {markdown_text(show_time(report.created_at))} · "
         f"exit code {outcome.exit_code}",
@@ -121,6 +123,14 @@ def _languages(report: Report) -> str:
     ]
     table = markdown_table(["Language", *(short_label(figure.label) for figure in figures)], rows)
     return f"<details><summary>By language</summary>\n\n{table}\n\n</details>"
+
+
+def _unbeaten(report: Report) -> str:
+    if not report.leaderboard:
+        return ""
+    header, rows = unbeaten_table(report)
+    header, *rows = ([markdown_text(cell, 120) for cell in row[:MOST_LINES]] for row in (header, *rows))
+    return f"<details><summary>Unbeaten variants</summary>\n\n{markdown_table(header, rows)}\n\n</details>"
 
 
 def _carried_over(report: Report) -> list[str]:

@@ -16,6 +16,8 @@ from voice_eval_pipeline.store.artifacts import Artifacts
 from voice_eval_pipeline.store.formats import read_record, write_record
 from voice_eval_pipeline.text_files import read_text
 
+COMPARISON_HTML = "comparison.html"
+
 
 class Compared(Record):
     """Neither is set when the suite has no baseline."""
@@ -48,11 +50,11 @@ def compare_files(baseline: Path, candidate: Path, out: Path) -> Comparison:
         for name in ("report.json", "report.html"):
             if (out / name).exists() and (out / name).samefile(path):
                 raise InvalidInput("--out", f"would overwrite {path}; choose another folder")
-    compared = compare(*reports)
+    compared = compare(reports[0], reports[1])
     _write(Artifacts(out), "report", compared)
     return compared
 
 
 def _write(artifacts: Artifacts, stem: str, compared: Comparison) -> None:
     artifacts.write(f"{stem}.json", json_chunks(compared))
-    artifacts.write(f"{stem}.html", render_comparison(compared).encode())
+    artifacts.write(f"{stem}.html", render_comparison(compared, beside_report=stem != "report").encode())

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from urllib.parse import quote
 
 from voice_eval_pipeline.analysis.aggregates import NamedCohort, cohorts
+from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.metrics.figures import FIGURES, POSSIBLE_HEADLINES
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.reports.pages.trend import render_trend
+from voice_eval_pipeline.reports.pages.trend import Ending, render_trend
 from voice_eval_pipeline.steps.checking import digest
 from voice_eval_pipeline.steps.judging import Judged
 from voice_eval_pipeline.steps.run import Run
@@ -36,8 +39,23 @@ def draw_trends(file: SuiteFile, store: SuiteStore) -> dict[str, Location]:
     for row in read_history(store, file.suite.mode, [figure.name for figure in POSSIBLE_HEADLINES]):
         by_cohort.setdefault(row.cohort, []).append(row)
     pages = {cohort: store.trends / file.suite.mode / f"{cohort}.html" for cohort in by_cohort}
+
+    @cache
+    def ending_of(run_id: str) -> Ending:
+        try:
+            batch = store.batch(run_id)
+            outcome = batch.outcome() if batch else None
+        except InvalidInput:
+            # One damaged old run must not stop tonight's verdict.
+            return Ending()
+        kept = batch and (batch.artifacts / "report.html").exists()
+        return Ending(outcome, f"../../batches/{quote(run_id)}/artifacts/report.html" if kept else None)
+
     for cohort, rows in by_cohort.items():
-        write_atomically(pages[cohort], render_trend(rows, suite=file.suite.name, cohort=cohort).encode())
+        page = render_trend(
+            rows, suite=file.suite.name, cohort=cohort, cohorts=list(pages), ending_of=ending_of
+        )
+        write_atomically(pages[cohort], page.encode())
     return pages
 
 
@@ -57,7 +75,7 @@ def _rows(run: Run, report: Report, judged: Judged | None) -> Iterator[HistoryRo
         }
         for figure, value, count in values.values():
             low, high = named.cohort.intervals.get(figure.name) or (None, None)
-            definition = run.definitions[figure.metric.name]
+            outdated = any(figure.metric.name in captures[language].outdated for language in languages)
             yield HistoryRow(
                 suite=run.file.key,
                 run=run.batch.id,
@@ -72,7 +90,8 @@ def _rows(run: Run, report: Report, judged: Judged | None) -> Iterator[HistoryRo
                 interval_low=low,
                 interval_high=high,
                 sample_count=count,
-                configuration=configuration if definition == "1" else f"{configuration}:{definition}",
+                configuration=configuration,
+                definition=run.definitions[figure.metric.name] + " and older" * outdated,
                 carried_over=any(captures[language].carried_over for language in languages),
             )
 

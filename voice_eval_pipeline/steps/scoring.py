@@ -26,6 +26,7 @@ from voice_eval_pipeline.suite.case import CaseTurn
 class Analysis(Record):
     aggregates: Aggregates
     leaderboard: dict[str, list[LeaderboardRow]] | UnsetType = UNSET
+    leaderboard_by_condition: dict[str, dict[str, list[LeaderboardRow]]] | UnsetType = UNSET
     condition_effects: list[ConditionEffect] | UnsetType = UNSET
 
 
@@ -91,4 +92,8 @@ def analyze(run: Run, results: pa.Table | list[Result]) -> Analysis:
             analysis.leaderboard = leaderboard(frame, combinations)
         if run.file.suite.conditions:
             analysis.condition_effects = condition_effects(frame, combinations)
+        if run.file.suite.variants and (lines := list(run.file.conditions)[1:]):
+            analysis.leaderboard_by_condition = {
+                line: leaderboard(frame, combinations, line) for line in lines
+            }
     return analysis

@@ -5,30 +5,58 @@ from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports import reasons
+from voice_eval_pipeline.reports.documents import without_text
 from voice_eval_pipeline.reports.junit import render_junit
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.reports.summary import render_summary
-from voice_eval_pipeline.steps.comparing import Compared
+from voice_eval_pipeline.steps.comparing import COMPARISON_HTML, Compared
+from voice_eval_pipeline.steps.history import draw_trends
 from voice_eval_pipeline.steps.judging import Judged
 from voice_eval_pipeline.steps.reporting import REPORT_HTML
 from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.store.artifacts import Artifacts
+from voice_eval_pipeline.store.files import copy_atomically
 from voice_eval_pipeline.store.formats import write_record
+from voice_eval_pipeline.store.history import has_history
 
 
 def verdict(run: Run, report: Report, compared: Compared, judged: Judged | None) -> Outcome:
     """Also writes `summary.md` and `junit.xml`, which state it."""
     outcome = _decide(report, compared, judged)
+    if compared.comparison:
+        outcome.worse = list(reasons.worsened(compared.comparison))
+        outcome.warnings = compared.comparison.warnings
     # The page must not say "Passed" of a run that its baseline or its judge has failed.
     on_page = {*reasons.failed_turns(report), *reasons.failed_gates(report)}
     later_faults = [reason for reason in outcome.reasons if reason not in on_page]
-    if later_faults or run.batch.outcome_path.exists():
-        run.artifacts.write(REPORT_HTML, render_report(report, later_faults).encode())
+    if later_faults or compared.comparison or run.batch.outcome_path.exists():
+        run.artifacts.write(REPORT_HTML, render_report(report, later_faults, compared.comparison).encode())
+    _keep_pages(run, report, later_faults, compared)
     judge_gates = judged.summary.gates if judged and judged.summary else []
     summary = render_summary(report, outcome, compared.comparison, judge_gates)
     run.artifacts.write("summary.md", summary.encode())
     run.artifacts.write("junit.xml", render_junit(report, outcome, compared.comparison, judge_gates))
     write_record(run.batch.outcome_path, outcome)
+    # Only now can the trends say how this run ended.
+    if has_history(run.batch):
+        draw_trends(run.file, run.batch.store)
     return outcome
+
+
+def _keep_pages(run: Run, report: Report, later_faults: list[str], compared: Compared) -> None:
+    """The next run clears a user's folder, so trends link to copies without text, kept with the batch."""
+    if run.artifacts.folder == run.batch.artifacts:
+        return
+    kept = Artifacts(run.batch.artifacts)
+    if report.includes_text:
+        kept.write(
+            REPORT_HTML, render_report(without_text(report), later_faults, compared.comparison).encode()
+        )
+    else:
+        copy_atomically(run.artifacts.folder / REPORT_HTML, kept.folder / REPORT_HTML)
+    # A baseline holds no text, so neither does its comparison.
+    if compared.comparison:
+        copy_atomically(run.artifacts.folder / COMPARISON_HTML, kept.folder / COMPARISON_HTML)
 
 
 def refused(error: VoiceEvalError) -> Outcome:

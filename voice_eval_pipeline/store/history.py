@@ -20,6 +20,10 @@ def write_history(batch: Batch, rows: Sequence[HistoryRow]) -> None:
     write_table(batch.store.history / f"{batch.id}.parquet", to_table(rows, HistoryRow))
 
 
+def has_history(batch: Batch) -> bool:
+    return (batch.store.history / f"{batch.id}.parquet").exists()
+
+
 def read_history(store: SuiteStore, mode: Mode, metrics: Collection[str]) -> list[HistoryRow]:
     """The rows of the suite and its languages, oldest first."""
     wanted = pc.field("metric").isin(pa.array(metrics)) & (pc.field("mode") == mode)

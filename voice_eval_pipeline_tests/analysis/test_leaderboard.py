@@ -1,4 +1,5 @@
-from voice_eval_pipeline_tests.vendor import turn
+from voice_eval_pipeline_tests.reports.samples import section, words
+from voice_eval_pipeline_tests.vendor import SAID, turn
 
 SLOW = {"tts": {"chunks": [{"at_ms": 520, "bytes": 9600}]}}
 MISHEARD = "please book a cap"
@@ -15,7 +16,10 @@ def matrix(project):
     ]
     suite = project.suite(
         [{}] * 5,
-        variants=[{"name": name} for name in ("careful", "quick", "poor")],
+        variants=[
+            {"name": name, "pipeline": {"llm": {"max_tokens": most}}}
+            for name, most in (("careful", 50), ("quick", 50), ("poor", 60))
+        ],
         conditions=[{"name": "phone", "telephone": True}],
     )
     return project.run(suite, "--mock-events", project.fixture([turn(**SLOW)] * 5, overrides=overrides))
@@ -52,3 +56,31 @@ def test_a_variant_cannot_win_by_failing_the_hard_cases(project):
         suite, "--mock-events", project.fixture([turn(), turn(MISHEARD, **SLOW)], overrides=[fails])
     )
     assert report["leaderboard"]["suite"][0]["unbeaten"]
+
+
+def test_each_line_has_its_own_ranking_and_the_page_says_what_the_variants_are(project):
+    report = matrix(project)[1]
+    on_the_phone = report["leaderboard_by_condition"]["phone"]["en-IN"]
+    assert [row["variant"] for row in on_the_phone if row["unbeaten"]] == ["quick"]
+    board = words(section((project.out / "report.html").read_text("utf-8"), "leaderboard"))
+    assert "pipeline.llm.max_tokens 50 50 60" in board and "English en-IN phone line" in board
+
+
+def ending_at(*moments):
+    """An END_SPEECH at each, with a START_SPEECH 20 ms after all but the last."""
+    events = []
+    for at in moments:
+        events.append({"at_ms": at, "type": "events", "signal_type": "END_SPEECH"})
+        events.append({"at_ms": at + 20, "type": "events", "signal_type": "START_SPEECH"})
+    heard = {"at_ms": moments[-1] + 10, "type": "data", "transcript": SAID}
+    return turn(stt=[*events[:-1], heard])
+
+
+def test_a_variant_cannot_win_by_cutting_the_caller_off(project):
+    suite = project.suite([{}] * 2, variants=[{"name": "patient"}, {"name": "hasty"}])
+    hasty = {"variant": "hasty", "cases": {"c0": ending_at(100, 260), "c1": ending_at(260)}}
+    fixture = project.fixture([ending_at(290)] * 2, overrides=[hasty])
+    _, report = project.run(suite, "--mock-events", fixture)
+    assert [row["flags"] for row in report["results"]] == [[], ["cut_in"], [], []]
+    standings = [(row["unbeaten"], row["disqualified_by"]) for row in report["leaderboard"]["suite"]]
+    assert standings == [(True, []), (False, ["cut_in"])]

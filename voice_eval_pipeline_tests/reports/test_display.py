@@ -1,7 +1,7 @@
 import pytest
 
 from voice_eval_pipeline.records.comparison import RegressionGate
-from voice_eval_pipeline.reports.display import clip, show, show_time
+from voice_eval_pipeline.reports.display import clip, show, show_interval, show_time
 from voice_eval_pipeline.reports.gate_lines import gate_line
 from voice_eval_pipeline.reports.pages.charts import bin_counts, histogram, stack, ticks
 from voice_eval_pipeline_tests.reports.samples import gate
@@ -73,3 +73,8 @@ def test_one_stalled_turn_does_not_stretch_a_histogram():
 
 def test_stacked_spans_follow_each_other():
     assert 'class="c2" x="10.0%" width="30.0%"' in stack([100, 0, 300], 1000)
+
+
+def test_a_tiny_change_is_never_shown_as_a_signed_zero():
+    assert show_interval((-0.00042, -0.00011), "INR", signed=True) == "−₹0.00042 to −₹0.00011"
+    assert show(-0.2, "ms", signed=True) == "0 ms"

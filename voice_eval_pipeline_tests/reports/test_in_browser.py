@@ -41,7 +41,7 @@ def test_urdu_runs_right_to_left_even_when_it_opens_in_english(show):
     said = "OTP ابھی نہیں آیا"
     heard = turn("otp", said, "OTP ابھی آیا", language="ur-IN", with_text=True)
     tab = show(render_report(report([heard], [{"id": "otp", "reference": said}])))
-    lefts = [word.bounding_box()["x"] for word in tab.locator(".words > span").all()]
+    lefts = [word.bounding_box()["x"] for word in tab.locator(".words span:has(> bdi), .words .sides").all()]
     assert len(lefts) == 5 and lefts == sorted(lefts, reverse=True)
 
 
@@ -54,3 +54,28 @@ def test_the_page_follows_the_colour_scheme_and_prints_on_white(show, media, sch
     tab.emulate_media(media=media, color_scheme=scheme)
     paper, ink = luminance(tab, "backgroundColor"), luminance(tab, "color")
     assert (ink - paper if is_dark else paper - ink) > 0.7
+
+
+def test_english_inside_urdu_reads_left_to_right(show):
+    said = "میرا credit card بند ہے"
+    heard = turn("card", said, "میرا credit card ہے", language="ur-IN", with_text=True)
+    tab = show(render_report(report([heard], [{"id": "card", "reference": said}])))
+    first, credit, card, last = (
+        tab.locator(".words").get_by_text(word, exact=True).first.bounding_box()["x"]
+        for word in ("میرا", "credit", "card", "بند")
+    )
+    assert last < credit < card < first
+
+
+def test_the_first_column_stays_in_view_on_a_phone(show):
+    tab = show(render_report(report()))
+    tab.set_viewport_size({"width": 375, "height": 800})
+    moved = tab.locator("#languages .scroll").evaluate("box => (box.scrollLeft = 200, box.scrollLeft)")
+    assert moved > 50 and 0 < tab.locator("#languages tbody th").bounding_box()["x"] < 30
+
+
+def test_print_is_at_least_8_points(show):
+    tab = show(render_report(report()))
+    tab.emulate_media(media="print")
+    sizes = "parts => parts.map(part => parseFloat(getComputedStyle(part).fontSize) * part.currentCSSZoom)"
+    assert min(tab.locator("td, th, p, small").evaluate_all(sizes)) * 0.75 >= 8

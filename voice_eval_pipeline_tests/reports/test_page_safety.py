@@ -1,3 +1,4 @@
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -23,7 +24,7 @@ def test_a_users_text_adds_no_markup_and_nothing_is_loaded(page_of):
     assert not any(unsafe in page for unsafe in ("<script", "\x00", "\ud800", "\u202e", "url(", "@import"))
     for tag, attributes in Elements(page).found:
         assert tag not in ("script", "link", "img", "iframe", "object")
-        assert "src" not in attributes and attributes.get("href", "#").startswith("#")
+        assert "src" not in attributes and re.fullmatch(r"#\w*|[\w.%-]+\.html", attributes.get("href", "#"))
 
 
 @pytest.mark.parametrize("page_of", PAGES)

@@ -13,10 +13,13 @@ from voice_eval_pipeline.scoring.indic import indic_normalize
 from voice_eval_pipeline.scoring.normalize import normalize
 
 LONGEST_ALIGNED = 8000
-MOST_COLUMNS = 80
+MOST_COLUMNS = 1000
+# Past these, the rest is folded away.
+FIRST_COLUMNS = 80
 LONGEST_WORD = 32
 LONGEST_AGREEMENT = 20
 CONTEXT_WORDS = 5
+_DIRECTIONS = {"L": "ltr", "R": "rtl", "AL": "rtl"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +42,19 @@ class Alignment:
     is_cut: bool
     direction: str
     html_language: str
+
+    def runs(self, *, folded: bool) -> list[tuple[str, list[Column]]]:
+        """Stretches of one direction, so that English inside Urdu reads left to right."""
+        runs: list[tuple[str, list[Column]]] = []
+        direction = self.direction
+        for column in self.columns[FIRST_COLUMNS:] if folded else self.columns[:FIRST_COLUMNS]:
+            kinds = map(bidirectional, column.reference + column.hypothesis)
+            strong = (_DIRECTIONS[kind] for kind in kinds if kind in _DIRECTIONS)
+            direction = self.direction if column.kind == "skip" else next(strong, direction)
+            if not runs or runs[-1][0] != direction:
+                runs.append((direction, []))
+            runs[-1][1].append(column)
+        return runs
 
 
 def align(

@@ -1,18 +1,19 @@
 """The comparison page: what changed against the baseline, and whether it is more than noise."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from voice_eval_pipeline.analysis.config_changes import CASES, some_cases
 from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
 from voice_eval_pipeline.metrics.metric import Figure
-from voice_eval_pipeline.records.comparison import CaseChange, Comparison
+from voice_eval_pipeline.records.comparison import CaseChange, Comparison, ConfigChange
 from voice_eval_pipeline.records.report import Difference
-from voice_eval_pipeline.reports.display import clip
+from voice_eval_pipeline.reports.display import show_setting
 from voice_eval_pipeline.reports.gate_lines import gate_lines
 from voice_eval_pipeline.reports.pages.cohort_table import MOST_ROWS
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.readings import read
+from voice_eval_pipeline.reports.reasons import worsened
 
 MOST_CASES = 10
 MOST_SETTINGS = 60
@@ -30,7 +31,7 @@ class Finding:
     change: Difference
 
 
-def render_comparison(comparison: Comparison) -> str:
+def render_comparison(comparison: Comparison, *, beside_report: bool = False) -> str:
     evidence = comparison.evidence
     families = {
         "language": evidence.by_language,
@@ -46,16 +47,15 @@ def render_comparison(comparison: Comparison) -> str:
         "comparison.html",
         mode=comparison.mode,
         comparison=comparison,
+        beside_report=beside_report,
+        worse=list(worsened(comparison)),
         gates=gate_lines(comparison.gates),
         findings=_findings({"suite": {"": evidence.suite}, **families}),
         figures=figures,
         others=[figure for figure in others if any(each.value is not None for each in readings[figure])],
         readings=readings,
         families={kind: (_worst_first(rows), len(rows)) for kind, rows in families.items() if rows},
-        settings=[
-            (change.path, _setting(change.baseline), _setting(change.candidate))
-            for change in comparison.config_diff[:MOST_SETTINGS]
-        ],
+        settings=list(map(_setting, comparison.config_diff[:MOST_SETTINGS])),
         status_changes=sorted(
             (case for case in cases if case.baseline_status != case.candidate_status),
             key=lambda case: case.candidate_status != "failed",
@@ -93,5 +93,7 @@ def _largest(cases: Sequence[CaseChange], delta: str) -> list[CaseChange]:
     return sorted(grown, key=lambda case: -getattr(case, delta))
 
 
-def _setting(value: object) -> str:
-    return clip(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str), 200)
+def _setting(change: ConfigChange) -> tuple[str, str, str]:
+    if change.path.startswith(CASES) and isinstance(change.candidate, dict):
+        return change.path, "", f"changed in {some_cases(change.candidate)}"
+    return change.path, show_setting(change.baseline), show_setting(change.candidate)

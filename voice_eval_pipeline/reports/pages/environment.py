@@ -1,8 +1,11 @@
 """The template environment that every page shares."""
 
+from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate, takewhile
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import escape
 
 from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.metrics.figures import FIGURES
@@ -10,6 +13,7 @@ from voice_eval_pipeline.reports import display
 from voice_eval_pipeline.reports.pages import charts
 
 LONGEST_TEXT = 600
+LONGEST_LIST_BYTES = 40_000
 
 
 def render(template: str, **context: object) -> str:
@@ -19,6 +23,12 @@ def render(template: str, **context: object) -> str:
 def _bounded(value: object) -> object:
     """Whatever a template forgets to clip is still short and printable. Markup is a subclass, and passes."""
     return display.clip(value, LONGEST_TEXT) if type(value) is str else value
+
+
+def _fitting(names: Sequence[str]) -> Sequence[str]:
+    """As many as one list's share of a page holds, which is thousands of usual ids."""
+    sizes = accumulate(len(escape(display.clip(name)).encode()) + 13 for name in names)
+    return names[: sum(1 for _ in takewhile(lambda size: size <= LONGEST_LIST_BYTES, sizes))]
 
 
 @cache
@@ -37,6 +47,7 @@ def _environment() -> Environment:
     environment.filters.update(
         age=display.show_age,
         clip=display.clip,
+        fitting=_fitting,
         counted=display.counted,
         grouped="{:,}".format,
         interval=display.show_interval,
@@ -45,5 +56,7 @@ def _environment() -> Environment:
         show=display.show,
         time=display.show_time,
     )
-    environment.globals.update(FIGURES=FIGURES, MODE_NOTES=display.MODE_NOTES, charts=charts)
+    environment.globals.update(
+        FIGURES=FIGURES, MODE_NOTES=display.MODE_NOTES, OUTCOME_TITLES=display.OUTCOME_TITLES, charts=charts
+    )
     return environment

@@ -21,10 +21,14 @@ class Point:
     interval: Interval | None
     carried_over: bool
     reconfigured: bool
+    # Whether the figure is computed otherwise than in the run before, so that no line joins the two.
+    redefined: bool
     caption: str
 
 
-def line_chart(series: Sequence[Sequence[Point]], dates: Sequence[str], label: str) -> Markup:
+def line_chart(
+    series: Sequence[Sequence[Point]], dates: Sequence[str], label: str, failed: Sequence[int] = ()
+) -> Markup:
     """A line for each series, in the colour of its position, and a step for each date."""
     points = [point for line in series for point in line]
     marks = _value_ticks([value for point in points for value in (point.value, *(point.interval or ()))])
@@ -47,8 +51,10 @@ def line_chart(series: Sequence[Sequence[Point]], dates: Sequence[str], label: s
         shapes.append(
             f'<text x="{x(step)}" y="{FLOOR + 18}" text-anchor="{anchor}">{escape(dates[step])}</text>'
         )
-    for step in sorted({point.step for point in points if point.reconfigured}):
+    for step in sorted({point.step for point in points if point.reconfigured or point.redefined}):
         shapes.append(f'<path class="mark" d="M{x(step - 0.5)} {TOP - 6}V{FLOOR}"/>')
+    for step in failed:
+        shapes.append(f'<text class="cross" x="{x(step)}" y="{TOP - 4}" text-anchor="middle">✕</text>')
     radius = min(max(step_width / 3, 1.2), 3.2)
     for index, line in enumerate(series):
         # Side by side within their step, so that one interval does not hide another.
@@ -72,7 +78,7 @@ def _line(
     points: Sequence[Point], x: Callable[[float], str], y: Callable[[float], str], radius: float
 ) -> str:
     ranges = "".join(f"M{x(p.step)} {y(p.interval[0])}V{y(p.interval[1])}" for p in points if p.interval)
-    path = "L".join(f"{x(point.step)} {y(point.value)}" for point in points)
+    path = "".join(f"{'M' if p.redefined else 'L'}{x(p.step)} {y(p.value)}" for p in points)[1:]
     dots = "".join(
         ('<circle class="hollow"' if point.carried_over else "<circle")
         + f' cx="{x(point.step)}" cy="{y(point.value)}" r="{radius:.1f}">'

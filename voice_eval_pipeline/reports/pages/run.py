@@ -4,18 +4,23 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, LATENCY_TITLES, QUALITY_TITLES
+from voice_eval_pipeline.analysis.config_changes import leaves
+from voice_eval_pipeline.metrics.figures import FLAGS, LATENCY_TITLES, QUALITY_TITLES, WAITS
+from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.report import LeaderboardRow, Report
-from voice_eval_pipeline.records.result import CLEAN, Result
-from voice_eval_pipeline.reports.failures import group_failures
+from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.reports.display import show_setting
+from voice_eval_pipeline.reports.failures import cases_by_weight, group_failures
 from voice_eval_pipeline.reports.gate_lines import gate_lines
 from voice_eval_pipeline.reports.pages import timing
 from voice_eval_pipeline.reports.pages.cohort_table import cohort_table, headline_readings
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.pages.worst_cases import find_worst
-from voice_eval_pipeline.reports.readings import read
+from voice_eval_pipeline.reports.readings import leaderboards, read
+from voice_eval_pipeline.reports.reasons import worsened
 
-MOST_LEADERBOARD_ROWS = 200
+MOST_LEADERBOARD_ROWS = 300
+MOST_SETTINGS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +30,14 @@ class Flagged:
     case_ids: list[str]
 
 
-def render_report(report: Report, later_faults: Sequence[str] = ()) -> str:
+def render_report(
+    report: Report, later_faults: Sequence[str] = (), comparison: Comparison | None = None
+) -> str:
     """`later_faults` are what the baseline and the judge found, once the report was written."""
     aggregates, suite = report.aggregates, report.aggregates.suite
     results = _described_results(report)
     wait = timing.callers_wait(suite)
+    focus = _failed_cohorts(report, comparison)
     captures = report.provenance.captures if report.provenance else {}
     return render(
         "run.html",
@@ -37,6 +45,8 @@ def render_report(report: Report, later_faults: Sequence[str] = ()) -> str:
         report=report,
         suite=suite,
         later_faults=later_faults,
+        comparison=comparison,
+        worse=list(worsened(comparison)) if comparison else [],
         stages=_stages(report),
         gates=gate_lines(report.gates),
         carried={code: capture for code, capture in captures.items() if capture.carried_over},
@@ -51,9 +61,11 @@ def render_report(report: Report, later_faults: Sequence[str] = ()) -> str:
         retried=sum(result.attempts > 1 and result.status == "passed" for result in report.results),
         flags=_flagged(results),
         leaderboards=_leaderboards(report),
+        variant_settings=_variant_settings(report),
         thin_standings=_thin_standings(report),
         wait=wait,
-        worst=find_worst(results, report.config.get("cases") or (), wait),
+        worst=find_worst(results, report.config.get("cases") or (), wait, focus),
+        focus=focus,
         has_text=any(result.transcript and not result.transcript.redacted for result in report.results),
         completed_cost=sum(result.cost.total_inr for result in report.results if result.cost),
         QUALITY_TITLES=QUALITY_TITLES,
@@ -84,32 +96,50 @@ def _stages(report: Report) -> dict[str, str]:
 
 
 def _flagged(results: Sequence[Result]) -> list[Flagged]:
-    turns: defaultdict[str, list[str]] = defaultdict(list)
+    """The commonest first."""
+    turns: defaultdict[str, list[Result]] = defaultdict(list)
     for result in results:
         for flag in result.flags:
-            turns[flag].append(result.case_id)
-    return [
-        Flagged(flag.title, len(turns[flag.name]), list(dict.fromkeys(turns[flag.name])))
-        for flag in FLAGS
-        if flag.name in turns
+            turns[flag].append(result)
+    raised = [(flag.title, turns[flag.name]) for flag in FLAGS if flag.name in turns]
+    flagged = [Flagged(title, len(each), cases_by_weight(each)) for title, each in raised]
+    return sorted(flagged, key=lambda each: -each.turns)
+
+
+def _failed_cohorts(report: Report, comparison: Comparison | None) -> list[str]:
+    """The languages and tags that failed a gate of their own, or are worse than in the baseline."""
+    names = [gate.language or gate.tag for gate in report.gates if gate.status == "failed"]
+    if comparison:
+        for name, changes in (comparison.evidence.by_language | comparison.evidence.by_tag).items():
+            names += [name for change in changes.values() if change.verdict == "worse"]
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _leaderboards(report: Report) -> dict[tuple[str, str], tuple[list[LeaderboardRow], int]]:
+    """By language and line: its share of the rows, and how many it has in all."""
+    boards = [
+        ((name, line), rows) for name, lines in leaderboards(report).items() for line, rows in lines.items()
     ]
+    boards = boards[:MOST_LEADERBOARD_ROWS]
+    return {key: (rows[: MOST_LEADERBOARD_ROWS // len(boards)], len(rows)) for key, rows in boards}
 
 
-def _leaderboards(report: Report) -> dict[str, list[LeaderboardRow]]:
-    """The whole suite's first. Each is cut to its share of the rows."""
-    boards = {name: rows for name, rows in (report.leaderboard or {}).items() if rows}
-    names = sorted(boards, key=lambda name: name != "suite")[:MOST_LEADERBOARD_ROWS]
-    return {name: boards[name][: MOST_LEADERBOARD_ROWS // len(names)] for name in names}
+def _variant_settings(report: Report) -> dict[str, dict[str, str]]:
+    """By variant, its value of each setting on which the variants do not all agree."""
+    listed = (each for each in report.config.get("variants") or () if isinstance(each, dict))
+    settings = {str(each.get("name")): dict(leaves(each | {"name": None})) for each in listed}
+    paths = dict.fromkeys(path for each in settings.values() for path in each)
+    values = {path: [show_setting(each.get(path)) for each in settings.values()] for path in paths}
+    differing = [path for path in paths if len(set(values[path])) > 1][:MOST_SETTINGS]
+    return {name: {path: values[path][n] for path in differing} for n, name in enumerate(settings)}
 
 
-def _thin_standings(report: Report) -> set[tuple[str, str, str]]:
-    """The cohort, variant and figure of each P95 on a leaderboard that rests on too few samples."""
-    p95s = [figure for figure in FIGURES.values() if figure.statistic == "p95"]
+def _thin_standings(report: Report) -> set[tuple[str, str, str, str]]:
+    """The cohort, line, variant and figure of each P95 on a leaderboard that rests on too few samples."""
     return {
-        (name, each.variant, figure.name)
+        (name, each.condition, each.variant, figure.name)
         for each in report.aggregates.by_combination or ()
-        if each.condition == CLEAN
         for name, cohort in {"suite": each.suite, **each.by_language}.items()
-        for figure in p95s
+        for figure in WAITS
         if read(figure, cohort).few_samples
     }

@@ -1,7 +1,7 @@
 """The trend page: one cohort's headline figures over its runs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -10,6 +10,7 @@ from markupsafe import Markup
 from voice_eval_pipeline.analysis.aggregates import FEWEST_FOR_P95
 from voice_eval_pipeline.metrics.figures import headlines_where
 from voice_eval_pipeline.records.history import HistoryRow
+from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import CLEAN
 from voice_eval_pipeline.reports.display import short_label, show, show_interval
@@ -35,6 +36,14 @@ class Plot:
 
 
 @dataclass(frozen=True, slots=True)
+class Ending:
+    """What is still stored of a run: its outcome, and the address of its page from a trend's."""
+
+    outcome: Outcome | None = None
+    page: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Step:
     """One run's place on the charts."""
 
@@ -43,10 +52,22 @@ class Step:
     measured_at: datetime
     reconfigured: bool
     carried_over: bool
+    redefined: bool
+    ending: Ending
 
 
-def render_trend(rows: Sequence[HistoryRow], *, suite: str, cohort: str) -> str:
-    """`rows` are those of one cohort (a language code, or "suite") in one mode, in any order."""
+def render_trend(
+    rows: Sequence[HistoryRow],
+    *,
+    suite: str,
+    cohort: str,
+    cohorts: Sequence[str] = (),
+    ending_of: Callable[[str], Ending] = lambda _: Ending(),
+) -> str:
+    """`rows` are those of one cohort (a language code, or "suite") in one mode, in any order.
+
+    The page links to those of the other `cohorts`, which lie beside it.
+    """
     if len({row.mode for row in rows}) > 1:
         raise ValueError("a trend cannot mix modes")
     measured = {row.metric for row in rows}
@@ -62,6 +83,8 @@ def render_trend(rows: Sequence[HistoryRow], *, suite: str, cohort: str) -> str:
     steps = {run: step for step, run in enumerate(order, start=len(names) - len(order))}
     lines = _lines(plotted, steps, titles)
 
+    endings = [ending_of(run) for run in names]
+    failed = [n for n, ending in enumerate(endings) if ending.outcome and ending.outcome.exit_code]
     dates = _dates([times[run] for run in names])
     p95s = {figure.name for figure in figures if figure.statistic == "p95"}
     thin = p95s & {row.metric for row in plotted if row.sample_count < FEWEST_FOR_P95 and steps[row.run] >= 0}
@@ -69,21 +92,28 @@ def render_trend(rows: Sequence[HistoryRow], *, suite: str, cohort: str) -> str:
     for metric, (label, unit) in titles.items():
         series = [lines.get((metric, combination), []) for combination in shown]
         if any(series):
-            svg = line_chart(series, dates, f"{label} by run")
+            svg = line_chart(series, dates, f"{label} by run", failed)
             first = {point.step: point for point in series[0]}
             plots.append(Plot(short_label(label), unit, svg, first, metric in thin))
     points = [point for (_, combination), line in lines.items() if combination in shown for point in line]
     reconfigured = {point.step for point in points if point.reconfigured}
+    redefined = {point.step for point in points if point.redefined}
     carried = {point.step for point in points if point.carried_over}
-    runs = [Step(n, run, times[run], n in reconfigured, n in carried) for n, run in enumerate(names)]
+    runs = [
+        Step(n, run, times[run], n in reconfigured, n in carried, n in redefined, endings[n])
+        for n, run in enumerate(names)
+    ]
     return render(
         "trend.html",
         mode=rows[0].mode if rows else None,
         suite=suite,
         cohort=cohort,
+        cohorts=sorted(cohorts, key=lambda name: name != "suite"),
         plots=plots,
         runs=runs,
-        listed=runs[::-1][:MOST_RUNS_LISTED],
+        listed=[
+            run for run in reversed(runs) if run.step >= len(runs) - MOST_RUNS_LISTED or run.step in failed
+        ],
         run_count=len(order),
         combinations=shown,
         combination_count=len(combinations),
@@ -106,17 +136,19 @@ def _lines(
     rows: Sequence[HistoryRow], steps: dict[str, int], titles: dict[str, tuple[str, str]]
 ) -> dict[tuple[str, Combination], list[Point]]:
     lines: defaultdict[tuple[str, Combination], list[Point]] = defaultdict(list)
-    configurations: dict[tuple[str, Combination], str] = {}
+    previous: dict[tuple[str, Combination], HistoryRow] = {}
     for row in sorted(rows, key=lambda row: steps[row.run]):
         key = row.metric, (row.variant, row.condition)
-        reconfigured = configurations.get(key, row.configuration) != row.configuration
-        configurations[key] = row.configuration
+        before = previous.get(key, row)
+        reconfigured = before.configuration != row.configuration
+        redefined = (before.definition or "1") != (row.definition or "1")
+        previous[key] = row
         if steps[row.run] >= 0:
             unit, interval = titles[row.metric][1], _interval(row)
             spread = f" ({show_interval(interval, unit)})" if interval else ""
             caption = f"{_utc(row):%Y-%m-%d %H:%M}: {show(row.value, unit)}{spread}, n={row.sample_count}"
             lines[key].append(
-                Point(steps[row.run], row.value, interval, row.carried_over, reconfigured, caption)
+                Point(steps[row.run], row.value, interval, row.carried_over, reconfigured, redefined, caption)
             )
     return lines
 

@@ -1,5 +1,6 @@
 """The cases of a run that are most worth a look, each by its worst repetition."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -30,9 +31,24 @@ class WorstCases:
     slowest: list[Result]
 
 
-def find_worst(results: Sequence[Result], cases: Iterable[dict[str, Any]], latency: str | None) -> WorstCases:
-    misheard, lost = _ranked(results, _error_rates), _ranked(results, _entities_lost)
-    slowest = _ranked(results, lambda result: (result.value(latency or "") or 0,))
+def find_worst(
+    results: Sequence[Result], cases: Iterable[dict[str, Any]], latency: str | None, focus: Sequence[str] = ()
+) -> WorstCases:
+    """The languages and tags in `focus` lead each list, and take turns."""
+
+    def led(badness: Callable[[Result], tuple[float, ...]]) -> list[Result]:
+        seen: Counter[str] = Counter()
+
+        def place(result: Result) -> tuple[bool, int]:
+            cohort = next((name for name in (result.language, *result.tags) if name in failed), None)
+            seen[cohort or ""] += 1
+            return cohort is None, seen[cohort or ""]
+
+        return sorted(_ranked(results, badness), key=place)
+
+    failed = set(focus)
+    misheard, lost = led(_error_rates), led(_entities_lost)
+    slowest = led(lambda result: (result.value(latency or "") or 0,))
     by_id = {case.get("id"): case for case in cases}
 
     def said(result: Result) -> dict[str, Any]:

@@ -1,0 +1,94 @@
+import re
+
+import numpy as np
+import soundfile
+
+from voice_eval_pipeline_tests.project import read_json
+from voice_eval_pipeline_tests.reports.samples import section, words
+from voice_eval_pipeline_tests.vendor import turn
+
+LOOSE = dict.fromkeys(["max_normalized_wer", "max_normalized_cer", "min_configured_entity_recall"])
+MISHEARD = turn("please book a cap")
+
+
+def night(project, cases, entries, **sections):
+    done = project.cli(
+        "run", project.mock_suite(cases, entries, **{"gates": LOOSE} | sections), "--out", project.out
+    )
+    assert done.stdout, done.stderr
+    return done
+
+
+def baseline(project, cases, entries, **sections):
+    night(project, cases, entries, **sections)
+    assert project.cli("baseline", project.suites / "support.yaml", "--promote", "latest").returncode == 0
+
+
+def text(project, name):
+    return (project.out / name).read_text("utf-8")
+
+
+def test_what_is_worse_in_one_language_is_on_every_surface_though_no_limit_fails(project):
+    cases = [{"language": code, "entities": ["cab"]} for code in ("ta-IN", "hi-IN") for _ in range(8)]
+    unlimited = {"regression": {"max_normalized_wer_increase": 0.5}}
+    baseline(project, cases, [turn()] * 16, **unlimited)
+    done = night(project, cases, [MISHEARD] * 8 + [turn()] * 8, **unlimited)
+    assert done.returncode == 0
+    pages = [words(text(project, name)) for name in ("report.html", "comparison.html")]
+    for shown in (done.stderr, text(project, "summary.md").replace("\\", ""), *pages):
+        assert "assed, but worse than its baseline" in shown
+        assert re.search(r"Entity recall is worse than the baseline in [^A-Z]*ta-IN \(−1.000\)", shown)
+        assert re.search(r"Normalized WER mean is worse than the baseline in [^A-Z]*ta-IN \(\+0.250\)", shown)
+    assert "Entity recall is worse" in text(project, "junit.xml")
+    assert 'href="comparison.html"' in text(project, "report.html")
+    assert 'href="report.html"' in text(project, "comparison.html")
+
+
+def test_a_delta_gate_that_fails_on_noise_says_so(project):
+    baseline(project, [{}] * 8, [turn()] * 8)
+    for misheard, doubted in ((1, True), (8, False)):
+        done = night(project, [{}] * 8, [MISHEARD] * misheard + [turn()] * (8 - misheard))
+        assert (done.returncode, "cannot tell that from noise" in done.stderr) == (1, doubted)
+
+
+def test_edited_cases_are_configuration_changes(project):
+    baseline(project, [{"entities": ["cab"]}, {"tags": ["a", "b"]}], [turn()] * 2)
+    soundfile.write(project.suites / "other.wav", 0.2 * np.sin(np.arange(4800) * 0.2), 16_000)
+    (project.suites / "renamed.wav").write_bytes((project.suites / "clip.wav").read_bytes())
+    edited = {"audio": "other.wav", "context": "a secret", "entities": ["book"]}
+    night(project, [edited, {"audio": "renamed.wav", "tags": ["b", "a"]}], [turn()] * 2)
+    changes = read_json(project.out / "comparison.json")["config_diff"]
+    assert {change["path"]: list(change["candidate"]) for change in changes} == {
+        f"cases.{key}": ["c0"] for key in edited
+    }
+    assert "cases.audio changed in 1 case (c0)" in words(
+        section(text(project, "comparison.html"), "configuration")
+    )
+    assert "secret" not in text(project, "comparison.json")
+
+
+def test_worst_cases_begin_with_the_cohort_that_failed(project):
+    cases = [{"language": "ta-IN"}] * 13 + [{"language": "en-IN"}]
+    gates = LOOSE | {"by_language": {"en-IN": {"max_normalized_wer": 0.1}}}
+    night(project, cases, [turn("nothing like it")] * 13 + [MISHEARD], gates=gates)
+    assert re.findall(r"\bc\d+\b", words(section(text(project, "report.html"), "worst")))[0] == "c13"
+
+
+def test_failures_are_ordered_by_weight_and_every_id_is_on_the_page(project):
+    cases = [{"language": code} for code in ("bn-IN", "en-IN", "hi-IN", "ta-IN", *["te-IN"] * 12)]
+    done = night(project, cases, [{"error": "down"}] * 16)
+    failures = words(section(text(project, "report.html"), "failures"))
+    assert "Telugu (12), Bengali (1)" in failures and "12 in te-IN, 1 in bn-IN" in done.stderr
+    ids = re.findall(r"\bc(\d+)\b", failures)
+    assert sorted(map(int, ids)) == list(range(16)) and int(ids[0]) >= 4
+
+
+def test_a_trend_leads_to_each_language_and_each_run_and_marks_failures(project):
+    night(project, [{}], [turn()], gates={})
+    night(project, [{}], [turn("nothing like it")], gates={}, output={"include_transcripts": True})
+    trends = project.data / "support/trends/mock"
+    assert 'href="en-IN.html"' in (trends / "suite.html").read_text("utf-8")
+    runs = section((trends / "en-IN.html").read_text("utf-8"), "runs")
+    newest, oldest = ((trends / link).read_text("utf-8") for link in re.findall('href="(.*?)"', runs))
+    assert ("<h2>Failed" in newest, "<h2>Passed" in oldest, runs.count('"pill failed"')) == (True, True, 1)
+    assert "nothing like it" not in words(newest)
