@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from mmap import mmap
 
@@ -13,6 +13,7 @@ ID3V1_BYTES = 128
 MP3_BIT_RATE_RANGE = 21
 # Fewer frames than this are chance bytes in a tag, or an encoder's own way of counting.
 FEWEST_MP3_FRAMES = 4
+MP3_FRAMES_A_MARK = 256
 GSM_BLOCK_BYTES, GSM_BLOCK_FRAMES = 65, 320
 
 _MP3_START = re.compile(rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
@@ -35,6 +36,8 @@ class Part:
     header: bytes = b""
     # Without a Xing frame, libsndfile guesses an MP3's length from its size and first frame, and stops there.
     overstated: bool = False
+    # Of such an MP3: now and then, how many samples come before a frame, and where that frame is.
+    marks: tuple[tuple[int, int], ...] = field(default=(), compare=False)
 
     @property
     def size(self) -> int:
@@ -42,7 +45,9 @@ class Part:
         return true * MP3_BIT_RATE_RANGE + ID3V1_BYTES if self.overstated else true
 
     def skipping(self, frames: int) -> tuple["Part", int]:
-        """This part less at most so many frames, and how many. For GSM, in which libsndfile cannot seek."""
+        """This part less at most so many frames, and how many. libsndfile is slow to seek in these."""
+        if passed := [mark for mark in self.marks if 0 < mark[0] <= frames]:
+            return replace(self, start=passed[-1][1], marks=()), passed[-1][0]
         if not re.search(rb"fmt .{4}\x31\0\x01\0", self.header, re.DOTALL):
             return self, 0
         blocks = min(frames // GSM_BLOCK_FRAMES, (self.stop - self.start) // GSM_BLOCK_BYTES)
@@ -110,18 +115,23 @@ def _only_metadata(data: Data, position: int) -> bool:
 
 def _mp3_parts(data: Data) -> list[Part]:
     """A recording starts at a Xing frame, after the frames that one counted, or where the format changes."""
-    starts: list[tuple[int, bool]] = []
+    starts: list[tuple[int, bool, list[tuple[int, int]]]] = []
     first, counted, layout, seen, stated = 0, False, None, 0, None
     for position, this_layout in _mp3_frames(data):
         xing = _XING.search(data, position, position + 52)
         if xing or this_layout != layout or seen == stated:
             first, counted, layout, seen = position, bool(xing), this_layout, 0
             stated = int.from_bytes(xing[2]) + 1 if xing and xing[1][0] & 1 and any(xing[2]) else None
+        elif not counted and seen % MP3_FRAMES_A_MARK == 0:
+            starts[-1][2].append((seen * (1152 if this_layout[0] >= 32000 else 576), position))
         if (seen := seen + 1) == FEWEST_MP3_FRAMES:
-            starts.append((first if starts else 0, counted))
-    starts = starts or [(0, counted)]
-    stops = [start for start, _ in starts[1:]] + [len(data)]
-    return [Part(start, stop, overstated=not xing) for (start, xing), stop in zip(starts, stops, strict=True)]
+            starts.append((first if starts else 0, counted, []))
+    starts = starts or [(0, counted, [])]
+    stops = [start for start, _, _ in starts[1:]] + [len(data)]
+    return [
+        Part(start, stop, overstated=not xing, marks=tuple(marks))
+        for (start, xing, marks), stop in zip(starts, stops, strict=True)
+    ]
 
 
 def _mp3_frames(data: Data) -> Iterator[tuple[int, tuple[int, bool]]]:

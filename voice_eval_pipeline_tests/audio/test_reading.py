@@ -6,10 +6,12 @@ import sys
 
 import av
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import soundfile
 
-from voice_eval_pipeline.audio import reading
+from voice_eval_pipeline.audio import blocks, reading
 from voice_eval_pipeline.audio.decoding import Stretch, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.audio.reading import read_blocks
 
@@ -77,10 +79,10 @@ def saved(tmp_path):
 
 @pytest.fixture
 def decoded_frames(monkeypatch):
-    counts, check = [], reading._checked
-    monkeypatch.setattr(reading, "BLOCK_FRAMES", 1024)
+    counts, check = [], reading.checked
+    monkeypatch.setattr(blocks, "BLOCK_FRAMES", 1024)
     monkeypatch.setattr(
-        reading, "_checked", lambda blocks: (counts.append(len(b.samples)) or b for b in check(blocks))
+        reading, "checked", lambda read: (counts.append(len(b.samples)) or b for b in check(read))
     )
     return counts
 
@@ -182,6 +184,19 @@ def test_channels_that_cancel_are_not_sent_as_silence(saved):
     with pytest.raises(UnreadableAudio, match=r"cancel .* set channel"):
         inspect_clip(path)
     assert pitch(read_clip(path, Stretch(0))) == pytest.approx(307, abs=8)
+
+
+def test_audio_in_a_parquet_file_is_read_in_place(tmp_path):
+    (tmp_path / "beside.wav").write_bytes(PLAIN["mu-law"](call(3)))
+    cells = [{"bytes": FORMATS[name](call(n)), "path": None} for n, name in ((1, "flac"), (2, "ogg-flac"))]
+    arrays = [{"array": call(4)[:, 0], "sampling_rate": RATE}] * 3
+    table = pa.table({"audio": [*cells, {"bytes": None, "path": "beside.wav"}], "decoded": arrays})
+    pq.write_table(table, tmp_path / "set.parquet", row_group_size=2)
+    places = ["audio=1", "audio=2", "audio=3", "decoded=1"]
+    assert [inspect_clip(tmp_path / f"set.parquet#{place}").seconds for place in places] == [1, 2, 3, 4]
+    for place in ("audio=0", "audio=4", "other=1"):
+        with pytest.raises(UnreadableAudio, match="not a cell of audio"):
+            inspect_clip(tmp_path / f"set.parquet#{place}")
 
 
 def test_amr(saved):
