@@ -6,13 +6,18 @@ padding at a small fraction of a neural detector's cost, which matters with a hu
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import soxr
 from numpy.typing import NDArray
 
-from voice_eval_pipeline.audio.decoding import Samples, Sound
+from voice_eval_pipeline.audio.decoding import Samples, Sound, UnreadableAudio
+from voice_eval_pipeline.audio.reading import read_blocks
 
+LINE_RATE = 8000
 FRAME_MS, STEP_MS = 10, 2
 STEPS = FRAME_MS // STEP_MS
 # Rumble and mains hum lie below the first edge.
@@ -100,6 +105,27 @@ def find_speech(side: Levels, echo_of: Levels | None = None) -> list[Span]:
         for run in np.split(frames, np.flatnonzero(np.diff(frames) > GAP_MS // FRAME_MS) + 1)
         if len(run) * FRAME_MS >= CLICK_MS and total[run].max() > loud / _power(DISTANT_DB)
     ]
+
+
+def speech_by_channel(path: Path) -> tuple[list[list[Span]], float]:
+    """The speech on each channel of a recording, and its length in milliseconds. Raises UnreadableAudio."""
+    blocks = read_blocks(path)
+    if (first := next(blocks, None)) is None:
+        raise UnreadableAudio("holds no audio; record or export it again")
+    channels = first.samples.shape[1]
+    meters = [LevelMeter(LINE_RATE) for _ in range(channels)]
+    resampler = soxr.ResampleStream(first.rate, LINE_RATE, channels)
+
+    def measure(samples: Samples, last: bool = False) -> None:
+        for meter, side in zip(meters, resampler.resample_chunk(samples, last).T, strict=True):
+            meter.add(side)
+
+    for block in chain([first], blocks):
+        measure(block.samples)
+    measure(block.samples[:0], last=True)
+    sides = [meter.levels() for meter in meters]
+    speech = [find_speech(side, sides[1 - n] if channels == 2 else None) for n, side in enumerate(sides)]
+    return speech, block.stop * 1000 / block.rate
 
 
 def _power(db: float) -> float:

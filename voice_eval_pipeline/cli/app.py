@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import voice_eval_pipeline
-from voice_eval_pipeline.cli import benchmark, judge, orchestration, scaffold, score, stored
+from voice_eval_pipeline.cli import benchmark, importing, judge, orchestration, scaffold, score, stored
 
 app = typer.Typer(
     help="Is your voice agent less accurate, slower, dearer or less reliable in any Indian language?",
@@ -34,6 +34,7 @@ def _options(
 
 for command in (
     scaffold.init,
+    importing.import_,
     benchmark.plan,
     benchmark.run,
     orchestration.materialize,
@@ -49,4 +50,4 @@ for command in (
     stored.prune,
     scaffold.schemas,
 ):
-    app.command()(command)
+    app.command(command.__name__.removesuffix("_"))(command)

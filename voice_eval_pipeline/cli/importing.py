@@ -1,0 +1,46 @@
+"""`voice-eval import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def import_(
+    recordings: Annotated[
+        list[Path], typer.Argument(help="Calls, each with an .srt, .vtt or .json transcript beside it.")
+    ],
+    out: Annotated[Path, typer.Option(help="The case table to write, a .csv file.")],
+    channel: Annotated[
+        int | None, typer.Option(min=0, help="The caller's channel, counted from 0. A mono file needs none.")
+    ] = None,
+    language: Annotated[
+        str | None, typer.Option(help="What the caller speaks.", show_default="the suite's")
+    ] = None,
+    speaker: Annotated[str | None, typer.Option(help="Keep only the speaker that has this label.")] = None,
+    conversations: Annotated[
+        bool, typer.Option("--conversations", help="Write each call as one conversation.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace a table that is already there.")] = False,
+) -> None:
+    """Make cases from recorded calls and their timed transcripts. The table holds callers' words."""
+    from voice_eval_pipeline.cli.terminal import print_json, say
+    from voice_eval_pipeline.errors import InvalidInput
+    from voice_eval_pipeline.languages import resolve_language
+    from voice_eval_pipeline.reports.display import counted
+    from voice_eval_pipeline.steps.importing import Caller, import_calls
+
+    try:
+        code = resolve_language(language) if language else ""
+    except ValueError as error:
+        raise InvalidInput("--language", str(error)) from None
+    done = import_calls(
+        recordings, out, Caller(channel, speaker), code, conversations=conversations, force=force
+    )
+    turns = f" of {counted(done.turns, 'turn')}" if conversations else ""
+    say(
+        *(f"Warning: {warning}" for warning in done.warnings),
+        f"Wrote {counted(done.cases, 'case')}{turns} to {out}, "
+        f"and passed over {counted(done.others, 'segment')} of other speakers.",
+    )
+    print_json({"cases": str(out.absolute()), "case_count": done.cases, "turn_count": done.turns})

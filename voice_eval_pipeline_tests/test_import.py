@@ -1,0 +1,175 @@
+"""`voice-eval import`: a two-channel call and its timed transcript become cases."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+import soundfile
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.timed_transcripts import read_segments
+
+CALLER, AGENT = 0, 1
+CALL = [
+    (AGENT, 200, 1500, "नमस्ते"),
+    (CALLER, 2000, 3000, "मेरा बिल"),
+    (CALLER, 3100, 4000, "कितना है"),
+    (AGENT, 4600, 8000, "पाँच सौ रुपये"),
+    (CALLER, 6000, 6500, "हाँ"),
+    (CALLER, 9000, 9800, "ठीक है"),
+]
+TURNS = [("1800", "4500", "मेरा बिल कितना है"), ("5800", "7000", "हाँ"), ("8800", "10000", "ठीक है")]
+
+
+def record(path, said=CALL, mix=((1, 0), (0.15, 1)), rate=8000):
+    """By default the agent is the louder, and echoes on the caller's side."""
+    sides = np.random.default_rng(0).normal(0, 0.001, (10 * rate, 2))
+    for side, start, end, _ in said:
+        time = np.arange((end - start) * rate // 1000) / rate
+        voice = np.sin(2 * np.pi * (300 + 500 * side) * time) * (1.2 + np.sin(2 * np.pi * (4 + side) * time))
+        sides[start * rate // 1000 :][: len(time), side] += voice * (0.05, 0.2)[side]
+    path.parent.mkdir(exist_ok=True)
+    soundfile.write(path, sides @ np.array(mix), rate)
+
+
+def srt(said=CALL, text="{text}"):
+    cues = (
+        f"{n}\n00:00:{start / 1000:06.3f} --> 00:00:{end / 1000:06.3f}\n".replace(".", ",")
+        + text.format(text=words, who=("Customer", "Agent")[side])
+        for n, (side, start, end, words) in enumerate(said, 1)
+    )
+    return "\n\n".join(cues)
+
+
+def segments(make):
+    return [make(side, start / 1000, end / 1000, text) for side, start, end, text in CALL]
+
+
+TRANSCRIPTS = {
+    "call.srt": srt(text="<i>{text}</i>").replace("\n", "\r\n"),
+    "call.hi.srt": srt(text="{who}: {text} [noise]"),
+    "call.vtt": "WEBVTT\n\nNOTE by hand\n\n"
+    + srt(text="<v {who}>{text}</v>\n\nNOTE checked").replace(",", "."),
+    "call.wav.json": {"segments": segments(lambda _, a, b, text: {"start": a, "end": b, "text": f" {text}"})},
+    "call.json": segments(lambda side, a, b, text: {"start": a, "end": b, "text": text, "channel": side + 1}),
+    "call.JSON": {"chunks": segments(lambda _, a, b, text: {"timestamp": [a, b], "text": text})},
+}
+
+
+@pytest.fixture
+def imported(project):
+    def run(*flags, transcript=None, name="call.srt", calls=("call.wav",)):
+        for call in calls:
+            if not (project.folder / call).exists():
+                record(project.folder / call)
+            text = transcript or srt()
+            (project.folder / call).with_name(name).write_text(
+                text if isinstance(text, str) else json.dumps(text), "utf-8"
+            )
+        out = project.suites / "cases.csv"
+        done = project.cli("import", *(project.folder / call for call in calls), "--out", out, *flags)
+        rows = list(csv.DictReader(out.read_text("utf-8-sig").splitlines())) if done.returncode == 0 else None
+        return rows, done.stderr
+
+    return run
+
+
+def turns(rows):
+    return [(row["start_ms"], row["end_ms"], row["reference"]) for row in rows]
+
+
+@pytest.mark.parametrize("name", TRANSCRIPTS)
+def test_only_what_was_said_on_the_channel_is_kept(imported, name):
+    rows, said = imported("--channel", 0, "--language", "hindi", transcript=TRANSCRIPTS[name], name=name)
+    assert turns(rows) == TURNS
+    assert list(rows[0].values()) == ["call-001", "../call.wav", "0", "1800", "4500", "hi-IN", TURNS[0][2]]
+    assert "passed over 2 segments" in said
+
+
+def test_the_other_channel_at_another_rate(imported, project):
+    record(project.folder / "call.wav", rate=44_100)
+    assert [row["reference"] for row in imported("--channel", 1)[0]] == ["नमस्ते", "पाँच सौ रुपये"]
+
+
+def test_each_call_as_one_conversation(imported):
+    rows, _ = imported("--channel", 0, "--conversations", calls=["may/call.wav", "june/call.wav"])
+    assert [(row["id"], row["turn"]) for row in rows] == [
+        (f"{m}-call", n) for m in ("may", "june") for n in "123"
+    ]
+
+
+@pytest.mark.parametrize("mix", [((1,), (1,)), ((1, 1), (1, 1))], ids=["mono", "the same on both"])
+def test_where_the_sides_are_mixed_a_label_tells_them_apart(imported, project, mix):
+    record(project.folder / "call.wav", mix=mix)
+    labelled = srt(text="{who}: {text}")
+    assert "--speaker" in imported("--channel", 0, transcript=labelled)[1]
+    rows, _ = imported("--channel", 0, "--speaker", "customer", "--force", transcript=labelled)
+    assert rows[0]["reference"] == "मेरा बिल कितना है"
+    assert "पाँच सौ रुपये" not in [row["reference"] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("extra", "why"),
+    [
+        ((CALLER, 8200, 8700, "secret"), "is not clearly on one channel"),
+        ((CALLER, 9000, 9800, "secret [inaudible]"), "holds words that were not made out"),
+        ((CALLER, 9000, 9800, "- secret\n- yes"), "holds two speakers"),
+    ],
+)
+def test_a_segment_that_would_be_a_wrong_reference_is_left_out_by_line(imported, extra, why):
+    rows, said = imported("--channel", 0, transcript=srt([*CALL[:5], extra]))
+    assert turns(rows) == TURNS[:2]
+    assert f"call.srt line 22 is left out: it {why}" in said and "secret" not in said
+
+
+def test_a_table_that_was_edited_is_not_replaced_unasked(imported, project):
+    assert imported("--channel", 0)[0] == imported("--channel", 0)[0]
+    (project.suites / "cases.csv").write_text("mine")
+    assert "--force" in imported("--channel", 0)[1]
+    assert (project.suites / "cases.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("flags", "given", "message"),
+    [
+        ((), {}, "--channel must say"),
+        (("--channel", 2), {}, "the caller's: 0 or 1"),
+        (("--channel", 0, "--language", "hindy"), {}, "did you mean hi-IN"),
+        (("--channel", 0), {"name": "other.srt"}, "has no transcript"),
+        (
+            ("--channel", 0),
+            {"name": "call.json", "transcript": [{"start": 2000, "end": 3000, "text": "a"}]},
+            "start_ms",
+        ),
+    ],
+)
+def test_refusals(imported, project, flags, given, message):
+    assert message in imported(*flags, **given)[1]
+    assert not (project.suites / "cases.csv").exists()
+
+
+def test_words_that_look_like_syntax_are_kept(tmp_path):
+    cues = ["500", "समय: 10:30 &amp; a < b", "-5 degrees"]
+    (path := tmp_path / "a.srt").write_text(
+        srt([(0, n, n + 1, text) for n, text in enumerate(cues)]), "utf-8"
+    )
+    assert [segment.text for segment in read_segments(path)] == ["500", "समय: 10:30 & a < b", "-5 degrees"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.srt", "secret", "has no line of times"),
+        ("a.srt", "1\n00:00:01,000 -> 00:00:02,000\nsecret", "line 2: write its times as"),
+        ("a.srt", "1\n00:00:03,000 --> 00:00:02,000\nsecret", "line 2: ends before it starts"),
+        ("a.json", '{"text": "secret"}', "has no list of segments"),
+        ("a.json", '[{"start": NaN, "end": 1, "text": "secret"}]', "segment 1: needs start and end"),
+        ("a.json", '[\n{"secret"', "line 2: is not valid JSON"),
+    ],
+)
+def test_a_damaged_transcript_is_named_without_its_words(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InvalidInput, match=message) as refusal:
+        read_segments(tmp_path / name)
+    assert "secret" not in "".join(refusal.value.problems)
