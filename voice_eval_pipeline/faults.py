@@ -21,6 +21,7 @@ class Kind(StrEnum):
     VENDOR = "VendorError"
     EMPTY = "EmptyResponseError"
     BUDGET = "BudgetExceededError"
+    AUDIO = "AudioFileError"
     HANG_UP = "HangUpError"
 
 
@@ -77,7 +78,7 @@ class Fault(Exception):
         """Every later turn would fail in the same way."""
         return self.kind in (Kind.AUTH, Kind.QUOTA, Kind.BUDGET)
 
-    def recorded(self, stage: Stage) -> TurnError:
+    def recorded(self, stage: Stage | None) -> TurnError:
         return TurnError(self.kind.value, self.message, self.status_code, stage)
 
 

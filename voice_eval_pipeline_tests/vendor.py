@@ -1,5 +1,6 @@
 """A stand-in for the live vendor: the simulator on loopback, with a note of every call."""
 
+import asyncio
 import socket
 import threading
 from urllib.parse import parse_qs
@@ -37,7 +38,7 @@ class Vendor:
     def __init__(self):
         self.default, self.by_language = turn(), {}
         # The language of each STT connection, and the path of every call.
-        self.heard, self.calls = [], []
+        self.heard, self.calls, self._requests = [], [], []
         listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{listener.getsockname()[1]}"
         config = uvicorn.Config(
@@ -49,6 +50,7 @@ class Vendor:
 
     def entry(self, connection):
         self.calls.append(connection.url.path)
+        self._requests.append(connection)
         script = self.default
         if connection.scope["type"] == "websocket":
             query = parse_qs(connection.url.query)
@@ -57,6 +59,10 @@ class Vendor:
         if isinstance(script, list):
             script = script[min(self.calls.count(connection.url.path), len(script)) - 1]
         return msgspec.convert(script, Entry)
+
+    def bodies(self, path):
+        """The JSON that was posted there, in order."""
+        return [asyncio.run(request.json()) for request in self._requests if request.url.path == path]
 
     def close(self):
         self._server.should_exit = True

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Need
 from voice_eval_pipeline.records.report import Aggregates, Gate, GateStatus
-from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, FIGURE_BY_KEY, VERSION_1_GATES, stated
 
 
@@ -20,22 +20,22 @@ def gate_status(value: float | None, limit: float | None, direction: str = "max"
     )
 
 
-def needs_met(file: SuiteFile) -> set[Need | None]:
+def needs_met(agent: Agent) -> set[Need | None]:
     """What the suite has, of all that a metric may need."""
-    turns = [turn for case in file.suite.cases for turn in case.conversation]
+    file = agent.file
+    turns = (turn for case in file.suite.cases for turn in case.conversation)
     met: dict[Need | None, object] = {
         None: True,
-        "transcript": any(turn.audio for turn in turns),
-        "stages": file.pipeline.llm and file.pipeline.tts and any(turn.audio for turn in turns),
+        **dict.fromkeys(agent.gives(next(iter(file.variants))), True),
         "expectations": file.suite.expect or any(turn.expect for turn in turns),
         "judge": file.suite.judge,
     }
     return {need for need, has in met.items() if has}
 
 
-def planned_gates(file: SuiteFile) -> list[Gate]:
+def planned_gates(agent: Agent) -> list[Gate]:
     """Before anything is measured. A default that has no meaning here is skipped; a stated limit never is."""
-    gates, met = file.suite.gates, needs_met(file)
+    file, gates, met = agent.file, agent.file.suite.gates, needs_met(agent)
     defaults = {key: limit for key, limit in DEFAULT_LIMITS.items() if FIGURE_BY_KEY[key].metric.needs in met}
     planned = list(_gates(dict.fromkeys(VERSION_1_GATES) | defaults | stated(gates)))
     for language in file.languages:
@@ -47,14 +47,14 @@ def planned_gates(file: SuiteFile) -> list[Gate]:
     return planned
 
 
-def apply_gates(file: SuiteFile, aggregates: Aggregates, *, judged: bool = False) -> list[Gate]:
+def apply_gates(agent: Agent, aggregates: Aggregates, *, judged: bool = False) -> list[Gate]:
     """Gates on the judge's figures stay skipped until the turns have been `judged`."""
-    gates = planned_gates(file)
+    gates = planned_gates(agent)
     for gate in gates:
         figure = FIGURES[gate.figure or ""]
         cohort = aggregates.by_language[gate.language] if gate.language else aggregates.suite
         gate.actual = figure.of(aggregates.by_tag[gate.tag] if gate.tag else cohort)
-        if judged or not (figure.metric.needs == "judge" and file.suite.judge):
+        if judged or not (figure.metric.needs == "judge" and agent.file.suite.judge):
             gate.status = gate_status(gate.actual, gate.threshold, gate.direction)
     return gates
 

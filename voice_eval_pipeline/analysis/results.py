@@ -1,6 +1,6 @@
 """From a measured turn to its scores."""
 
-from voice_eval_pipeline.budget.rates import Rates
+from voice_eval_pipeline.agents.interface import Agent, Charges
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.metrics.metric import Observed
 from voice_eval_pipeline.metrics.timeline import Timeline
@@ -9,22 +9,22 @@ from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.scoring.error_rates import count_edits
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores
-from voice_eval_pipeline.suite.case import Case
-from voice_eval_pipeline.suite.file import voice_language
-from voice_eval_pipeline.suite.pipeline import Pipeline
+from voice_eval_pipeline.suite.case import Case, CaseTurn
 
 NOTHING_HEARD = TurnError("EmptyResponseError", "nothing was heard in the clip", None, "stt")
-# In these modes the transcript is meant to be in Latin letters.
-LATIN_MODES = ("translate", "translit")
 
 
-def score_turn(
-    measured: Measured, scores: TranscriptScores, case: Case, pipeline: Pipeline, rates: Rates
-) -> Result:
+def error_of(measured: Measured, said: CaseTurn) -> TurnError | None:
+    """Hearing nothing is judged here and not at capture, since references may be corrected afterwards."""
+    if measured.turn.transcript and not measured.spoken.transcript and normalize(said.reference):
+        return measured.turn.error or NOTHING_HEARD
+    return measured.turn.error
+
+
+def score_turn(measured: Measured, scores: TranscriptScores, case: Case, agent: Agent) -> Result:
     turn, spoken, key = measured.turn, measured.spoken, measured.turn.key
     transcript, said = spoken.transcript, case.turn(key.turn)
-    # Decided here and not at capture, since references may be corrected afterwards.
-    error = turn.error or (NOTHING_HEARD if not transcript and normalize(said.reference) else None)
+    error = error_of(measured, said)
     result = Result(
         case_id=key.case_id,
         repetition=key.repetition,
@@ -35,22 +35,20 @@ def score_turn(
         tags=case.sorted_tags,
         status="failed" if error else "passed",
         attempts=turn.attempts,
+        repaired=turn.repaired,
         error=error,
         attempt_errors=turn.attempt_errors,
         request_ids=turn.request_ids,
     )
     if error or turn.usage is None:
         return result
-    if said.audio and said.has_reference:
+    if turn.transcript and said.has_reference:
         result.edits, result.entities = scores.edits, scores.entities
     result.transcript, result.response, result.billable_units = turn.transcript, turn.response, turn.usage
-    result.cost = _cost(turn.usage, rates, exact=turn.usage_exact)
-    voice = voice_language(case, pipeline.tts)
-    written = "en-IN" if pipeline.stt.mode in LATIN_MODES else case.language
-    # Without a voice to speak it, a reply is expected in the caller's own script.
-    answered = voice if pipeline.tts and (case.language != "unknown" or case.tts_language) else case.language
+    result.cost = _cost(turn.usage, agent.charges(key.variant, turn.usage), exact=turn.usage_exact)
+    written, answered, voice = agent.languages(key.variant, case)
     reply_edits = None
-    if spoken.heard_response is not None and (reply := spoken.response or transcript):
+    if spoken.heard_response is not None and (reply := spoken.response or said.text or transcript):
         reply_edits = count_edits(reply, spoken.heard_response, voice)
     timeline = Timeline(turn.events, turn.sound)
     apply_metrics(Observed(turn, spoken, timeline, result, said.reference, written, answered, reply_edits))
@@ -68,8 +66,7 @@ def apply_metrics(observed: Observed) -> None:
     row.flags, row.flags_checked = [name for name, raised in checked.items() if raised], list(checked)
 
 
-def _cost(usage: Usage, rates: Rates, *, exact: bool) -> Cost:
-    charges = rates.charges(usage)
+def _cost(usage: Usage, charges: Charges, *, exact: bool) -> Cost:
     return Cost(
         total_inr=round(charges.total, 6),
         stt_inr=round(charges.stt, 6),

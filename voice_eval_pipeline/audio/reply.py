@@ -1,11 +1,13 @@
 """What a synthesised reply holds: how much sound each chunk brought, and where it becomes audible."""
 
+import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
 
 import numpy as np
+import soundfile
 
 from voice_eval_pipeline.audio.decoding import (
     Sound,
@@ -24,6 +26,7 @@ CLIPPED_ABOVE = 0.975
 MOST_CLIPPED_SHARE = 0.005
 # Codecs without a header: soundfile's name for each, and its bytes per sample. Servers send "wav" so too.
 RAW_CODECS = {"wav": ("PCM_16", 2), "linear16": ("PCM_16", 2), "mulaw": ("ULAW", 1), "alaw": ("ALAW", 1)}
+HEADED_CODECS = {"wav": ("WAV", "PCM_16"), "flac": ("FLAC", "PCM_16"), "opus": ("OGG", "OPUS")}
 UNDECODABLE_CODECS = frozenset({"aac"})
 MOST_HEADER_CHUNKS = 16
 # A few kilobytes of FLAC can decode to gigabytes. Memory goes by samples, whatever rate the header claims.
@@ -47,6 +50,24 @@ class Reply:
     # Milliseconds of sound in each chunk.
     chunk_ms: list[float]
     description: ReplySound
+
+    def as_one_file(self, pieces: Sequence[bytes], codec: str) -> bytes:
+        """From the files of its sentences. Only a format without a header can simply be joined."""
+        if len(pieces) == 1 or codec not in HEADED_CODECS:
+            return b"".join(pieces)
+        sound, file = self.sound.at_rate(48000) if codec == "opus" else self.sound, io.BytesIO()
+        container, subtype = HEADED_CODECS[codec]
+        soundfile.write(file, sound.samples, sound.rate, subtype, format=container)
+        return file.getvalue()
+
+
+def join_replies(pieces: Sequence[Reply]) -> Reply:
+    """The sentences of one reply, played in order."""
+    if len(pieces) == 1:
+        return pieces[0]
+    rate = pieces[0].sound.rate
+    sound = Sound(np.concatenate([piece.sound.at_rate(rate).samples for piece in pieces]), rate)
+    return Reply(sound, [ms for piece in pieces for ms in piece.chunk_ms], _describe(sound))
 
 
 def holds_no_samples(chunks: Sequence[bytes]) -> bool:

@@ -1,1 +1,1 @@
-"""Prices, the projection and the spend ledger. Internal."""
+"""The spend ledger, and reservations in it. Internal."""

@@ -60,10 +60,10 @@ class Budget:
             finally:
                 self._in_flight += 1
 
-    async def wait_for_slot(self, vendor: str, per_minute: float) -> None:
+    async def wait_for_slot(self, vendor: str, per_minute: float, turns: int) -> None:
         """Workers claim slots one at a time, so that a killed run leaves none booked ahead."""
         async with self._next_slot:
-            claim = self._thread.submit(self._ledger.take_turn_slot, vendor, 60 / per_minute)
+            claim = self._thread.submit(self._ledger.take_turn_slot, vendor, turns * 60 / per_minute)
             await asyncio.sleep(await asyncio.wrap_future(claim))
 
     def close(self) -> None:

@@ -120,6 +120,7 @@ class Ledger:
     """Safe to share between threads, processes and, on Postgres, machines. Its methods block."""
 
     def __init__(self, database: str | Path) -> None:
+        self._database = database
         if isinstance(database, Path) and not database.exists():
             _create(database)
         with _explained():
@@ -138,6 +139,9 @@ class Ledger:
                 connection.execute(_format.insert().values(version=FORMAT_VERSION))
             elif version > FORMAT_VERSION:
                 raise VoiceEvalError(f"the ledger has format {version}; upgrade voice-eval to use it")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Ledger, (self._database,)
 
     def apply(self, changes: Sequence[Change]) -> list[str | None]:
         """In order, and in one transaction. Returns why each change was refused, if it was."""

@@ -1,1 +1,1 @@
-"""Running turns and recording what happened when. Internal."""
+"""Holding a run's conversations with any agent: workers, retries and processes. Internal."""

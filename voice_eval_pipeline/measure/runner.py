@@ -1,141 +1,163 @@
-"""Workers that take turns from one queue, retry what is worth retrying, and lose no finished turn."""
+"""Workers that take conversations from one queue, retry what is worth retrying, and lose no finished one."""
 
 import asyncio
 import random
-from collections.abc import Coroutine, Iterator, Mapping
+import time
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import aclosing
-from itertools import chain, islice
 
+from voice_eval_pipeline.agents.interface import Agent, Session
+from voice_eval_pipeline.agents.log import Attempt, Job, not_attempted
 from voice_eval_pipeline.budget.budget import Budget
-from voice_eval_pipeline.budget.projection import projected_usage
-from voice_eval_pipeline.budget.rates import rates_for
-from voice_eval_pipeline.faults import Fault
-from voice_eval_pipeline.measure.attempt import Attempt
-from voice_eval_pipeline.measure.clock import LagWatch
-from voice_eval_pipeline.measure.job import Job, Keep
-from voice_eval_pipeline.measure.log import not_attempted
-from voice_eval_pipeline.measure.microphone import Microphone, Recording
-from voice_eval_pipeline.providers.clients import Address, Clients
-from voice_eval_pipeline.providers.settings import StageSettings
-from voice_eval_pipeline.records.result import TurnError
-from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.budget.ledger import Reservation
+from voice_eval_pipeline.faults import Fault, Kind
+from voice_eval_pipeline.measure.loop import LagWatch
+from voice_eval_pipeline.records.result import Stage, TurnError
+from voice_eval_pipeline.records.turn import Measured
 
 FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.5, 8.0
 # Workers start spread over one turn, reckoned as its clip and this much more.
 USUAL_REPLY_SECONDS = 0.65
-# Sarvam refuses sockets that are opened closer together than this.
-SARVAM_SOCKET_GAP_SECONDS = 0.3
+# This many faults in a row are an outage. All workers then pause, for twice as long each time.
+FAULTS_IN_AN_OUTAGE = 5
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1.0, 30.0
+# The most that a run waits without a conversation going well, so that a dead server cannot hold it for ever.
+MOST_PAUSED_SECONDS = 150.0
+
+# Puts a conversation's turns, and the audio of each, on disk. It blocks, so it is called in a thread.
+Keep = Callable[[Job, Sequence[Measured], Sequence[bytes]], None]
 
 
 class Runner:
     def __init__(
-        self, file: SuiteFile, addresses: Mapping[StageSettings, Address], purse: Budget, keep: Keep
+        self, agent: Agent, new_session: Callable[[], Session], budget: Budget, keep: Keep, *, alone: bool
     ) -> None:
-        # Set by a bad key, empty credit or an empty budget, which every later turn would meet too.
+        """Only a runner that is `alone` on its budget starts a conversation whose ceiling does not fit."""
+        self._alone = alone
+        # Set by a bad key, empty credit or an empty budget, which every later conversation would meet too.
         self.stopped_by: TurnError | None = None
-        self._file, self._addresses, self._purse, self._keep = file, addresses, purse, keep
-        self._rates = {name: rates_for(file, pipeline) for name, pipeline in file.variants.items()}
-        self._microphone = Microphone(file)
-        self._lag = LagWatch()
+        self.on_stop: Callable[[TurnError], None] = lambda _: None
+        self._agent, self._new_session, self._budget, self._keep = agent, new_session, budget, keep
+        self._execution, self._live = agent.file.suite.execution, agent.file.suite.mode == "live"
+        self._turns_per_minute = agent.turns_per_minute
+        self._lag, self._outage = LagWatch(), _Outage()
         self._stopping = asyncio.Event()
 
-    async def run(self, jobs: Iterator[Job]) -> None:
-        first = list(islice(jobs, self._file.suite.execution.concurrency))
-        queue = chain(first, jobs)
-        crew = [Clients(self._addresses) for _ in first]
-        # The first request of a process imports half of httpx, which must not happen during anyone's turn.
-        await crew[0].warm_up(self._file.stages)
-        gap = self._start_gap(first)
+    async def run(self, jobs: Sequence[Job], start_delays: Sequence[float]) -> None:
+        """With one worker for each of `start_delays`."""
+        queue, sessions = iter(jobs), [self._new_session() for _ in start_delays]
         lag = asyncio.create_task(self._lag.run())
         try:
             async with asyncio.TaskGroup() as workers:
-                for place, clients in enumerate(crew):
-                    workers.create_task(self._work(queue, clients, place * gap))
+                for session, delay in zip(sessions, start_delays, strict=True):
+                    workers.create_task(self._work(queue, session, delay))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
         finally:
             lag.cancel()
-            self._purse.close()
+            self._budget.close()
 
-    def _start_gap(self, first: list[Job]) -> float:
-        """Workers that start together stay in step, and then queue behind each other at every boundary."""
-        gap = (sum(job.seconds for job in first) / len(first) + USUAL_REPLY_SECONDS) / len(first)
-        at_sarvam = any(address.url.startswith("wss://api.sarvam.ai") for address in self._addresses.values())
-        return max(gap, SARVAM_SOCKET_GAP_SECONDS) if at_sarvam else gap
+    def stop(self, cause: TurnError) -> None:
+        """Conversations under way go on to their end."""
+        if not self.stopped_by:
+            self.stopped_by = cause
+            self._stopping.set()
+            self.on_stop(cause)
 
-    async def _work(self, queue: Iterator[Job], clients: Clients, delay: float) -> None:
-        async with aclosing(clients):
+    async def _work(self, queue: Iterator[Job], session: Session, delay: float) -> None:
+        async with aclosing(session):
             await self._unless_stopped(asyncio.sleep(delay))
             while not self.stopped_by and (job := next(queue, None)):
-                await self._take_turn(job, clients)
+                await self._hold(job, session)
 
-    async def _take_turn(self, job: Job, clients: Clients) -> None:
-        recording = await asyncio.to_thread(self._microphone.record, job, clients.stt(job.pipeline.stt))
-        errors: list[TurnError] = []
-        while True:
-            if self._file.turns_per_minute:
-                await self._unless_stopped(
-                    self._purse.wait_for_slot(
-                        self._file.vendor.name if self._file.suite.mode == "live" else "simulator",
-                        self._file.turns_per_minute,
-                    )
-                )
-            if self.stopped_by:
-                break
-            await clients.warm_up(job.pipeline.stages)
-            attempt = Attempt(self._file, job, clients, self._purse, self._rates[job.key.variant])
-            await self._attempt(attempt, recording, errors)
-            if not attempt.ended:
-                break
-            if error := attempt.log.error:
-                clients.forget_connections()
-            if not (error and self._worth_retrying(attempt, errors)):
-                return
-            backoff = min(LONGEST_BACKOFF_SECONDS, FIRST_BACKOFF_SECONDS * 2 ** len(errors))
-            errors.append(error)
-            await self._unless_stopped(asyncio.sleep(backoff * random.uniform(1, 1.25)))
-        if errors and self.stopped_by:
-            await asyncio.to_thread(self._keep, job, not_attempted(job, self.stopped_by, errors), b"")
-
-    async def _attempt(self, attempt: Attempt, recording: Recording, earlier: list[TurnError]) -> None:
-        """Keeps the turn unless it is worth another attempt. Makes no call once the run has stopped."""
-        job = attempt.log.job
-        usage = projected_usage(self._file, job.pipeline, job.case, job.seconds)
+    async def _hold(self, job: Job, session: Session) -> None:
+        errors = list(job.earlier_errors)
         try:
-            async with self._purse.reserved(self._rates[job.key.variant].spend(usage)) as hold:
-                hold.spent_inr = 0
-                if self.stopped_by:
-                    return
-                try:
-                    await attempt.run(recording, hold, self._lag)
-                finally:
-                    hold.spent_inr = attempt.spent_inr()
-                    # Also when an interrupt came after the last call, while the turn was being put away.
-                    if attempt.ended and not self._worth_retrying(attempt, earlier):
-                        await self._put_away(attempt, earlier)
-        except Fault as refused:
-            self._stop(refused.recorded("stt"))
+            await session.prepare(job)
+        except Fault as fault:
+            await self._put_away(job, not_attempted(job, fault.recorded(None), errors))
+            return
+        for retry in range(self._execution.retries + 1):
+            await self._wait_to_start(job)
+            failure = await self._attempt(job, session, errors, is_last=retry == self._execution.retries)
+            if failure is None:
+                return
+            errors.append(failure)
+            backoff = min(LONGEST_BACKOFF_SECONDS, FIRST_BACKOFF_SECONDS * 2**retry)
+            await self._unless_stopped(asyncio.sleep(backoff * random.uniform(1, 1.25)))
 
-    def _worth_retrying(self, attempt: Attempt, earlier: list[TurnError]) -> bool:
-        fault = attempt.log.fault
-        return fault is not None and fault.retryable and len(earlier) < self._file.suite.execution.retries
+    async def _wait_to_start(self, job: Job) -> None:
+        while not self.stopped_by and (left := self._outage.paused_until - time.monotonic()) > 0:
+            await self._unless_stopped(asyncio.sleep(left))
+        if per_minute := self._turns_per_minute:
+            vendor = self._agent.vendor if self._live else "simulator"
+            await self._unless_stopped(self._budget.wait_for_slot(vendor, per_minute, len(job.turns)))
 
-    async def _put_away(self, attempt: Attempt, earlier: list[TurnError]) -> None:
-        log = attempt.log
-        if log.fault:
-            for key in filter(None, (address.key for address in self._addresses.values())):
-                log.fault.detail = log.fault.detail.replace(key, "[key]")
-            if log.fault.stops_run:
-                self._stop(log.fault.recorded(log.stage))
-        elif attempt.check_fault and attempt.check_fault.stops_run:
-            self._stop(attempt.check_fault.recorded("stt"))
-        await asyncio.shield(
-            asyncio.to_thread(self._keep, log.job, log.measured(earlier), b"".join(attempt.audio))
+    async def _attempt(
+        self, job: Job, session: Session, earlier: list[TurnError], *, is_last: bool
+    ) -> TurnError | None:
+        """Keeps the conversation, or returns the error that is worth another attempt."""
+        agent, asked = self._agent, (job.key.variant, job.case, job.seconds)
+        ceiling_inr = agent.charges(job.key.variant, agent.ceiling_usage(*asked)).spend
+        least_inr = (
+            agent.charges(job.key.variant, agent.projected_usage(*asked)).spend if self._alone else None
         )
+        try:
+            if not self.stopped_by:
+                async with self._budget.reserved(ceiling_inr, least_inr) as reservation:
+                    reservation.spent_inr = 0.0
+                    if not self.stopped_by:
+                        return await self._converse(job, session, reservation, earlier, is_last)
+        except Fault as refused:
+            self.stop(refused.recorded(None))
+        if earlier and self.stopped_by:
+            await self._put_away(job, not_attempted(job, self.stopped_by, earlier))
+        return None
 
-    def _stop(self, cause: TurnError) -> None:
-        self.stopped_by = self.stopped_by or cause
-        self._stopping.set()
+    async def _converse(
+        self, job: Job, session: Session, reservation: Reservation, earlier: list[TurnError], is_last: bool
+    ) -> TurnError | None:
+        async def cover(attempt: Attempt) -> None:
+            if (needed_inr := self._spent_inr(attempt)) > reservation.amount_inr + 1e-9:
+                await self._budget.top_up(reservation, needed_inr)
+
+        attempt, began_at, keep = Attempt(job, cover), time.monotonic(), False
+        try:
+            with self._lag.watching(attempt):
+                try:
+                    await session.converse(attempt)
+                except Fault as fault:
+                    attempt.fail(fault)
+            # What went well is kept even if an interrupt comes while its replies are being examined.
+            keep = not attempt.failed
+            self._note(attempt, began_at)
+            await session.finish(attempt)
+            self._note_stop(attempt.check_fault, None)
+            failed = attempt.failed
+            keep = is_last or not (failed and failed.fault and failed.fault.retryable)
+            return failed.error if failed and not keep else None
+        finally:
+            reservation.spent_inr = self._spent_inr(attempt)
+            if keep:
+                await self._put_away(job, attempt.measured(earlier), [log.audio for log in attempt.logs])
+
+    def _note(self, attempt: Attempt, began_at: float) -> None:
+        failed = attempt.failed
+        if failed:
+            self._note_stop(failed.fault, failed.stage)
+        # A fixture's faults are no outage.
+        if self._live:
+            self._outage.note(failed.fault if failed else None, began_at)
+
+    def _note_stop(self, fault: Fault | None, stage: Stage | None) -> None:
+        if fault and fault.stops_run:
+            self.stop(fault.recorded(stage))
+
+    def _spent_inr(self, attempt: Attempt) -> float:
+        return sum(self._agent.charges(attempt.job.key.variant, log.usage).spend for log in attempt.logs)
+
+    async def _put_away(self, job: Job, turns: Sequence[Measured], audio: Sequence[bytes] = ()) -> None:
+        await asyncio.shield(asyncio.to_thread(self._keep, job, turns, audio))
 
     async def _unless_stopped(self, waiting: Coroutine[None, None, None]) -> None:
         task, stop = asyncio.create_task(waiting), asyncio.create_task(self._stopping.wait())
@@ -146,3 +168,34 @@ class Runner:
         finally:
             task.cancel()
             stop.cancel()
+
+
+class _Outage:
+    """Holds every worker back while a server asks for it, or keeps failing. It retries nothing itself."""
+
+    def __init__(self) -> None:
+        self.paused_until = 0.0
+        self._faults = 0
+        self._paused_seconds = 0.0
+
+    def note(self, fault: Fault | None, began_at: float) -> None:
+        if fault is None:
+            self._faults, self._paused_seconds = 0, 0.0
+        elif fault.retryable or fault.kind == Kind.RATE_LIMIT:
+            self._faults += 1
+            pause = fault.retry_after_seconds
+            # A conversation that began before the last pause ended says nothing new.
+            if self._faults >= FAULTS_IN_AN_OUTAGE and began_at >= self.paused_until:
+                pause = max(pause, min(LONGEST_PAUSE_SECONDS, FIRST_PAUSE_SECONDS + self._paused_seconds))
+            now = time.monotonic()
+            start = max(now, self.paused_until)
+            if (more := min(now + pause - start, MOST_PAUSED_SECONDS - self._paused_seconds)) > 0:
+                self.paused_until, self._paused_seconds = start + more, self._paused_seconds + more
+
+
+def start_delays(agent: Agent, jobs: Sequence[Job]) -> list[float]:
+    """Workers that start together stay in step, and then queue behind each other at every boundary."""
+    first = jobs[: agent.file.suite.execution.concurrency]
+    turn_seconds = sum(job.turns[0].seconds for job in first) / len(first) + USUAL_REPLY_SECONDS
+    gap = max(turn_seconds / len(first), agent.least_start_gap_seconds)
+    return [place * gap for place in range(len(first))]

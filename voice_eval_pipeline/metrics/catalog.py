@@ -85,7 +85,7 @@ METRICS: tuple[Metric, ...] = (
     Latency(
         "eos_to_first_audio",
         "EOS to first audio",
-        lambda t: span(t.eos, t.first.get("tts_first_byte"), t.excluded),
+        lambda t: span(t.eos, t.first_byte, t.excluded),
         headline=True,
         gate=2500.0,
         needs="stages",
@@ -113,7 +113,7 @@ METRICS: tuple[Metric, ...] = (
     Latency(
         "tts_time_to_first_byte",
         "TTS first byte",
-        lambda t: span(t.tts_request, t.first.get("tts_first_byte")),
+        lambda t: span(t.tts_request, t.first_byte),
     ),
     Latency("tts_time_to_first_audible", "TTS first audible", lambda t: span(t.tts_request, t.audible)),
     Latency("tts_playback_stall", "playback stalls", lambda t: span(0, t.stalled)),
@@ -129,6 +129,9 @@ METRICS: tuple[Metric, ...] = (
         lambda o: in_wrong_script(o.spoken.response or "", o.reply_language),
     ),
     Flag("reply_truncated", "reply truncated", lambda o: "llm_truncated" in o.timeline.last),
+    Flag(
+        "tool_loop", "tool loop", lambda o: "tool_limit" in o.timeline.last if o.spoken.tool_calls else None
+    ),
     Flag(
         "reply_silent",
         "reply silent",

@@ -26,10 +26,12 @@ class Timeline:
         self.events = events
         self.last = last = {event.kind: event.at_ms for event in events}
         self.first = first = {event.kind: event.at_ms for event in reversed(events)}
-        # The caller's last word, or the moment at which a typed turn was handed over.
         self.speech_end = last.get("speech_end")
         self.llm_request, self.tts_request = first.get("llm_request"), first.get("tts_request")
         self.over = max(last.get("tts_done", 0), last.get("llm_done", 0), last.get("stt_done", 0))
+        self.first_byte = next(
+            (e.at_ms for e in events if e.kind == "tts_first_byte" and not e.request), None
+        )
         self.audible: float | None
         self.stalled: float | None
         self.audible, self.stalled = _playback(events, sound) if sound else (None, None)
@@ -110,8 +112,9 @@ def _rounded(ms: float) -> float:
 def _playback(events: Sequence[Event], sound: ReplySound) -> tuple[float | None, float]:
     """When sound is first heard, and how long a player that starts at the first PCM then waits for more."""
     audible, runs_dry_at, played, stalled = None, None, 0.0, 0.0
-    for event in events:
-        if event.kind != "tts_audio" or not event.value:
+    # Sentences play in order, whichever came first.
+    for event in sorted((e for e in events if e.kind == "tts_audio"), key=lambda event: event.request or 0):
+        if not event.value:
             continue
         starts = event.at_ms if runs_dry_at is None else max(event.at_ms, runs_dry_at)
         stalled += 0 if runs_dry_at is None else starts - runs_dry_at

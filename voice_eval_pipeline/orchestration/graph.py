@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import dagster as dg
 
+from voice_eval_pipeline.agents.registry import agent_of
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.orchestration.outcomes import refusals_fail
 from voice_eval_pipeline.orchestration.resources import RunResource
@@ -45,8 +46,8 @@ class Outline(Record):
         return cls(
             languages=file.languages,
             mode=suite.mode,
-            pool=file.vendor.name.lower() if live else None,
-            paid=live and file.vendor.prices != "free",
+            pool=agent_of(file).vendor.lower() if live else None,
+            paid=live and agent_of(file).costs_money,
             judged=bool(suite.judge),
             automation=suite.automation.model_dump(),
         )

@@ -41,7 +41,7 @@ def of_suite(checked: CheckedSuite) -> Metadata:
         "path": of_path(file.path),
         "mode": file.suite.mode,
         "cases": len(file.suite.cases),
-        "stack": ", ".join(f"{stage.provider} {stage.model}" for stage in file.pipeline.stages),
+        "stack": ", ".join(checked.agent.describe(next(iter(file.variants))).values()),
         "fingerprints": dg.MetadataValue.json(
             {code: keyed(each) for code, each in checked.fingerprints.items()}
         ),

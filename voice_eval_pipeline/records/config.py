@@ -4,7 +4,10 @@ import hashlib
 from functools import lru_cache
 from typing import Any
 
-_PRIVATE_KEYS = frozenset({"system_prompt", "reference", "alternative_references", "context", "entities"})
+_PRIVATE_KEYS = frozenset(
+    {"system_prompt", "reference", "alternative_references", "context", "entities"}
+    | {"text", "dtmf", "content", "tool_results"}
+)
 # Keys under these are users' own names, such as a tag called "context".
 _PUBLIC_SECTIONS = frozenset({"gates", "tags"})
 

@@ -44,6 +44,8 @@ class Plan(Record, kw_only=True):
     budget_inr: float
     within_budget: bool
     projected_cost: Projection
+    # By the formula that reserves. A budget this large is never what stops a run.
+    ceiling_inr: float
     combinations: list[PlannedCombination] | UnsetType = UNSET
     # The judge asks about each turn at most once, under a budget of its own.
     maximum_judge_calls: int | UnsetType = UNSET

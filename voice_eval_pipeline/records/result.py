@@ -139,6 +139,8 @@ class Result(Record, kw_only=True):
     tags: list[str]
     status: Literal["passed", "failed"]
     attempts: int
+    # Present in a report only when the turn had failed, and was measured again on request.
+    repaired: bool | UnsetType | None = UNSET
     error: TurnError | None = None
     attempt_errors: list[TurnError] = []
     transcript: Text | None = None

@@ -24,9 +24,16 @@ EventKind = Literal[
     "llm_request",
     "llm_first_token",
     "llm_first_sentence",
+    # A sentence was known to be whole. Value: where it ends in this request's text.
+    "llm_sentence",
     "llm_truncated",
+    "tool_call",
+    # The LLM was still calling tools after the last round that it was allowed.
+    "tool_limit",
+    # Value: the characters of this request's text.
     "llm_done",
     "tts_request",
+    # Value: the bytes that came of this request in all.
     "tts_first_byte",
     # Value: milliseconds of sound that arrived.
     "tts_audio",
@@ -62,6 +69,8 @@ class Event(Record):
     # From just before the STT connection is opened, on the monotonic clock.
     at_ms: float
     value: float | None = None
+    # Which of the turn's requests to that stage, from 0.
+    request: int | None = None
 
 
 class ReplySound(Record):
@@ -79,6 +88,8 @@ class Turn(Record, kw_only=True):
     attempts: int
     # False when the run stopped before this turn had a fair try, so that a resumed run takes it up.
     finished: bool = True
+    # True when it had failed, and was measured again on request.
+    repaired: bool = False
     error: TurnError | None = None
     attempt_errors: list[TurnError] = []
     events: list[Event] = []

@@ -1,53 +1,68 @@
 """The resolved suite, as a report's `config`."""
 
+import json
 from typing import Any
 
-from voice_eval_pipeline.budget.rates import price_snapshot
+from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.records.config import redact_config
-from voice_eval_pipeline.suite.case import Case
-from voice_eval_pipeline.suite.file import SuiteFile, voice_language
+from voice_eval_pipeline.suite.case import Case, CaseTurn
 from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, VERSION_1_GATES
 
+_STATED_ONLY = (
+    *("text", "dtmf", "alternative_references", "channel", "start_ms", "end_ms"),
+    *("speech_start_ms", "speech_end_ms", "interrupt_after_ms", "backchannel_after_ms"),
+)
 
-def resolved_config(file: SuiteFile) -> dict[str, Any]:
+
+def resolved_config(agent: Agent) -> dict[str, Any]:
     """What shapes the figures. Where files lie and when runs start are left out."""
-    suite = file.suite
+    suite = agent.file.suite
     shown = (lambda part: part) if suite.output.include_transcripts else redact_config
     optional = {name for name in ("variants", "conditions", "intelligibility") if getattr(suite, name)}
     settings = {
         "version": suite.version,
         "name": suite.name,
-        "pipeline": file.pipeline.model_dump(mode="json"),
+        **agent.config(),
         **suite.model_dump(mode="json", include=optional),
-        "execution": suite.execution.model_dump() | {"max_turns_per_minute": file.turns_per_minute},
-        "pricing": price_snapshot(file),
+        "execution": suite.execution.model_dump() | {"max_turns_per_minute": agent.turns_per_minute},
+        "pricing": agent.price_snapshot(),
         "gates": {key: DEFAULT_LIMITS[key] for key in VERSION_1_GATES}
         | suite.gates.model_dump(exclude_unset=True),
         "regression": {"max_speech_end_to_audible_p95_increase_ms": None}
         | suite.regression.limits
         | {"gate_on": suite.regression.gate_on},
     }
-    return shown(settings) | {"cases": [shown(_case(case, file)) for case in suite.cases]}
+    return shown(settings) | {"cases": [shown(_case(case, agent)) for case in suite.cases]}
 
 
-def _case(case: Case, file: SuiteFile) -> dict[str, Any]:
-    resolved: dict[str, Any] = {
+def _case(case: Case, agent: Agent) -> dict[str, Any]:
+    resolved = {
         "id": case.id,
-        "audio": case.audio,
-        "reference": case.reference,
+        **({"turns": list(map(_turn, case.turns))} if case.turns else _turn(case)),
         "language": case.language,
-        "tts_language": voice_language(case, file.pipeline.tts),
+        "tts_language": agent.languages(next(iter(agent.file.variants)), case).voice,
         "context": case.context,
         "tags": list(case.tags),
+    }
+    return resolved | (
+        {"history": [message.model_dump() for message in case.history]} if case.history else {}
+    )
+
+
+def _turn(turn: CaseTurn) -> dict[str, Any]:
+    resolved: dict[str, Any] = {
+        "audio": turn.audio,
+        "reference": turn.reference,
         "entities": [
             entity.value
             if entity.aliases is None
             else {"value": entity.value, "aliases": list(entity.aliases)}
-            for entity in case.entities
+            for entity in turn.entities
         ],
     }
-    if case.alternative_references:
-        resolved["alternative_references"] = list(case.alternative_references)
-    if case.speech_end_ms is not None:
-        resolved["speech_end_ms"] = case.speech_end_ms
+    for key in filter(turn.model_fields_set.__contains__, _STATED_ONLY):
+        if (value := getattr(turn, key)) not in (None, ()):
+            resolved[key] = list(value) if isinstance(value, tuple) else value
+    if turn.tool_results:
+        resolved["tool_results"] = json.dumps(turn.tool_results, ensure_ascii=False)
     return resolved

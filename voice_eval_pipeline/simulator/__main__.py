@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 
@@ -11,7 +12,7 @@ from voice_eval_pipeline.providers.loopback import serve
 from voice_eval_pipeline.simulator import recognition, replies
 from voice_eval_pipeline.simulator.dialects import DIALECTS
 from voice_eval_pipeline.simulator.scripts import Scripts
-from voice_eval_pipeline.suite.fixture import load_fixture
+from voice_eval_pipeline.suite.fixture import Simulation, load_fixture
 
 POSTS = {
     "/v1/chat/completions": replies.chat,
@@ -23,7 +24,8 @@ POSTS = {
 
 
 def build_app(settings: dict[str, Any]) -> Starlette:
-    return simulator(Scripts(load_fixture(Path(settings["fixture"])), settings["references"]))
+    simulation = msgspec.convert(settings, Simulation)
+    return simulator(Scripts(load_fixture(Path(simulation.fixture)), simulation.references))
 
 
 def simulator(scripts: Scripts) -> Starlette:

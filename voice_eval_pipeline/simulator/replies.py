@@ -10,8 +10,7 @@ from starlette.responses import Response, StreamingResponse
 
 from voice_eval_pipeline.agents.pipeline.scripted_audio import scripted_audio
 from voice_eval_pipeline.simulator.dialects import REQUEST_ID
-from voice_eval_pipeline.simulator.scripts import Clock, Scripts, refuse
-from voice_eval_pipeline.suite.fixture import LlmScript, TtsScript
+from voice_eval_pipeline.simulator.scripts import Clock, Scripts, refuse, request_number
 
 DEFAULT_CODEC = "mp3"
 SARVAM_DEFAULT_RATE, OPENAI_RATE = 22050, 24000
@@ -19,7 +18,7 @@ SARVAM_DEFAULT_RATE, OPENAI_RATE = 22050, 24000
 
 async def chat(scripts: Scripts, request: Request) -> Response:
     clock, body = Clock(), await request.json()
-    script = scripts.entry(request).llm or LlmScript()
+    script = scripts.entry(request).llm_script(number := request_number(request))
     if script.error:
         return refuse(script.error)
 
@@ -31,11 +30,17 @@ async def chat(scripts: Scripts, request: Request) -> Response:
 
     events: list[tuple[float, bytes]] = []
     chunks = sorted(script.chunks, key=lambda chunk: chunk.at_ms)
-    unstated = None if any(chunk.finish_reason for chunk in chunks) else "stop"
+    unstated = None if script.tool_calls or any(chunk.finish_reason for chunk in chunks) else "stop"
     for chunk in chunks:
         delta = {"content": chunk.content, "reasoning_content": chunk.reasoning_content}
         reason = chunk.finish_reason or (unstated if chunk is chunks[-1] else None)
         events.append((chunk.at_ms, event([{"index": 0, "delta": delta, "finish_reason": reason}])))
+    for index, call in enumerate(script.calls(number)):
+        opening = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": ""}}
+        for fragment in (opening, {"function": {"arguments": call.arguments}}):
+            events.append((0, event([{"index": 0, "delta": {"tool_calls": [{"index": index, **fragment}]}}])))
+    if script.tool_calls:
+        events.append((0, event([{"index": 0, "delta": {}, "finish_reason": "tool_calls"}])))
     # OpenAI sends usage only on request; Sarvam always does.
     if script.usage and ("api-subscription-key" in request.headers or "stream_options" in body):
         usage = script.usage
@@ -47,7 +52,7 @@ async def chat(scripts: Scripts, request: Request) -> Response:
 
 async def speech(scripts: Scripts, request: Request) -> Response:
     clock, body = Clock(), await request.json()
-    script = scripts.entry(request).tts or TtsScript()
+    script = scripts.entry(request).tts_script(request_number(request))
     if script.error:
         return refuse(script.error)
     codec = body.get("output_audio_codec") or body.get("response_format") or DEFAULT_CODEC

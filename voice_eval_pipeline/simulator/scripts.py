@@ -24,19 +24,25 @@ DEFAULT_STATUS = 400
 @dataclass(frozen=True)
 class Scripts:
     fixture: Fixture
-    # Stand in for the transcripts of a recording that was made without text.
-    references: dict[str, str]
+    references: dict[str, list[str]]
 
     def turn(self, connection: HTTPConnection) -> SimulatedTurn:
         return read_turn_header(connection.headers[TURN_HEADER])
 
     def entry(self, connection: HTTPConnection) -> Entry:
         turn = self.turn(connection)
-        entry = self.fixture.entry(turn.key).with_text(self.references.get(turn.key.case_id, ""))
+        references = self.references.get(turn.key.case_id, [""])
+        entry = self.fixture.entry(turn.key).with_text(references[(turn.key.turn or 1) - 1])
         if turn.checks_reply:
             segment = SttEvent(0, "events", "START_SPEECH"), SttEvent(0, "events", "END_SPEECH")
             return Entry(stt=[*segment, SttEvent(0, "data", transcript=entry.heard_reply)])
         return entry
+
+
+def request_number(connection: HTTPConnection) -> int:
+    """Which of its turn's requests to this stage it is."""
+    header = connection.headers.get(TURN_HEADER)
+    return read_turn_header(header).request if header else 0
 
 
 class Clock:
@@ -49,4 +55,5 @@ class Clock:
 
 def refuse(fault: ScriptedError) -> Response:
     error = {"message": fault.message, "code": fault.code, "request_id": None}
-    return JSONResponse({"error": error}, fault.status_code or DEFAULT_STATUS)
+    headers = {"retry-after": str(fault.retry_after_seconds)} if fault.retry_after_seconds else None
+    return JSONResponse({"error": error}, fault.status_code or DEFAULT_STATUS, headers)

@@ -1,31 +1,39 @@
-"""`raw_stage_timings`: the one stage that spends money. Turns that are already on disk are not run again."""
+"""`raw_stage_timings`: the one step that spends money. Conversations on disk are not held again."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cache
+from itertools import chain, product, zip_longest
 
-from voice_eval_pipeline.agents.pipeline.scripted_audio import scripted_audio
-from voice_eval_pipeline.errors import VoiceEvalError
-from voice_eval_pipeline.measure.job import Job, Keep, turn_order
-from voice_eval_pipeline.measure.log import not_attempted
-from voice_eval_pipeline.measure.replay import replay_turn
+from voice_eval_pipeline.agents.clips import Clips
+from voice_eval_pipeline.agents.interface import Agent
+from voice_eval_pipeline.agents.log import Attempt, Job, JobTurn, not_attempted
+from voice_eval_pipeline.analysis.results import error_of
+from voice_eval_pipeline.errors import Unreported, VoiceEvalError
+from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.records.report import timestamp
 from voice_eval_pipeline.records.result import TurnError
 from voice_eval_pipeline.records.turn import CaptureHeader, Measured, TurnKey
-from voice_eval_pipeline.steps.checking import fixture_of
+from voice_eval_pipeline.steps.checking import CheckedSuite, fixture_of
 from voice_eval_pipeline.steps.planning import require_within_budget
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import remove
 from voice_eval_pipeline.store.locks import measuring_alone
 from voice_eval_pipeline.store.speech_ends import speech_end_ms
+from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.suite.case import CaseTurn, Clip
 from voice_eval_pipeline.suite.fixture import Fixture
 
 # Told the turns done and the turns asked for. It may be called from any thread.
 Progress = Callable[[int, int], None]
 
 
-def raw_stage_timings(run: Run, languages: Sequence[str], progress: Progress = lambda *_: None) -> None:
-    """Vendor failures are recorded, not raised."""
+def raw_stage_timings(
+    run: Run, languages: Sequence[str], progress: Progress = lambda *_: None, *, retry_failed: bool = False
+) -> None:
+    """Vendor failures are recorded, not raised. `retry_failed` holds the failed conversations again."""
     require_within_budget(run.plan)
     _refuse_changed_suite(run, languages)
     if run.file.suite.judge:
@@ -37,7 +45,7 @@ def raw_stage_timings(run: Run, languages: Sequence[str], progress: Progress = l
         _replay(run, languages, fixture_of(run.file))
     else:
         with measuring_alone(run.batch, languages):
-            _measure(run, languages, progress)
+            _measure(run, languages, progress, retry_failed)
 
 
 def _refuse_changed_suite(run: Run, languages: Sequence[str]) -> None:
@@ -65,86 +73,124 @@ def _begin(run: Run, languages: Sequence[str]) -> None:
             capture.begin(header)
 
 
-def _jobs(run: Run, languages: Sequence[str]) -> Iterator[Job]:
-    file, clips = run.file, run.checked.clips
+def jobs_of(checked: CheckedSuite, workspace: Workspace, languages: Sequence[str]) -> Iterator[Job]:
+    """Languages and variants take turns, and each variant leads in turn, so the time of day favours none."""
+    file, clips = checked.file, checked.clips
 
     @cache
-    def detected(audio: str) -> float | None:
-        return speech_end_ms(run.workspace, file.resolve(audio), clips[audio].sha256)
+    def detected(clip: Clip) -> float | None:
+        return speech_end_ms(workspace, file.resolve(clip.path), clip.stretch, clips[clip].sha256)
 
-    for key, case in turn_order(file, languages):
-        ends = detected(case.audio) if case.speech_end_ms is None else case.speech_end_ms
-        yield Job(key, case, file.variants[key.variant], clips[case.audio].seconds, ends)
+    def job_turn(key: TurnKey, turn: CaseTurn) -> JobTurn:
+        if not turn.audio:
+            return JobTurn(key, turn, 0.0, None)
+        ends = detected(turn.clip) if turn.speech_end_ms is None else turn.speech_end_ms
+        return JobTurn(key, turn, clips[turn.clip].seconds, ends)
+
+    rows = list(zip_longest(*(file.cases_by_language[language] for language in languages)))
+    variants = list(file.variants)
+    for repetition, (place, row) in product(range(1, file.suite.execution.repetitions + 1), enumerate(rows)):
+        leader = (repetition - 1 + place) % len(variants)
+        order = variants[leader:] + variants[:leader]
+        for case, condition, variant in product(filter(None, row), file.conditions, order):
+            key = case.id, repetition, variant, condition
+            yield Job(TurnKey(*key), case, [job_turn(TurnKey(*key, n), turn) for n, turn in case.numbered])
 
 
 def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
     """A replay costs nothing to repeat, so it keeps no journal and touches no ledger."""
     _begin(run, languages)
-    suite, stopped_by = run.file.suite, None
+    stopped_by: TurnError | None = None
 
     def turns(capture: Capture) -> Iterator[Measured]:
         nonlocal stopped_by
-        for job in _jobs(run, [capture.language]):
-            entry = fixture.entry(job.key)
-            measured = not_attempted(job, stopped_by) if stopped_by else replay_turn(job, entry, suite)
-            if not measured.turn.finished:
-                stopped_by = stopped_by or measured.turn.error
-            tts, usage = job.pipeline.tts, measured.turn.usage
-            if suite.output.retain_audio and tts and entry.tts and usage and usage.tts_bytes:
-                capture.keep_audio(job.key, b"".join(scripted_audio(entry.tts, tts.codec, tts.sample_rate)))
-            yield measured
+        for job in jobs_of(run.checked, run.workspace, [capture.language]):
+            if stopped_by:
+                yield from not_attempted(job, stopped_by, ())
+                continue
+            attempt, errors = _replay_with_retries(run.agent, job, fixture)
+            if (failed := attempt.failed) and failed.fault and failed.fault.stops_run:
+                stopped_by = failed.error
+            for log in attempt.logs:
+                capture.keep_audio(log.turn.key, log.audio)
+            yield from attempt.measured(errors)
 
     for capture in map(run.batch.capture, languages):
         capture.seal(turns(capture))
 
 
-def _measure(run: Run, languages: Sequence[str], progress: Progress) -> None:
+def _replay_with_retries(agent: Agent, job: Job, fixture: Fixture) -> tuple[Attempt, list[TurnError]]:
+    entries, errors = [fixture.entry(turn.key) for turn in job.turns], list[TurnError]()
+    while True:
+        try:
+            agent.replay(attempt := Attempt(job), entries)
+        except Fault as fault:
+            attempt.fail(fault)
+            if fault.retryable and len(errors) < agent.file.suite.execution.retries:
+                errors.append(fault.recorded(attempt.logs[-1].stage))
+                continue
+        return attempt, errors
+
+
+def _measure(run: Run, languages: Sequence[str], progress: Progress, retry_failed: bool) -> None:
     captures = {language: run.batch.capture(language) for language in languages}
-    done: set[TurnKey] = {
-        key for capture in captures.values() for key, kept in capture.kept().items() if kept.turn.finished
-    }
     # A list, so that every end of speech is found before the first clock starts.
-    jobs = list(_jobs(run, languages))
+    jobs = list(jobs_of(run.checked, run.workspace, languages))
+    kept = {key: turn for capture in captures.values() for key, turn in capture.kept().items()}
+    pending = list(filter(None, (_left_to_do(job, kept, retry_failed) for job in jobs)))
+    del kept
+    asked = sum(len(job.turns) for job in jobs)
+    done = asked - sum(len(job.turns) for job in pending)
+    progress(done, asked)
+    stopped_by = None
+    if pending:
+        # Imported only now that the projection has passed.
+        from voice_eval_pipeline.budget.ledger import Account
+        from voice_eval_pipeline.measure.processes import Work, hold_conversations
 
-    def keep(job: Job, measured: Measured, audio: bytes) -> None:
-        capture = captures[job.case.language]
-        if run.file.suite.output.retain_audio and audio and not measured.turn.error:
-            capture.keep_audio(job.key, audio)
-        capture.keep(measured)
-        done.add(job.key)
-        progress(len(done), len(jobs))
-
-    progress(len(done), len(jobs))
-    pending = [job for job in jobs if job.key not in done]
-    stopped_by = _call_providers(run, languages, pending, keep) if pending else None
-    for language, capture in captures.items():
-        # Sealing again would start its text's retention anew.
-        if capture.is_finished:
-            continue
-        kept = capture.kept()
-        turns = []
-        for job in (job for job in jobs if job.case.language == language):
-            if job.key in done:
-                turns.append(kept[job.key])
-            elif stopped_by:
-                turns.append(not_attempted(job, stopped_by))
-        capture.seal(turns)
+        with run.agent.serve(Clips(run.file, run.checked.clips)) as new_session:
+            suite, workspace = run.file.suite, run.workspace
+            live = suite.mode == "live"
+            account = Account(run.batch.account, suite.execution.budget_inr, live, workspace.daily_cap_inr)
+            # A ledger that cannot be used refuses the run while nothing has been spent.
+            workspace.ledger.balance(account.name)
+            work = Work(run.agent, new_session, workspace, account, captures)
+            _begin(run, languages)
+            with _after_spending():
+                stopped_by = hold_conversations(work, pending, lambda turns: progress(done + turns, asked))
+    with _after_spending() if pending else nullcontext():
+        for language, capture in captures.items():
+            # Sealing again would start its text's retention anew.
+            if not capture.is_finished:
+                own, on_disk = (job for job in jobs if job.case.language == language), capture.kept()
+                capture.seal(chain.from_iterable(_rows(job, on_disk, stopped_by) for job in own))
 
 
-def _call_providers(run: Run, languages: Sequence[str], jobs: list[Job], keep: Keep) -> TurnError | None:
-    """Returns what stopped the run early, if anything did."""
-    # Imported only now that the projection has passed.
-    from voice_eval_pipeline.budget.budget import Budget
-    from voice_eval_pipeline.budget.ledger import Account
-    from voice_eval_pipeline.measure.endpoints import serving
-    from voice_eval_pipeline.measure.loop import run_measuring
-    from voice_eval_pipeline.measure.runner import Runner
+def _left_to_do(job: Job, kept: dict[TurnKey, Measured], retry_failed: bool) -> Job | None:
+    """The job with the errors of its earlier attempts, unless what is on disk will do."""
+    if job.turns[0].key not in kept:
+        return job
+    for turn in job.turns:
+        measured = kept[turn.key]
+        error = error_of(measured, turn.stated)
+        if error and (retry_failed or not measured.turn.finished):
+            # Hearing nothing is found to be a failure only in scoring, so no attempt has recorded it.
+            errors = measured.turn.attempt_errors + ([] if measured.turn.error else [error])
+            return replace(job, earlier_errors=errors, is_repair=measured.turn.finished)
+    return None
 
-    file, workspace, live = run.file, run.workspace, run.file.suite.mode == "live"
-    account = Account(run.batch.account, file.suite.execution.budget_inr, live, workspace.daily_cap_inr)
-    with serving(file) as addresses:
-        purse = Budget(workspace.ledger, account)
-        _begin(run, languages)
-        runner = Runner(file, addresses, purse, keep)
-        run_measuring(runner.run(iter(jobs)))
-    return runner.stopped_by
+
+def _rows(job: Job, kept: dict[TurnKey, Measured], stopped_by: TurnError | None) -> list[Measured]:
+    if job.turns[0].key in kept:
+        return [kept[turn.key] for turn in job.turns]
+    assert stopped_by, "only a stopped run leaves a conversation untried"
+    return not_attempted(job, stopped_by, ())
+
+
+@contextmanager
+def _after_spending() -> Iterator[None]:
+    """Exit code 2 promises that nothing was spent."""
+    try:
+        yield
+    except (VoiceEvalError, OSError) as error:
+        raise Unreported(f"{error}\nFinished turns are kept: run again with --resume.") from None

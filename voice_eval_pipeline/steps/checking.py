@@ -4,19 +4,29 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from voice_eval_pipeline.agents.interface import Agent
+from voice_eval_pipeline.agents.registry import agent_of
 from voice_eval_pipeline.audio.decoding import ClipFacts, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.providers.settings import StageSettings
-from voice_eval_pipeline.suite.file import SuiteFile, resolve_path, voice_language
+from voice_eval_pipeline.suite.case import Case, Clip
+from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.suite.fixture import Fixture, fixture_digest, load_fixture
 from voice_eval_pipeline.suite.loading import NO_OVERRIDES, Overrides, load_suite
 
 # An end of speech that was read off a waveform may be rounded up past the clip's last sample.
 SPEECH_END_TOLERANCE_MS = 50
+# A turn's keys that reach the agent. Its stretch is part of its clip's digest.
+_LATER_KEYS = (
+    "text",
+    "dtmf",
+    "speech_start_ms",
+    "tool_results",
+    "interrupt_after_ms",
+    "backchannel_after_ms",
+)
 
 
 def digest(*parts: object) -> str:
@@ -26,75 +36,78 @@ def digest(*parts: object) -> str:
 @dataclass(frozen=True)
 class CheckedSuite:
     file: SuiteFile
-    # By path, as typed.
-    clips: dict[str, ClipFacts]
+    agent: Agent
+    clips: dict[Clip, ClipFacts]
     # The fixture itself is large, so it is read again when it is played.
     fixture_lacks_text: bool = False
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
-        """By language: all that is sent to a provider. References, tags, gates and prices are outside it."""
+        """By language: all that is sent to the agent. References, tags, gates and prices are outside it."""
         file, suite = self.file, self.file.suite
         shared = digest(
             suite.mode,
             suite.execution.repetitions,
-            {name: list(map(self._sent, pipeline.stages)) for name, pipeline in file.variants.items()},
-            self._sent(suite.intelligibility.stt) if suite.intelligibility else None,
+            *self.agent.sent(),
             {
                 name: line.model_dump()
-                | {"noise_file": line.noise_file and self.clips[line.noise_file].sha256}
+                | {"noise_file": line.noise_file and self.clips[Clip(line.noise_file)].sha256}
                 for name, line in file.conditions.items()
             },
             fixture_digest(file.resolve(suite.mock_events or "")) if suite.mode != "live" else None,
         )
-        pipelines = list(file.variants.values())
         return {
-            language: digest(
-                shared,
-                {
-                    case.id: (
-                        self.clips[case.audio].sha256,
-                        case.context,
-                        case.speech_end_ms,
-                        [
-                            (file.recognition_language(case, p), voice_language(case, p.tts))
-                            for p in pipelines
-                        ],
-                        case.reference if self.fixture_lacks_text else None,
-                    )
-                    for case in cases
-                },
-            )
+            language: digest(shared, {case.id: self._sent(case) for case in cases})
             for language, cases in file.cases_by_language.items()
         }
 
     @property
     def endpoints(self) -> list[str]:
-        if self.file.suite.mode != "live":
-            return []
-        return sorted({stage.endpoint or "local" for stage in self.file.stages})
+        return self.agent.endpoints if self.file.suite.mode == "live" else []
 
-    def _sent(self, stage: StageSettings) -> dict[str, Any]:
-        # Without nulls, so that a later release can add an optional setting and keep every fingerprint.
-        settings = stage.model_dump(
-            mode="json", exclude={"price", "api_key_env", "base_url"}, exclude_none=True
-        )
-        return settings | {"endpoint": stage.endpoint if self.file.suite.mode == "live" else None}
+    @property
+    def warnings(self) -> list[str]:
+        """What is worth knowing both before a run and in its report."""
+        lacking = "the fixture has no text, so references stand in for transcripts and accuracy is not tested"
+        return [*dict.fromkeys(self.agent.warnings()), *([lacking] if self.fixture_lacks_text else [])]
+
+    def seconds(self, case: Case) -> list[float]:
+        """Of each turn's audio."""
+        return [self.clips[turn.clip].seconds if turn.audio else 0.0 for turn in case.conversation]
+
+    def _sent(self, case: Case) -> list[object]:
+        """The first release's five parts for each turn, and later keys only where they are stated."""
+        parts: list[object] = []
+        for turn in case.conversation:
+            parts += (
+                self.clips[turn.clip].sha256 if turn.audio else None,
+                case.context,
+                turn.speech_end_ms,
+                self.agent.sent_for(case),
+                turn.reference if self.fixture_lacks_text else None,
+            )
+            if later := {
+                key: value for key in _LATER_KEYS if (value := getattr(turn, key)) not in (None, "")
+            }:
+                parts.append(later)
+        if case.history or case.turns:
+            parts.append([message.model_dump() for message in case.history])
+        return parts
 
 
 def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuite:
     """Raises InvalidInput with every problem found."""
-    clips: dict[str, ClipFacts] = {}
+    clips: dict[Clip, ClipFacts] = {}
 
-    def check_audio(typed: str, longest: float | None) -> str | None:
+    def check_audio(clip: Clip, longest: float | None) -> str | None:
         try:
-            if typed not in clips:
-                clips[typed] = inspect_clip(resolve_path(path.parent, typed))
+            if clip not in clips:
+                clips[clip] = inspect_clip(resolve_path(path.parent, clip.path), clip.stretch)
         except UnreadableAudio as error:
-            return f"{typed} {error}"
-        if longest is not None and (seconds := clips[typed].seconds) >= longest:
+            return f"{clip.path} {error}"
+        if longest is not None and (seconds := clips[clip].seconds) >= longest:
             return (
-                f"{typed} lasts {seconds:.1f} s, but a turn times out after {longest:g} s; "
+                f"{clip.path} lasts {seconds:.1f} s, but a turn times out after {longest:g} s; "
                 "raise execution.timeout_seconds"
             )
         return None
@@ -102,10 +115,11 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
     file = load_suite(path, overrides, check_audio)
     suite = file.suite
     problems = [
-        f"case {case.id}, speech_end_ms: is past the clip's end at {length:.0f} ms; correct it"
+        f"{case.place(number)}, {key}: is past the clip's end at {length:.0f} ms; correct it"
         for case in suite.cases
-        if case.speech_end_ms
-        and case.speech_end_ms > (length := clips[case.audio].seconds * 1000) + SPEECH_END_TOLERANCE_MS
+        for number, turn in case.numbered
+        for key, at_ms in (("speech_start_ms", turn.speech_start_ms), ("speech_end_ms", turn.speech_end_ms))
+        if at_ms and at_ms > (length := clips[turn.clip].seconds * 1000) + SPEECH_END_TOLERANCE_MS
     ]
     problems += (
         f"conditions ({line.name}): {line.noise_file} is silent, so it cannot be a line's noise"
@@ -114,10 +128,9 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
     )
     if problems:
         raise InvalidInput(path, problems)
-    if suite.mode == "live":
-        return CheckedSuite(file, clips)
-    return CheckedSuite(file, clips, fixture_of(file).lacks_text)
+    return CheckedSuite(file, agent_of(file), clips, suite.mode != "live" and fixture_of(file).lacks_text)
 
 
 def fixture_of(file: SuiteFile) -> Fixture:
-    return load_fixture(file.resolve(file.suite.mock_events or ""), (case.id for case in file.suite.cases))
+    turn_counts = {case.id: len(case.conversation) for case in file.suite.cases}
+    return load_fixture(file.resolve(file.suite.mock_events or ""), turn_counts)

@@ -1,48 +1,84 @@
 """`budget_projection`: what the suite would do and cost, and what is worth knowing before it does."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 
-from voice_eval_pipeline.budget.projection import project
-from voice_eval_pipeline.budget.rates import price_snapshot, stale_prices
+from voice_eval_pipeline.agents.interface import Charges
 from voice_eval_pipeline.errors import BudgetRefused
-from voice_eval_pipeline.languages import iso_code
-from voice_eval_pipeline.providers.registry import LOCAL, SARVAM, SUCCESSORS
-from voice_eval_pipeline.records.plan import Plan, PlannedCase, PlannedCombination
+from voice_eval_pipeline.records.plan import Plan, PlannedCase, PlannedCombination, Projection
+from voice_eval_pipeline.records.result import Result, Usage
 from voice_eval_pipeline.steps.checking import CheckedSuite
-from voice_eval_pipeline.suite.file import FALLBACK_VOICE, SuiteFile, voice_language
+from voice_eval_pipeline.suite.case import Case
 
 
 def budget_projection(checked: CheckedSuite) -> Plan:
-    file, suite = checked.file, checked.file.suite
-    seconds = {typed: clip.seconds for typed, clip in checked.clips.items()}
-    projection = project(file, list(file.variants.values()), len(file.conditions), seconds)
-    runs = len(suite.cases) * file.turns_per_case
+    file, suite, agent = checked.file, checked.file.suite, checked.agent
+    seconds = [checked.seconds(case) for case in suite.cases]
+    attempts = suite.execution.repetitions * (suite.execution.retries + 1)
+
+    def on_one_line(variant: str, usage: Callable[[str, Case, Sequence[float]], Usage]) -> Charges:
+        each = (
+            agent.charges(variant, usage(variant, *case)) for case in zip(suite.cases, seconds, strict=True)
+        )
+        return Charges(*(sum(amounts) * attempts for amounts in zip(*each, strict=True)))
+
+    def in_all(amounts: Sequence[float]) -> float:
+        return round(sum(amounts) * len(file.conditions), 6)
+
+    projected = {variant: on_one_line(variant, agent.projected_usage) for variant in file.variants}
+    charges = Charges(*map(in_all, zip(*projected.values(), strict=True)))
+    projection = Projection(
+        total_inr=in_all([each.spend for each in projected.values()]),
+        stt_inr=round(charges.stt + charges.checking, 6),
+        llm_input_inr=charges.llm_input,
+        llm_output_inr=charges.llm_output,
+        tts_inr=charges.tts,
+        audio_seconds=in_all([sum(map(sum, seconds)) * attempts] * len(projected)),
+        method=agent.projection_method,
+    )
     plan = Plan(
         suite=suite.name,
         mode=suite.mode,
         case_count=len(suite.cases),
-        planned_runs=runs,
-        maximum_attempts=runs * (suite.execution.retries + 1),
+        planned_runs=file.turn_count,
+        maximum_attempts=file.turn_count * (suite.execution.retries + 1),
         budget_inr=suite.execution.budget_inr,
         within_budget=projection.total_inr <= suite.execution.budget_inr,
         projected_cost=projection,
-        warnings=list(dict.fromkeys(_warnings(checked))),
-        pricing=price_snapshot(file),
+        ceiling_inr=in_all([on_one_line(variant, agent.ceiling_usage).spend for variant in file.variants]),
+        warnings=checked.warnings,
+        pricing=agent.price_snapshot(),
         cases=[
-            PlannedCase(case.id, case.audio, case.language, round(seconds[case.audio], 6), case.sorted_tags)
-            for case in suite.cases
+            PlannedCase(
+                case.id, case.conversation[0].audio, case.language, round(sum(each), 6), case.sorted_tags
+            )
+            for case, each in zip(suite.cases, seconds, strict=True)
         ],
     )
+    if suite.mode != "mock" and plan.within_budget and plan.ceiling_inr > plan.budget_inr:
+        plan.warnings = [
+            *plan.warnings,
+            f"if every call ran to its limit, the budget of ₹{plan.budget_inr:,.2f} would stop the run "
+            f"early; one of ₹{plan.ceiling_inr + 0.005:,.2f} never would",
+        ]
     if file.is_matrix:
-        costs = {name: project(file, [each], 1, seconds).total_inr for name, each in file.variants.items()}
         plan.combinations = [
-            PlannedCombination(v, line, costs[v]) for v, line in product(costs, file.conditions)
+            PlannedCombination(variant, line, round(projected[variant].spend, 6))
+            for variant, line in product(projected, file.conditions)
         ]
     if suite.judge:
-        plan.maximum_judge_calls = len(suite.cases) * suite.execution.repetitions
+        plan.maximum_judge_calls = file.turn_count // (len(file.variants) * len(file.conditions))
     return plan
+
+
+def ceiling_inr(checked: CheckedSuite, rows: Iterable[Result]) -> float:
+    """The most that holding the conversations of these rows again can cost."""
+    file, agent = checked.file, checked.agent
+    cases, total = {case.id: case for case in file.suite.cases}, 0.0
+    for case_id, _, named, _ in {(row.case_id, row.repetition, row.variant, row.condition) for row in rows}:
+        variant, case = named or next(iter(file.variants)), cases[case_id]
+        total += agent.charges(variant, agent.ceiling_usage(variant, case, checked.seconds(case))).spend
+    return total * (file.suite.execution.retries + 1)
 
 
 def require_within_budget(plan: Plan) -> None:
@@ -52,27 +88,3 @@ def require_within_budget(plan: Plan) -> None:
             f"₹{plan.budget_inr:,.2f}, so nothing was sent; raise execution.budget_inr, or lower max_tokens, "
             "repetitions or retries"
         )
-
-
-def _warnings(checked: CheckedSuite) -> Iterator[str]:
-    file = checked.file
-    yield from stale_prices(file, datetime.now(UTC).date())
-    if file.suite.mode == "live":
-        for stage in file.stages:
-            if stage.facts.vendor == SARVAM and stage.model in SUCCESSORS:
-                yield f"the vendor has retired {stage.model}; its successor is {SUCCESSORS[stage.model]}"
-    if checked.fixture_lacks_text:
-        yield "the fixture has no text, so references stand in for transcripts and accuracy is not tested"
-    yield from _voice_warnings(file)
-
-
-def _voice_warnings(file: SuiteFile) -> Iterator[str]:
-    for tts in filter(None, (pipeline.tts for pipeline in file.variants.values())):
-        for language, cases in file.cases_by_language.items():
-            unchosen = [case for case in cases if not (case.tts_language or tts.language)]
-            if unchosen and voice_language(unchosen[0], tts) != language:
-                yield f"{language} has no voice, so it is answered in {FALLBACK_VOICE}; set tts_language"
-        if tts.facts.vendor == LOCAL:
-            voices = {voice_language(case, tts) for case in file.suite.cases}
-            if foreign := sorted(code for code in voices if iso_code(code) != tts.speaker.partition("_")[0]):
-                yield f"the voice {tts.speaker} cannot speak {', '.join(foreign)}; those timings mean little"

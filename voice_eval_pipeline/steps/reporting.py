@@ -1,6 +1,7 @@
 """`report` and the two exports."""
 
 import hashlib
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from msgspec.structs import asdict
 from voice_eval_pipeline.analysis.gates import apply_gates
 from voice_eval_pipeline.analysis.instrument import COLUMNS, assess_instrument
 from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.metrics.figures import redefined
 from voice_eval_pipeline.records.report import (
     REPORT_SCHEMA,
@@ -33,6 +35,7 @@ from voice_eval_pipeline.reports.exports import export_lines
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.steps.leftovers import discard_leftovers
+from voice_eval_pipeline.steps.planning import ceiling_inr
 from voice_eval_pipeline.steps.run import Run, Source
 from voice_eval_pipeline.steps.scoring import Analysis, analyze, case_records
 from voice_eval_pipeline.store.files import Location
@@ -46,7 +49,7 @@ def report(run: Run, analysis: Analysis) -> Report:
     # What aggregating freed goes back to the system before the largest lists are built.
     pa.default_memory_pool().release_unused()
     results = _results(run, sources, earlier_replies)
-    gates = apply_gates(file, analysis.aggregates)
+    gates = apply_gates(run.agent, analysis.aggregates)
     timings = pa.concat_tables(source.capture.timings(COLUMNS) for source in sources.values())
     made = Report(
         schema_version=REPORT_SCHEMA,
@@ -62,10 +65,10 @@ def report(run: Run, analysis: Analysis) -> Report:
         instrument=assess_instrument(timings),
         provenance=_provenance(run, sources),
         pricing=run.plan.pricing,
-        config=resolved_config(file),
+        config=resolved_config(run.agent),
         results=results,
     )
-    made.warnings = [*run.plan.warnings, *_warnings(run, made)]
+    made.warnings = [*run.checked.warnings, *_warnings(run, made)]
     _write(run, made)
     return made
 
@@ -75,7 +78,7 @@ def amend(run: Run, made: Report) -> None:
     analysis = analyze(run, made.results)
     for name, value in asdict(analysis).items():
         setattr(made, name, value)
-    made.gates = apply_gates(run.file, made.aggregates, judged=True)
+    made.gates = apply_gates(run.agent, made.aggregates, judged=True)
     made.gate_status = "failed" if any(gate.status == "failed" for gate in made.gates) else "passed"
     _write(run, made)
 
@@ -118,7 +121,7 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
         )
         if key in spoken:
             _include_text(result, spoken[key])
-        result.turn = result.turn or UNSET
+        result.turn, result.repaired = result.turn or UNSET, result.repaired or UNSET
         if not file.is_matrix:
             result.variant = result.condition = UNSET
         if output.retain_audio:
@@ -157,9 +160,8 @@ def _audio_name(run: Run, key: TurnKey) -> str:
     if name != key.case_id:
         name += f"-{hashlib.sha256(key.case_id.encode()).hexdigest()[:8]}"
     folder = f"audio/{key.variant}/{key.condition}" if run.file.is_matrix else "audio"
-    tts = run.file.variants[key.variant].tts
     turn = f"-t{key.turn}" if key.turn else ""
-    return f"{folder}/{name}-r{key.repetition}{turn}.{tts.codec if tts else 'bin'}"
+    return f"{folder}/{name}-r{key.repetition}{turn}.{run.agent.audio_suffix(key.variant)}"
 
 
 def _spend(run: Run) -> Spend:
@@ -194,7 +196,7 @@ def _provenance(run: Run, sources: dict[str, Source]) -> Provenance:
         batch=run.batch.id,
         captures=captures,
         endpoints=run.checked.endpoints,
-        audio_sha256={typed: clip.sha256 for typed, clip in run.checked.clips.items()},
+        audio_sha256={str(clip): facts.sha256 for clip, facts in run.checked.clips.items()},
         definitions=run.definitions,
     )
 
@@ -216,6 +218,11 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
         )
     if made.spend and made.spend.unsettled_inr:
         yield f"₹{made.spend.unsettled_inr:.2f} was reserved by a process that died, and counts as spent"
+    if made.spend and (stopped := [r for r in made.results if r.error and r.error.type == Kind.BUDGET]):
+        enough = made.spend.ledger_inr + ceiling_inr(run.checked, stopped)
+        yield f"with a budget_inr of {math.ceil(enough * 100) / 100:.2f}, --resume would finish the run"
+    if repaired := sum(result.repaired is True for result in made.results):
+        yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
     flags = Counter(flag for result in made.results for flag in result.flags)
     if cut := flags["reply_truncated"]:
         yield f"{cut} of the replies ended at max_tokens, which flatters their latency and cost"

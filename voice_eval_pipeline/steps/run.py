@@ -7,7 +7,7 @@ from functools import cached_property
 
 import msgspec
 
-from voice_eval_pipeline.budget.rates import rates_for
+from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.figures import definitions
 from voice_eval_pipeline.records.plan import Plan
@@ -75,6 +75,10 @@ class Run:
         return self.checked.file
 
     @property
+    def agent(self) -> Agent:
+        return self.checked.agent
+
+    @property
     def workspace(self) -> Workspace:
         return self.batch.store.workspace
 
@@ -85,18 +89,21 @@ class Run:
     @cached_property
     def scoring_digests(self) -> dict[str, str]:
         """By language: all that scores depend on besides the capture and the `definitions`."""
-        rates = {name: rates_for(self.file, pipeline) for name, pipeline in self.file.variants.items()}
         return {
             language: digest(
                 # As the first release had it, so that its records still fit once their text has expired.
-                (1, 1, rates),
+                (1, 1, self.agent.rates),
                 {
-                    case.id: (
-                        case.reference,
-                        case.alternative_references,
-                        case.tags,
-                        [e.spellings for e in case.entities],
-                    )
+                    case.id: [
+                        part
+                        for turn in case.conversation
+                        for part in (
+                            turn.reference if turn.has_reference else None,
+                            turn.alternative_references,
+                            case.tags,
+                            [entity.spellings for entity in turn.entities],
+                        )
+                    ]
                     for case in cases
                 },
             )

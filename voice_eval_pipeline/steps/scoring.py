@@ -11,7 +11,6 @@ from voice_eval_pipeline.analysis.aggregates import aggregate
 from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA, frame_of, with_case_numbers
 from voice_eval_pipeline.analysis.leaderboard import condition_effects, leaderboard
 from voice_eval_pipeline.analysis.results import score_turn
-from voice_eval_pipeline.budget.rates import rates_for
 from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, LeaderboardRow
 from voice_eval_pipeline.records.result import Record, Result
 from voice_eval_pipeline.records.tables import from_table, to_table
@@ -63,13 +62,9 @@ def _heard(run: Run, capture: Capture) -> list[Heard]:
 def _score(run: Run, capture: Capture, scores: Iterator[TranscriptScores]) -> pa.Table:
     file = run.file
     cases = {case.id: case for case in file.cases_by_language[capture.language]}
-    rates = {name: rates_for(file, pipeline) for name, pipeline in file.variants.items()}
 
     def score(measured: Measured, scored: TranscriptScores) -> Result:
-        key = measured.turn.key
-        return score_turn(
-            measured, scored, cases[key.case_id], file.variants[key.variant], rates[key.variant]
-        )
+        return score_turn(measured, scored, cases[measured.turn.key.case_id], run.agent)
 
     table = to_table(map(score, capture.sealed_turns(), scores), RESULT_SCHEMA)
     definitions = msgspec.json.encode(run.definitions).decode()

@@ -1,6 +1,6 @@
 """`verdict`: the one place that decides how a run ended."""
 
-from voice_eval_pipeline.errors import BudgetRefused, ExitCode, VoiceEvalError
+from voice_eval_pipeline.errors import BudgetRefused, ExitCode, Unreported, VoiceEvalError
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.report import Report
@@ -61,6 +61,8 @@ def _keep_pages(run: Run, report: Report, later_faults: list[str], compared: Com
 
 def refused(error: VoiceEvalError) -> Outcome:
     """The outcome of a run that got no report."""
+    if isinstance(error, Unreported):
+        return Outcome("outage", ExitCode.INCOMPLETE, [str(error)])
     return Outcome(
         "budget" if isinstance(error, BudgetRefused) else "invalid", ExitCode.REFUSED, [str(error)]
     )

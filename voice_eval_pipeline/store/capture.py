@@ -1,11 +1,12 @@
 """What one batch measured in one language.
 
-Each turn goes to a private file of its own the moment it ends. Sealing gathers those into the
-`raw_stage_timings` table, which holds no text, and one private file, which does. Finished turns never change.
+Each conversation goes to a private file of its own the moment it ends. Sealing gathers those into the
+`raw_stage_timings` table, which holds no text, and one private file, which does. Turns that went well never
+change.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -17,6 +18,12 @@ from voice_eval_pipeline.records.tables import from_table, to_table
 from voice_eval_pipeline.records.turn import CaptureHeader, Measured, Spoken, Turn, TurnKey
 from voice_eval_pipeline.store.files import Location, children, remove, write_atomically
 from voice_eval_pipeline.store.formats import read_record, read_table, write_record, write_table
+
+
+class _Conversation(Measured):
+    """Its first turn, and then the rest."""
+
+    later_turns: list[Measured] = []
 
 
 class _SpokenFile(Record):
@@ -43,8 +50,10 @@ class Capture:
 
     @property
     def is_finished(self) -> bool:
-        """Sealed, with no turn that a stopped run left untried."""
-        return self.is_sealed and all(self.timings(["finished"])["finished"].to_pylist())
+        """Sealed, with no turn that a stopped run left untried, and none that has been measured since."""
+        if not self.is_sealed or children(self._journal):
+            return False
+        return all(self.timings(["finished"])["finished"].to_pylist())
 
     @property
     def has_text(self) -> bool:
@@ -56,19 +65,23 @@ class Capture:
     def begin(self, header: CaptureHeader) -> None:
         write_record(self._header_path, header)
 
-    def keep(self, measured: Measured) -> None:
-        write_record(self._journal / f"{_file_name(measured.turn.key)}.json", measured, private=True)
+    def keep(self, turns: Sequence[Measured]) -> None:
+        first, *later = turns
+        path = self._journal / f"{_file_name(first.turn.key)}.json"
+        write_record(path, _Conversation(first.turn, first.spoken, later), private=True)
 
     def audio_path(self, key: TurnKey) -> Location:
         return self.private / "audio" / _file_name(key)
 
     def keep_audio(self, key: TurnKey, audio: bytes) -> None:
-        write_atomically(self.audio_path(key), audio, private=True)
+        if audio:
+            write_atomically(self.audio_path(key), audio, private=True)
 
     def kept(self) -> dict[TurnKey, Measured]:
         """Every turn on disk, sealed or not."""
-        journal = (read_record(path, Measured) for path in children(self._journal))
-        turns = [*(self.sealed_turns() if self.is_sealed else ()), *filter(None, journal)]
+        turns = list(self.sealed_turns() if self.is_sealed else ())
+        for first in filter(None, (read_record(path, _Conversation) for path in children(self._journal))):
+            turns += first, *first.later_turns
         return {measured.turn.key: measured for measured in turns}
 
     def seal(self, turns: Iterable[Measured]) -> None:

@@ -1,9 +1,11 @@
 """A case: one turn of a caller's, or a conversation of several, and what should be heard in each."""
 
-from typing import Annotated, Literal, Self
+from dataclasses import asdict
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from voice_eval_pipeline.audio.decoding import WHOLE, Stretch
 from voice_eval_pipeline.fields import (
     Amount,
     Count,
@@ -24,6 +26,16 @@ _OF_AUDIO = (
     *("reference", "alternative_references", "entities"),
     *("channel", "start_ms", "end_ms", "speech_start_ms", "speech_end_ms"),
 )
+
+
+class Clip(NamedTuple):
+    # As typed.
+    path: str
+    stretch: Stretch = WHOLE
+
+    def __str__(self) -> str:
+        stated = [f"{key}={value:.15g}" for key, value in asdict(self.stretch).items() if value is not None]
+        return f"{self.path} ({', '.join(stated)})" if stated else self.path
 
 
 class Message(Section):
@@ -53,6 +65,12 @@ class CaseTurn(Section):
     @property
     def has_reference(self) -> bool:
         return "reference" in self.model_fields_set
+
+    @property
+    def clip(self) -> Clip:
+        if self.channel is None and self.start_ms is None and self.end_ms is None:
+            return Clip(self.audio)
+        return Clip(self.audio, Stretch(self.channel, self.start_ms, self.end_ms))
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -86,6 +104,15 @@ class Case(CaseTurn):
     @property
     def conversation(self) -> tuple[CaseTurn, ...]:
         return self.turns or (self,)
+
+    @property
+    def numbered(self) -> list[tuple[int | None, CaseTurn]]:
+        """Each turn, after its row's `turn`."""
+        return list(enumerate(self.turns, 1)) if self.turns else [(None, self)]
+
+    def place(self, number: int | None) -> str:
+        """How a message names one of its turns."""
+        return f"case {self.id}, turn {number}" if number else f"case {self.id}"
 
     def turn(self, number: int | None) -> CaseTurn:
         """`number` is a row's `turn`."""

@@ -9,15 +9,14 @@ from pathlib import Path
 
 from voice_eval_pipeline.audio.conditions import Condition
 from voice_eval_pipeline.languages import LANGUAGES
-from voice_eval_pipeline.providers.registry import SARVAM, Vendor
 from voice_eval_pipeline.providers.settings import StageSettings, Tts
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT
 from voice_eval_pipeline.suite.case import Case
+from voice_eval_pipeline.suite.fixture import Simulation
 from voice_eval_pipeline.suite.model import Suite, Variant
 from voice_eval_pipeline.suite.pipeline import Pipeline
 
 FALLBACK_VOICE = "hi-IN"
-SARVAM_TURNS_PER_MINUTE = 30.0
 # The data folder's own subfolders.
 RESERVED_KEYS = frozenset({"private", "dagster", "requests", "cache"})
 
@@ -74,14 +73,22 @@ class SuiteFile:
         return bool(self.suite.variants or self.suite.conditions)
 
     @cached_property
-    def variants(self) -> dict[str, Pipeline]:
+    def variants(self) -> dict[str, Variant]:
         listed = self.suite.variants or (Variant(name=ONLY_VARIANT, pipeline=self.suite.pipeline),)
-        return {variant.name: variant.pipeline for variant in listed}
+        return {variant.name: variant for variant in listed}
+
+    @cached_property
+    def pipelines(self) -> dict[str, Pipeline]:
+        return {name: variant.pipeline for name, variant in self.variants.items()}
 
     @property
     def pipeline(self) -> Pipeline:
-        """The first variant, which version 1's aggregates and gates describe."""
-        return next(iter(self.variants.values()))
+        """The first variant's, which version 1's aggregates and gates describe."""
+        return next(iter(self.pipelines.values()))
+
+    @cached_property
+    def has_audio(self) -> bool:
+        return any(turn.audio for case in self.suite.cases for turn in case.conversation)
 
     @cached_property
     def conditions(self) -> dict[str, Condition]:
@@ -92,23 +99,24 @@ class SuiteFile:
     def stages(self) -> list[StageSettings]:
         """Every stage that a turn may call."""
         listener = [self.suite.intelligibility.stt] if self.suite.intelligibility else []
-        return [*(stage for pipeline in self.variants.values() for stage in pipeline.stages), *listener]
+        return [*(stage for each in self.pipelines.values() for stage in self.stages_of(each)), *listener]
+
+    def stages_of(self, pipeline: Pipeline) -> list[StageSettings]:
+        """A suite of typed turns needs no recogniser, and no key for one."""
+        return [stage for stage in pipeline.stages if self.has_audio or stage is not pipeline.stt]
 
     @property
-    def vendor(self) -> Vendor:
-        """Whose pool and turn rate a live run shares. Sarvam's limits are the tightest, so it goes first."""
-        vendors = [stage.facts.vendor for stage in self.stages]
-        return min(vendors, key=lambda vendor: (vendor != SARVAM, vendor.prices == "free"))
+    def simulation(self) -> Simulation:
+        references = {c.id: [turn.reference for turn in c.conversation] for c in self.suite.cases}
+        return Simulation(str(self.resolve(self.suite.mock_events or "")), references)
 
     @property
-    def turns_per_minute(self) -> float | None:
-        execution = self.suite.execution
-        if "max_turns_per_minute" in execution.model_fields_set:
-            return execution.max_turns_per_minute
-        return SARVAM_TURNS_PER_MINUTE if self.suite.mode == "live" and self.vendor == SARVAM else None
+    def turn_count(self) -> int:
+        """Of a whole run."""
+        return sum(len(case.conversation) for case in self.suite.cases) * self.runs_per_case
 
     @property
-    def turns_per_case(self) -> int:
+    def runs_per_case(self) -> int:
         return len(self.variants) * len(self.conditions) * self.suite.execution.repetitions
 
     def recognition_language(self, case: Case, pipeline: Pipeline) -> str:

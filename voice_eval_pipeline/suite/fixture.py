@@ -5,9 +5,9 @@ Each `at_ms` counts from its own stage's start; the STT stage's counts from the 
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.records.result import Record
-from voice_eval_pipeline.records.turn import TurnKey
+from voice_eval_pipeline.records.turn import ToolCall, TurnKey
 from voice_eval_pipeline.text_files import read_text
 
 FIXTURE_SCHEMA = "sarvam.voice-mock/v1"
@@ -34,6 +34,7 @@ class ScriptedError(Part):
     message: str = ""
     status_code: int | None = None
     code: str | None = None
+    retry_after_seconds: Annotated[int, Meta(ge=0)] | None = None
 
 
 class SttEvent(Part):
@@ -64,10 +65,28 @@ class TokenUsage(Part):
     prompt_tokens_details: TokenDetails | None = None
 
 
+class ScriptedCall(Part):
+    name: str
+    # An object, or the very text that the model writes.
+    arguments: dict[str, Any] | str = {}
+
+
 class LlmScript(Part):
     chunks: list[LlmChunk] = []
     usage: TokenUsage | None = None
     error: ScriptedError | None = None
+    # They come with the last chunk.
+    tool_calls: list[ScriptedCall] = []
+
+    def calls(self, request: int) -> list[ToolCall]:
+        return [
+            ToolCall(f"call_{request}_{place}", call.name, _as_written(call.arguments))
+            for place, call in enumerate(self.tool_calls)
+        ]
+
+
+def _as_written(arguments: dict[str, Any] | str) -> str:
+    return arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
 
 
 class TtsChunk(Part):
@@ -108,11 +127,22 @@ class PhoneScript(Part):
 class Entry(Part):
     connection_ms: Milliseconds = 0
     stt: list[SttEvent] = []
-    llm: LlmScript | None = None
-    tts: TtsScript | None = None
+    # A list gives each of the turn's requests its own script, and the last repeats.
+    llm: LlmScript | Annotated[list[LlmScript], Meta(min_length=1)] | None = None
+    tts: TtsScript | Annotated[list[TtsScript], Meta(min_length=1)] | None = None
     agent: PhoneScript | None = None
     error: str | ScriptedError | None = None
     status_code: int | None = None
+    # For a conversation, in place of the rest. Without it, every turn plays this entry.
+    turns: list["Entry"] = []
+
+    def llm_script(self, request: int) -> LlmScript:
+        scripts = self.llm if isinstance(self.llm, list) else [self.llm or LlmScript()]
+        return scripts[min(request, len(scripts) - 1)]
+
+    def tts_script(self, request: int) -> TtsScript:
+        scripts = self.tts if isinstance(self.tts, list) else [self.tts or TtsScript()]
+        return scripts[min(request, len(scripts) - 1)]
 
     @property
     def fault(self) -> ScriptedError | None:
@@ -129,9 +159,11 @@ class Entry(Part):
     def heard_reply(self) -> str:
         if self.agent:
             return self.agent.text
-        if self.tts and self.tts.heard is not None:
-            return self.tts.heard
-        return "".join(chunk.content or "" for chunk in self.llm.chunks) if self.llm else self.transcript
+        if (heard := self.tts_script(0).heard) is not None:
+            return heard
+        scripts = self.llm if isinstance(self.llm, list) else [self.llm] if self.llm else []
+        texts = ("".join(chunk.content or "" for chunk in script.chunks) for script in scripts)
+        return " ".join(filter(None, texts)) if scripts else self.transcript
 
     def with_text(self, reference: str) -> "Entry":
         """With its events in order, and the reference in place of a transcript that was not recorded."""
@@ -163,13 +195,27 @@ class Fixture(Part):
         for override in self.overrides:
             if override.variant in (None, turn.variant) and override.condition in (None, turn.condition):
                 found = override.cases.get(turn.case_id, found)
-        return found[(turn.repetition - 1) % len(found)] if isinstance(found, list) else found
+        entry = found[(turn.repetition - 1) % len(found)] if isinstance(found, list) else found
+        return entry.turns[(turn.turn or 1) - 1] if entry.turns else entry
+
+    def entries(self) -> Iterator[tuple[str, Entry]]:
+        """Every one, after its case's id."""
+        for cases in (self.cases, *(override.cases for override in self.overrides)):
+            for case_id, each in cases.items():
+                yield from ((case_id, entry) for entry in (each if isinstance(each, list) else [each]))
 
     @property
     def lacks_text(self) -> bool:
-        groups = (self.cases, *(override.cases for override in self.overrides))
-        listed = (each if isinstance(each, list) else [each] for cases in groups for each in cases.values())
-        return any(event.redacted for entries in listed for entry in entries for event in entry.stt)
+        turns = (turn for _, entry in self.entries() for turn in entry.turns or [entry])
+        return any(event.redacted for turn in turns for event in turn.stt)
+
+
+class Simulation(Record):
+    """What the simulator's process is started with."""
+
+    fixture: str
+    # By case, for each turn. They stand in for the transcripts of a recording that was made without text.
+    references: dict[str, list[str]]
 
 
 class SimulatedTurn(Record):
@@ -177,6 +223,8 @@ class SimulatedTurn(Record):
 
     key: TurnKey
     checks_reply: bool = False
+    # Which of the turn's requests to this stage, from 0.
+    request: int = 0
 
     def header(self) -> dict[str, str]:
         return {TURN_HEADER: base64.b64encode(msgspec.json.encode(self)).decode()}
@@ -186,8 +234,8 @@ def read_turn_header(value: str) -> SimulatedTurn:
     return msgspec.json.decode(base64.b64decode(value), type=SimulatedTurn)
 
 
-def load_fixture(path: Path, case_ids: Iterable[str] = ()) -> Fixture:
-    """Raises InvalidInput unless the fixture is well formed and covers every case."""
+def load_fixture(path: Path, turn_counts: Mapping[str, int] = {}) -> Fixture:
+    """Raises InvalidInput unless the fixture is well formed and covers every turn of these cases."""
     text = read_text(path, MOST_BYTES)
     try:
         fixture = msgspec.json.decode(text, type=Fixture, strict=False)
@@ -196,8 +244,14 @@ def load_fixture(path: Path, case_ids: Iterable[str] = ()) -> Fixture:
         raise InvalidInput(path, problems) from None
     if fixture.schema_version != FIXTURE_SCHEMA:
         raise InvalidInput(path, f"schema_version: must be {FIXTURE_SCHEMA}")
-    if missing := [case_id for case_id in case_ids if case_id not in fixture.cases]:
+    if missing := [case_id for case_id in turn_counts if case_id not in fixture.cases]:
         raise InvalidInput(path, [f"cases: has no entry for {case_id}; add one" for case_id in missing])
+    if uneven := {
+        f"cases.{case_id}: has {len(entry.turns)} turns, and the suite's case {turn_counts[case_id]}"
+        for case_id, entry in fixture.entries()
+        if entry.turns and len(entry.turns) != turn_counts.get(case_id, len(entry.turns))
+    }:
+        raise InvalidInput(path, sorted(uneven))
     return fixture
 
 

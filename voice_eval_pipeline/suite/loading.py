@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.providers.registry import LOCAL
+from voice_eval_pipeline.suite.case import CaseTurn, Clip
 from voice_eval_pipeline.suite.case_table import read_cases
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.suite.model import MOST_CASES, Suite
@@ -19,8 +20,8 @@ from voice_eval_pipeline.suite.yaml_reader import read_yaml
 
 MOST_TURNS = 1_000_000
 
-# Given a path as typed and the longest that it may last in seconds, says what is wrong with the audio.
-AudioCheck = Callable[[str, float | None], str | None]
+# Given a clip and the longest that it may last in seconds, says what is wrong with the audio.
+AudioCheck = Callable[[Clip, float | None], str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,13 +73,13 @@ def load_suite(
         )
     problems += (f"{place(index)}: {problem}" for index, problem in _duplicate_ids(cases, place))
     if check_audio:
-        paced = file and any(pipeline.stt.realtime_pacing for pipeline in file.variants.values())
+        paced = file and any(pipeline.stt.realtime_pacing for pipeline in file.pipelines.values())
         longest = file.suite.execution.timeout_seconds if file and paced else None
-        for index, audio in _typed(cases, "audio"):
-            if problem := check_audio(audio, longest):
-                problems.append(f"{place(index)}: {problem}")
+        for index, prefix, turn in _turns(cases):
+            if (clip := _clip(turn)) and (problem := check_audio(clip, longest)):
+                problems.append(f"{place(index)} {prefix.rstrip('.')}".strip() + f": {problem}")
         for index, noise in _typed(document.get("conditions"), "noise_file"):
-            if problem := check_audio(noise, None):
+            if problem := check_audio(Clip(noise), None):
                 problems.append(f"conditions[{index}].noise_file: {problem}")
     if problems or file is None:
         raise InvalidInput(path, problems)
@@ -145,6 +146,18 @@ def _turns(cases: list[Any]) -> Iterator[tuple[int, str, dict[str, Any]]]:
             yield index, "", case
 
 
+def _clip(turn: dict[str, Any]) -> Clip | None:
+    """So that its audio is checked even where the rest of the case is wrong."""
+    if not isinstance(audio := turn.get("audio"), str) or not audio.strip():
+        return None
+    if not (stretch := {key: turn[key] for key in ("channel", "start_ms", "end_ms") if key in turn}):
+        return Clip(audio.strip())
+    try:
+        return CaseTurn.model_validate({"audio": audio, **stretch}).clip
+    except ValidationError:
+        return None
+
+
 def _duplicate_ids(cases: list[Any], place: Callable[[int], str]) -> Iterator[tuple[int, str]]:
     first: dict[str, int] = {}
     for index, case_id in _typed(cases, "id"):
@@ -152,11 +165,25 @@ def _duplicate_ids(cases: list[Any], place: Callable[[int], str]) -> Iterator[tu
             yield index, f"duplicate id, first used by {place(first[case_id])}; give each case its own"
 
 
+def _unfit_for_a_pipeline(file: SuiteFile) -> Iterator[str]:
+    llms = [pipeline.llm for pipeline in file.pipelines.values()]
+    tools = {tool.name for llm in llms if llm for tool in llm.tools or ()}
+    answers = all(pipeline.llm or pipeline.tts for pipeline in file.pipelines.values())
+    for case in file.suite.cases:
+        if case.history and not any(llms):
+            yield f"case {case.id}, history: only an LLM reads it; switch pipeline.llm on"
+        for number, turn in case.numbered:
+            if turn.dtmf or turn.interrupt_after_ms is not None or turn.backchannel_after_ms is not None:
+                yield f"{case.place(number)}: only a call has keypad digits and interruptions; use `agent`"
+            if turn.text and not answers:
+                yield f"{case.place(number)}, text: no stage would be sent it; switch pipeline.llm on"
+            for name in sorted(turn.tool_results.keys() - tools) if turn.tool_results else ():
+                yield f"{case.place(number)}, tool_results.{name}: is not in pipeline.llm.tools; add it there"
+
+
 def _contradictions(file: SuiteFile) -> Iterator[str]:
     suite = file.suite
-    for case in suite.cases:
-        if not case.audio:
-            yield f"case {case.id}: needs audio"
+    yield from _unfit_for_a_pipeline(file) if file.pipelines else ()
     if suite.mode != "live" and not suite.mock_events:
         yield f"mock_events: is required in {suite.mode} mode; name the fixture"
     if suite.mode == "simulated" and any(stage.facts.vendor == LOCAL for stage in file.stages):
@@ -165,7 +192,7 @@ def _contradictions(file: SuiteFile) -> Iterator[str]:
         for name, count in Counter(item.name for item in listed).items():
             if count > 1:
                 yield f"{section}: the name {name} is used {count} times; give each its own"
-    if suite.intelligibility and not any(pipeline.tts for pipeline in file.variants.values()):
+    if suite.intelligibility and not any(pipeline.tts for pipeline in file.pipelines.values()):
         yield "intelligibility: there is no spoken reply to transcribe; switch pipeline.tts on"
     if suite.judge and not suite.output.include_transcripts:
         yield "judge: the judge reads transcripts; set output.include_transcripts to true"
@@ -177,5 +204,5 @@ def _contradictions(file: SuiteFile) -> Iterator[str]:
     if suite.gates.by_tag:
         for tag in sorted(suite.gates.by_tag.keys() - {tag for case in suite.cases for tag in case.tags}):
             yield f"gates.by_tag.{tag}: no case has this tag; add one or remove the gate"
-    if (turns := len(suite.cases) * file.turns_per_case) > MOST_TURNS:
+    if (turns := file.turn_count) > MOST_TURNS:
         yield f"execution.repetitions: makes {turns:,} turns, over the limit of {MOST_TURNS:,}; lower it"

@@ -6,12 +6,10 @@ from contextlib import aclosing
 import numpy as np
 import uvloop
 
+from voice_eval_pipeline.agents.clock import Stopwatch
+from voice_eval_pipeline.agents.log import JobTurn, TurnLog
+from voice_eval_pipeline.agents.pipeline.listening import Listener, cut
 from voice_eval_pipeline.audio.decoding import Sound
-from voice_eval_pipeline.measure.clock import Stopwatch
-from voice_eval_pipeline.measure.job import Job
-from voice_eval_pipeline.measure.listening import Listener
-from voice_eval_pipeline.measure.log import TurnLog
-from voice_eval_pipeline.measure.microphone import cut
 from voice_eval_pipeline.providers.clients import Address, Clients
 from voice_eval_pipeline.providers.protocols import Call
 from voice_eval_pipeline.providers.settings import Llm, Stt, Tts
@@ -74,7 +72,7 @@ def call(server, stage, *, language="hi-IN", clip_ms=40, speech_end_ms=None):
     async def listen(stt):
         clip = Sound(np.full(16 * clip_ms, 0.25, np.float32), 16_000)
         recording = cut(clip, stage, stt, speech_end_ms, paced=stage.realtime_pacing)
-        log, clock = TurnLog(Job(TurnKey("c", 1, "v", "clean"), None, None, 0, None)), Stopwatch()
+        log, clock = TurnLog(JobTurn(TurnKey("c", 1, "v", "clean"), None, 0, None)), Stopwatch()
         async with stt.open(made) as stream:
             await Listener(stt, stream, recording, log, clock).listen()
         return log

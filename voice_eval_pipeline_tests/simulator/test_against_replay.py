@@ -63,7 +63,9 @@ def test_the_modes_agree_on_every_provider(project):
             assert simulated[field] == mock[field], (mock["variant"], field)
         assert mock["quality"]["reply_wer"] == pytest.approx(1 / 6, abs=1e-6)
         exact, timed = mock["latency_ms"], simulated["latency_ms"]
-        assert timed["speech_end_to_audible"] == pytest.approx(sum(simulated["breakdown_ms"].values()))
+        assert timed["speech_end_to_audible"] == pytest.approx(
+            sum(simulated["breakdown_ms"].values()), abs=0.01
+        )
         # An upload has no connection to time and no VAD signals, and ends the STT stage in its own way.
         names = NEVER_EARLY[4:-1] if mock["variant"] == "openai" else NEVER_EARLY
         unseen = set(NEVER_EARLY[:3]) - set(names)

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from voice_eval_pipeline.agents.registry import agent_of
 from voice_eval_pipeline.suite import loading
 from voice_eval_pipeline.suite.file import suite_key, voice_language
 from voice_eval_pipeline.suite.loading import Overrides
@@ -17,7 +18,7 @@ def test_only_cases_are_required(load):
     file = load("gates:\nexecution:\npipeline:")
     assert (file.suite.name, file.suite.mode, file.suite.execution.budget_inr) == ("support", "live", 10)
     assert [stage.model for stage in file.stages] == ["saaras:v3", "sarvam-105b-conversations", "bulbul:v3"]
-    assert file.turns_per_minute == 30
+    assert agent_of(file).turns_per_minute == 30
 
 
 def test_every_problem_comes_at_once_with_its_place_and_fix(problems):
@@ -28,7 +29,7 @@ def test_every_problem_comes_at_once_with_its_place_and_fix(problems):
           - {id: a, audio: gone.wav, reference: x, language: hindee}
           - {id: a, audio: a.wav}
         """
-    assert problems(text, check_audio=lambda typed, _: "is gone" if typed == "gone.wav" else None) == [
+    assert problems(text, check_audio=lambda clip, _: "is gone" if clip.path == "gone.wav" else None) == [
         "execution.budget_inr: must be a plain finite number, such as 2.5",
         "gates.max_normalised_wer: unknown key; did you mean max_normalized_wer?",
         "cases[0] (a) language: 'hindee' is not a supported language; did you mean hi-IN?",

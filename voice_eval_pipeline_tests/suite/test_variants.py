@@ -45,10 +45,10 @@ def test_a_variant_can_detect_the_language_that_cases_state(load):
         variants: [{name: told}, {name: detects, pipeline: {stt: {language: unknown}}}]
         cases: [{id: a, audio: a.wav, reference: x, language: ta}]
         """)
-    sent = [file.recognition_language(file.suite.cases[0], each) for each in file.variants.values()]
+    sent = [file.recognition_language(file.suite.cases[0], each) for each in file.pipelines.values()]
     assert sent == ["ta-IN", "unknown"]
 
 
 def test_the_clean_line_runs_first_and_once(load):
     file = load("conditions: [{name: phone, telephone: true}, {name: clean}]\nexecution: {repetitions: 3}")
-    assert (list(file.conditions), file.turns_per_case) == (["clean", "phone"], 6)
+    assert (list(file.conditions), file.runs_per_case) == (["clean", "phone"], 6)

@@ -9,8 +9,8 @@ import pytest
 from websockets.server import ServerProtocol
 from websockets.sync.server import serve
 
+from voice_eval_pipeline.agents.pipeline import listening
 from voice_eval_pipeline.faults import Fault, Kind
-from voice_eval_pipeline.measure import listening
 from voice_eval_pipeline_tests.providers.server import FLUSH, Close, Received
 from voice_eval_pipeline_tests.providers.stacks import END, START, call, data, kinds, results, settings
 

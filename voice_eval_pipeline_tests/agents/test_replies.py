@@ -72,12 +72,12 @@ def test_a_chat_stream_that_is_slow_to_close_is_not_latency_and_keeps_its_connec
     server.by_path[LLM].steps.append(1.0)
     (result,) = own_stack()[1]["results"]
     assert result["latency_ms"]["excluded_wait"] > result["latency_ms"]["llm_total"]
-    assert len({seen.port for seen in server.seen}) == 1
+    assert len({seen.port for seen in server.seen}) == 3, "one for each stage"
 
 
 def test_connections_are_warmed_before_the_first_turn_and_again_after_a_failure(own_stack, server):
     own_stack(repetitions=2)
-    assert server.warm_ups == 1
+    assert server.warm_ups == 3
     server.warm_ups, server.by_path[TTS] = 0, refusal(500)
     own_stack(repetitions=2)
-    assert server.warm_ups == 2
+    assert server.warm_ups == 6

@@ -1,13 +1,15 @@
 """The definition of every latency, on replayed events, where the values are exact."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
 
-from voice_eval_pipeline.measure.log import first_sentence_length
-from voice_eval_pipeline.metrics.timeline import measure_latencies
+from voice_eval_pipeline.agents.pipeline.sentences import first_sentence_length
+from voice_eval_pipeline.metrics.figures import LATENCIES
+from voice_eval_pipeline.metrics.timeline import Timeline
 from voice_eval_pipeline.records.turn import Event, ReplySound
 from voice_eval_pipeline_tests.project import CHECKOUT, read_json
 from voice_eval_pipeline_tests.vendor import SAID, turn
@@ -34,6 +36,11 @@ def stt(*events):
         else {"at_ms": at_ms, "type": "data", "transcript": what}
         for at_ms, what in events
     ]
+
+
+def measure_latencies(events, sound):
+    timeline = Timeline(events, sound)
+    return SimpleNamespace(**{each.name: each.compute(timeline) for each in LATENCIES}), timeline.breakdown()
 
 
 USUAL = stt((100, "start"), (1600, "end"), (1700, SAID))

@@ -2,11 +2,10 @@
 
 import soundfile
 
+from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.audio.decoding import read_clip
-from voice_eval_pipeline.measure.job import Job, turn_order
-from voice_eval_pipeline.measure.microphone import Microphone
-from voice_eval_pipeline.providers.openai import Transcription
-from voice_eval_pipeline.suite.loading import load_suite
+from voice_eval_pipeline.steps.capturing import jobs_of
+from voice_eval_pipeline.steps.checking import suite_config
 
 VARIANTS = [{"name": "a"}, {"name": "b", "pipeline": {"llm": {"temperature": 1}}}]
 
@@ -27,19 +26,18 @@ def test_providers_are_mixed_freely_and_each_variant_leads_in_turn(project, vend
 
 def test_languages_take_turns_and_a_cases_variants_run_side_by_side(project):
     cases = [{"language": "hi-IN"}, {"language": "hi-IN"}, {"language": "ta-IN"}]
-    file = load_suite(project.suite(cases, variants=VARIANTS))
-    order = [key.case_id + key.variant for key, _ in turn_order(file, file.languages)]
+    checked = suite_config(project.suite(cases, variants=VARIANTS))
+    order = [job.key.case_id + job.key.variant for job in jobs_of(checked, None, checked.file.languages)]
     assert order == ["c0a", "c0b", "c2a", "c2b", "c1b", "c1a"]
 
 
 def test_variants_hear_the_same_noise_and_repetitions_do_not(project):
     noisy = [{"name": "noisy", "noise_snr_db": 10}]
-    file = load_suite(project.suite(variants=VARIANTS, conditions=noisy, execution={"repetitions": 2}))
-    microphone, heard = Microphone(file), {}
-    for key, case in turn_order(file, file.languages):
-        job = Job(key, case, file.variants[key.variant], 0.3, 250)
-        ((_, audio),) = microphone.record(job, Transcription(job.pipeline.stt, None)).frames
-        heard.setdefault(audio, set()).add((key.condition, key.repetition))
+    checked = suite_config(project.suite(variants=VARIANTS, conditions=noisy, execution={"repetitions": 2}))
+    clips, heard = Clips(checked.file, checked.clips), {}
+    for job in jobs_of(checked, None, checked.file.languages):
+        audio = clips.on_the_line(job.turns[0], 16_000).pcm()
+        heard.setdefault(audio, set()).add((job.key.condition, job.key.repetition))
     assert heard.pop(read_clip(project.suites / "clip.wav").pcm()) == {("clean", 1), ("clean", 2)}
     assert list(heard.values()) == [{("noisy", 1)}, {("noisy", 2)}]
 

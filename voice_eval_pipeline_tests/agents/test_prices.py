@@ -3,7 +3,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from voice_eval_pipeline.budget.rates import rates_for, stale_prices
+from voice_eval_pipeline.agents.pipeline.pricing import rates_for, stale_prices
 from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.suite.loading import load_suite
 
@@ -60,7 +60,9 @@ def test_a_foreign_price_needs_an_exchange_rate_and_is_charged_through_it(projec
     assert (refused.returncode, "add USD" in refused.stderr) == (2, True)
     # Cached tokens without a price of their own cost as much as the others.
     usage = Usage(3600, 10**6, 10**6, 10**4, llm_cached_tokens=10**5)
-    assert rates(project, pipeline=pipeline, pricing=AT_90).charges(usage) == pytest.approx((45, 90, 360, 18))
+    assert rates(project, pipeline=pipeline, pricing=AT_90).charges(usage)[:4] == pytest.approx(
+        (45, 90, 360, 18)
+    )
 
 
 def test_cached_tokens_are_part_of_the_prompt(project):
@@ -77,7 +79,7 @@ def test_a_models_list_price_holds_unless_the_suite_states_one(project):
 
 def test_local_models_cost_nothing(project):
     local = dict.fromkeys(("stt", "llm", "tts"), {"provider": "local"})  # noqa: RUF024
-    assert rates(project, pipeline=local).spend(Usage(60, 100, 100, 100)) == 0
+    assert rates(project, pipeline=local).charges(Usage(60, 100, 100, 100)).spend == 0
 
 
 def test_every_price_in_use_warns_once_it_is_over_90_days_old(project):

@@ -1,0 +1,44 @@
+"""The caller's audio, as it was when the suite was checked, and as the line delivers it."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from voice_eval_pipeline.agents.log import JobTurn
+from voice_eval_pipeline.audio.conditions import degrade
+from voice_eval_pipeline.audio.decoding import ClipFacts, Sound, UnreadableAudio, read_clip
+from voice_eval_pipeline.faults import Fault, Kind
+from voice_eval_pipeline.suite.case import Clip
+from voice_eval_pipeline.suite.file import SuiteFile
+
+# Enough for the variants of one case and a noise file. Memory must not grow with the audio sent.
+CLIPS_KEPT = 4
+
+
+class Clips:
+    """Its methods block, so they are called in a thread."""
+
+    def __init__(self, file: SuiteFile, facts: Mapping[Clip, ClipFacts]) -> None:
+        self._file, self._facts = file, facts
+        self.read = lru_cache(CLIPS_KEPT)(self._read)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Clips, (self._file, self._facts)
+
+    def on_the_line(self, turn: JobTurn, rate: int) -> Sound:
+        return self.degraded(self.read(turn.stated.clip, rate), turn)
+
+    def degraded(self, sound: Sound, turn: JobTurn) -> Sound:
+        """Every variant hears the very same samples."""
+        key = turn.key
+        condition = self._file.conditions[key.condition]
+        noise = self.read(Clip(condition.noise_file), sound.rate) if condition.noise_file else None
+        identity = f"{key.case_id}/{key.repetition}" + (f"/{key.turn}" if key.turn else "")
+        return degrade(sound, condition, identity, noise)
+
+    def _read(self, clip: Clip, rate: int) -> Sound:
+        """Raises a Fault for a file that has gone or changed, which was neither priced nor fingerprinted."""
+        try:
+            path, sha256 = self._file.resolve(clip.path), self._facts[clip].sha256
+            return read_clip(path, clip.stretch, sha256=sha256).at_rate(rate)
+        except UnreadableAudio as error:
+            raise Fault(Kind.AUDIO, f"{clip.path} {error}") from None

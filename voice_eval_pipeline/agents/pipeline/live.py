@@ -1,0 +1,252 @@
+"""A pipeline's turns against real endpoints, on the clock."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from voice_eval_pipeline.agents.clips import Clips
+from voice_eval_pipeline.agents.clock import Stopwatch
+from voice_eval_pipeline.agents.interface import Session
+from voice_eval_pipeline.agents.log import Attempt, Job
+from voice_eval_pipeline.agents.pipeline.listening import Listener, Recording, cut, transcribe
+from voice_eval_pipeline.agents.pipeline.pricing import billed_seconds
+from voice_eval_pipeline.agents.pipeline.turn import Conversation, no_audio, timed_out
+from voice_eval_pipeline.audio.reply import Reply, decode_reply, holds_no_samples, join_replies
+from voice_eval_pipeline.faults import Fault
+from voice_eval_pipeline.providers.clients import Address, Clients
+from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, SttStream, Voice
+from voice_eval_pipeline.providers.settings import StageSettings, Tts
+from voice_eval_pipeline.records.result import RequestIds, Usage
+from voice_eval_pipeline.records.turn import Event, EventKind
+from voice_eval_pipeline.suite.file import SuiteFile, voice_language
+from voice_eval_pipeline.suite.fixture import SimulatedTurn
+
+# The later sentences of a long reply wait their turn, so that it does not open a connection for each.
+MOST_SENTENCES_AT_ONCE = 4
+
+
+class PipelineSession(Session):
+    def __init__(self, file: SuiteFile, addresses: Mapping[StageSettings, Address], clips: Clips) -> None:
+        self._file, self._clips, self._clients = file, clips, Clients(addresses)
+        self._keys = {address.key for address in addresses.values() if address.key}
+        self._recordings: list[Recording | None] = []
+        self._turns: list[_LiveStages] = []
+        # Closing takes a round trip, so a turn's sockets are closed off its clock.
+        self._sockets = AsyncExitStack()
+
+    async def prepare(self, job: Job) -> None:
+        settings = self._file.pipelines[job.key.variant].stt
+
+        def record() -> list[Recording | None]:
+            stt, rate, paced = self._clients.stt(settings), settings.sample_rate, settings.realtime_pacing
+            return [
+                cut(self._clips.on_the_line(turn, rate), settings, stt, turn.speech_end_ms, paced=paced)
+                if turn.stated.audio
+                else None
+                for turn in job.turns
+            ]
+
+        has_audio = any(job.seconds)
+        self._recordings = await asyncio.to_thread(record) if has_audio else [None] * len(job.turns)
+
+    async def converse(self, attempt: Attempt) -> None:
+        pipeline = self._file.pipelines[attempt.job.key.variant]
+        conversation, self._turns = Conversation(attempt, pipeline), []
+        for recording in self._recordings:
+            await self._sockets.aclose()
+            await self._clients.warm_up(self._file.stages_of(pipeline))
+            self._turns.append(_LiveStages(self._file, attempt, self._clients, self._sockets, recording))
+            await self._turns[-1].run(conversation)
+
+    async def finish(self, attempt: Attempt) -> None:
+        await self._sockets.aclose()
+        for turn in self._turns:
+            await turn.examine_reply()
+        self._turns = []
+        if (failed := attempt.failed) and failed.fault:
+            self._clients.forget_connections()
+            for key in self._keys:
+                failed.fault.detail = failed.fault.detail.replace(key, "[key]")
+
+    async def aclose(self) -> None:
+        await self._sockets.aclose()
+        await self._clients.aclose()
+
+
+@dataclass
+class _Speech:
+    """One request to the voice."""
+
+    call: Call
+    chunks: list[bytes] = field(default_factory=list)
+    arrivals: list[float] = field(default_factory=list)
+
+
+class _LiveStages:
+    def __init__(
+        self,
+        file: SuiteFile,
+        attempt: Attempt,
+        clients: Clients,
+        sockets: AsyncExitStack,
+        recording: Recording | None,
+    ) -> None:
+        self._file, self._attempt, self._clients, self._sockets = file, attempt, clients, sockets
+        self._recording, self._log = recording, attempt.begin_turn()
+        self._case, self._pipeline = attempt.job.case, file.pipelines[attempt.job.key.variant]
+        self._stt_call = self._call(file.recognition_language(self._case, self._pipeline))
+        self._llm_call = self._call(self._case.language)
+        self._voice_call = self._call(voice_language(self._case, self._pipeline.tts))
+        self._clock, self._deadline = Stopwatch(), asyncio.timeout(file.suite.execution.timeout_seconds)
+        self._stream: SttStream | None = None
+        self._voice: Voice | None = None
+        self._speeches: list[_Speech] = []
+        self._speaking: list[asyncio.Task[None]] = []
+        self._room_to_speak = asyncio.Semaphore(MOST_SENTENCES_AT_ONCE)
+
+    async def run(self, conversation: Conversation) -> None:
+        log = self._log
+        try:
+            async with self._deadline:
+                if tts := self._pipeline.tts:
+                    log.stage = "tts"
+                    voice = self._clients.tts(tts).open(self._voice_call)
+                    self._voice = await self._sockets.enter_async_context(voice)
+                self._clock = Stopwatch()
+                await conversation.take_turn(log, self)
+        except TimeoutError:
+            if self._stream and log.stage == "stt":
+                self._stream.raise_if_refused()
+            raise timed_out(log.stage, self._file.suite.execution.timeout_seconds) from None
+        finally:
+            spoken = self._speeches[0].call.request_id if self._speeches else None
+            log.request_ids = RequestIds(self._stt_call.request_id, self._llm_call.request_id, spoken)
+            for task in self._speaking:
+                task.cancel()
+            await asyncio.gather(*self._speaking, return_exceptions=True)
+
+    async def commit(self, usage: Usage) -> None:
+        """Waiting for money is kept out of the timings, and out of the time-out."""
+        waited, deadline = Stopwatch(), self._deadline.when()
+        self._deadline.reschedule(None)
+        await self._attempt.commit(self._log, usage)
+        self._deadline.reschedule(deadline and deadline + waited.now() / 1000)
+        self._own_time(waited.now())
+
+    async def listen(self) -> None:
+        assert self._recording
+        log, stt = self._log, self._clients.stt(self._pipeline.stt)
+        self._stream = await self._sockets.enter_async_context(stt.open(self._stt_call))
+        if stt.streams:
+            log.mark("stt_connected", self._clock.now())
+        log.usage.audio_seconds = billed_seconds(log.turn.seconds)
+        scripted = self._file.suite.mode == "simulated" and bool(log.turn.stated.reference)
+        await Listener(stt, self._stream, self._recording, log, self._clock, scripted).listen()
+
+    async def chat(
+        self, messages: Sequence[ChatMessage], request: int
+    ) -> AsyncGenerator[tuple[float, ChatDelta], None]:
+        assert self._pipeline.llm
+        call = self._llm_call = self._call(self._case.language, request)
+        arrived = self._mark_request("llm_request", call, request, excluded=not self._speeches)
+        async with aclosing(self._clients.llm(self._pipeline.llm).reply(messages, call)) as deltas:
+            async for delta in deltas:
+                yield (arrived := self._clock.at(call.arrived_at)), delta
+        # Waiting for the stream to close is the instrument's own doing.
+        self._own_time(self._clock.now() - arrived)
+
+    def say(self, text: str) -> None:
+        for task in filter(asyncio.Task.done, self._speaking):
+            # No more is paid for once a sentence has failed.
+            task.result()
+        request = len(self._speeches)
+        speech = _Speech(self._call(self._voice_call.language, request))
+        self._mark_request("tts_request", speech.call, request, excluded=not request)
+        self._speeches.append(speech)
+        self._speaking.append(asyncio.create_task(self._speak(text, speech, request)))
+
+    async def finish_speaking(self) -> None:
+        for task in self._speaking:
+            await task
+
+    async def examine_reply(self) -> None:
+        """After the clock has stopped."""
+        log, tts, check = self._log, self._pipeline.tts, self._file.suite.intelligibility
+        if log.fault or not (tts and self._speeches):
+            return
+        try:
+            reply = await asyncio.to_thread(self._decode, tts)
+        except Fault as fault:
+            log.fault = fault
+            return
+        if reply is None or check is None:
+            return
+        # A check that fails leaves its score empty, and the report says so.
+        try:
+            seconds = billed_seconds(reply.sound.seconds)
+            await self._attempt.commit(log, replace(log.usage, reply_audio_seconds=seconds))
+            stt, call = self._clients.stt(check.stt), self._call(self._voice_call.language, checks_reply=True)
+            allowed = self._file.suite.execution.timeout_seconds
+            log.spoken.heard_response = await transcribe(reply.sound, check.stt, stt, call, log, allowed)
+        except Fault as fault:
+            fault.message = f"checking the spoken reply: {fault.message}"
+            self._attempt.check_fault = fault
+
+    async def _speak(self, text: str, speech: _Speech, request: int) -> None:
+        assert self._voice
+        log, clock = self._log, self._clock
+        async with self._room_to_speak, aclosing(self._voice.speak(text, speech.call)) as chunks:
+            async for chunk in chunks:
+                if chunk:
+                    speech.arrivals.append(clock.at(speech.call.arrived_at))
+                    speech.chunks.append(chunk)
+        if holds_no_samples(speech.chunks):
+            raise no_audio()
+        log.mark("tts_first_byte", speech.arrivals[0], size := sum(map(len, speech.chunks)), request)
+        log.mark("tts_done", clock.now(), request=request)
+        log.usage.tts_bytes += size
+
+    def _decode(self, tts: Tts) -> Reply | None:
+        log, pieces = self._log, []
+        retained = self._file.suite.output.retain_audio
+        for speech in self._speeches:
+            if piece := decode_reply(speech.chunks, tts.codec, tts.sample_rate):
+                pieces.append(piece)
+        if len(pieces) < len(self._speeches):
+            log.audio = b"".join(chunk for each in self._speeches for chunk in each.chunks if retained)
+            return None
+        for request, (speech, piece) in enumerate(zip(self._speeches, pieces, strict=True)):
+            for at_ms, ms in zip(speech.arrivals, piece.chunk_ms, strict=True):
+                if ms:
+                    log.mark("tts_audio", at_ms, ms, request)
+        reply = join_replies(pieces)
+        log.sound = reply.description
+        if retained:
+            log.audio = reply.as_one_file([b"".join(each.chunks) for each in self._speeches], tts.codec)
+        return reply
+
+    def _mark_request(self, kind: EventKind, call: Call, request: int, *, excluded: bool) -> float:
+        """A call's time starts when it leaves. Building it is the instrument's own work."""
+        began = self._clock.now()
+        building, sent = Event("pause", began, 0), Event(kind, began, request=request)
+        self._log.events += (building, sent) if excluded else (sent,)
+
+        def leave() -> None:
+            sent.at_ms = self._clock.now()
+            building.value = sent.at_ms - began
+
+        call.on_leaving = leave
+        return began
+
+    def _own_time(self, ms: float) -> None:
+        """Once the first sentence has been sent on, nothing that follows delays the first sound."""
+        if not self._speeches:
+            self._log.mark("pause", self._clock.now(), ms)
+
+    def _call(self, language: str, request: int = 0, *, checks_reply: bool = False) -> Call:
+        if self._file.suite.mode != "simulated":
+            return Call(language, {})
+        return Call(language, SimulatedTurn(self._log.turn.key, checks_reply, request).header())

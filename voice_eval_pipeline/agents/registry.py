@@ -1,0 +1,9 @@
+"""Which agent a suite describes."""
+
+from voice_eval_pipeline.agents.interface import Agent
+from voice_eval_pipeline.agents.pipeline.agent import PipelineAgent
+from voice_eval_pipeline.suite.file import SuiteFile
+
+
+def agent_of(file: SuiteFile) -> Agent:
+    return PipelineAgent(file)

@@ -1,0 +1,171 @@
+"""Holding a run's conversations, in as many processes as its concurrency needs and its cores allow."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from math import ceil
+from multiprocessing.connection import Connection, wait
+from typing import cast
+
+from voice_eval_pipeline.agents.interface import Agent, Session
+from voice_eval_pipeline.agents.log import Job
+from voice_eval_pipeline.budget.budget import Budget
+from voice_eval_pipeline.budget.ledger import Account
+from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.faults import Kind
+from voice_eval_pipeline.measure.loop import run_measuring
+from voice_eval_pipeline.measure.runner import Runner, start_delays
+from voice_eval_pipeline.records.result import TurnError
+from voice_eval_pipeline.records.turn import Measured, TurnKey
+from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.workspace import Workspace
+
+# One interpreter times this many workers truly. Past it they queue for the interpreter.
+WORKERS_IN_A_PROCESS = 64
+INTERRUPT_GRACE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Work:
+    """All that a process needs in order to hold conversations, pay for them and keep them."""
+
+    agent: Agent
+    new_session: Callable[[], Session]
+    workspace: Workspace
+    account: Account
+    # By language.
+    captures: Mapping[str, Capture]
+
+    def runner(self, on_kept: Callable[[Job], None], *, alone: bool) -> Runner:
+        def keep(job: Job, turns: Sequence[Measured], audio: Sequence[bytes]) -> None:
+            capture = self.captures[job.case.language]
+            for measured, sound in zip(turns, audio, strict=False):
+                capture.keep_audio(measured.turn.key, sound)
+            capture.keep(turns)
+            if turns[0].turn.finished:
+                on_kept(job)
+
+        budget = Budget(self.workspace.ledger, self.account)
+        return Runner(self.agent, self.new_session, budget, keep, alone=alone)
+
+
+def hold_conversations(work: Work, jobs: Sequence[Job], progress: Callable[[int], None]) -> TurnError | None:
+    """Returns what stopped the run early, if anything did. `progress` is told the turns kept so far."""
+    kept: set[TurnKey] = set()
+
+    def on_kept(job: Job) -> None:
+        kept.update(turn.key for turn in job.turns)
+        progress(len(kept))
+
+    delays = start_delays(work.agent, jobs)
+    # A daemonic process, such as a Celery worker's, may have no children.
+    cores = 1 if multiprocessing.current_process().daemon else _usable_cores()
+    if (count := min(cores, ceil(len(delays) / WORKERS_IN_A_PROCESS))) > 1:
+        stopped_by = _in_processes(work, jobs, delays, count, on_kept)
+        # A process cannot wait for another's reservations, so the last of a budget is spent in one.
+        jobs = [job for job in jobs if job.turns[0].key not in kept]
+        if not jobs or (stopped_by and stopped_by.type != Kind.BUDGET):
+            return stopped_by
+    runner = work.runner(on_kept, alone=True)
+    run_measuring(runner.run(jobs, delays[: len(jobs)]))
+    return runner.stopped_by
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _in_processes(
+    work: Work, jobs: Sequence[Job], delays: Sequence[float], count: int, on_kept: Callable[[Job], None]
+) -> TurnError | None:
+    context, by_key = multiprocessing.get_context("spawn"), {job.key: job for job in jobs}
+    children: dict[Connection, multiprocessing.process.BaseProcess] = {}
+    stopped_by: TurnError | None = None
+    try:
+        for _ in range(count):
+            ours, theirs = context.Pipe()
+            children[ours] = context.Process(target=_child, args=(theirs,))
+            children[ours].start()
+            theirs.close()
+        # The order of dealing shifts each round, since every nth job could be all of one variant.
+        for place, pipe in enumerate(children):
+            share = [job for n, job in enumerate(jobs) if (n + n // count) % count == place]
+            pipe.send((work, share, delays[place::count]))
+        # They start together, so that none is timed while another is still importing.
+        for pipe in children:
+            pipe.recv()
+        _tell(list(children), None)
+        running = list(children)
+        while running:
+            for pipe in cast(list[Connection], wait(running)):
+                match pipe.recv():
+                    case TurnKey() as key:
+                        on_kept(by_key[key])
+                    case TurnError() as cause:
+                        stopped_by = cause if not stopped_by or cause.type != Kind.BUDGET else stopped_by
+                        _tell(running, cause)
+                    case Exception() as error:
+                        raise error
+                    case None:
+                        running.remove(pipe)
+    except EOFError:
+        raise VoiceEvalError("a measuring process died") from None
+    finally:
+        deadline = time.monotonic() + INTERRUPT_GRACE_SECONDS
+        for pipe in children:
+            pipe.close()
+        for child in children.values():
+            child.join(max(0, deadline - time.monotonic()))
+            child.kill()
+    return stopped_by
+
+
+def _tell(pipes: Sequence[Connection], message: TurnError | None) -> None:
+    for pipe in pipes:
+        with suppress(OSError):
+            pipe.send(message)
+
+
+def _child(parent: Connection) -> None:
+    """Says each job that it keeps, what stops it, and None at its end. A closed pipe interrupts it."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    sending = threading.Lock()
+
+    def say(message: object) -> None:
+        with sending, suppress(OSError):
+            parent.send(message)
+
+    async def run(runner: Runner, jobs: Sequence[Job], delays: Sequence[float]) -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+
+        def listen() -> None:
+            # The loop may have ended.
+            with suppress(RuntimeError):
+                try:
+                    while True:
+                        loop.call_soon_threadsafe(runner.stop, parent.recv())
+                except (EOFError, OSError):
+                    loop.call_soon_threadsafe(task.cancel if task else loop.stop)
+
+        threading.Thread(target=listen, daemon=True).start()
+        await runner.run(jobs, delays)
+
+    try:
+        work, jobs, delays = parent.recv()
+        runner = work.runner(lambda job: say(job.key), alone=False)
+        runner.on_stop = say
+        say(None)
+        parent.recv()
+        run_measuring(run(runner, jobs, delays))
+        say(None)
+    except (EOFError, asyncio.CancelledError):
+        pass
+    except (VoiceEvalError, OSError) as error:
+        say(VoiceEvalError(str(error)))

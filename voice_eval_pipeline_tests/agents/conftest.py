@@ -1,0 +1,11 @@
+import pytest
+
+from voice_eval_pipeline.measure import runner
+from voice_eval_pipeline_tests.providers.conftest import _server, server
+
+__all__ = ["_server", "server"]
+
+
+@pytest.fixture(autouse=True)
+def _short_backoff(monkeypatch):
+    monkeypatch.setattr(runner, "FIRST_BACKOFF_SECONDS", 0.01)
