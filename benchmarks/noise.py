@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voice_eval_pipeline.analysis.evidence import weigh
-from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.metrics.figures import FIGURES, HEADLINES
 from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.suite.limits import FIGURE_BY_REGRESSION_KEY, Regression
 
@@ -17,8 +17,17 @@ CASES_EACH = (15, 30, 60, 120)
 REPETITIONS, NIGHTS, SEED = 3, 1000, 1
 RISE = 0.05
 LATENCY_MEDIAN_MS, LATENCY_SIGMA, NIGHT_SHIFT_MS = 1200, 0.25, 50
-LIMITS = Regression()
-PRIMARY = {FIGURE_BY_REGRESSION_KEY[key].name: key for key in LIMITS.limits if "cost" not in key}
+FAILURE_RATE, RESPELLING_RATE = 0.002, 0.05
+# Those of the shipped templates.
+LIMITS = Regression.model_validate(
+    {
+        "max_normalized_wer_increase": None,
+        "max_eos_to_first_audio_p95_increase_ms": None,
+        "max_indic_wer_increase": 0.02,
+        "max_entity_recall_drop": 0.02,
+        "max_speech_end_to_audible_p95_increase_ms": 250,
+    }
+)
 RULES = ("evidence", "suite delta", "language delta")
 
 
@@ -35,9 +44,8 @@ def main() -> None:
 
 
 def simulate(cases_each: int, nights: int) -> tuple[Counter[str], Counter[str]]:
-    """By rule: the unchanged nights with any alarm, and the harmed nights with one about that WER."""
+    """By rule: unchanged nights with an alarm on any headline, and harmed ones with one on that WER."""
     chance, languages = np.random.default_rng(SEED), np.repeat(LANGUAGES, cases_each)
-    figures = [FIGURES[name] for name in PRIMARY]
     false: Counter[str] = Counter()
     caught: Counter[str] = Counter()
     for _ in range(nights):
@@ -46,14 +54,14 @@ def simulate(cases_each: int, nights: int) -> tuple[Counter[str], Counter[str]]:
             _night(chance, languages, words, each)
             for each in (risk, risk, risk + RISE * (languages == HARMED))
         )
-        quiet = weigh(baseline, unchanged, LIMITS, figures)
+        quiet = weigh(baseline, unchanged, LIMITS, [f for f in HEADLINES if f.column in baseline])
         cohorts = [quiet.suite, *quiet.by_language.values()]
         false["evidence"] += any(found.verdict == "worse" for each in cohorts for found in each.values())
         false["suite delta"] += _past_a_limit(quiet.suite)
         false["language delta"] += any(map(_past_a_limit, cohorts))
 
-        worse = weigh(baseline, harmed, LIMITS, [FIGURES["normalized_wer"]])
-        caught["evidence"] += worse.by_language[HARMED]["normalized_wer"].verdict == "worse"
+        worse = weigh(baseline, harmed, LIMITS, [FIGURES["indic_wer"]])
+        caught["evidence"] += worse.by_language[HARMED]["indic_wer"].verdict == "worse"
         caught["suite delta"] += _past_a_limit(worse.suite)
         caught["language delta"] += _past_a_limit(worse.suite) or _past_a_limit(worse.by_language[HARMED])
     return false, caught
@@ -66,19 +74,29 @@ def _night(
     risk: NDArray[np.float64],
 ) -> pd.DataFrame:
     case = np.repeat(np.arange(len(languages)), REPETITIONS)
-    latency = chance.lognormal(np.log(LATENCY_MEDIAN_MS), LATENCY_SIGMA, len(case))
-    return pd.DataFrame(
+    turns, length, misheard = len(case), words[case], np.minimum(risk[case], 1)
+    errors = chance.binomial(length, misheard)
+    respelt = chance.binomial(length - errors, RESPELLING_RATE)
+    reply = chance.lognormal(np.log(LATENCY_MEDIAN_MS), LATENCY_SIGMA, turns) + chance.normal(
+        0, NIGHT_SHIFT_MS
+    )
+    scores = pd.DataFrame(
         {
-            "case": case,
-            "language": languages[case],
-            "tags": None,
-            "passed": 1.0,
-            "quality.normalized_wer": chance.binomial(words[case], np.minimum(risk[case], 1)) / words[case],
-            "latency_ms.eos_to_first_audio": latency + chance.normal(0, NIGHT_SHIFT_MS),
+            "quality.indic_wer": errors / length,
+            "quality.normalized_wer": (errors + respelt) / length,
+            "entities.expected": 2.0,
+            "entities.found": chance.binomial(2, 1 - misheard),
+            "latency_ms.eos_to_first_audio": reply,
+            "latency_ms.speech_end_to_audible": reply + chance.normal(500, 60, turns),
+            "cost": chance.lognormal(np.log(0.5), 0.3, turns),
         }
     )
+    passed = chance.random(turns) >= FAILURE_RATE
+    scores = scores.astype(float)
+    scores.loc[~passed] = np.nan
+    return scores.assign(case=case, language=languages[case], tags=None, passed=passed.astype(float))
 
 
 def _past_a_limit(changes: dict[str, Difference]) -> bool:
-    """No turn fails in this model, so only rises count."""
-    return any((change.delta or 0) > getattr(LIMITS, PRIMARY[name]) for name, change in changes.items())
+    limits = ((FIGURE_BY_REGRESSION_KEY[key], limit) for key, limit in LIMITS.limits.items() if limit)
+    return any(f.harm(changes[f.name].delta or 0) > limit for f, limit in limits if f.name in changes)
