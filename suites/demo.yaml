@@ -16,14 +16,24 @@ execution:
   budget_inr: 50
 
 gates:
-  max_normalized_wer: 0.25
+  max_normalized_wer: null
+  max_normalized_cer: null
   max_indic_wer: 0.1
   min_configured_entity_recall: 0.9
-  max_eos_to_first_audio_p95_ms: 2500
+  max_speech_end_to_audible_p95_ms: 3000
   each_language:
     max_indic_wer: 0.15
   by_tag:
     payments:
       min_configured_entity_recall: 1
+
+# Against a promoted baseline, a change fails when it is more than noise, in any one language.
+regression:
+  gate_on: evidence
+  max_indic_wer_increase: 0.02
+  max_entity_recall_drop: 0.02
+  max_speech_end_to_audible_p95_increase_ms: 250
+  max_normalized_wer_increase: null
+  max_eos_to_first_audio_p95_increase_ms: null
 
 cases: demo/cases.csv

@@ -23,11 +23,21 @@ execution:
 
 # Loose, because Whisper finds the synthetic voice hard.
 gates:
-  max_normalized_wer: 0.5
-  max_normalized_cer: 0.3
+  max_normalized_wer: null
+  max_normalized_cer: null
+  max_indic_wer: 0.5
   min_configured_entity_recall: 0.4
   # Latency here measures your processor; set a limit once you know it.
   max_eos_to_first_audio_p95_ms: null
+
+# Against a promoted baseline, a change fails when it is more than noise, in any one language.
+regression:
+  gate_on: evidence
+  max_indic_wer_increase: 0.02
+  max_entity_recall_drop: 0.02
+  max_speech_end_to_audible_p95_increase_ms: 250
+  max_normalized_wer_increase: null
+  max_eos_to_first_audio_p95_increase_ms: null
 
 cases:
   - id: refund

@@ -32,6 +32,18 @@ execution:
   budget_inr: 500
 
 gates:
+  max_normalized_wer: null
+  max_normalized_cer: null
+  max_indic_wer: 0.1
   min_configured_entity_recall: 0.9
+
+# Against a promoted baseline, a change fails when it is more than noise, in any one language.
+regression:
+  gate_on: evidence
+  max_indic_wer_increase: 0.02
+  max_entity_recall_drop: 0.02
+  max_speech_end_to_audible_p95_increase_ms: 250
+  max_normalized_wer_increase: null
+  max_eos_to_first_audio_p95_increase_ms: null
 
 cases: demo/cases.csv

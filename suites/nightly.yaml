@@ -40,19 +40,27 @@ execution:
 
 # A failed gate turns the run red, after the report has been written. Null skips a gate.
 gates:
-  max_normalized_wer: 0.25
-  max_normalized_cer: 0.15
+  max_indic_wer: 0.2
   min_configured_entity_recall: 0.95
-  max_eos_to_first_audio_p95_ms: 2500
+  max_speech_end_to_audible_p95_ms: 3000
   min_success_rate: 0.99
+  # These would rise if a vendor began to write numbers as digits, which Indic WER forgives.
+  max_normalized_wer: null
+  max_normalized_cer: null
+  # This leaves out the wait for END_SPEECH, which the caller does hear.
+  max_eos_to_first_audio_p95_ms: null
   # A good mean can hide one bad language.
   each_language:
     max_indic_wer: 0.3
 
-# How much worse than the baseline a run may be.
+# How much worse than the baseline a run may be. A change must be more than noise, in any one language.
 regression:
-  max_normalized_wer_increase: 0.02
-  max_eos_to_first_audio_p95_increase_ms: 250
+  gate_on: evidence
+  max_indic_wer_increase: 0.02
+  max_entity_recall_drop: 0.02
+  max_speech_end_to_audible_p95_increase_ms: 250
+  max_normalized_wer_increase: null
+  max_eos_to_first_audio_p95_increase_ms: null
   max_cost_increase_percent: 15
   max_success_rate_drop: 0.01
 

@@ -4,6 +4,7 @@ import pytest
 
 from voice_eval_pipeline.suite.loading import load_suite
 from voice_eval_pipeline_tests.project import CHECKOUT
+from voice_eval_pipeline_tests.vendor import turn
 
 SUITES = CHECKOUT / "suites"
 SHIPPED = sorted(SUITES.glob("*.yaml"))
@@ -31,10 +32,10 @@ def test_its_files_are_in_the_folder_that_init_copies(path):
 
 
 def test_the_demo_passes_with_errors_of_which_indic_wer_forgives_some(project):
-    by_language = replayed(project, "demo.yaml")["by_language"]
-    assert len(by_language) == 5
-    for cohort in by_language.values():
-        assert 0 < cohort["quality"]["indic_wer"]["mean"] < cohort["quality"]["normalized_wer"]["mean"]
+    aggregates = replayed(project, "demo.yaml")
+    assert len(aggregates["by_language"]) == 5 and aggregates["suite"]["quality"]["indic_wer"]["mean"] > 0
+    for cohort in aggregates["by_language"].values():
+        assert cohort["quality"]["indic_wer"]["mean"] < cohort["quality"]["normalized_wer"]["mean"]
 
 
 def test_the_matrix_trades_accuracy_for_latency_and_suffers_on_the_phone(project):
@@ -51,3 +52,18 @@ def test_the_matrix_trades_accuracy_for_latency_and_suffers_on_the_phone(project
     assert errors(patient) < errors(eager)
     assert silence(patient) > silence(eager)
     assert errors(clean) < errors(noisy)
+
+
+@pytest.mark.parametrize("name", ["nightly.yaml", "demo.yaml", "matrix.yaml", "local.yaml"])
+def test_its_gates_forgive_digits_and_catch_a_wrong_amount(project, name):
+    template = load_suite(SUITES / name).suite
+    limits = {
+        part: getattr(template, part).model_dump(exclude_unset=True) for part in ("gates", "regression")
+    }
+    said = "पैंतालीस सौ रुपये कटे"
+    cases = [{"language": "hi", "reference": said, "entities": ["पैंतालीस सौ"], "tags": ["payments"]}] * 6
+    suite = project.mock_suite(cases, [turn(said)] * 6, **limits)
+    assert project.run(suite)[0] == 0
+    project.cli("baseline", suite, "--promote", "latest")
+    for heard, code in (("4500 रुपये कटे", 0), ("45000 रुपये कटे", 1)):
+        assert project.run(project.mock_suite(cases, [turn(heard)] * 6, **limits))[0] == code

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from voice_eval_pipeline.analysis.frame import by_language, by_tag, observe
+from voice_eval_pipeline.analysis.frame import QUANTILES, by_language, by_tag, observe
 from voice_eval_pipeline.analysis.statistics import Paired, paired
 from voice_eval_pipeline.metrics.figures import FIGURES, headlines_where
 from voice_eval_pipeline.metrics.metric import Figure
@@ -76,6 +76,10 @@ def _verdict(change: Paired, figure: Figure, limit: float | None, tests: int) ->
     # A whole night can be a little slow, which no resampling of its cases would reveal.
     least = figure.metric.least_change * (change.first if figure.unit == "INR" else 1)
     harm = figure.harm(change.delta)
+    if limit is None and figure.statistic in QUANTILES and change.interval:
+        # A percentile rests on few turns and is the chief source of false alarms. Where nobody has asked
+        # for a limit on it, even the near end of its interval must matter.
+        harm = figure.harm(min(change.interval, key=abs))
     if harm > (least if limit is None else min(least, limit)):
         return "worse"
     return "better" if harm < -least else "inconclusive"
