@@ -173,3 +173,16 @@ def test_a_damaged_transcript_is_named_without_its_words(tmp_path, name, content
     with pytest.raises(InvalidInput, match=message) as refusal:
         read_segments(tmp_path / name)
     assert "secret" not in "".join(refusal.value.problems)
+
+
+def test_a_suite_plans_the_imported_turns_and_names_a_column_that_it_does_not_read(imported, project):
+    imported("--channel", 0, "--conversations")
+    header, *rows = (project.suites / "cases.csv").read_text("utf-8").splitlines()
+    (project.suites / "cases.csv").write_text(
+        "\n".join([f"{header},judge", *(f"{r},QA" for r in rows)]), "utf-8"
+    )
+    (project.suites / "calls.yaml").write_text("cases: cases.csv\npipeline: {llm: null, tts: null}")
+    done = project.cli("plan", project.suites / "calls.yaml")
+    # Each turn is billed by the whole second: 2.7, 1.2 and 1.2.
+    assert json.loads(done.stdout)["projected_cost"]["audio_seconds"] == 7
+    assert "Warning: cases.csv: the column judge is not read: the suite has no judge" in done.stderr

@@ -10,6 +10,7 @@ from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.suite.case_table import CaseTable
 from voice_eval_pipeline.suite.fixture import Fixture
 from voice_eval_pipeline.suite.model import Suite
 
@@ -46,6 +47,8 @@ class _AsTyped(GenerateJsonSchema):
 
 def _suite_schema() -> dict[str, Any]:
     schema = Suite.model_json_schema(schema_generator=_AsTyped)
-    table = {"type": "string", "description": "The path of a CSV, XLSX or JSONL table of cases."}
-    schema["properties"]["cases"] = {"anyOf": [schema["properties"]["cases"], table]}
+    table = CaseTable.model_json_schema(schema_generator=_AsTyped)
+    schema["properties"]["cases"] = {
+        "anyOf": [schema["properties"]["cases"], table["properties"]["table"], table]
+    }
     return schema

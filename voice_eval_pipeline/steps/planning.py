@@ -46,7 +46,7 @@ def budget_projection(checked: CheckedSuite) -> Plan:
         within_budget=projection.total_inr <= suite.execution.budget_inr,
         projected_cost=projection,
         ceiling_inr=in_all([on_one_line(variant, agent.ceiling_usage).spend for variant in file.variants]),
-        warnings=checked.warnings,
+        warnings=[*file.warnings, *checked.warnings],
         pricing=agent.price_snapshot(),
         cases=[
             PlannedCase(

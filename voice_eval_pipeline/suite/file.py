@@ -49,6 +49,8 @@ def voice_language(case: Case, tts: Tts | None) -> str:
 class SuiteFile:
     path: Path
     suite: Suite
+    # About its case table.
+    warnings: tuple[str, ...] = ()
 
     @cached_property
     def key(self) -> str:

@@ -12,8 +12,8 @@ from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.providers.registry import LOCAL
 from voice_eval_pipeline.suite.case import CaseTurn, Clip
-from voice_eval_pipeline.suite.case_table import read_cases
-from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
+from voice_eval_pipeline.suite.case_table import CaseTable, TableCases, read_cases
+from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.model import MOST_CASES, Suite
 from voice_eval_pipeline.suite.problems import describe, dotted, place_of
 from voice_eval_pipeline.suite.yaml_reader import read_yaml
@@ -46,38 +46,43 @@ def load_suite(
     if not isinstance(document, dict):
         raise InvalidInput(path, "is not a suite; it needs at least a `cases:` list")
     document = {"name": path.stem} | _with_overrides(document, overrides)
-    places: list[str] = []
-    if isinstance(table := document.get("cases"), str):
-        document["cases"], places = read_cases(resolve_path(path.parent, table.strip()), path.parent)
+    table = _table_cases(path, document)
+    if table:
+        document["cases"] = table.cases
     cases: list[Any] = listed if isinstance(listed := document.get("cases"), list) else []
     if len(cases) > MOST_CASES:
         raise InvalidInput(path, f"has {len(cases):,} cases, over the limit of {MOST_CASES:,}; split it")
     _inherit_language(document, cases)
 
-    def place(index: int) -> str:
+    def place(index: int, *inside: int | str) -> str:
+        """A case, or something inside it. In a table, a turn has a line of its own."""
         case_id = cases[index].get("id") if isinstance(cases[index], dict) else None
-        where = places[index] if places else f"cases[{index}]"
-        return f"{where} ({case_id[:80]})" if case_id and isinstance(case_id, str) else where
+        where = table.places[index][0] if table else f"cases[{index}]"
+        match inside:
+            case ("turns", int(turn), *rest) if table:
+                where, inside = table.places[index][turn], tuple(rest)
+        named = f"{where} ({case_id[:80]})" if case_id and isinstance(case_id, str) else where
+        return f"{named} {dotted(inside)}".strip()
 
     file = None
     try:
-        file = SuiteFile(path.absolute(), Suite.model_validate(document))
+        file = SuiteFile(path.absolute(), Suite.model_validate(document), table.warnings if table else ())
         problems += _contradictions(file)
     except ValidationError as failure:
         problems += _invalid_values(failure, place)
     if document.get("agent") is None:
         problems += (
-            f"{place(index)} {prefix}reference: is required; add it"
-            for index, prefix, turn in _turns(cases)
+            f"{place(index, *inside, 'reference')}: is required; add it"
+            for index, inside, turn in _turns(cases)
             if turn.get("audio") and "reference" not in turn
         )
     problems += (f"{place(index)}: {problem}" for index, problem in _duplicate_ids(cases, place))
     if check_audio:
         paced = file and any(pipeline.stt.realtime_pacing for pipeline in file.pipelines.values())
         longest = file.suite.execution.timeout_seconds if file and paced else None
-        for index, prefix, turn in _turns(cases):
+        for index, inside, turn in _turns(cases):
             if (clip := _clip(turn)) and (problem := check_audio(clip, longest)):
-                problems.append(f"{place(index)} {prefix.rstrip('.')}".strip() + f": {problem}")
+                problems.append(f"{place(index, *inside)}: {problem}")
         for index, noise in _typed(document.get("conditions"), "noise_file"):
             if problem := check_audio(Clip(noise), None):
                 problems.append(f"conditions[{index}].noise_file: {problem}")
@@ -86,7 +91,22 @@ def load_suite(
     return file
 
 
-def _invalid_values(failure: ValidationError, place: Callable[[int], str]) -> Iterator[str]:
+def _table_cases(path: Path, document: dict[str, Any]) -> TableCases | None:
+    typed = document.get("cases")
+    # A mapping with an id is a case that lacks its dash, which the model points out.
+    if not isinstance(typed, str | dict) or (isinstance(typed, dict) and "id" in typed):
+        return None
+    try:
+        source = CaseTable.model_validate({"table": typed} if isinstance(typed, str) else typed)
+    except ValidationError as failure:
+        found = [
+            f"cases.{dotted(place_of(error))}: {describe(error, CaseTable)}" for error in failure.errors()
+        ]
+        raise InvalidInput(path, found) from None
+    return read_cases(source, path.parent, document)
+
+
+def _invalid_values(failure: ValidationError, place: Callable[..., str]) -> Iterator[str]:
     found = dict.fromkeys((place_of(error), describe(error, Suite)) for error in failure.errors())
     for location, fix in found:
         match location:
@@ -94,7 +114,7 @@ def _invalid_values(failure: ValidationError, place: Callable[[int], str]) -> It
                 # Inherited from the suite's own pipeline, where it is named once.
                 continue
             case ("cases", int(index), *rest):
-                yield f"{place(index)} {dotted(rest)}".strip() + f": {fix}"
+                yield f"{place(index, *rest)}: {fix}"
             case _:
                 yield f"{dotted(location) or 'the suite'}: {fix}"
 
@@ -135,15 +155,13 @@ def _typed(items: Any, key: str) -> Iterator[tuple[int, str]]:
             yield index, value.strip()
 
 
-def _turns(cases: list[Any]) -> Iterator[tuple[int, str, dict[str, Any]]]:
+def _turns(cases: list[Any]) -> Iterator[tuple[int, tuple[int | str, ...], dict[str, Any]]]:
     """Each turn as typed, with its case's index and its place in that case."""
     for index, case in enumerate(cases):
         if isinstance(case, dict) and isinstance(turns := case.get("turns"), list):
-            yield from (
-                (index, f"turns[{n}].", turn) for n, turn in enumerate(turns) if isinstance(turn, dict)
-            )
+            yield from ((index, ("turns", n), turn) for n, turn in enumerate(turns) if isinstance(turn, dict))
         elif isinstance(case, dict):
-            yield index, "", case
+            yield index, (), case
 
 
 def _clip(turn: dict[str, Any]) -> Clip | None:

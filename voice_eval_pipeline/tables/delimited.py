@@ -29,7 +29,7 @@ def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
         counted = f"line {line}: the header has {width} cells and this row {len(cells)}"
         if len(cells) > width and (not evenly_padded or any(map(str.strip, cells[width:]))):
             problems.append(f"{counted}; put double quotes around a cell that holds the delimiter")
-        elif len(cells) < width and (absent := wanted.missing(header[: len(cells)])):
+        elif len(cells) < width and (absent := wanted.missing(header, header[: len(cells)])):
             problems.append(f"{counted}, so no {', '.join(absent)}; complete the row or remove it")
         cells[:] = cells[:width] + [""] * (width - len(cells))
     if problems:

@@ -49,8 +49,9 @@ class Wanted:
         keys = {column_key(name) for name in (*self.required, *self.optional)}
         return [position for position, name in enumerate(header) if column_key(name) in keys]
 
-    def missing(self, header: Iterable[str]) -> list[str]:
-        keys = set(map(column_key, header))
+    def missing(self, header: Sequence[str], row: Iterable[str] | None = None) -> list[str]:
+        """What the header lacks, or a row that has only these of its columns."""
+        keys = set(map(column_key, header if row is None else row))
         return [name for name in self.required if column_key(name) not in keys]
 
     def is_header(self, cells: Sequence[str]) -> bool:

@@ -57,7 +57,7 @@ def read_json_lines(path: Path, text: str, wanted: Wanted) -> Grid:
     if missing := wanted.missing(header):
         raise MissingColumns(path, f"has no key {', '.join(missing)}; its keys are {', '.join(header)}")
     for line, cells in objects:
-        if missing := wanted.missing(cells):
+        if missing := wanted.missing(header, cells):
             problems.append(f'line {line}: has no {", ".join(missing)}; give it as "" if it is empty')
     if problems:
         raise InvalidInput(path, problems)

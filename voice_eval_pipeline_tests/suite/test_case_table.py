@@ -1,7 +1,11 @@
 import json
 
 import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+
+from voice_eval_pipeline.tables.grid import column_key
 
 ROW = {"id": "007", "audio": "a.wav", "reference": "NA", "language": "hindi", "entities": "22,000|पुणे"}
 LISTED = "cases: [{id: 007, audio: a.wav, reference: NA, language: hi, entities: ['22,000', पुणे]}]"
@@ -67,3 +71,133 @@ def test_problems_name_the_tables_lines(problems, table):
 @pytest.mark.parametrize("name", ["gone.csv", r'"a\0.csv"'])
 def test_a_missing_table(problems, name):
     assert problems(f"cases: {name}") == ["does not exist"]
+
+
+TOOLS = "pipeline: {llm: {tools: [{name: due}]}}\noutput: {include_transcripts: true}\n"
+TOOLS += "judge: {model: m, base_url: 'http://127.0.0.1:1'}\n"
+
+
+def test_rows_that_share_an_id_are_one_conversation(load, table):
+    text = (
+        "id\tturn\taudio\tchannel\tstart_ms\tend_ms\treference\ttext\tlanguage\thistory\t"
+        "says\tnever_says\ttool\tno_tool\tjudge\ttool_results\n"
+        'a\t10\t\t\t\t\t\tकितना?\t\t\t4,500|कल\tOTP\t{"name": "due", "arguments": {"n": 7}}'
+        '\t\t\t{"due": 4500}\n'
+        "b\t\t\t\t\t\t\thello\t\t\t\t\tdue\t\t\t\n"
+        'a\t2\tc.wav\t1\t0\t900\tहाँ\t\thi\t[{"role": "user", "content": "x"}]'
+        "\t\t\t\tTRUE\tIs kind; short.\t\n"
+    )
+    listed = """cases:
+      - id: a
+        language: hi
+        history: [{role: user, content: x}]
+        turns:
+          - {audio: c.wav, channel: 1, start_ms: 0, end_ms: 900, reference: हाँ,
+             expect: {no_tool: true, judge: Is kind; short.}}
+          - text: कितना?
+            tool_results: {due: 4500}
+            expect: {says: ["4,500", कल], never_says: OTP, tool: {name: due, arguments: {n: 7}}}
+      - {id: b, text: hello, expect: {tool: due}}"""
+    file = load(TOOLS + table(text))
+    assert (file.suite, file.warnings) == (load(TOOLS + listed).suite, ())
+
+
+@pytest.mark.parametrize(
+    ("rows", "problem"),
+    [
+        ("a,1,x,,\na,1,y,,", "line 3, turn: another row of this id is turn 1"),
+        ("a,1,x,,\na,two,y,,", "line 3, turn: must be a whole number"),
+        ("a,1,x,hi,\na,2,y,ta,", "line 3, language: differs from an earlier turn's"),
+        ("a,1,x,,[{role: secret}]", "line 2, history: is not valid JSON"),
+        ("a,2,,,\na,1,x,,", "cases.csv line 2 (a): needs exactly one of audio, text and dtmf"),
+        ("a,1,x,,\na,,y,,", "cases.csv line 3 (a): duplicate id"),
+    ],
+)
+def test_a_conversations_problems_name_their_row(problems, table, rows, problem):
+    [found] = problems(table(f"id,turn,text,language,history\n{rows}\n"))
+    assert found.startswith(problem)
+
+
+@pytest.mark.parametrize(
+    ("column", "note"),
+    [
+        *(("channel", "whatsapp"), ("judge", "QA team"), ("tool", "Audacity"), ("no_tool", "yes")),
+        *(("history", "[old] called twice"), ("hangs_up", "yes"), ("text", "bill"), ("dtmf", "1")),
+        *(("tool_results", "fine"), ("start", "0.5"), ("Start Time", "10:02"), ("never_say", "OTP")),
+    ],
+)
+def test_notes_under_a_keys_name_stay_notes_and_are_named(load, table, column, note):
+    file = load(table(f"id,audio,reference,turn,{column}\na,a.wav,hello,3,{note}\n"))
+    assert file.suite == load("").suite
+    [warning] = file.warnings
+    assert warning.startswith(f"cases.csv: the column {column_key(column)} is not read")
+    assert load(f"cases: {{table: cases.csv, columns: {{{column_key(column)}: null}}}}").warnings == ()
+
+
+def test_a_suite_names_other_columns(load, problems, table):
+    table("Call,File,Said,From,To,says\na,c.wav,hello,1.1,2.2,my note\n")
+    names = "id: call, audio: file, reference: said, start_seconds: from, end_seconds: to, says: null"
+    listed = "cases: [{id: a, audio: c.wav, reference: hello, start_ms: 1100, end_ms: 2200}]"
+    assert load(f"cases: {{table: cases.csv, columns: {{{names}}}}}").suite == load(listed).suite
+    assert (
+        "has no column topic"
+        in problems(f"cases: {{table: cases.csv, columns: {{{names}, tags: topic}}}}")[0]
+    )
+    assert "said is no key of a case" in problems("cases: {table: cases.csv, columns: {said: reference}}")[0]
+    assert problems("cases: {tabel: cases.csv}")[1] == "cases.tabel: unknown key; did you mean table?"
+
+
+def test_times_that_would_be_dropped_from_turns_of_one_call_are_refused(problems, table):
+    [found] = problems(table("id,audio,reference,offset\na,c.wav,x,0\nb,c.wav,y,4.5\n"))
+    assert found.startswith("column offset: differs between rows of one recording")
+
+
+def test_a_row_of_audio_without_a_reference_is_not_taken_for_silence(problems, table):
+    assert problems(table("id,text,audio,reference\na,hello\nb,,b.wav\n")) == [
+        "line 3: the header has 4 cells and this row 3, so no reference; complete the row or remove it"
+    ]
+    assert problems(table("id,audio\na,a.wav\n")) == ["has no column reference; its columns are id, audio"]
+
+
+def read(load, path):
+    file = load(f"cases: {path}")
+    assert file.warnings == ()
+    return [(c.id, c.audio, c.start_ms, c.end_ms, c.language, c.reference) for c in file.suite.cases]
+
+
+def test_a_nemo_manifest(load, tmp_path):
+    rows = [
+        {"audio_filepath": "/calls/a.wav", "text": "एक", "offset": 1.1, "duration": 2.2, "lang": "hi"},
+        {"audio_filepath": "b.wav", "text": "", "duration": 3},
+        {"audio_filepath": "more/b.wav", "text": "two", "offset": None, "duration": 0},
+    ]
+    (tmp_path / "manifest.json").write_text("\n".join(map(json.dumps, rows)))
+    assert read(load, "manifest.json") == [
+        ("a-1100", "/calls/a.wav", 1100, 3300, "hi-IN", "एक"),
+        ("b.wav", "b.wav", None, 3000, "unknown", ""),
+        ("more/b.wav", "more/b.wav", None, None, "unknown", "two"),
+    ]
+
+
+def test_common_voice(load, tmp_path):
+    (tmp_path / "ne/clips").mkdir(parents=True)
+    (tmp_path / "ne/clips/cv_1.mp3").touch()
+    header = "client_id\tpath\tsentence_id\tsentence\tup_votes\tvariant\tlocale\tsegment\n"
+    (tmp_path / "ne/test.tsv").write_text(header + 'x\tcv_1.mp3\ty\t"हो," भने\t2\t\tne-NP\t\n', "utf-8")
+    assert read(load, "ne/test.tsv") == [("cv_1", "ne/clips/cv_1.mp3", None, None, "ne-IN", '"हो," भने')]
+
+
+def test_a_hugging_face_audiofolder(load, tmp_path):
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set/metadata.csv").write_text("file_name,transcription\ndata/a.flac,one\n")
+    assert read(load, "set") == [("a", "set/data/a.flac", None, None, "unknown", "one")]
+
+
+def test_hugging_face_parquet_whose_ids_number_the_sentence(load, tmp_path):
+    audio = [{"bytes": b"RIFF", "path": "77.wav"}, {"bytes": b"RIFF", "path": None}]
+    columns = {"id": [5, 5], "path": ["/gone.wav"] * 2, "audio": audio, "transcription": ["one", "one"]}
+    pq.write_table(pa.table(columns | {"language": ["Tamil"] * 2}), tmp_path / "test.parquet")
+    assert read(load, "test.parquet") == [
+        ("77", "test.parquet#audio=1", None, None, "ta-IN", "one"),
+        ("test-2", "test.parquet#audio=2", None, None, "ta-IN", "one"),
+    ]

@@ -26,7 +26,7 @@ def test_the_page_names_every_key(schema_of):
 
 
 def test_the_pages_examples_load(load, tmp_path):
-    examples = dict(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL))
+    examples = dict(reversed(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL)))
     (case,) = load(examples["yaml"]).suite.cases
     (tmp_path / "events.json").write_text(examples["json"], "utf-8")
     assert "500" in load_fixture(tmp_path / "events.json", [case.id]).cases[case.id].transcript

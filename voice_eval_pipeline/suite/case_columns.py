@@ -1,0 +1,194 @@
+"""Which column of a table holds each key of a case: by its own name, a manifest's, or the suite's choice."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.suite.case import Case
+from voice_eval_pipeline.suite.expectations import Expect
+from voice_eval_pipeline.tables.grid import Wanted, column_key
+from voice_eval_pipeline.tables.table import Table, read_columns
+
+SECONDS = ("start_seconds", "end_seconds", "duration_seconds")
+KEYS = (
+    *(key for key in Case.model_fields if key not in ("turns", "expect")),
+    *Expect.model_fields,
+    *SECONDS,
+    "turn",
+)
+# As NeMo, Common Voice and Hugging Face name them. The first that a table has is read.
+MANIFEST_NAMES = {
+    "audio": ("audio_filepath", "file_name", "path"),
+    "reference": ("sentence", "transcription", "transcript", "text"),
+    "language": ("locale", "lang", "source_lang"),
+}
+NEMO_NAMES = {"start_seconds": "offset", "duration_seconds": "duration", "channel": "channel_selector"}
+# A misspelling of one of these is refused. Of any other key it is only named, as it may be a column of notes.
+GUARDED = (
+    "alternative_references",
+    "language",
+    "tts_language",
+    "context",
+    "tags",
+    "entities",
+    "speech_end_ms",
+)
+NEAR_MISSES = {"entity": "entities", "lang": "language", "language_code": "language", "locale": "language"}
+# A column of this name is a note unless one of its cells looks like this.
+SHAPES = {
+    "channel": (r"\d+(\.0)?$", "no cell is a channel's number, counted from 0"),
+    "history": (r"\[\s*[{\]]", "no cell is a JSON list of messages"),
+    "tool_results": (r"\{", "no cell is a JSON object"),
+}
+_TIME_COLUMN = re.compile(r"(start|begin|end|stop|offset)_?(time)?_?(ms|s|secs?|seconds)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    table: Table
+    # The column that each key is read from.
+    names: dict[str, str]
+    # Written for another program, so it may lack ids or repeat them.
+    is_manifest: bool
+    warnings: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class _CaseHeader(Wanted):
+    chosen: Mapping[str, str | None]
+    is_call: bool
+    # Asked again for each row of a JSONL file.
+    found: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
+
+    def names(self, header: Sequence[str]) -> dict[str, str]:
+        if (key := tuple(header)) not in self.found:
+            self.found[key] = self._match(header)
+        return self.found[key]
+
+    def _match(self, header: Sequence[str]) -> dict[str, str]:
+        present = set(map(column_key, header))
+        names = {key: column_key(name) for key, name in self.chosen.items() if name}
+        ignored = [key for key, name in self.chosen.items() if not name]
+
+        def take(key: str, *candidates: str) -> None:
+            free = [
+                name for name in candidates if name in present and name not in (*names.values(), *ignored)
+            ]
+            if free and key not in names and key not in self.chosen:
+                names[key] = free[0]
+
+        take("audio", "audio")
+        take("reference", "reference")
+        if not {"id", "audio", "reference"} <= present:
+            take("language", "language")
+            take("audio", *MANIFEST_NAMES["audio"])
+            for key in ("reference", "language") if "audio" in names else ():
+                take(key, *MANIFEST_NAMES[key])
+        for key in KEYS:
+            take(key, key, *([NEMO_NAMES.get(key, key)] if names.get("audio") == "audio_filepath" else []))
+        return {key: name for key, name in names.items() if name in present}
+
+    def missing(self, header: Sequence[str], row: Iterable[str] | None = None) -> list[str]:
+        present, columns = set(map(column_key, header if row is None else row)), self.names(header)
+        names = {key for key, name in columns.items() if name in present}
+        if "audio" not in names and names & {"text", "dtmf"}:
+            needed = ["id"]
+        else:
+            # A lone cell that says "Audio" is a title.
+            needed = ["audio", "id" if self.is_call and "reference" not in names else "reference"]
+        return [self.chosen.get(key) or columns.get(key, key) for key in needed if key not in names]
+
+
+def read_case_columns(path: Path, chosen: Mapping[str, str | None], suite: Mapping[str, Any]) -> Columns:
+    """`chosen` maps keys to columns, or to None to leave them unread. `suite` is the document as typed."""
+    known = [
+        *KEYS,
+        *(name for names in MANIFEST_NAMES.values() for name in names),
+        *filter(None, chosen.values()),
+    ]
+    header = _CaseHeader(("id", "reference"), known, chosen, suite.get("agent") is not None)
+    table = read_columns(path, header)
+    names = header.names(table.columns)
+    problems = [
+        f"has no column {name}, which cases.columns.{key} names; its columns are {', '.join(table.columns)}"
+        for key, name in chosen.items()
+        if name and key not in names
+    ]
+    notes = {key: why for key, why in _notes(table, names, suite) if key in names and key not in chosen}
+    unread = {
+        names.pop(key): f"{why}; to say that it holds notes, set {key}: null" for key, why in notes.items()
+    }
+    for column in table.columns:
+        name = column_key(column)
+        if name in (*names.values(), *unread, *chosen) or not any(
+            row.get(name).strip() for row in table.rows
+        ):
+            continue
+        meant = _nearest_key(name)
+        if meant in GUARDED and meant not in names and meant not in chosen:
+            problems.append(f"column {column}: unknown; did you mean {meant}?")
+        elif _TIME_COLUMN.fullmatch(name) and not (names.keys() | chosen.keys()) & {
+            "start_ms",
+            "start_seconds",
+        }:
+            fix = "if it places the turn, name it as start_ms, end_ms, start_seconds or end_seconds"
+            if _varies_within_a_recording(table, names, name):
+                problems.append(
+                    f"column {column}: differs between rows of one recording; {fix} under cases.columns"
+                )
+            unread[name] = fix
+        elif meant and meant not in names and meant not in chosen:
+            unread[name] = f"if it is {meant}, rename it or say so"
+    if problems:
+        raise InvalidInput(path, problems)
+    warnings = [
+        f"{path.name}: the column {name} is not read: {why} under cases.columns"
+        for name, why in unread.items()
+    ]
+    return Columns(table, names, any(names.get(key, key) != key for key in ("audio", "reference")), warnings)
+
+
+def _notes(table: Table, names: Mapping[str, str], suite: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The keys whose columns can only be someone's notes, and why."""
+
+    def cells(key: str) -> list[str]:
+        return [cell for row in table.rows if (cell := row.get(names[key]).strip())] if key in names else []
+
+    for key, (shape, why) in SHAPES.items():
+        if cells(key) and not any(re.match(shape, cell) for cell in cells(key)):
+            yield key, why
+    for key in ("text", "dtmf"):
+        if cells(key) and len(cells("audio")) == len(table.rows):
+            yield key, "every row has audio"
+    for keys, why in _of_no_use(suite):
+        yield from ((key, why) for key in keys if cells(key))
+
+
+def _of_no_use(suite: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], str]]:
+    if suite.get("judge") is None:
+        yield ("judge",), "the suite has no judge"
+    if suite.get("agent") is not None:
+        return
+    yield ("hangs_up", "interrupt_after_ms", "backchannel_after_ms"), "the suite calls no agent"
+    variants = suite["variants"] if isinstance(suite.get("variants"), list) else []
+    pipelines = [suite.get("pipeline") or {}, *(v.get("pipeline") for v in variants if isinstance(v, dict))]
+    own, *others = (pipeline.get("llm", {}) if isinstance(pipeline, dict) else None for pipeline in pipelines)
+    if not any(isinstance(llm, dict) and llm.get("tools") for llm in (own, *others)):
+        yield ("tool", "no_tool", "tool_results"), "the LLM has no tools"
+    if own is None and not any(others):
+        yield ("says", "never_says", "history"), "the LLM is off"
+
+
+def _nearest_key(name: str) -> str | None:
+    close = get_close_matches(name, [*KEYS, *NEAR_MISSES], n=1, cutoff=0.85)
+    return NEAR_MISSES.get(close[0], close[0]) if close else None
+
+
+def _varies_within_a_recording(table: Table, names: Mapping[str, str], column: str) -> bool:
+    pairs = {(row.get(names.get("audio", "audio")).strip(), row.get(column).strip()) for row in table.rows}
+    recordings = [audio for audio, _ in pairs if audio]
+    return len(set(recordings)) < len(recordings)
