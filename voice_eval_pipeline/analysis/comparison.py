@@ -104,6 +104,10 @@ def incomparable(
             cases |= {result.case_id for result in baseline.results}
         # Scoring again asks no judge.
         cases = cases if metric.needs == "judge" else cases.difference(rescored)
+        if metric.needs == "expectations":
+            # An expectation that was not checked counts against a gate, but is no evidence of a change.
+            rows = (row for side in (baseline, candidate) for row in side.results)
+            cases |= {row.case_id for row in rows if row.expectations and row.expectations.unchecked}
         if cases := cases | outdated(candidate, metric):
             found[metric] = cases
     return found
@@ -148,6 +152,11 @@ def _limits(candidate: Report) -> Regression:
 def _combinations(report: Report) -> list[Name]:
     listed = report.aggregates.by_combination or ()
     return [(each.variant, each.condition) for each in listed] or [(ONLY_VARIANT, CLEAN)]
+
+
+def paired_rows(baseline: Report, candidate: Report) -> list[tuple[Result, Result]]:
+    before = _by_turn(baseline, candidate)
+    return [(before[key], row) for key, row in _by_turn(candidate, baseline).items() if key in before]
 
 
 def _by_turn(report: Report, other: Report) -> dict[tuple[str, int, str, str, int], Result]:

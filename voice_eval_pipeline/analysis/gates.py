@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from voice_eval_pipeline.agents.interface import Agent
+from voice_eval_pipeline.analysis.expectations import has_expectations
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Need
 from voice_eval_pipeline.records.report import Aggregates, Gate, GateStatus
@@ -23,11 +24,10 @@ def gate_status(value: float | None, limit: float | None, direction: str = "max"
 def needs_met(agent: Agent) -> set[Need | None]:
     """What the suite has, of all that a metric may need."""
     file = agent.file
-    turns = (turn for case in file.suite.cases for turn in case.conversation)
     met: dict[Need | None, object] = {
         None: True,
         **dict.fromkeys(agent.gives(next(iter(file.variants))), True),
-        "expectations": file.suite.expect or any(turn.expect for turn in turns),
+        "expectations": has_expectations(file.suite),
         "judge": file.suite.judge,
     }
     return {need for need, has in met.items() if has}

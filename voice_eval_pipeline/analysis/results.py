@@ -1,6 +1,7 @@
 """From a measured turn to its scores."""
 
 from voice_eval_pipeline.agents.interface import Agent, Charges
+from voice_eval_pipeline.analysis.expectations import Verdicts, check_reply
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.metrics.metric import Observed
 from voice_eval_pipeline.metrics.timeline import Timeline
@@ -21,7 +22,9 @@ def error_of(measured: Measured, said: CaseTurn) -> TurnError | None:
     return measured.turn.error
 
 
-def score_turn(measured: Measured, scores: TranscriptScores, case: Case, agent: Agent) -> Result:
+def score_turn(
+    measured: Measured, scores: TranscriptScores, case: Case, agent: Agent, verdicts: Verdicts
+) -> Result:
     turn, spoken, key = measured.turn, measured.spoken, measured.turn.key
     transcript, said = spoken.transcript, case.turn(key.turn)
     error = error_of(measured, said)
@@ -47,6 +50,7 @@ def score_turn(measured: Measured, scores: TranscriptScores, case: Case, agent: 
     result.transcript, result.response, result.billable_units = turn.transcript, turn.response, turn.usage
     result.cost = _cost(turn.usage, agent.charges(key.variant, turn.usage), exact=turn.usage_exact)
     written, answered, voice = agent.languages(key.variant, case)
+    result.expectations = check_reply(measured, said, agent.file.suite, answered, verdicts)
     reply_edits = None
     if spoken.heard_response is not None and (reply := spoken.response or said.text or transcript):
         reply_edits = count_edits(reply, spoken.heard_response, voice)

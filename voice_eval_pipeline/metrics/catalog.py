@@ -81,6 +81,29 @@ METRICS: tuple[Metric, ...] = (
         )
         for name, title in (("intent_accuracy", "intent accuracy"), ("entity_score", "entity score"))
     ),
+    Quality(
+        "expectation_pass_rate",
+        "expectation pass rate",
+        lambda o: o.row.expectations.held if o.row.expectations else None,
+        percentiles=False,
+        higher_is_better=True,
+        normalized=True,
+        against=("expect",),
+        headline=True,
+        gate=1.0,
+        needs="expectations",
+    ),
+    Pooled(
+        "expectation_case_pass_rate",
+        "cases that held every time",
+        "quality.expectation_pass_rate",
+        statistic="every",
+        higher_is_better=True,
+        normalized=True,
+        against=("expect",),
+        headline=True,
+        needs="expectations",
+    ),
     Latency("speech_end_to_audible", "speech end to audible", lambda t: t.heard_latency, headline=True),
     Latency(
         "eos_to_first_audio",

@@ -18,7 +18,15 @@ from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.tables import schema_of
 from voice_eval_pipeline.records.turn import Turn
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
-from voice_eval_pipeline.steps import capturing, comparing, judging, planning, reporting, scoring
+from voice_eval_pipeline.steps import (
+    capturing,
+    comparing,
+    expectations,
+    judging,
+    planning,
+    reporting,
+    scoring,
+)
 from voice_eval_pipeline.steps.capturing import Progress
 from voice_eval_pipeline.steps.history import history as add_to_history
 from voice_eval_pipeline.steps.verdict import verdict as decide
@@ -138,6 +146,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         if reason := left_to_another_run(context.instance, context.run, runs.request(graph.key), run.batch):
             context.log.info(reason)
             return
+        expectations.judge_replies(run)
         figures = scoring.aggregates(run).aggregates
         facts = metadata.of_figures(figures) | metadata.of_cohorts(figures)
         yield dg.MaterializeResult(metadata=metadata.plotted(facts, if_new=runs.is_new(run)))

@@ -6,7 +6,7 @@ from typing import Any
 
 _PRIVATE_KEYS = frozenset(
     {"system_prompt", "reference", "alternative_references", "context", "entities"}
-    | {"text", "dtmf", "content", "tool_results"}
+    | {"text", "dtmf", "content", "tool_results", "says", "never_says", "judge", "arguments"}
 )
 # Keys under these are users' own names, such as a tag called "context".
 _PUBLIC_SECTIONS = frozenset({"gates", "tags"})

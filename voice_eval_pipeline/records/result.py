@@ -68,6 +68,21 @@ class EntityCounts(Record):
         return 1 - len(self.missed) / self.expected if self.expected else 1.0
 
 
+class Expectations(Record):
+    """By their places, such as `says[0]` or `suite.no_tool`, so that a redacted report can hold them."""
+
+    expected: int
+    failed: list[str]
+    # The judge gave no verdict, or the reply could not be transcribed. The run is then incomplete.
+    unchecked: list[str]
+    # The judge's reasoning by place, which may quote the reply.
+    detail: dict[str, str] | UnsetType = UNSET
+
+    @property
+    def held(self) -> bool:
+        return not (self.failed or self.unchecked)
+
+
 class Text(Record):
     """A caller's or the agent's words: a digest, and the words only when they are included on purpose."""
 
@@ -145,6 +160,10 @@ class Result(Record, kw_only=True):
     attempt_errors: list[TurnError] = []
     transcript: Text | None = None
     response: Text | None = None
+    # Each as `name(arguments)`, and only when transcripts are included.
+    tool_calls: list[str] | UnsetType = UNSET
+    # Null for a turn that has none or that failed.
+    expectations: Expectations | None = None
     # By metric name, as `latency_ms` is. Null where a metric does not apply to the turn.
     quality: dict[str, float | None] | None = None
     edits: Edits | None = None
@@ -158,6 +177,10 @@ class Result(Record, kw_only=True):
     cost: Cost | None = None
     retained_audio: str | None = None
     request_ids: RequestIds | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.status == "passed" and not (self.expectations and self.expectations.unchecked)
 
     def value(self, metric: str) -> float | None:
         """Of a metric in `quality` or `latency_ms`."""

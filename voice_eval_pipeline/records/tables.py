@@ -15,7 +15,7 @@ from voice_eval_pipeline.records.result import Record
 R = TypeVar("R", bound=Record)
 
 # No table has a column for these, so no table can hold a caller's words.
-PRIVATE_FIELDS = frozenset({"text", "detail"})
+PRIVATE_FIELDS = frozenset({"text", "detail", "tool_calls"})
 ROWS_AT_ONCE = 500
 
 _SCALARS = {

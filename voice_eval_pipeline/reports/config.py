@@ -1,11 +1,13 @@
 """The resolved suite, as a report's `config`."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.records.config import redact_config
 from voice_eval_pipeline.suite.case import Case, CaseTurn
+from voice_eval_pipeline.suite.expectations import Entity, Expect
 from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, VERSION_1_GATES
 
 _STATED_ONLY = (
@@ -24,6 +26,7 @@ def resolved_config(agent: Agent) -> dict[str, Any]:
         "name": suite.name,
         **agent.config(),
         **suite.model_dump(mode="json", include=optional),
+        **_expect(suite.expect),
         "execution": suite.execution.model_dump() | {"max_turns_per_minute": agent.turns_per_minute},
         "pricing": agent.price_snapshot(),
         "gates": {key: DEFAULT_LIMITS[key] for key in VERSION_1_GATES}
@@ -53,16 +56,28 @@ def _turn(turn: CaseTurn) -> dict[str, Any]:
     resolved: dict[str, Any] = {
         "audio": turn.audio,
         "reference": turn.reference,
-        "entities": [
-            entity.value
-            if entity.aliases is None
-            else {"value": entity.value, "aliases": list(entity.aliases)}
-            for entity in turn.entities
-        ],
+        "entities": _entities(turn.entities),
     }
     for key in filter(turn.model_fields_set.__contains__, _STATED_ONLY):
         if (value := getattr(turn, key)) not in (None, ()):
             resolved[key] = list(value) if isinstance(value, tuple) else value
     if turn.tool_results:
         resolved["tool_results"] = json.dumps(turn.tool_results, ensure_ascii=False)
-    return resolved
+    return resolved | _expect(turn.expect)
+
+
+def _expect(expect: Expect | None) -> dict[str, Any]:
+    if expect is None:
+        return {}
+    resolved = expect.model_dump(mode="json", exclude_defaults=True)
+    resolved |= {key: _entities(getattr(expect, key)) for key in resolved.keys() & {"says", "never_says"}}
+    if expect.tool and expect.tool.arguments:
+        resolved["tool"]["arguments"] = json.dumps(expect.tool.arguments, ensure_ascii=False, sort_keys=True)
+    return {"expect": resolved}
+
+
+def _entities(entities: Iterable[Entity]) -> list[object]:
+    return [
+        entity.value if entity.aliases is None else {"value": entity.value, "aliases": list(entity.aliases)}
+        for entity in entities
+    ]

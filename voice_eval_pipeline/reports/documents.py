@@ -73,5 +73,10 @@ def _redacted(result: Result) -> Result:
 
     error = replace(result.error, detail=UNSET) if result.error else None
     return replace(
-        result, transcript=digest(result.transcript), response=digest(result.response), error=error
+        result,
+        transcript=digest(result.transcript),
+        response=digest(result.response),
+        tool_calls=UNSET,
+        expectations=result.expectations and replace(result.expectations, detail=UNSET),
+        error=error,
     )

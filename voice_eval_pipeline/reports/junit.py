@@ -1,12 +1,16 @@
 """JUnit XML: a test case for each gate, an error for each failed turn, and never a caller's words."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Gate, Report
+from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.display import clip, counted
+from voice_eval_pipeline.reports.expectations import gate_failed, places
 from voice_eval_pipeline.reports.failures import error_of, turn_name
 from voice_eval_pipeline.reports.gate_lines import gate_families
 
@@ -30,6 +34,8 @@ def render_junit(
                 SubElement(case, "skipped", message=line.explanation)
             else:
                 SubElement(case, "system-out").text = line.explanation
+    if any(result.expectations for result in report.results):
+        _add_expectations(_suite(root, "expectations", report), report)
     _add_turns(_suite(root, "turns", report), report)
     if outcome.worse:
         SubElement(root[-1], "system-out").text = "\n".join(clip(line, 2000) for line in outcome.worse)
@@ -60,6 +66,32 @@ def _add_turns(suite: Element, report: Report) -> None:
     if len(failed) > MOST_FAILED_TURNS:
         rest = counted(len(failed) - MOST_FAILED_TURNS, "more failed turn")
         _problem(_case(suite, "further failed turns"), "error", "TurnsFailed", f"{rest}; see report.json")
+
+
+def _add_expectations(suite: Element, report: Report) -> None:
+    """A test for each case in which one did not hold. It is red only if the run is."""
+    unmet: defaultdict[str, list[Result]] = defaultdict(list)
+    for result in report.results:
+        if result.expectations and not result.expectations.held:
+            unmet[result.case_id].append(result)
+    if not unmet:
+        _case(suite, "every expectation held")
+    for case_id, rows in islice(unmet.items(), MOST_FAILED_TURNS):
+        case = _case(suite, clip(case_id))
+        for how, tag, kind in (
+            ("failed", "failure", "ExpectationFailed"),
+            ("unchecked", "error", "Unchecked"),
+        ):
+            lines = [f"{turn_name(row)}: {', '.join(names)}" for row in rows if (names := places(row, how))]
+            if lines and how == "failed" and not gate_failed(report):
+                SubElement(case, "system-out").text = clip(
+                    f"failed, within the gates: {'; '.join(lines)}", 1000
+                )
+            elif lines:
+                _problem(case, tag, kind, clip("; ".join(lines), 1000))
+    if len(unmet) > MOST_FAILED_TURNS:
+        rest = counted(len(unmet) - MOST_FAILED_TURNS, "more case")
+        SubElement(suite, "system-out").text = f"{rest} did not hold; see report.json"
 
 
 def _suite(root: Element, name: str, report: Report) -> Element:

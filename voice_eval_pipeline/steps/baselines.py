@@ -37,6 +37,8 @@ def promote(file: SuiteFile, store: SuiteStore, name: str) -> Report:
         raise VoiceEvalError(
             f"that run is incomplete ({failed} of its turns failed), so it cannot be a baseline"
         )
+    if not all(result.is_complete for result in report.results):
+        raise VoiceEvalError("that run has expectations that were not checked, so it cannot be a baseline")
     if (batch := report.provenance and store.batch(report.provenance.batch)) and batch.manifest.subset:
         raise VoiceEvalError("that run is of some cases only, so it cannot be a baseline")
     if report.mixed:

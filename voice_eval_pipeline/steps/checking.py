@@ -9,6 +9,7 @@ import msgspec
 
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.agents.registry import agent_of
+from voice_eval_pipeline.analysis.expectations import uncheckable
 from voice_eval_pipeline.audio.decoding import ClipFacts, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.suite.case import Case, Clip
@@ -126,7 +127,7 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
         for line in suite.conditions
         if line.noise_file and not read_clip(file.resolve(line.noise_file)).samples.any()
     )
-    if problems:
+    if problems := problems + uncheckable(file):
         raise InvalidInput(path, problems)
     return CheckedSuite(file, agent_of(file), clips, suite.mode != "live" and fixture_of(file).lacks_text)
 

@@ -1,18 +1,23 @@
 """`comparison`, the `compare` command, and the baseline that runs are compared with."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from voice_eval_pipeline.analysis.comparison import NotComparable, compare
+from voice_eval_pipeline.analysis.comparison import NotComparable, compare, paired_rows
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Record
+from voice_eval_pipeline.records.turn import Spoken, TurnKey
 from voice_eval_pipeline.reports.documents import MOST_REPORT_BYTES, json_chunks, parse_report
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
+from voice_eval_pipeline.reports.pages.replies import reply_changes
 from voice_eval_pipeline.steps.baselines import read_baseline
 from voice_eval_pipeline.steps.leftovers import COMPARED
+from voice_eval_pipeline.steps.reporting import include_text
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.store.artifacts import Artifacts
+from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.formats import read_record, write_record
 from voice_eval_pipeline.text_files import read_text
 
@@ -33,8 +38,10 @@ def comparison(run: Run, report: Report) -> Compared:
         compared = Compared(compare(baseline, report) if baseline else None)
     except (NotComparable, InvalidInput) as error:
         compared = Compared(refusal=f"{error}; promote a new baseline")
-    if compared.comparison:
-        _write(run.artifacts, "comparison", compared.comparison)
+    if compared.comparison and baseline:
+        if report.includes_text:
+            _restore_replies(baseline, run.batch.store)
+        _write(run.artifacts, "comparison", compared.comparison, baseline, report)
     write_record(run.batch.folder / COMPARED, compared)
     return compared
 
@@ -51,10 +58,31 @@ def compare_files(baseline: Path, candidate: Path, out: Path) -> Comparison:
             if (out / name).exists() and (out / name).samefile(path):
                 raise InvalidInput("--out", f"would overwrite {path}; choose another folder")
     compared = compare(reports[0], reports[1])
-    _write(Artifacts(out), "report", compared)
+    _write(Artifacts(out), "report", compared, reports[0], reports[1])
     return compared
 
 
-def _write(artifacts: Artifacts, stem: str, compared: Comparison) -> None:
+def _restore_replies(baseline: Report, store: SuiteStore) -> None:
+    """A baseline is kept without text, but its captures have theirs until it expires."""
+    spoken: dict[TurnKey, Spoken] = {}
+    for language, source in baseline.provenance.captures.items() if baseline.provenance else ():
+        with suppress(InvalidInput):
+            if (batch := store.batch(source.batch)) and batch.capture(language).has_text:
+                spoken |= batch.capture(language).spoken()
+    for row in baseline.results:
+        key = TurnKey(
+            row.case_id, row.repetition, row.variant or ONLY_VARIANT, row.condition or CLEAN, row.turn or None
+        )
+        if key in spoken:
+            include_text(row, spoken[key])
+
+
+def _write(
+    artifacts: Artifacts, stem: str, compared: Comparison, baseline: Report, candidate: Report
+) -> None:
+    """Replies go on the page alone."""
+    replies = reply_changes(baseline, candidate, paired_rows(baseline, candidate))
     artifacts.write(f"{stem}.json", json_chunks(compared))
-    artifacts.write(f"{stem}.html", render_comparison(compared, beside_report=stem != "report").encode())
+    artifacts.write(
+        f"{stem}.html", render_comparison(compared, replies, beside_report=stem != "report").encode()
+    )

@@ -4,13 +4,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
-from voice_eval_pipeline.judge.client import Judge
-from voice_eval_pipeline.judge.endpoints import open_endpoint
 from voice_eval_pipeline.judge.intent_entity import JudgeSummary, judge_meaning
 from voice_eval_pipeline.judge.tables import Columns, read_dataset
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, export_lines
+from voice_eval_pipeline.steps.expectations import suite_judge
 from voice_eval_pipeline.steps.leftovers import JUDGED
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.store.files import children
@@ -24,12 +23,6 @@ class Judged(Record):
     summary: JudgeSummary | None = None
     refusal: str | None = None
     over_budget: bool = False
-
-
-def suite_judge(run: Run, settings: JudgeSettings) -> Judge:
-    """With the suite's cache, and a ledger account of the batch's own. Contacts no one."""
-    endpoint, store = open_endpoint(settings, run.file.path.parent), run.batch.store
-    return Judge(endpoint, settings, store.workspace, store.judge_cache, f"{run.batch.account}/judge")
 
 
 def judgments(run: Run, report: Report, settings: JudgeSettings) -> Judged:

@@ -31,9 +31,11 @@ from voice_eval_pipeline.records.tables import from_table
 from voice_eval_pipeline.records.turn import Spoken, TurnKey
 from voice_eval_pipeline.reports.config import resolved_config
 from voice_eval_pipeline.reports.documents import json_chunks, parse_report
+from voice_eval_pipeline.reports.expectations import failed_expectations, gate_failed
 from voice_eval_pipeline.reports.exports import export_lines
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
+from voice_eval_pipeline.steps.expectations import judges_reasonings
 from voice_eval_pipeline.steps.leftovers import discard_leftovers
 from voice_eval_pipeline.steps.planning import ceiling_inr
 from voice_eval_pipeline.steps.run import Run, Source
@@ -57,7 +59,7 @@ def report(run: Run, analysis: Analysis) -> Report:
         mode=file.suite.mode,
         created_at=timestamp(),
         gate_status="failed" if any(gate.status == "failed" for gate in gates) else "passed",
-        complete=all(result.status == "passed" for result in results),
+        complete=all(result.is_complete for result in results),
         mixed=any(source.header.batch != run.batch.id for source in sources.values()),
         gates=gates,
         **asdict(analysis),
@@ -102,9 +104,11 @@ def export(run: Run, made: Report, name: str) -> Location:
 def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) -> list[Result]:
     file, output = run.file, run.file.suite.output
     spoken: dict[TurnKey, Spoken] = {}
+    reasonings: dict[TurnKey, dict[str, str]] = {}
     if output.include_transcripts:
         for source in sources.values():
             spoken |= source.capture.spoken()
+            reasonings |= judges_reasonings(run, source.capture)
     variants, conditions = (
         {name: place for place, name in enumerate(names)} for names in (file.variants, file.conditions)
     )
@@ -120,7 +124,9 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
             result.turn or None,
         )
         if key in spoken:
-            _include_text(result, spoken[key])
+            include_text(result, spoken[key])
+        if result.expectations and key in reasonings:
+            result.expectations.detail = reasonings[key]
         result.turn, result.repaired = result.turn or UNSET, result.repaired or UNSET
         if not file.is_matrix:
             result.variant = result.condition = UNSET
@@ -146,10 +152,11 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
     return [result for _, result in sorted(keyed, key=lambda pair: pair[0])]
 
 
-def _include_text(result: Result, spoken: Spoken) -> None:
+def include_text(result: Result, spoken: Spoken) -> None:
     for text, words in ((result.transcript, spoken.transcript), (result.response, spoken.response)):
         if text and words is not None:
             text.redacted, text.text = False, words
+    result.tool_calls = [f"{call.name}({call.arguments})" for call in spoken.tool_calls] or UNSET
     if result.error and spoken.error_detail:
         result.error.detail = spoken.error_detail
 
@@ -223,6 +230,8 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
         yield f"with a budget_inr of {math.ceil(enough * 100) / 100:.2f}, --resume would finish the run"
     if repaired := sum(result.repaired is True for result in made.results):
         yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
+    if not gate_failed(made):
+        yield from (f"{line} (no gate failed on it)" for line in failed_expectations(made.results))
     flags = Counter(flag for result in made.results for flag in result.flags)
     if cut := flags["reply_truncated"]:
         yield f"{cut} of the replies ended at max_tokens, which flatters their latency and cost"

@@ -8,6 +8,7 @@ from functools import cached_property
 import msgspec
 
 from voice_eval_pipeline.agents.interface import Agent
+from voice_eval_pipeline.analysis.expectations import expectations_of
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.figures import definitions
 from voice_eval_pipeline.records.plan import Plan
@@ -102,6 +103,7 @@ class Run:
                             turn.alternative_references,
                             case.tags,
                             [entity.spellings for entity in turn.entities],
+                            *(each.stated for each in expectations_of(turn, self.file.suite)),
                         )
                     ]
                     for case in cases

@@ -16,6 +16,7 @@ from voice_eval_pipeline.records.result import Record, Result
 from voice_eval_pipeline.records.tables import from_table, to_table
 from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.scoring.transcripts import Heard, TranscriptScores, score_transcripts
+from voice_eval_pipeline.steps.expectations import verdicts_on
 from voice_eval_pipeline.steps.run import Run, Source
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import read_table, write_table
@@ -62,9 +63,10 @@ def _heard(run: Run, capture: Capture) -> list[Heard]:
 def _score(run: Run, capture: Capture, scores: Iterator[TranscriptScores]) -> pa.Table:
     file = run.file
     cases = {case.id: case for case in file.cases_by_language[capture.language]}
+    verdicts = {about: verdict.holds for about, verdict in verdicts_on(capture).items()}
 
     def score(measured: Measured, scored: TranscriptScores) -> Result:
-        return score_turn(measured, scored, cases[measured.turn.key.case_id], run.agent)
+        return score_turn(measured, scored, cases[measured.turn.key.case_id], run.agent, verdicts)
 
     table = to_table(map(score, capture.sealed_turns(), scores), RESULT_SCHEMA)
     definitions = msgspec.json.encode(run.definitions).decode()

@@ -10,7 +10,7 @@ from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports.documents import json_chunks, without_text
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
-from voice_eval_pipeline.steps import comparing, judging, reporting, scoring
+from voice_eval_pipeline.steps import comparing, expectations, judging, reporting, scoring
 from voice_eval_pipeline.steps.capturing import Progress, raw_stage_timings
 from voice_eval_pipeline.steps.checking import CheckedSuite
 from voice_eval_pipeline.steps.history import history
@@ -77,6 +77,7 @@ def _derive(run: Run, *, in_history: bool) -> tuple[Report, Outcome]:
     if subset:
         run.plan.warnings.append("only some cases were run, so the baseline and the history are left out")
     try:
+        expectations.judge_replies(run)
         report = reporting.report(run, scoring.aggregates(run))
         _keep_report(run, report)
         for name in (LLM_WER, LLM_INTENT_ENTITY):

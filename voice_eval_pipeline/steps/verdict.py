@@ -4,12 +4,14 @@ from voice_eval_pipeline.errors import BudgetRefused, ExitCode, Unreported, Voic
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.reports import reasons
+from voice_eval_pipeline.reports import expectations, reasons
 from voice_eval_pipeline.reports.documents import without_text
 from voice_eval_pipeline.reports.junit import render_junit
+from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.reports.summary import render_summary
 from voice_eval_pipeline.steps.comparing import COMPARISON_HTML, Compared
+from voice_eval_pipeline.steps.expectations import JudgedReplies, judged_replies
 from voice_eval_pipeline.steps.history import draw_trends
 from voice_eval_pipeline.steps.judging import Judged
 from voice_eval_pipeline.steps.reporting import REPORT_HTML
@@ -22,7 +24,7 @@ from voice_eval_pipeline.store.history import has_history
 
 def verdict(run: Run, report: Report, compared: Compared, judged: Judged | None) -> Outcome:
     """Also writes `summary.md` and `junit.xml`, which state it."""
-    outcome = _decide(report, compared, judged)
+    outcome = _decide(report, compared, judged, judged_replies(run))
     if compared.comparison:
         outcome.worse = list(reasons.worsened(compared.comparison))
         outcome.warnings = compared.comparison.warnings
@@ -54,8 +56,9 @@ def _keep_pages(run: Run, report: Report, later_faults: list[str], compared: Com
         )
     else:
         copy_atomically(run.artifacts.folder / REPORT_HTML, kept.folder / REPORT_HTML)
-    # A baseline holds no text, so neither does its comparison.
-    if compared.comparison:
+    if compared.comparison and report.includes_text:
+        kept.write(COMPARISON_HTML, render_comparison(compared.comparison, beside_report=True).encode())
+    elif compared.comparison:
         copy_atomically(run.artifacts.folder / COMPARISON_HTML, kept.folder / COMPARISON_HTML)
 
 
@@ -68,8 +71,15 @@ def refused(error: VoiceEvalError) -> Outcome:
     )
 
 
-def _decide(report: Report, compared: Compared, judged: Judged | None) -> Outcome:
+def _decide(report: Report, compared: Compared, judged: Judged | None, replies: JudgedReplies) -> Outcome:
     missing, worse = list(reasons.failed_turns(report)), list(reasons.failed_gates(report))
+    if expectations.gate_failed(report):
+        worse += expectations.failed_expectations(report.results)
+    if unchecked := list(expectations.unchecked_expectations(report.results)):
+        missing += [
+            *unchecked,
+            *(f"the judge left replies unjudged: {each}" for each in replies.problems[:3]),
+        ]
     if compared.comparison:
         worse += reasons.failed_regressions(compared.comparison)
     if judged and judged.refusal:
@@ -83,7 +93,8 @@ def _decide(report: Report, compared: Compared, judged: Judged | None) -> Outcom
 
     if missing:
         stopped = any(result.error and result.error.type == Kind.BUDGET for result in report.results)
-        cause: Cause = "budget" if stopped or (judged and judged.over_budget) else "outage"
+        over_budget = stopped or (judged and judged.over_budget) or (unchecked and replies.over_budget)
+        cause: Cause = "budget" if over_budget else "outage"
         return Outcome(cause, ExitCode.INCOMPLETE, [*missing, *worse, *unusable], bool(worse or unusable))
     if worse or unusable:
         return Outcome(

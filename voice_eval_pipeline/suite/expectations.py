@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from voice_eval_pipeline.fields import Name, Section, blank_is
+from voice_eval_pipeline.fields import Json, Name, Section, blank_is
 
 Spelling = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"\S")]
 
@@ -38,7 +38,7 @@ Entities = Annotated[
 
 class ExpectedTool(Section):
     name: Name
-    arguments: Annotated[dict[str, JsonValue], blank_is({})] = Field(
+    arguments: Annotated[dict[str, Json], blank_is({})] = Field(
         {}, description="The call must have at least these."
     )
 

@@ -212,7 +212,7 @@ def _contradictions(file: SuiteFile) -> Iterator[str]:
                 yield f"{section}: the name {name} is used {count} times; give each its own"
     if suite.intelligibility and not any(pipeline.tts for pipeline in file.pipelines.values()):
         yield "intelligibility: there is no spoken reply to transcribe; switch pipeline.tts on"
-    if suite.judge and not suite.output.include_transcripts:
+    if suite.judge and not suite.output.include_transcripts and not _judges_only_replies(suite):
         yield "judge: the judge reads transcripts; set output.include_transcripts to true"
     currencies = {stage.price.currency for stage in file.stages if stage.price}
     for currency in sorted(currencies - {"INR", *suite.pricing.exchange_rates}):
@@ -224,3 +224,10 @@ def _contradictions(file: SuiteFile) -> Iterator[str]:
             yield f"gates.by_tag.{tag}: no case has this tag; add one or remove the gate"
     if (turns := file.turn_count) > MOST_TURNS:
         yield f"execution.repetitions: makes {turns:,} turns, over the limit of {MOST_TURNS:,}; lower it"
+
+
+def _judges_only_replies(suite: Suite) -> bool:
+    """It then reads them from the private capture, and the report can stay redacted."""
+    expects = [suite.expect, *(turn.expect for case in suite.cases for turn in case.conversation)]
+    gated = suite.judge and (suite.judge.min_intent_accuracy, suite.judge.min_entity_score) != (None, None)
+    return not gated and any(expect and expect.judge for expect in expects)

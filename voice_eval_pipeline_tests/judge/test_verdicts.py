@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY, LLM_WER, MalformedVerdict, MeaningVerdict
+from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY, LLM_WER, REPLY, MalformedVerdict, MeaningVerdict
 
 
 def reply(**changes):
@@ -50,6 +50,10 @@ def test_the_word_false_is_not_true():
 def test_a_changed_rubric_gets_a_new_version():
     digests = {
         rubric.label: hashlib.sha256(rubric.instructions.encode()).hexdigest()[:12]
-        for rubric in (INTENT_ENTITY, LLM_WER)
+        for rubric in (INTENT_ENTITY, LLM_WER, REPLY)
     }
-    assert digests == {"intent-entity/v1": "fbf5a1214d51", "llm-wer/v1": "d9d2711a5954"}
+    assert digests == {
+        "intent-entity/v1": "fbf5a1214d51",
+        "llm-wer/v1": "d9d2711a5954",
+        "reply/v1": "a80f285cbd27",
+    }

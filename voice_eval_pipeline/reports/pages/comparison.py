@@ -12,6 +12,7 @@ from voice_eval_pipeline.reports.display import show_setting
 from voice_eval_pipeline.reports.gate_lines import gate_lines
 from voice_eval_pipeline.reports.pages.cohort_table import MOST_ROWS
 from voice_eval_pipeline.reports.pages.environment import render
+from voice_eval_pipeline.reports.pages.replies import ReplyChanges
 from voice_eval_pipeline.reports.readings import read
 from voice_eval_pipeline.reports.reasons import worsened
 
@@ -31,7 +32,9 @@ class Finding:
     change: Difference
 
 
-def render_comparison(comparison: Comparison, *, beside_report: bool = False) -> str:
+def render_comparison(
+    comparison: Comparison, replies: ReplyChanges | None = None, *, beside_report: bool = False
+) -> str:
     evidence = comparison.evidence
     families = {
         "language": evidence.by_language,
@@ -47,6 +50,7 @@ def render_comparison(comparison: Comparison, *, beside_report: bool = False) ->
         "comparison.html",
         mode=comparison.mode,
         comparison=comparison,
+        replies=replies,
         beside_report=beside_report,
         worse=list(worsened(comparison)),
         gates=gate_lines(comparison.gates),

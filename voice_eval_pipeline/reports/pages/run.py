@@ -15,6 +15,7 @@ from voice_eval_pipeline.reports.gate_lines import gate_lines
 from voice_eval_pipeline.reports.pages import timing
 from voice_eval_pipeline.reports.pages.cohort_table import cohort_table, headline_readings
 from voice_eval_pipeline.reports.pages.environment import render
+from voice_eval_pipeline.reports.pages.replies import replies_of
 from voice_eval_pipeline.reports.pages.worst_cases import find_worst
 from voice_eval_pipeline.reports.readings import leaderboards, read
 from voice_eval_pipeline.reports.reasons import worsened
@@ -66,7 +67,8 @@ def render_report(
         wait=wait,
         worst=find_worst(results, report.config.get("cases") or (), wait, focus),
         focus=focus,
-        has_text=any(result.transcript and not result.transcript.redacted for result in report.results),
+        replies=replies_of(report),
+        has_text=report.includes_text,
         completed_cost=sum(result.cost.total_inr for result in report.results if result.cost),
         QUALITY_TITLES=QUALITY_TITLES,
         LATENCY_TITLES=LATENCY_TITLES,

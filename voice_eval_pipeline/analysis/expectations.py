@@ -1,0 +1,175 @@
+"""Which expectations a turn has, whether they can be checked, and whether its reply met them."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from voice_eval_pipeline.fields import Section
+from voice_eval_pipeline.records.result import Expectations
+from voice_eval_pipeline.records.turn import Measured, ToolCall, TurnKey
+from voice_eval_pipeline.scoring.entities import match_entities
+from voice_eval_pipeline.suite.case import CaseTurn
+from voice_eval_pipeline.suite.expectations import Expect, ExpectedTool
+from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.suite.model import Suite, Variant
+
+OF_WORDS = ("says", "never_says", "judge")
+# Whether the judge found a sentence true of a turn's reply.
+Verdicts = Mapping[tuple[TurnKey, str], bool]
+
+
+class Expectation(NamedTuple):
+    # Such as `says[0]`, or `suite.says[0]` for one that the suite gives every turn.
+    place: str
+    key: str
+    # An entity, a sentence, a tool or a truth value, as the key has it.
+    item: Any
+
+    @property
+    def stated(self) -> tuple[str, object]:
+        """As plain data, for a digest."""
+        return self.place, self.item.model_dump() if isinstance(self.item, Section) else self.item
+
+
+def expectations_of(turn: CaseTurn, suite: Suite) -> list[Expectation]:
+    """The turn's own, then the suite's. On tools and on hanging up, the turn's word replaces the suite's."""
+    own = turn.expect
+    # A backchannel is owed no reply.
+    if not suite.expect or turn.backchannel_after_ms is not None:
+        return list(_listed(own, ""))
+    replaced = ["tool", "no_tool"] if own and (own.tool or own.no_tool is not None) else []
+    replaced += ["hangs_up"] if own and own.hangs_up is not None else []
+    return [
+        *_listed(own, ""),
+        *(each for each in _listed(suite.expect, "suite.") if each.key not in replaced),
+    ]
+
+
+def has_expectations(suite: Suite, key: str | None = None) -> bool:
+    """Of this key, or of any."""
+    turns = (turn for case in suite.cases for turn in case.conversation)
+    return any(key in (None, each.key) for turn in turns for each in expectations_of(turn, suite))
+
+
+def _listed(expect: Expect | None, prefix: str) -> Iterator[Expectation]:
+    if expect is None:
+        return
+    for key in OF_WORDS:
+        for number, item in enumerate(getattr(expect, key)):
+            yield Expectation(f"{prefix}{key}[{number}]", key, item)
+    for key, item in (
+        ("tool", expect.tool),
+        ("no_tool", expect.no_tool or None),
+        ("hangs_up", expect.hangs_up),
+    ):
+        if item is not None:
+            yield Expectation(prefix + key, key, item)
+
+
+def uncheckable(file: SuiteFile) -> list[str]:
+    """A problem for each expectation that no run could check, or that no agent could meet."""
+    suite, problems = file.suite, []
+    for case in suite.cases:
+        for number, turn in case.numbered:
+            for each in expectations_of(turn, suite):
+                is_shared = each.place.startswith("suite.")
+                where = "" if is_shared else f"{case.place(number)}, "
+                found = [_beyond(variant, each, suite) for variant in file.variants.values()]
+                found.append(_unmeetable(each, turn, case.language, is_last=turn is case.conversation[-1]))
+                if problem := next(filter(None, found), None):
+                    problems.append(f"{where}expect.{each.place.removeprefix('suite.')}: {problem}")
+    return list(dict.fromkeys(problems))
+
+
+def _beyond(variant: Variant, expectation: Expectation, suite: Suite) -> str | None:
+    """Why a run of this variant would not show whether the expectation holds."""
+    key, whose = expectation.key, f" in the variant {variant.name}" if suite.variants else ""
+    if key == "judge" and not suite.judge:
+        return "there is no judge to ask; add the suite's judge section"
+    if key == "hangs_up":
+        return "only an agent on a call can hang up; remove it"
+    if not variant.pipeline.llm:
+        return f"there is no LLM to reply; switch pipeline.llm on{whose}"
+    offered = [tool.name for tool in variant.pipeline.llm.tools or ()]
+    if key == "tool" and expectation.item.name not in offered:
+        return f"{expectation.item.name} is not offered to the LLM; add it to pipeline.llm.tools{whose}"
+    return None
+
+
+def _unmeetable(expectation: Expectation, turn: CaseTurn, language: str, *, is_last: bool) -> str | None:
+    _, key, item = expectation
+    if key in OF_WORDS and turn.backchannel_after_ms is not None:
+        return "a backchannel is owed no reply; move it to another turn"
+    if key == "hangs_up" and item and not is_last:
+        return "the turns after a hang-up could not be spoken; put it on the case's last turn"
+    if key in ("says", "never_says") and any(
+        match_entities([[s]], s, language).missed for s in item.spellings
+    ):
+        return "holds no word or number, so it could never be found in a reply"
+    return None
+
+
+def check_reply(
+    measured: Measured, turn: CaseTurn, suite: Suite, language: str, verdicts: Verdicts
+) -> Expectations | None:
+    """None for a turn without expectations. `language` is the reply's."""
+    if not (expected := expectations_of(turn, suite)):
+        return None
+    spoken, words = measured.spoken, reply_words(measured)
+
+    def holds(key: str, item: Any) -> bool | None:
+        if key == "hangs_up":
+            return item is any(event.kind == "agent_hung_up" for event in measured.turn.events)
+        if key == "tool":
+            return any(_is_call_of(item, call) for call in spoken.tool_calls)
+        if key == "no_tool":
+            return bool(words) and not spoken.tool_calls
+        if words is None:
+            return None
+        if not words:
+            # Silence meets nothing. A tool call is a reply, though, and it has said nothing forbidden.
+            return key == "never_says" and bool(spoken.tool_calls)
+        if key == "judge":
+            return verdicts.get((spoken.key, item))
+        is_said = not match_entities([item.spellings], words, language).missed
+        return is_said == (key == "says")
+
+    held = {place: holds(key, item) for place, key, item in expected}
+    return Expectations(
+        expected=len(held),
+        failed=[place for place, result in held.items() if result is False],
+        unchecked=[place for place, result in held.items() if result is None],
+    )
+
+
+def reply_words(measured: Measured) -> str | None:
+    """None for a reply that could not be transcribed."""
+    spoken = measured.spoken
+    return (
+        "" if spoken.response is None and spoken.tool_calls else spoken.response and spoken.response.strip()
+    )
+
+
+def _is_call_of(tool: ExpectedTool, call: ToolCall) -> bool:
+    try:
+        arguments = msgspec.json.decode(call.arguments.strip() or "{}")
+    except (ValueError, RecursionError):
+        # No tool would have run.
+        return False
+    return call.name == tool.name and _includes(arguments, tool.arguments)
+
+
+def _includes(given: Any, wanted: Any) -> bool:
+    """Objects may have more keys than are wanted, at any depth. Lists are compared item by item."""
+    if isinstance(wanted, dict):
+        return isinstance(given, dict) and all(k in given and _includes(given[k], wanted[k]) for k in wanted)
+    if isinstance(wanted, list):
+        return isinstance(given, list) and len(given) == len(wanted) and all(map(_includes, given, wanted))
+    if isinstance(given, str) and isinstance(wanted, str):
+        return unicodedata.normalize("NFC", given) == unicodedata.normalize("NFC", wanted)
+    if isinstance(given, str) or isinstance(wanted, str):
+        # An account number is typed without quotes and sent as text. 007 is still not 7.
+        return str(given) == str(wanted) and None not in (given, wanted)
+    return isinstance(given, bool) == isinstance(wanted, bool) and bool(given == wanted)

@@ -1,0 +1,159 @@
+"""Expectations and replies on a run's page, and old replies beside new ones on a comparison's."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from voice_eval_pipeline.records.config import case_turn
+from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.reports.expectations import UnmetGroup, group_unmet, places
+
+MOST_UNMET_REPLIES = 40
+MOST_OTHER_REPLIES = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    place: str
+    is_unchecked: bool
+    # Both are empty unless transcripts are included.
+    expected: str
+    reasoning: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    row: Result
+    # None where the text is redacted, has expired or was never transcribed.
+    caller: str | None
+    words: str | None
+    tool_calls: list[str]
+    misses: list[Miss]
+
+
+@dataclass(frozen=True, slots=True)
+class Replies:
+    """Of one run."""
+
+    turns_with_expectations: int
+    unmet_turns: int
+    failed: list[UnmetGroup]
+    unchecked: list[UnmetGroup]
+    # The rest is empty unless transcripts are included.
+    unmet: list[Reply]
+    others: list[Reply]
+    other_count: int
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyChanges:
+    newly_failing: int
+    newly_holding: int
+    # Old and new, those that newly fail first.
+    pairs: list[tuple[Reply, Reply]]
+    count: int
+    has_text: bool
+
+
+class _Reader:
+    """A report's rows as replies, with what its `config` expected of them."""
+
+    def __init__(self, report: Report) -> None:
+        self._config = report.config
+        self._cases = {case.get("id"): case for case in report.config.get("cases") or ()}
+
+    def __call__(self, row: Result) -> Reply:
+        turn = case_turn(self._cases.get(row.case_id, {}), row.turn)
+        reasonings = (row.expectations.detail if row.expectations else None) or {}
+        misses = [
+            Miss(place, how == "unchecked", self._expected(place, turn), reasonings.get(place, ""))
+            for how in ("failed", "unchecked")
+            for place in places(row, how)
+        ]
+        heard = row.transcript.text if row.transcript else None
+        caller = next(
+            (w for w in (turn.get("text"), heard, turn.get("reference")) if w and isinstance(w, str)), None
+        )
+        return Reply(row, caller, _words(row), row.tool_calls or [], misses)
+
+    def _expected(self, place: str, turn: Mapping[str, Any]) -> str:
+        key, _, number = place.removeprefix("suite.").removesuffix("]").partition("[")
+        try:
+            item = (self._config if place.startswith("suite.") else turn)["expect"][key]
+            item = item[int(number)] if number else item
+        except (LookupError, TypeError, ValueError):
+            # Anyone's report can be compared.
+            return ""
+        match item:
+            case {"name": str(name), "arguments": str(arguments)}:
+                return f"{name}({arguments})"
+            case str(text) | {"value": str(text)} | {"name": str(text)}:
+                return text
+        return ""
+
+
+def replies_of(report: Report) -> Replies:
+    """Over every variant and condition."""
+    rows, read = report.results, _Reader(report)
+    unmet = [row for row in rows if row.expectations and not row.expectations.held]
+    groups = group_unmet(unmet, "failed"), group_unmet(unmet, "unchecked")
+    shown = [row for each in groups for group in each for row in group.rows] if report.includes_text else []
+    others = _distinct(
+        row for row in rows if _has_reply(row) and (not row.expectations or row.expectations.held)
+    )
+    return Replies(
+        sum(row.expectations is not None for row in rows),
+        len(unmet),
+        *groups,
+        unmet=list(map(read, _distinct(shown)[:MOST_UNMET_REPLIES])),
+        others=list(map(read, others[:MOST_OTHER_REPLIES])),
+        other_count=len(others),
+    )
+
+
+def reply_changes(
+    baseline: Report, candidate: Report, pairs: Iterable[tuple[Result, Result]]
+) -> ReplyChanges:
+    """The turns whose expectations fared otherwise and, with transcripts, those whose reply differs."""
+
+    def trend(pair: Sequence[Result]) -> int:
+        """-1 when an expectation newly fails, and 1 when one newly holds."""
+        if not all(row.expectations for row in pair):
+            return 0
+        old, new = (set(places(row, "failed")) for row in pair)
+        return -1 if new - old else 1 if old - new - set(places(pair[1], "unchecked")) else 0
+
+    def differs(old: Result, new: Result) -> bool:
+        return _has_reply(old) and _has_reply(new) and _said(old) != _said(new)
+
+    changed = [pair for pair in pairs if trend(pair) or differs(*pair)]
+    changed.sort(key=lambda pair: (-1, 1, 0).index(trend(pair)))
+    before, after = _Reader(baseline), _Reader(candidate)
+    return ReplyChanges(
+        newly_failing=sum(trend(pair) < 0 for pair in changed),
+        newly_holding=sum(trend(pair) > 0 for pair in changed),
+        pairs=[(before(old), after(new)) for old, new in changed[:MOST_OTHER_REPLIES]],
+        count=len(changed),
+        has_text=candidate.includes_text,
+    )
+
+
+def _words(row: Result) -> str | None:
+    return row.response.text if row.response and isinstance(row.response.text, str) else None
+
+
+def _has_reply(row: Result) -> bool:
+    return bool(_words(row) or row.tool_calls)
+
+
+def _said(row: Result) -> tuple[str | None, ...]:
+    return _words(row), *(row.tool_calls or ())
+
+
+def _distinct(rows: Iterable[Result]) -> list[Result]:
+    """Repetitions that gave the same reply are shown once."""
+    first: dict[object, Result] = {}
+    for row in rows:
+        first.setdefault((row.case_id, row.turn, row.variant, _said(row)), row)
+    return list(first.values())
