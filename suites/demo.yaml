@@ -8,6 +8,7 @@ mode: simulated
 mock_events: demo/events.json
 
 pipeline:
+  overlap: true
   llm:
     max_tokens: 120
 

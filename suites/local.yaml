@@ -5,6 +5,7 @@ version: 1
 name: Open models
 
 pipeline:
+  overlap: true
   stt:
     provider: local
     model: openai/whisper-base

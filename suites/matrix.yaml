@@ -7,6 +7,7 @@ mode: simulated
 mock_events: demo/matrix-events.json
 
 pipeline:
+  overlap: true
   llm:
     max_tokens: 200
 

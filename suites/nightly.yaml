@@ -11,6 +11,8 @@ mode: live
 
 # Match your agent in production, or the figures describe another agent.
 pipeline:
+  # Each sentence is spoken while the LLM writes the next, as a real agent does.
+  overlap: true
   stt:
     model: saaras:v3
     # 8000 for audio from a phone line. Clips are converted to this rate.
