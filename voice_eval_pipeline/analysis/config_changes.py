@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from voice_eval_pipeline.audio.decoding import Stretch
 from voice_eval_pipeline.records.comparison import ConfigChange
 from voice_eval_pipeline.records.config import redact_config
 from voice_eval_pipeline.records.digests import differ
 from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.suite.case import Clip
 
 # They shape no figure.
 IGNORED = frozenset({"version", "name", "output"})
@@ -89,8 +91,10 @@ def _cases(config: dict[str, Any], audio: dict[str, str]) -> dict[str, dict[str,
     """By id. A clip goes by its digest, and each key of a conversation's turns by a list of their values."""
 
     def plain(said: dict[str, Any]) -> dict[str, Any]:
-        clip = said.get("audio")
-        return said | {"audio": audio.get(clip, clip)} if isinstance(clip, str) else dict(said)
+        if not isinstance(path := said.get("audio"), str):
+            return dict(said)
+        clip = Clip(path, Stretch(*(said.get(key) for key in ("channel", "start_ms", "end_ms"))))
+        return said | {"audio": audio.get(str(clip), path) if audio else path}
 
     cases = {}
     for case in map(plain, config.get("cases", ())):

@@ -170,6 +170,8 @@ class Report(Record, kw_only=True):
     # True when languages come from different batches.
     mixed: bool = False
     warnings: list[str] = []
+    # By variant: its parts in a few words each, by title.
+    under_test: dict[str, dict[str, str]] = {}
     gates: list[Gate]
     aggregates: Aggregates
     # On the clean line: by language code, and under "suite" for all languages together.

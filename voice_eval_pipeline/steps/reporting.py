@@ -61,6 +61,7 @@ def report(run: Run, analysis: Analysis) -> Report:
         gate_status="failed" if any(gate.status == "failed" for gate in gates) else "passed",
         complete=all(result.is_complete for result in results),
         mixed=any(source.header.batch != run.batch.id for source in sources.values()),
+        under_test={variant: run.agent.describe(variant) for variant in file.variants},
         gates=gates,
         **asdict(analysis),
         spend=_spend(run),

@@ -115,7 +115,8 @@ def report(results: Sequence[Result] = (), cases: Sequence[dict[str, Any]] = (),
             {tag: cohort([result for result in results if tag in result.tags]) for tag in tags},
         ),
         "pricing": {},
-        "config": {"cases": list(cases), "pipeline": {"stt": {"provider": "sarvam", "model": "saaras:v3"}}},
+        "under_test": {"default": {"STT": "sarvam saaras:v3"}},
+        "config": {"cases": list(cases)},
     }
     return Report(schema_version=REPORT_SCHEMA, gates=gates, results=results, **defaults | fields)
 

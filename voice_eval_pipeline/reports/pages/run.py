@@ -48,7 +48,7 @@ def render_report(
         later_faults=later_faults,
         comparison=comparison,
         worse=list(worsened(comparison)) if comparison else [],
-        stages=_stages(report),
+        under_test=next(iter(report.under_test.values()), {}),
         gates=gate_lines(report.gates),
         carried={code: capture for code, capture in captures.items() if capture.carried_over},
         headlines=headline_readings(suite, report.gates),
@@ -86,15 +86,6 @@ def _described_results(report: Report) -> Sequence[Result]:
         if (result.variant or first.variant) == first.variant
         and (result.condition or first.condition) == first.condition
     ]
-
-
-def _stages(report: Report) -> dict[str, str]:
-    pipeline = report.config.get("pipeline") or {}
-    return {
-        name.upper(): " ".join(str(stage[key]) for key in ("provider", "model") if stage.get(key))
-        for name in ("stt", "llm", "tts")
-        if (stage := pipeline.get(name))
-    }
 
 
 def _flagged(results: Sequence[Result]) -> list[Flagged]:
