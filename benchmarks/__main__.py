@@ -1,10 +1,16 @@
-"""`python -m benchmarks [timing] [replay] [startup] [noise]`. Run them on a quiet machine."""
+"""`python -m benchmarks [timing] [replay] [startup] [noise] [fairness]`. Run them on a quiet machine."""
 
 import sys
 
-from benchmarks import noise, replay, startup, timing
+from benchmarks import fairness, noise, replay, startup, timing
 
-BENCHMARKS = {"timing": timing.main, "replay": replay.main, "startup": startup.main, "noise": noise.main}
+BENCHMARKS = {
+    "timing": timing.main,
+    "replay": replay.main,
+    "startup": startup.main,
+    "noise": noise.main,
+    "fairness": fairness.main,
+}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"unknown: {', '.join(sorted(unknown))}; choose from {', '.join(BENCHMARKS)}")

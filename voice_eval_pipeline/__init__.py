@@ -1,23 +1,35 @@
 """Nightly benchmarks for voice agents in Indian languages."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from voice_eval_pipeline.api import Score, SuiteRun, load_report, run_suite, score, score_frame
+    from voice_eval_pipeline.errors import VoiceEvalError
     from voice_eval_pipeline.judge.dataset import process_dataset_for_intent_entity_evaluation
+    from voice_eval_pipeline.records.report import Report
 
     __version__: str
 
-__all__ = ["__version__", "process_dataset_for_intent_entity_evaluation"]
+__all__ = [
+    "Report",
+    "Score",
+    "SuiteRun",
+    "VoiceEvalError",
+    "__version__",
+    "load_report",
+    "process_dataset_for_intent_entity_evaluation",
+    "run_suite",
+    "score",
+    "score_frame",
+]
 
 
 def __getattr__(name: str) -> object:
     # Every command imports this package, so nothing is loaded until it is asked for.
     if name == "__version__":
-        from importlib.metadata import version
-
-        return version("voice-eval-pipeline")
-    if name == "process_dataset_for_intent_entity_evaluation":
-        from voice_eval_pipeline.judge.dataset import process_dataset_for_intent_entity_evaluation
-
-        return process_dataset_for_intent_entity_evaluation
+        return import_module("importlib.metadata").version("voice-eval-pipeline")
+    if name in __all__:
+        module = "judge.dataset" if name == "process_dataset_for_intent_entity_evaluation" else "api"
+        return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

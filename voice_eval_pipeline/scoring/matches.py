@@ -119,13 +119,15 @@ def _shared(readings: Iterable[Reading], others: Iterable[Reading]) -> Iterator[
 
 def _english_and_codes(side: Side, other: Side, language: str, by_sound: bool) -> Iterator[Match]:
     spellings, others = side.passage.spellings, other.passage.texts
-    code_starts = [
-        at for at in other.near() if others[at] < _NOT_ASCII or (by_sound and initials(others[at]))
-    ]
+    # The other text's words, by the first character that they can spell.
+    code_starts: dict[str, set[int]] = {}
+    for at in other.near():
+        for piece in (others[at], *(initials(others[at]) if by_sound else ())):
+            code_starts.setdefault(piece[0], set()).add(at)
     for index in side.wrong:
         text = side.passage.texts[index]
         if text[0].isascii() and not text.removeprefix("-").isdecimal() and len(text) <= _LONGEST_CODE:
-            for start in code_starts:
+            for start in code_starts.get(text[0], ()):
                 for end in _spellings(text, other.passage.words, start, "", by_sound):
                     # One letter's name is too like a word of its own: के is not K.
                     if end > start + 1 or not is_native(others[start]):

@@ -13,6 +13,7 @@ import msgspec
 
 from voice_eval_pipeline.records.result import Edits, EntityCounts, Record
 from voice_eval_pipeline.scoring.entities import match_entities
+from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.error_rates import count_edits
 
 FEWEST_FOR_WORKERS = 1000
@@ -27,6 +28,7 @@ class Heard(NamedTuple):
     alternative_references: Sequence[str]
     # Each entity's spellings.
     entities: Sequence[Sequence[str]]
+    equivalents: Equivalents = DEFAULT_EQUIVALENTS
 
 
 class TranscriptScores(Record, array_like=True):
@@ -35,9 +37,10 @@ class TranscriptScores(Record, array_like=True):
 
 
 def score_transcript(heard: Heard) -> TranscriptScores:
+    reference, transcript, language, alternatives, entities, equivalents = heard
     return TranscriptScores(
-        count_edits(heard.reference, heard.transcript, heard.language, heard.alternative_references),
-        match_entities(heard.entities, heard.transcript, heard.language),
+        count_edits(reference, transcript, language, alternatives, equivalents),
+        match_entities(entities, transcript, language, equivalents),
     )
 
 
@@ -46,7 +49,8 @@ def score_transcripts(texts: Sequence[Heard]) -> Iterator[TranscriptScores]:
     # A daemonic process, such as a Celery worker's, may have no children.
     if len(texts) < FEWEST_FOR_WORKERS or not spare_cores or multiprocessing.current_process().daemon:
         return map(score_transcript, texts)
-    chunks = (msgspec.msgpack.encode(texts[start : start + CHUNK]) for start in range(0, len(texts), CHUNK))
+    # Pickled, so that a chunk carries its glossary once.
+    chunks = (texts[start : start + CHUNK] for start in range(0, len(texts), CHUNK))
     scored = _workers(spare_cores).map(_score_chunk, chunks)
     return (each for chunk in scored for each in msgspec.msgpack.decode(chunk, type=list[TranscriptScores]))
 
@@ -57,10 +61,8 @@ def _workers(count: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
 
 
-def _score_chunk(chunk: bytes) -> bytes:
-    return msgspec.msgpack.encode(
-        list(map(score_transcript, msgspec.msgpack.decode(chunk, type=list[Heard])))
-    )
+def _score_chunk(texts: Sequence[Heard]) -> bytes:
+    return msgspec.msgpack.encode(list(map(score_transcript, texts)))
 
 
 def _follow_parent() -> None:

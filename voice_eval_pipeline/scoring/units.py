@@ -4,10 +4,12 @@ from voice_eval_pipeline.scoring.spelling import CURRENCY_SIGNS
 from voice_eval_pipeline.scoring.tokens import Word, folded_words
 
 _WORDS = {
-    "₹": "rupees rupee rs inr रुपये रुपया रूपये रूपया रुपैया रुपैयाँ रुपयों रुपीज़ रु रू টাকা টকা રૂપિયા રૂપિયો રૂ ਰੁਪਏ "
+    "₹": "rupees rupee rs inr रुपिया रुपेया "
+    "रुपये रुपया रूपये रूपया रुपैया रुपईया रुपैयाँ रुपयों रुपीज़ रु रू টাকা টকা રૂપિયા રૂપિયો રૂ ਰੁਪਏ "
     "ਰੁਪਈਏ ਰੁਪਇਆ ଟଙ୍କା ரூபாய் ரூபா ரூ రూపాయలు రూపాయి రూపాయల రూ ರೂಪಾಯಿ ರೂಪಾಯಿಗಳು ರೂ രൂപ روپے روپیہ",
     "$": "dollars dollar डॉलर",
-    "%": "percent प्रतिशत परसेंट पर्सेंट फ़ीसदी टक्के শতাংশ ટકા ਪ੍ਰਤੀਸ਼ਤ ପ୍ରତିଶତ சதவீதம் சதவிகிதம் శాతం ಪ್ರತಿಶತ ശതമാനം فیصد",
+    "%": "percent प्रतिशत परसेंट पर्सेंट परसेन्ट "
+    "பர்சன்ட் పర్సెంట్ फ़ीसदी टक्के শতাংশ ટકા ਪ੍ਰਤੀਸ਼ਤ ପ୍ରତିଶତ சதவீதம் சதவிகிதம் శాతం ಪ್ರತಿಶತ ശതമാനം فیصد",
 }
 SIGN_BY_WORD = {word: sign for sign, words in _WORDS.items() for word in folded_words(words)}
 CURRENCIES = frozenset(CURRENCY_SIGNS)

@@ -66,7 +66,7 @@ def test_the_streams_and_the_summary_hold_no_transcript(table, tmp_path, capsys)
 
 def test_the_language_column_is_optional_unless_it_is_named(table, tmp_path):
     table.write_text("said,heard\nhello,\n,thank you\n", "utf-8")
-    columns = {"reference_column": "said", "hypothesis_column": "heard"}
+    columns = {"reference_column": "said", "hypothesis_column": ["heard"]}
     score(table, tmp_path, **columns)
     assert list(summary_in(tmp_path)["by_language"]) == ["unknown"]
     assert [row["raw_wer"] for row in rows_in(tmp_path)] == ["1.0", "1.0"]
@@ -91,7 +91,7 @@ def test_a_bad_table_is_refused_before_anything_is_written(table, tmp_path, cont
 
 def test_a_column_is_not_scored_against_itself(table, tmp_path):
     with pytest.raises(InvalidInput, match="different columns"):
-        score(table, tmp_path, hypothesis_column="Ground_Truth")
+        score(table, tmp_path, hypothesis_column=["Ground_Truth"])
 
 
 def test_the_input_is_never_overwritten(table, tmp_path):
@@ -119,6 +119,73 @@ def test_registering_the_command_loads_nothing_heavy():
 @pytest.mark.skipif(not PUBLISHED.exists(), reason="the shared tables are absent")
 def test_a_published_result_is_reproduced(tmp_path):
     table = PUBLISHED / "deepgram_hi_fleurs_n100_predictions.jsonl"
-    score(table, tmp_path, "text", "deepgram_hyp", "lang")
+    score(table, tmp_path, "text", ["deepgram_hyp"], "lang")
     corpus = summary_in(tmp_path)["corpus"]
     assert (corpus["raw_wer"], corpus["raw_cer"]) == pytest.approx((0.2261, 0.1411), abs=1e-4)
+
+
+def write_two_recognisers(table, ids=range(12)):
+    lines = [
+        f'call-{call},मेरा लोन {n}00 का है,मेरा loan {n}00 का है,मेरा लोन {n}000 का है,"{n}00 | लोन",hi'
+        for n, call in enumerate(ids, start=11)
+    ]
+    table.write_text("\n".join(["ID,Reference,a,b,Entities,language", *lines]), "utf-8")
+
+
+def test_each_later_column_is_compared_with_the_first(table, tmp_path, capsys):
+    write_two_recognisers(table)
+    score(table, tmp_path, hypothesis_column=["a", "b"])
+    summary, row = summary_in(tmp_path), rows_in(tmp_path)[0]
+    assert (summary["mean"]["indic_wer"], summary["entity_recall"]) == (0, 1)
+    assert summary["by_hypothesis"]["b"]["intervals"]["indic_wer"] == [0.2, 0.2]
+    assert list(summary["evidence"]) == ["b"]
+    change = summary["evidence"]["b"]["suite"]
+    assert change["indic_wer"] == {"delta": 0.2, "interval": [0.2, 0.2], "case_count": 12, "verdict": "worse"}
+    assert (change["entity_recall"]["delta"], change["normalized_wer"]["verdict"]) == (-0.5, "inconclusive")
+    assert (row["indic_wer"], row["b_indic_wer"], row["b_missed_entities"]) == ("0.0", "0.2", "1100")
+    assert "+0.200 worse" in capsys.readouterr().err
+    assert "worse +0.200" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_rows_with_one_id_are_one_case(table, tmp_path):
+    write_two_recognisers(table, ids=[1, 2] * 6)
+    score(table, tmp_path, hypothesis_column=["a", "b"])
+    change = summary_in(tmp_path)["evidence"]["b"]["suite"]["indic_wer"]
+    assert (change["case_count"], change["verdict"]) == (2, "inconclusive")
+
+
+def test_the_worst_rows_are_those_with_the_most_errors(table, tmp_path):
+    table.write_text("id,reference,hypothesis\nshort,yes,no\nlong,a b c d e,v w x y e\n", "utf-8")
+    score(table, tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.index("<bdi>long</bdi>") < page.index("<bdi>short</bdi>")
+
+
+@pytest.mark.parametrize(
+    "entities", ["Pune; 4,500", '[""Pune"", 4500]', "['Pune', {'value': 'x', 'aliases': ['4500']}]"]
+)
+def test_lists_are_read_as_people_and_programs_save_them(table, tmp_path, entities):
+    row = f'to Poona,4500 to Pune,hello | 4500 to Pune,"{entities}"'
+    table.write_text(f"reference,hypothesis,alternative_references,entities\n{row}\n", "utf-8")
+    score(table, tmp_path)
+    assert (summary_in(tmp_path)["corpus"]["indic_wer"], summary_in(tmp_path)["entity_recall"]) == (0, 1)
+
+
+def test_an_entities_column_of_another_kind_is_left_out_and_named(table, tmp_path):
+    table.write_text('{"reference": "a", "hypothesis": "a", "entities": [{"label": "PER"}]}\n', "utf-8")
+    score(table, tmp_path)
+    assert summary_in(tmp_path)["entity_recall"] is None
+    assert "entities is left out: line 1" in summary_in(tmp_path)["warnings"][0]
+
+
+def test_a_scoring_section_and_the_switch_are_obeyed(table, tmp_path):
+    table.write_text("reference,hypothesis\nनैच से लोन भरो,NACH से loan भरो\n", "utf-8")
+    (terms := tmp_path / "terms.yaml").write_text("scoring:\n  glossary:\n    - [NACH, नैच]\n", "utf-8")
+    rates = []
+    for options in ({"no_loanwords": True}, {"no_loanwords": True, "scoring": terms}, {"scoring": terms}):
+        score(table, tmp_path, **options)
+        rates.append(summary_in(tmp_path)["corpus"]["indic_wer"])
+    assert rates == [0.5, 0.25, 0]
+    terms.write_text("scoring:\n  glossary: [[NACH]]\n", "utf-8")
+    with pytest.raises(InvalidInput, match=r"scoring.glossary\[0\]: must list at least two"):
+        score(table, tmp_path, scoring=terms)

@@ -19,7 +19,8 @@ from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.reports.pages.scores import render_scores
 from voice_eval_pipeline.reports.pages.trend import render_trend
-from voice_eval_pipeline.reports.scores import ScoredRow, Scores, ScoreSummary
+from voice_eval_pipeline.reports.scores import ScoredRow, summarize_scores
+from voice_eval_pipeline.scoring.transcripts import Heard
 from voice_eval_pipeline_tests.reports.samples import (
     cohort,
     comparison,
@@ -112,10 +113,12 @@ def trend_page(text: str, size: int) -> str:
 
 
 def scores_page(text: str, size: int) -> str:
-    row = ScoredRow(2, "ur-IN", speech(text, "𐌰", size), speech(text, "𐌱", size), turn().edits, True)
-    by_language = dict.fromkeys(LANGUAGES, Scores.of([row]))
-    summary = ScoreSummary.of([row], table=text, normalizer_version=1, by_language=by_language)
-    return render_scores(summary, [row] * size)
+    heard = Heard(speech(text, "𐌰", size), speech(text, "𐌱", size), "ur-IN", (), [(text,)] * 20)
+    row = ScoredRow(2, text, heard, turn().edits, EntityCounts(20, list(range(20))), True)
+    rows = [replace(row, heard=heard._replace(language=code)) for code in LANGUAGES]
+    names = [f"{n}{text}" for n in range(3)]
+    summary = summarize_scores(text, dict.fromkeys(names, rows), [text])
+    return render_scores(summary, dict.fromkeys(names, [row] * size))
 
 
 PAGES = [run_page, comparison_page, trend_page, scores_page]

@@ -31,7 +31,7 @@ def test_spelling_alone_is_shown_as_normalized_wer_counts_it():
 
 
 def test_the_reference_that_was_scored_is_the_one_shown():
-    alignment = aligned("मेरा बिल भेजो", "तेरा bill भेजो", "hi-IN", ["मेरा bill भेजो"])
+    alignment = aligned("मेरा पर्चा भेजो", "तेरा bill भेजो", "hi-IN", ["मेरा bill भेजो"])
     assert alignment.is_alternative
     assert len(errors(alignment)) == alignment.counts.errors == 1
 

@@ -8,9 +8,10 @@ from unicodedata import bidirectional
 from voice_eval_pipeline.languages import LANGUAGES, iso_code
 from voice_eval_pipeline.records.result import EditCounts, Edits
 from voice_eval_pipeline.reports.display import clip, counted
+from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.error_rates import AlignedSpan, align_words, count_edits
-from voice_eval_pipeline.scoring.indic import indic_normalize
 from voice_eval_pipeline.scoring.normalize import normalize
+from voice_eval_pipeline.scoring.pair import align_pair
 
 LONGEST_ALIGNED = 8000
 MOST_COLUMNS = 1000
@@ -58,7 +59,12 @@ class Alignment:
 
 
 def align(
-    reference: str, hypothesis: str, language: str, edits: Edits, alternatives: Sequence[str] = ()
+    reference: str,
+    hypothesis: str,
+    language: str,
+    edits: Edits,
+    alternatives: Sequence[str] = (),
+    equivalents: Equivalents = DEFAULT_EQUIVALENTS,
 ) -> Alignment:
     """The words behind Indic WER, whose errors are real ones; where it has none, behind normalized WER."""
     heard, best = hypothesis[:LONGEST_ALIGNED], reference
@@ -66,12 +72,12 @@ def align(
         if alternatives:
             best = min(
                 (reference, *alternatives),
-                key=lambda text: count_edits(text[:LONGEST_ALIGNED], heard, language).indic_wer.rate,
+                key=lambda text: (
+                    count_edits(text[:LONGEST_ALIGNED], heard, language, (), equivalents).indic_wer.rate
+                ),
             )
         metric = "indic_wer"
-        spans = align_words(
-            indic_normalize(best[:LONGEST_ALIGNED], language), indic_normalize(heard, language)
-        )
+        spans = align_words(*map(" ".join, align_pair(best[:LONGEST_ALIGNED], heard, language, equivalents)))
     else:
         metric = "normalized_wer"
         spans = align_words(normalize(best[:LONGEST_ALIGNED]), normalize(heard))

@@ -65,7 +65,7 @@ def render_report(
         variant_settings=_variant_settings(report),
         thin_standings=_thin_standings(report),
         wait=wait,
-        worst=find_worst(results, report.config.get("cases") or (), wait, focus),
+        worst=find_worst(results, report.config, wait, focus),
         focus=focus,
         replies=replies_of(report),
         has_text=report.includes_text,

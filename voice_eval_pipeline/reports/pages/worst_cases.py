@@ -1,7 +1,7 @@
 """The cases of a run that are most worth a look, each by its worst repetition."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 from voice_eval_pipeline.records.config import case_turn
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.pages.alignment import Alignment, align
+from voice_eval_pipeline.scoring.equivalents import Equivalents
+from voice_eval_pipeline.suite.scoring import configured_equivalents
 
 MOST_MISHEARD = 12
 MOST_LISTED = 10
@@ -32,7 +34,7 @@ class WorstCases:
 
 
 def find_worst(
-    results: Sequence[Result], cases: Iterable[dict[str, Any]], latency: str | None, focus: Sequence[str] = ()
+    results: Sequence[Result], config: dict[str, Any], latency: str | None, focus: Sequence[str] = ()
 ) -> WorstCases:
     """The languages and tags in `focus` lead each list, and take turns."""
 
@@ -49,13 +51,14 @@ def find_worst(
     failed = set(focus)
     misheard, lost = led(_error_rates), led(_entities_lost)
     slowest = led(lambda result: (result.value(latency or "") or 0,))
-    by_id = {case.get("id"): case for case in cases}
+    by_id = {case.get("id"): case for case in config.get("cases") or ()}
+    equivalents = configured_equivalents(config)
 
     def said(result: Result) -> dict[str, Any]:
         return case_turn(by_id.get(result.case_id, {}), result.turn)
 
     return WorstCases(
-        misheard=[_explained(result, said(result)) for result in misheard[:MOST_MISHEARD]],
+        misheard=[_explained(result, said(result), equivalents) for result in misheard[:MOST_MISHEARD]],
         misheard_count=len(misheard),
         lost_entities=[WorstCase(r, None, _missed(r, said(r))) for r in lost[:MOST_LISTED]],
         lost_entities_count=len(lost),
@@ -91,12 +94,12 @@ def _heard(result: Result) -> str | None:
     )
 
 
-def _explained(result: Result, case: dict[str, Any]) -> WorstCase:
+def _explained(result: Result, case: dict[str, Any], equivalents: Equivalents) -> WorstCase:
     heard, reference = _heard(result), case.get("reference")
     if heard is None or not isinstance(reference, str) or result.edits is None:
         return WorstCase(result, None, [])
     alternatives = [text for text in case.get("alternative_references") or () if isinstance(text, str)]
-    alignment = align(reference, heard, result.language, result.edits, alternatives)
+    alignment = align(reference, heard, result.language, result.edits, alternatives, equivalents)
     return WorstCase(result, alignment, _missed(result, case))
 
 

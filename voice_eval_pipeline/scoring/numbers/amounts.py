@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
+from voice_eval_pipeline.scoring.numbers.digits import group_at
 from voice_eval_pipeline.scoring.numbers.grammar import value_of
 from voice_eval_pipeline.scoring.numbers.reader import is_borrowed, number_parts, source_parts
 from voice_eval_pipeline.scoring.numbers.reading import Reading, whole_number, word_at
@@ -15,7 +16,7 @@ _HUNDREDTHS = {
 }
 _AND = folded_words("and और आणि અને ਅਤੇ এবং மற்றும் మరియు ಮತ್ತು اور")
 _TO = folded_words("to से ते থেকে થી ਤੋਂ ରୁ முதல் నుండి నుంచి سے")
-AMOUNT_WORDS = _TO.union(_HUNDREDTHS, _AND)
+AMOUNT_WORDS = _TO.union(_HUNDREDTHS, _AND, ["point"])
 # Number words that are also everyday words: दो is "give", एक is "a", and Nepali छ is "is".
 _ALSO_WORDS = folded_words("दो ਦੋ دو एक ਇੱਕ এক એક ایک ஒரு ఒక ഒരു ಒಂದು one a छ ন तेरा")
 
@@ -26,6 +27,8 @@ def amount_readings(words: Sequence[Word], language: str) -> Iterator[Reading]:
             yield from _by_value(words, start)
             yield from _with_an_everyday_word(words, start, language)
             yield from _range(words, start)
+        elif word.text == "point":
+            yield from _bare_point(words, start)
         elif (
             is_borrowed(word.text, language)
             and (value := value_of(number_parts(word.text, language))) is not None
@@ -53,6 +56,15 @@ def _by_value(words: Sequence[Word], start: int) -> Iterator[Reading]:
             yield Reading(start, end, (following, Decimal(text) + Decimal(words[end - 2].text) / 100), False)
     elif following in _HUNDREDTHS and len(text) <= 2:
         yield Reading(start, start + 2, (_HUNDREDTHS[following], Decimal(text) / 100), is_sure=False)
+
+
+def _bare_point(words: Sequence[Word], start: int) -> Iterator[Reading]:
+    """Said alone, "point five" may be 0.5, or the fifth point."""
+    decimals, position = "", start + 1
+    while group := group_at(words, position):
+        decimals, position = decimals + group.digits, group.end
+    if decimals.strip("0"):
+        yield Reading(start, position, ("value", f"0.{decimals}".rstrip("0")), is_sure=False)
 
 
 def _with_an_everyday_word(words: Sequence[Word], start: int, language: str) -> Iterator[Reading]:

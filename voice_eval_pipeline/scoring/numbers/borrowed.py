@@ -5,7 +5,7 @@ from functools import cache
 from voice_eval_pipeline.scoring.memo import Memo
 from voice_eval_pipeline.scoring.sounds.brahmic import outline, sounds_of
 from voice_eval_pipeline.scoring.sounds.english import plainest_sounds
-from voice_eval_pipeline.scoring.sounds.loanwords import sounds_like
+from voice_eval_pipeline.scoring.sounds.loanwords import is_native, sounds_like
 
 ENGLISH_DIGITS = "zero one two three four five six seven eight nine"
 ENGLISH_ORDINALS = (
@@ -25,7 +25,7 @@ def in_english(token: str) -> str:
 
 
 def _in_english(token: str) -> str:
-    if not (sounds := sounds_of(token)):
+    if not (sounds := sounds_of(token)) or is_native(token):
         return ""
     found = [word for word in _by_outline().get(outline(sounds), ()) if sounds_like(word, token)]
     return found[0] if len(found) == 1 else ""

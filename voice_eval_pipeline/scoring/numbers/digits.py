@@ -33,6 +33,8 @@ def group_at(words: Sequence[Word], index: int) -> Group | None:
     text = word_at(words, index).text
     if text.isdecimal():
         return Group(text, index + 1)
+    if digit := _DIGIT_NAMES.get(in_english(text)):
+        return Group(digit, index + 1)
     if text in _OH:
         return Group("0", index + 1, is_dictated=True)
     if times := _REPEATS.get(in_english(text) or text):

@@ -20,7 +20,7 @@ class Role(Enum):
     OFFSET = auto()  # साढ़े: added to the count that follows
     BOUND_COUNT = auto()  # the a of "a hundred": a number only before a scale
     FRACTION = auto()  # the அரை of பத்தரை: added to the count before it
-    HALF = auto()  # a number only in "two and a half"
+    HALF = auto()  # a number only in "two and a half" and "half a lakh"
     OH = auto()  # a zero only after a decimal point
     AND = auto()
     COMMA = auto()
@@ -44,6 +44,7 @@ class _Group(NamedTuple):
 _NOTHING = Part(Role.OTHER)
 _COUNTS = (Role.COUNT, Role.TENS, Role.DIGITS)
 _AND_A_HALF = (Role.AND, Role.BOUND_COUNT, Role.HALF)
+_HALF_A_SCALE = (Role.HALF, Role.BOUND_COUNT, Role.SCALE)
 _SCALES = (Role.SCALE, Role.BOUND_SCALE)
 
 
@@ -63,6 +64,9 @@ def value_of(parts: Sequence[Part]) -> Decimal | None:
 def _unsigned_readings(parts: Sequence[Part], position: int) -> Iterator[tuple[int, Decimal]]:
     groups: list[_Group] = []
     while True:
+        if groups and _roles(parts, position, 3) == _AND_A_HALF:
+            yield position + 3, (sum(group.amount for group in groups) + groups[-1].scale / 2).normalize()
+            return
         after_comma = False
         if groups and _at(parts, position).role in (Role.AND, Role.COMMA):
             after_comma = parts[position].role is Role.COMMA
@@ -96,7 +100,7 @@ def _apply_scale(groups: list[_Group], count: Decimal | None, scale: Decimal) ->
     multiplier = sum((group.amount for group in smaller), count or Decimal(0)) or Decimal(1)
     # Nobody counts lakhs in thousands, so "fifty thousand one lakh" is a range.
     is_range = (count and multiplier > LAKH) if scale == CRORE else (count or multiplier % THOUSAND == 0)
-    if smaller and multiplier >= THOUSAND and is_range:
+    if smaller and multiplier >= THOUSAND and is_range and multiplier % 1 == 0:
         return None
     if larger and multiplier * scale >= larger[-1].scale:
         return None
@@ -107,6 +111,8 @@ def _read_count(parts: Sequence[Part], position: int, *, follows_scale: bool) ->
     first, second = _at(parts, position), _at(parts, position + 1)
     if first.role is Role.BOUND_COUNT and second.role is Role.SCALE:
         return first.value, position + 1
+    if _roles(parts, position, 3) == _HALF_A_SCALE:
+        return Decimal("0.5"), position + 2
     # सवा लाख is a lakh and a quarter, but साढ़े needs its count.
     if first.role is Role.OFFSET and second.role is Role.SCALE and first.value != Decimal("0.5"):
         return 1 + first.value, position + 1
@@ -116,7 +122,7 @@ def _read_count(parts: Sequence[Part], position: int, *, follows_scale: bool) ->
     if count is not None and count % 1 == 0:
         if (fraction := _at(parts, position)).role is Role.FRACTION:
             return count + fraction.value, position + 1
-        if tuple(part.role for part in parts[position : position + 3]) == _AND_A_HALF:
+        if _roles(parts, position, 3) == _AND_A_HALF:
             return count + Decimal("0.5"), position + 3
     if _at(parts, position).role is Role.POINT and (follows_scale if count is None else count % 1 == 0):
         decimals, end = _read_decimals(parts, position + 1)
@@ -146,6 +152,10 @@ def _read_decimals(parts: Sequence[Part], position: int) -> tuple[str, int]:
         if count > 9:
             break
     return decimals, position
+
+
+def _roles(parts: Sequence[Part], position: int, count: int) -> tuple[Role, ...]:
+    return tuple(part.role for part in parts[position : position + count])
 
 
 def _at(parts: Sequence[Part], position: int) -> Part:

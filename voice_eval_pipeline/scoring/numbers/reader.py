@@ -9,6 +9,7 @@ from voice_eval_pipeline.scoring.numbers.borrowed import in_english
 from voice_eval_pipeline.scoring.numbers.compounds import Parts
 from voice_eval_pipeline.scoring.numbers.grammar import Part, Role, readings
 from voice_eval_pipeline.scoring.numbers.lexicon import word_parts
+from voice_eval_pipeline.scoring.numbers.reading import word_at
 from voice_eval_pipeline.scoring.tokens import COMMA, HYPHEN, Word
 
 # Longer strings of digits are identifiers, and would pass the precision of Decimal.
@@ -37,6 +38,8 @@ def source_parts(word: Word, language: str) -> Parts:
 def read_numbers(words: list[Word], language: str) -> list[Word]:
     """Digits merge with number words, as in "5 lakh", but never with other digits."""
     spoken = list(map(_NUMBER_PARTS[language], [word.text for word in words]))
+    for index in [at for at in compress(count(), spoken) if _is_doubtful(words, at, language)]:
+        spoken[index] = ()
     read: list[Word] = []
     position = 0
     for index in compress(count(), spoken):
@@ -54,11 +57,26 @@ def read_numbers(words: list[Word], language: str) -> list[Word]:
             run.append(_COMMA + found if run and words[end].mark == COMMA else found)
             end += 1
         read += words[position:start]
-        # Alone, वन is as likely a forest as "one".
-        is_doubtful = len(run) == 1 and is_borrowed(words[start].text, language)
-        read += words[start:end] if is_doubtful else _read_run(words[start:end], run)
+        read += _read_run(words[start:end], run)
         position = end
     return read + words[position:]
+
+
+def _is_doubtful(words: list[Word], index: int, language: str) -> bool:
+    """वन is a forest as well as "one". It is a number beside more English, or where it meets a scale."""
+    if not is_borrowed(words[index].text, language):
+        return False
+    before, text, after = (word_at(words, at).text for at in (index - 1, index, index + 1))
+    if any(
+        in_english(other) or (other.isascii() and number_parts(other, language)) for other in (before, after)
+    ):
+        return False
+    follows_count = number_parts(before, language) or _written_parts(before)
+    return not (_is_scale(after, language) or (_is_scale(text, language) and follows_count))
+
+
+def _is_scale(token: str, language: str) -> bool:
+    return [part.role for part in number_parts(token, language)] in ([Role.SCALE], [Role.BOUND_SCALE])
 
 
 def _continues(word: Word) -> bool:

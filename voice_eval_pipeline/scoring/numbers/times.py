@@ -68,8 +68,8 @@ def time_readings(words: Sequence[Word], ended: Sequence[EndedNumber]) -> Iterat
             hour, minute, second = time
             if hour <= 24 and minute < 60 and second < 60:
                 yield Reading(start, end, ("time", *time), is_sure)
-                if hour < 12 and (after := _after_pm(words, end)):
-                    yield Reading(start, after, ("time", hour + 12, minute, second), is_sure)
+                if hour < 12 and (meridiem := _meridiem(words, end)) and meridiem[0] == "pm":
+                    yield Reading(start, meridiem[1], ("time", hour + 12, minute, second), is_sure)
 
 
 def written_time_end(words: Sequence[Word], start: int) -> int | None:
@@ -95,7 +95,8 @@ def _times(
         yield end, (hour, minute, second), True
         return
     if time := _in_one_word(word):
-        yield start + 1, time, is_before_clock_word and bool(_WITH_A_POINT.fullmatch(word.source[0]))
+        is_clock = is_before_clock_word or _meridiem(words, start + 1) is not None
+        yield start + 1, time, is_clock and bool(_WITH_A_POINT.fullmatch(word.source[0]))
         if is_before_clock_word:
             yield start + 2, time, False
     if letters[start] not in "nfad":
@@ -109,7 +110,8 @@ def _times(
                 values[name] += numbers[index] or _FRACTIONS.get(words[index].text, 0)
         hour, minute, second, early = values.values()
         # "Eight six" is no time: that is "eight oh six".
-        if letters.startswith("nn", start) and len(words[start + 1].text) != 2:
+        is_terse = letters.startswith("nn", start) and len(words[start + 1].text) != 2
+        if is_terse and not _meridiem(words, start + 2):
             continue
         time = ((hour - 1) or 12, 60 - early, 0) if early else (hour, minute, second)
         if min(time) >= 0:
@@ -130,6 +132,8 @@ def _in_one_word(word: Word) -> _Time | None:
     return QUARTERS.get(word.text)
 
 
-def _after_pm(words: Sequence[Word], index: int) -> int | None:
+def _meridiem(words: Sequence[Word], index: int) -> tuple[str, int] | None:
+    """The "am" or "pm" that starts here, in one word or two, and where it ends."""
     first, second = word_at(words, index).text, word_at(words, index + 1).text
-    return index + 1 if first == "pm" else index + 2 if (first, second) == ("p", "m") else None
+    spellings = ((first, index + 1), (first + second, index + 2))
+    return next((spelling for spelling in spellings if spelling[0] in ("am", "pm")), None)

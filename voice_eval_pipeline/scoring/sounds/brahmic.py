@@ -45,7 +45,9 @@ _SOUNDS = {
         for block in range(_DEVANAGARI, _END_OF_BLOCKS, 0x80)
         for letter, sound in _BY_OFFSET.items()
     },
-    **str.maketrans({"ॲ": "æ", "ভ": "və", "ଭ": "və", "ৱ": "və", "ୱ": "və", "ୟ": "yə", "ছ": "sə", "ং": "ŋ"}),
+    **str.maketrans(
+        {"ॲ": "æ", "ভ": "və", "ଭ": "və", "ৱ": "və", "ୱ": "və", "ୟ": "yə", "ছ": "sə", "ং": "ŋ", "ற": "xə"}
+    ),
     **str.maketrans(
         {"\u0a71": "", "\u0d57": "<O", "ൺ": "n", "ൻ": "n", "ർ": "r", "ൽ": "l", "ൾ": "l", "ൿ": "k"}
     ),
@@ -53,7 +55,7 @@ _SOUNDS = {
 # Letters that stand together for one English sound.
 _DIGRAPHS = {
     **{"ஃப": "फ", "ஃஜ": "ज", "റ്റ": "ട", "ന്റ": "ന്ട", "ങ്ങ": "ങ", "ஞ்ச": "ன்ஜ"},
-    **{"অ্যা": "ऍ", "এ্যা": "ऍ", "্যা": "ॅ", "ওয": "व"},
+    **{"অ্যা": "ऍ", "এ্যা": "ऍ", "্যা": "ॅ", "୍ୟା": "ॅ", "ওয": "व"},
 }
 _DIGRAPH = re.compile("|".join(_DIGRAPHS))
 _DOUBLED = re.compile(r"([^əAiIuUeEoOæɔ])\1")

@@ -29,13 +29,14 @@ _VOWELS = {
     **{"OY": "ɔy ɔi oy oi Ay ɔI oI", "UW": "U"},
 }
 # What a vowel may be by its spelling, when it is unstressed.
-_WEAK_VOWELS = {"a": "ə A e E", "e": "e i I ə", "i": "i I", "o": "o ɔ ə A", "u": "u U ə yu yU", "y": "i I"}
+_WEAK_VOWELS = {"a": "ə A e E", "e": "e i I ə E", "i": "i I", "o": "o ɔ ə A", "u": "u U ə yu yU", "y": "i I"}
 _VOWEL_LETTERS = re.compile(r"(?:(?<!q)u|[aeio]|(?<=.)y(?![aeiou]))+")
 _SILENT_E = re.compile(r"(?<=[^aeiou])e(?=[sd]?$|ment|ly|ful|less)")
 # As they are said in India, where the dictionary lacks them or has another word.
 _ADDED = {
     **{"lakh": "L AE1 K", "lakhs": "L AE1 K S", "crore": "K R OW1 R", "crores": "K R OW1 R Z"},
     **{"zero": "Z IY1 R OW0", "eighth": "EY1 T AH0 TH", "twelfth": "T W EH1 L TH", "mobile": "M OW0 B AY1 L"},
+    **{"of": "AO1 F", "police": "P UH0 L IH1 S", "delivery": "D IH0 L IY1 V ER0 IY0"},
 }
 
 _UNVOICED = str.maketrans("gDdθbfj", "kTttppc")
@@ -76,6 +77,8 @@ def _consonant(phone: str, before: str, after: str, script: Script) -> list[str]
     ways = _CONSONANTS[phone].split()
     if phone == "M" and (after in ("P", "B", "F") or (not after and script in _DRAVIDIAN)):
         ways.append("N")
+    elif phone == "N" and not after:
+        ways.remove("N")
     elif phone == "NG" and after not in ("K", "G"):
         ways = ["Ng", "ng", "ŋ", "ŋg", *(["ŋk"] if script is Script.TAMIL else [])]
     elif phone == "Z" and not after and not _is_vowel(before):
@@ -105,7 +108,7 @@ def _vowel(phone: str, letters: str, before: str, after: str, script: Script) ->
         ways += [] if _is_vowel(after) else [way + ("u" if script in _DRAVIDIAN else "ə") for way in ways]
     elif name == "UW":
         ways += ["u"] if stress != "1" or not after or _is_vowel(after) or "u" in letters else []
-        ways += [f"y{way}" for way in ways] if before in ("T", "D", "N") and "o" not in letters else []
+        ways += [f"y{way}" for way in ways] if before in ("T", "D", "N", "SH") and "o" not in letters else []
     elif name in ("AH", "IH") and stress != "1":
         ways = [*ways, *weak] if name == "IH" or after else ["A", *weak]
         # The vowel of a last syllable such as -ble or -tion is hardly there.
@@ -114,12 +117,21 @@ def _vowel(phone: str, letters: str, before: str, after: str, script: Script) ->
         ways += ["i", *(["e"] if "e" in letters and stress != "1" and after else [])]
     elif name in ("AE", "EH", "AA") and stress != "1":
         ways += weak
+    if name == "OY" and after == "L":
+        ways += ["ɔyə", "Ayə"]
+    if name == "EH" and not before and after == "N":
+        ways.append("i")
     if name in ("AY", "AW", "OY") and (after.startswith("ER") or after in ("AH0", "IH0")):
         ways += {"AY": ["A"], "AW": ["A"], "OY": ["ɔ"]}[name]
     if after == "R" and name in ("IH", "IY", "EH", "UH"):
         ways += {"EH": ["eyə", "eə"], "UH": ["U", "o", "uə"]}.get(name, ["I", "iyə", "Iyə", "iə"])
-    if name == "AE" and script in _DRAVIDIAN:
-        ways.append("yA")
+    # Marathi's बँक, whose sign the normaliser has made an anusvara.
+    if name == "AE" and after == "NG" and script is Script.DEVANAGARI:
+        ways.append("ə")
+    # In the south, ai is always the vowel of "time".
+    if script in _DRAVIDIAN:
+        ways = [way for way in ways if "E" not in way] + (["yA"] if name == "AE" else [])
+        ways += ["E"] if name == "EY" and letters == "ai" else []
     if name == "AY" and script in (*_DRAVIDIAN, Script.GURMUKHI):
         ways += ["E", "Ayi", "əy"]
     if name in ("EY", "OY") and script in _DRAVIDIAN:

@@ -1,0 +1,74 @@
+"""The suite's `scoring` section: what else counts as the same word."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, ValidationError
+
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.fields import Section, blank_is
+from voice_eval_pipeline.scoring.equivalents import Equivalents
+from voice_eval_pipeline.suite.expectations import Spelling
+from voice_eval_pipeline.suite.problems import describe, dotted, place_of
+from voice_eval_pipeline.suite.yaml_reader import read_yaml
+
+MOST_TERMS = 10_000
+
+
+def _has_two_forms(forms: tuple[str, ...]) -> tuple[str, ...]:
+    if len(forms) < 2:
+        raise ValueError("must list at least two ways to write one term, such as [Paytm, पेटीएम]")
+    if not all(any(map(str.isalnum, form)) for form in forms):
+        raise ValueError("has a form without a letter or a digit; punctuation is never scored")
+    return forms
+
+
+Term = Annotated[tuple[Spelling, ...], AfterValidator(_has_two_forms)]
+
+
+class Scoring(Section):
+    """Nothing here is sent to a vendor, so a change needs no new measurement."""
+
+    loanwords: bool = Field(True, description="Whether an English word counts in either script.")
+    glossary: Annotated[tuple[Term, ...], blank_is(())] = Field(
+        (), max_length=MOST_TERMS, description="Each item lists the ways to write one term."
+    )
+
+    @property
+    def equivalents(self) -> Equivalents:
+        """The same whatever the order of the glossary."""
+        return Equivalents(
+            self.loanwords, tuple(sorted({tuple(sorted(set(term))) for term in self.glossary}))
+        )
+
+    def config(self) -> dict[str, Any]:
+        """For a report. Defaults are left out, so that they are no change against an older baseline."""
+        terms = [{"value": term[0], "aliases": list(term[1:])} for term in self.equivalents.glossary]
+        # Not false, which a comparison takes for a setting that is absent.
+        section: dict[str, Any] = {} if self.loanwords else {"loanwords": "off"}
+        if terms:
+            section["glossary"] = terms
+        return {"scoring": section} if section else {}
+
+
+def configured_equivalents(config: dict[str, Any]) -> Equivalents:
+    """From a report's `config`, whose glossary is there only if the report includes text."""
+    section = config.get("scoring") or {}
+    terms = (term for term in section.get("glossary", ()) if "value" in term)
+    return Equivalents("loanwords" not in section, tuple((term["value"], *term["aliases"]) for term in terms))
+
+
+def checked_scoring(typed: Any, source: object) -> Scoring:
+    try:
+        return Scoring.model_validate(typed)
+    except ValidationError as error:
+        problems = [f"{dotted(('scoring', *place_of(e)))}: {describe(e, Scoring)}" for e in error.errors()]
+        raise InvalidInput(source, problems) from None
+
+
+def read_scoring(path: Path) -> Scoring:
+    """From a suite, or from a YAML file that has only this section."""
+    document, duplicates = read_yaml(path)
+    if duplicates or not isinstance(document, dict) or "scoring" not in document:
+        raise InvalidInput(path, duplicates or "has no scoring section; add one, with loanwords or glossary")
+    return checked_scoring(document["scoring"] or {}, path)
