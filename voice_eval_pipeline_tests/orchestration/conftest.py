@@ -1,5 +1,6 @@
 import json
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import dagster as dg
@@ -10,9 +11,8 @@ from voice_eval_pipeline.orchestration.project import project_definitions
 from voice_eval_pipeline.orchestration.tags import language_range
 
 
-@pytest.fixture
-def alerts(monkeypatch):
-    """What a loopback receiver has been sent."""
+@contextmanager
+def receiving_alerts(monkeypatch):
     received = []
 
     class Receiver(BaseHTTPRequestHandler):
@@ -29,6 +29,13 @@ def alerts(monkeypatch):
         monkeypatch.setenv("VOICE_EVAL_ALERT_URLS", f"json://127.0.0.1:{server.server_port}")
         yield received
         server.shutdown()
+
+
+@pytest.fixture
+def alerts(monkeypatch):
+    """What a loopback receiver has been sent."""
+    with receiving_alerts(monkeypatch) as received:
+        yield received
 
 
 @pytest.fixture
