@@ -46,6 +46,7 @@ for command in (
     judge.judge,
     stored.baseline,
     stored.history,
+    stored.review,
     stored.record,
     stored.prune,
     scaffold.schemas,

@@ -8,6 +8,9 @@ import typer
 from voice_eval_pipeline.errors import ExitCode
 
 SuitePath = Annotated[Path, typer.Argument(metavar="SUITE", help="A suite file (YAML).")]
+RetryFailed = Annotated[
+    bool, typer.Option("--retry-failed", help="Repair the last run, paying only for its failed turns.")
+]
 
 
 def plan(suite: SuitePath) -> None:
@@ -36,6 +39,7 @@ def run(
         bool,
         typer.Option("--resume", help="Go on with the last run into --out, paying only for what is left."),
     ] = False,
+    retry_failed: RetryFailed = False,
     case: Annotated[
         list[str] | None,
         typer.Option(metavar="ID", help="Only this case, outside history and baselines. Repeatable."),
@@ -50,7 +54,7 @@ def run(
         from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
         from voice_eval_pipeline.steps.checking import suite_config
         from voice_eval_pipeline.steps.run import Run, new_batch, resumption_note
-        from voice_eval_pipeline.steps.standalone import batch_to_resume, run_whole, select_cases
+        from voice_eval_pipeline.steps.standalone import batch_to_resume, repair_note, run_whole, select_cases
         from voice_eval_pipeline.steps.suite_store import open_store
         from voice_eval_pipeline.store.batches import new_batch_id
         from voice_eval_pipeline.suite.loading import Overrides
@@ -60,9 +64,9 @@ def run(
         store = open_store(checked.file)
         if subset:
             checked = select_cases(checked, case or (), tag or ())
-        if resume:
-            resumed = batch_to_resume(checked.file, store, out, subset=subset)
-            say(resumption_note(resumed))
+        if resume or retry_failed:
+            resumed = batch_to_resume(checked.file, store, out, subset=subset, to_repair=retry_failed)
+            say(repair_note(resumed) if retry_failed else resumption_note(resumed))
     finally:
         # However this run ends, no other run's verdict may be taken for its own.
         if resumed and (earlier := earlier_report(out)) and earlier.provenance.batch == resumed.id:
@@ -75,7 +79,10 @@ def run(
         with turn_progress() as progress:
             # A replay of another fixture says nothing about how the suite itself is doing.
             report, outcome = run_whole(
-                Run(checked, batch, Artifacts(out)), progress, in_history=not mock_events
+                Run(checked, batch, Artifacts(out)),
+                progress,
+                in_history=not mock_events,
+                retry_failed=retry_failed,
             )
     except (KeyboardInterrupt, OSError) as stop:
         interrupted = isinstance(stop, KeyboardInterrupt)

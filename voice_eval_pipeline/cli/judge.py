@@ -69,6 +69,7 @@ def judge(
     from voice_eval_pipeline.judge.sheets import SheetUpload, UploadFailed
     from voice_eval_pipeline.judge.tables import Columns, read_dataset
     from voice_eval_pipeline.judge.terminal import shown_progress, summary_lines
+    from voice_eval_pipeline.store.outputs import require_own_folder
     from voice_eval_pipeline.store.workspace import Workspace
     from voice_eval_pipeline.suite.judge import settings_from
 
@@ -79,6 +80,7 @@ def judge(
     wer_threshold = DEFAULT_WER_THRESHOLD if wer_threshold is None else wer_threshold
     if not 0 <= wer_threshold <= 1:
         raise VoiceEvalError("--wer-threshold is a share from 0 to 1, such as 0.25")
+    require_own_folder(out, "judge")
     settings = settings_from(
         _as_options,
         base_url=base_url,

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from voice_eval_pipeline.cli.benchmark import SuitePath
+from voice_eval_pipeline.cli.benchmark import RetryFailed, SuitePath
 from voice_eval_pipeline.errors import ExitCode
 
 
@@ -24,6 +24,7 @@ def materialize(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the last run, paying only for what is left.")
     ] = False,
+    retry_failed: RetryFailed = False,
 ) -> None:
     """Run a suite's Dagster job in the instance that the UI shows."""
     from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
@@ -31,7 +32,7 @@ def materialize(
     from voice_eval_pipeline.steps.reporting import stored_report
 
     with turn_progress() as progress:
-        run, outcome = launch(suite, language or [], progress, resume=resume)
+        run, outcome = launch(suite, language or [], progress, resume=resume, retry_failed=retry_failed)
     if outcome.exit_code == ExitCode.INTERRUPTED:
         say("Interrupted. Finished turns are kept: run again with --resume.")
     elif run is None:

@@ -1,4 +1,4 @@
-"""`baseline`, `history`, `record` and `prune`: what is in the data folder."""
+"""`baseline`, `history`, `review`, `record` and `prune`: what is in the data folder."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -62,6 +62,24 @@ def history(suite: SuitePath) -> None:
     print_json({"runs": runs, "table": str(store.history), "trends": trends})
 
 
+def review(
+    suite: SuitePath,
+    run: Annotated[str, typer.Argument(help="`latest` or a run's id.")] = "latest",
+    case: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Show this case, however it did. Repeatable.")
+    ] = None,
+) -> None:
+    """Write a private page on which to hear and read a run's worst turns. Measures nothing."""
+    from voice_eval_pipeline.cli.terminal import print_json, say
+    from voice_eval_pipeline.reports.display import counted
+    from voice_eval_pipeline.steps.review import review as write_review
+
+    written = write_review(*_open(suite), run, case or ())
+    address = written.page.as_uri() if isinstance(written.page, Path) else written.page
+    say(f"{counted(written.turns, 'turn')} of {written.run} to review: {address}")
+    print_json({"review": str(written.page), "run": written.run, "turns": written.turns})
+
+
 def record(
     suite: SuitePath,
     out: Annotated[Path, typer.Option(help="The fixture to write, for --mock-events.")],
@@ -98,11 +116,12 @@ def prune(
     from voice_eval_pipeline.steps import pruning
     from voice_eval_pipeline.store.workspace import Workspace, suites_folder
     from voice_eval_pipeline.suite.file import suite_paths
+    from voice_eval_pipeline.suite.loading import load_suite
 
     files, paths = [], suites or suite_paths(suites_folder())
     for path in paths:
         try:
-            files.append(_open(path)[0])
+            files.append(load_suite(path))
         except InvalidInput as error:
             # A broken suite must not keep anyone's text past its time.
             say(f"Its runs are left alone: {error}")

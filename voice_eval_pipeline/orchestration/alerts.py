@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -11,12 +12,14 @@ import apprise
 import dagster as dg
 
 from voice_eval_pipeline.errors import VoiceEvalError
-from voice_eval_pipeline.orchestration import tags
+from voice_eval_pipeline.orchestration.backfills import batch_worked_on
 from voice_eval_pipeline.orchestration.outcomes import outcome_of
 from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.server import link
 from voice_eval_pipeline.steps.reporting import REPORT_HTML
+from voice_eval_pipeline.steps.review import worst_cases
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
 from voice_eval_pipeline.store.files import remove, write_atomically
 from voice_eval_pipeline.store.formats import read_record, write_record
@@ -24,6 +27,7 @@ from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.model import Automation
 
 MOST_LINES = 12
+MOST_CASES = 5
 _HEADINGS: dict[Cause, str] = {
     "passed": "recovered",
     "regression": "regression",
@@ -79,18 +83,21 @@ def notify(
         return None
     try:
         store = SuiteStore(Workspace.from_environment(), key)
-        batch_id = tags.batches_of(record.dagster_run).get(key)
-        batch = store.batch(batch_id) if batch_id else None
+        batch = batch_worked_on(record.dagster_run, store.workspace, key)
         if not _is_due(store, batch, outcome):
             return None
+        if batch and outcome.cause == "passed":
+            # The event log says only that it passed, and not what is worse within the limits.
+            outcome = batch.outcome() or outcome
         details = list(_details(batch, outcome)) if batch else []
     except (VoiceEvalError, OSError):
         # A data folder that cannot be read may be the very thing to tell of.
         store, batch, details = None, None, []
         if outcome.cause == "passed":
             return None
-    lines = outcome.reasons[:MOST_LINES] or ["Every turn completed and every gate passed."]
-    if (hidden := len(outcome.reasons) - len(lines)) > 0:
+    findings = [*(outcome.reasons or ["Every turn completed and every gate passed."]), *outcome.worse]
+    lines = findings[:MOST_LINES]
+    if hidden := len(findings) - len(lines):
         lines.append(f"and {hidden} more")
     sent = _send(urls, key, outcome, [*lines, *details, f"Dagster run {run_id}"])
     if store:
@@ -119,6 +126,10 @@ def _note_sent(store: SuiteStore, batch: Batch | None, outcome: Outcome, started
 def _details(batch: Batch, outcome: Outcome) -> Iterator[str]:
     if batch.outcome() == outcome:
         yield f"Report: {link(batch.store.workspace.root, batch.artifacts / REPORT_HTML)}"
+        if outcome.cause != "passed" and (cases := worst_cases(batch)):
+            more = f" and {len(cases) - MOST_CASES} more" if len(cases) > MOST_CASES else ""
+            yield f"Worst cases: {', '.join(map(clip, cases[:MOST_CASES]))}{more}"
+            yield f"To hear them: voice-eval review {shlex.quote(batch.manifest.suite_path)} {batch.id}"
     yield f"Run {batch.id}"
 
 

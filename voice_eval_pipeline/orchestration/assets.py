@@ -64,6 +64,9 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         """One row per turn: its timestamped events, usage and errors."""
         run, request, languages = runs.measuring(path), runs.request(graph.key), list(context.partition_keys)
         graph.refuse_stale(run.file)
+        if (runs.resume or runs.retry_failed) and run.batch.has_begun:
+            # What that run carried over is not paid for now.
+            languages = run.batch.asked_for(languages)
         carried = [code for code in run.file.languages if code not in {*languages, *request.languages}]
         if carried and request.wants("report"):
             # Text that is past its time may be gone by when the report needs it.
@@ -74,7 +77,7 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
                 raise VoiceEvalError(f"{error}, or reload the definitions if they are new") from None
         context.log.info("Measuring %s for %s.", ", ".join(languages), run.batch.id)
         with _logged(context, runs.progress) as progress:
-            capturing.raw_stage_timings(run, languages, progress)
+            capturing.raw_stage_timings(run, languages, progress, retry_failed=runs.retry_failed)
         for capture in map(run.batch.capture, languages):
             facts = metadata.of_partition(capture.timings(["error"]), capture.timings_path)
             context.add_asset_metadata(facts, partition_key=capture.language)

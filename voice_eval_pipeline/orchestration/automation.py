@@ -9,9 +9,10 @@ import dagster as dg
 
 from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
 from voice_eval_pipeline.orchestration import tags
-from voice_eval_pipeline.orchestration.backfills import request_of, selection_of
+from voice_eval_pipeline.orchestration.backfills import batch_worked_on, request_of, selection_of
 from voice_eval_pipeline.orchestration.graph import SuiteGraph
 from voice_eval_pipeline.steps.checking import CheckedSuite, digest, suite_config
+from voice_eval_pipeline.steps.suite_store import open_store
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.files import children, remove
 from voice_eval_pipeline.store.workspace import Workspace
@@ -107,16 +108,18 @@ def report_sensor(graphs: Sequence[SuiteGraph], jobs: Sequence[Any]) -> dg.Senso
 def _rest_of_backfill(
     instance: dg.DagsterInstance, run: dg.DagsterRun, graphs: Sequence[SuiteGraph]
 ) -> Iterator[dg.RunRequest]:
-    batches = tags.batches_of(run)
-    for graph in (graph for graph in graphs if graph.key in batches):
+    workspace = Workspace.from_environment()
+    for graph in graphs:
+        batch = batch_worked_on(run, workspace, graph.key)
+        if batch is None or batch.outcome_path.exists():
+            continue
         request = request_of(instance, run, graph.key)
         backfill = instance.get_backfill(request.backfill_id or "")
         if backfill and backfill.status.name == "REQUESTED":
             # It may yet go on by itself.
             return
-        batch = SuiteStore(Workspace.from_environment(), graph.key).batch(batches[graph.key])
         rest = request.selection.intersection(graph.parents) - selection_of(run, graph.key) - _UP_TO_MEASURING
-        if batch and "report" in rest and not batch.outcome_path.exists():
+        if "report" in rest:
             of_batch = {tags.BATCH: batch.id, tags.LANGUAGES: " ".join(sorted(request.languages))}
             yield dg.RunRequest(
                 f"{run.run_id}/{graph.key}",
@@ -139,7 +142,7 @@ def _status(on: bool) -> dg.DefaultSensorStatus:
 
 def _was_just_measured(checked: CheckedSuite) -> bool:
     """Whether each language's newest capture fits, as it does when someone has run the change by hand."""
-    batches = SuiteStore(Workspace.from_environment(), checked.file.key).batches(checked.file.suite.mode)
+    batches = open_store(checked.file).batches(checked.file.suite.mode)
     for language, fingerprint in checked.fingerprints.items():
         newest = next(filter(None, (batch.capture(language).header() for batch in batches)), None)
         if newest is None or newest.fingerprint != fingerprint:

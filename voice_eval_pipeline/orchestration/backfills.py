@@ -13,8 +13,9 @@ from itertools import count
 import dagster as dg
 
 from voice_eval_pipeline.orchestration import tags
-from voice_eval_pipeline.store.batches import Batch
+from voice_eval_pipeline.store.batches import Batch, SuiteStore
 from voice_eval_pipeline.store.files import write_if_absent
+from voice_eval_pipeline.store.workspace import Workspace
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,13 @@ class Request:
 
     def wants(self, asset: str) -> bool:
         return not self.selection or asset in self.selection
+
+
+def batch_worked_on(run: dg.DagsterRun, workspace: Workspace, suite_key: str) -> Batch | None:
+    for folder, batch_id in (account.split("/") for account in run.tags.get(tags.WORKED_ON, "").split()):
+        if folder.partition("-")[0] == suite_key:
+            return SuiteStore(workspace, folder).batch(batch_id)
+    return None
 
 
 def selection_of(run: dg.DagsterRun, suite_key: str) -> frozenset[str]:

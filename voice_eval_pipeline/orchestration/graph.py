@@ -110,7 +110,7 @@ class SuiteGraph:
 
             def step(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
                 with refusals_fail():
-                    runs.withdraw_verdict(self.key)
+                    runs.withdraw_verdict(self.path)
                     self._refuse_gap(runs.request(self.key).selection)
                     yield from body(context, runs)
 

@@ -21,48 +21,46 @@ from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.steps.capturing import Progress
 from voice_eval_pipeline.steps.checking import suite_config
 from voice_eval_pipeline.steps.run import Run, resumption_note, stored_run
-from voice_eval_pipeline.steps.suite_store import open_store
+from voice_eval_pipeline.steps.standalone import repair_note
+from voice_eval_pipeline.steps.suite_store import find_store, open_store
 from voice_eval_pipeline.store.artifacts import Artifacts
-from voice_eval_pipeline.store.batches import SuiteStore, new_batch_id
+from voice_eval_pipeline.store.batches import new_batch_id
 from voice_eval_pipeline.store.workspace import Workspace
-from voice_eval_pipeline.suite.file import SuiteFile, suite_key
+from voice_eval_pipeline.suite.file import SuiteFile
 
 # The command says how the run ended; Dagster's own account of it is in the UI.
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+QUIET: dict[str, object] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def launch(
-    path: Path, typed: Sequence[str], progress: Progress, *, resume: bool
+    path: Path, typed: Sequence[str], progress: Progress, *, resume: bool, retry_failed: bool
 ) -> tuple[Run | None, Outcome]:
     """`typed` are the languages to measure; none means all. There is no Run unless it reached its verdict."""
     try:
         checked = suite_config(path)
     except InvalidInput:
-        Artifacts(SuiteStore(Workspace.from_environment(), suite_key(path)).latest).discard_verdict()
+        Artifacts(find_store(Workspace.from_environment(), path).latest).discard_verdict()
         raise
     file, store = checked.file, open_store(checked.file)
     languages = _languages(file, typed)
-    resumed = next(iter(store.dagster_batches(file.suite.mode)), None) if resume else None
-    if resume:
-        print(resumption_note(resumed), file=sys.stderr)
+    resumed = next(iter(store.dagster_batches(file.suite.mode)), None) if resume or retry_failed else None
+    if resume or retry_failed:
+        print(repair_note(resumed) if retry_failed else resumption_note(resumed), file=sys.stderr)
     if resumed and not typed:
-        asked = resumed.manifest.languages
-        languages = [
-            code for code in file.languages if code in asked or resumed.capture(code).header()
-        ] or languages
+        languages = resumed.asked_for(languages) or languages
     batch_id = resumed.id if resumed else new_batch_id()
 
     resources = dg.Definitions(resources={"runs": RunResource(progress=progress)})
     graph = SuiteGraph(file.path, Outline.of(file))
     job = dg.Definitions.merge(suite_definitions(graph), resources).resolve_job_def(graph.job_name)
     prepare_home()
-    measured = False
+    measured, config = False, QUIET | {"resources": {"runs": {"config": {"retry_failed": retry_failed}}}}
     with dg.DagsterInstance.get() as instance:
         fail_dead_runs(instance)
         for neighbours in _ranges(file, languages):
             run_tags = tags.IN_THE_UI | {tags.BATCH: batch_id, tags.LANGUAGES: " ".join(languages)}
             result = job.execute_in_process(
-                QUIET, instance, raise_on_error=False, tags=run_tags | tags.language_range(neighbours)
+                config, instance, raise_on_error=False, tags=run_tags | tags.language_range(neighbours)
             )
             failed = None if result.success else outcome_of(instance, result.run_id, file.key)
             steps = {event.step_key for event in result.all_events if event.is_step_start}

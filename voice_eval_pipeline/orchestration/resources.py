@@ -11,7 +11,7 @@ from pydantic import Field, PrivateAttr
 
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.orchestration import tags
-from voice_eval_pipeline.orchestration.backfills import Request, request_of, selection_of
+from voice_eval_pipeline.orchestration.backfills import Request, batch_worked_on, request_of, selection_of
 from voice_eval_pipeline.orchestration.dead_runs import mark_process
 from voice_eval_pipeline.records.digests import keyed
 from voice_eval_pipeline.records.report import Report
@@ -20,7 +20,7 @@ from voice_eval_pipeline.steps import reporting
 from voice_eval_pipeline.steps.capturing import Progress
 from voice_eval_pipeline.steps.checking import CheckedSuite, digest, suite_config
 from voice_eval_pipeline.steps.run import Run, new_batch, stored_run
-from voice_eval_pipeline.steps.suite_store import open_store
+from voice_eval_pipeline.steps.suite_store import find_store, open_store
 from voice_eval_pipeline.store.artifacts import Artifacts
 from voice_eval_pipeline.store.batches import Batch, Origin, SuiteStore
 from voice_eval_pipeline.store.formats import read_record, write_record
@@ -101,7 +101,7 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
             with suppress(VoiceEvalError):
                 if (run := stored_run(checked, batch)).has_own_source and run.sources(languages):
                     # Any newer batch is of settings that have been undone.
-                    return self._work_on(checked, batch, as_latest=self.includes(store.key, "report"))
+                    return self._work_on(checked, batch, as_latest=self.includes(checked.file.key, "report"))
         raise VoiceEvalError(
             f"{checked.file.suite.name}: no stored capture fits the suite as it is now; "
             "materialize raw_stage_timings too"
@@ -117,26 +117,26 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
             self._is_new[run.file.key] = unreported and not run.batch.is_superseded
         return self._is_new[run.file.key]
 
-    def withdraw_verdict(self, key: str) -> None:
+    def withdraw_verdict(self, path: Path) -> None:
         """Once a new report is asked for, the last one's verdict must not stand in for it."""
-        request, store = self.request(key), SuiteStore(self._workspace, key)
+        request = self.request(key := suite_key(path))
         if key not in self._withdrawn and request.wants("raw_stage_timings") and request.wants("report"):
             self._withdrawn.add(key)
+            store = find_store(self._workspace, path)
             if store.batch(request.batch_id) is None:
                 Artifacts(store.latest).discard_verdict()
 
     def expire_private(self) -> None:
-        days = {key: run.file.suite.retention.private_days for key, run in self._runs.items()}
+        days = {run.batch.store.key: run.file.suite.retention.private_days for run in self._runs.values()}
         expire_private(self._workspace, days)
 
     def _own_batch(self, checked: CheckedSuite, store: SuiteStore) -> Batch | None:
-        own = store.batch(self.request(store.key).batch_id)
+        own = store.batch(self.request(checked.file.key).batch_id)
         if own or not (self.resume or self.retry_failed):
             return own
         # A re-execution goes on with what its parent took up, even if that is no longer the last.
-        if taken_up := tags.batches_of(self._dagster_run).get(store.key):
-            return store.batch(taken_up)
-        return next(iter(store.dagster_batches(checked.file.suite.mode)), None)
+        taken_up = batch_worked_on(self._dagster_run, self._workspace, checked.file.key)
+        return taken_up or next(iter(store.dagster_batches(checked.file.suite.mode)), None)
 
     def _work_on(self, checked: CheckedSuite, batch: Batch, *, as_latest: bool = False) -> Run:
         run = stored_run(checked, batch)

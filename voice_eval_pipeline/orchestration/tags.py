@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import dagster as dg
-
 RANGE_START = "dagster/asset_partition_range_start"
 RANGE_END = "dagster/asset_partition_range_end"
 BACKFILL = "dagster/backfill"
@@ -17,15 +15,10 @@ LANGUAGES = "voice_eval/languages"
 # Set by schedules and sensors, whose runs never carry a language over.
 AUTOMATIC = "voice_eval/automatic"
 PROCESS = "voice_eval/process"
-# `<suite key>/<batch>` for each suite that the run has worked on, joined by spaces.
+# `<suite's folder>/<batch>` for each suite that the run has worked on, joined by spaces.
 WORKED_ON = "voice_eval/run"
 # On the re-execution of a backfill's measuring run, which another run must follow with the report.
 REPORT_DUE = "voice_eval/report_due"
-
-
-def batches_of(run: dg.DagsterRun) -> dict[str, str]:
-    """By suite key."""
-    return dict(account.split("/", 1) for account in run.tags.get(WORKED_ON, "").split())
 
 
 def language_range(languages: Sequence[str]) -> dict[str, str]:

@@ -23,7 +23,7 @@ URL_VARIABLE = "VOICE_EVAL_REPORTS_URL"
 DEFAULT_PORT = 3100
 
 # No part starts with a dot, so none leads upwards.
-_SERVED = re.compile(r"(?P<suite>[a-z0-9_]+)/(latest|trends|batches/[\w-]+/artifacts)(/\w[\w.-]*)+")
+_SERVED = re.compile(r"(?P<suite>[a-z0-9_-]+)/(latest|trends|batches/[\w-]+/artifacts)(/\w[\w.-]*)+")
 
 
 def link(root: Location, path: Location) -> str:

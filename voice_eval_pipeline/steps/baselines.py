@@ -32,7 +32,7 @@ def promote(file: SuiteFile, store: SuiteStore, name: str) -> Report:
     if Path(name).is_file():
         report = parse_report(read_text(Path(name), MOST_REPORT_BYTES), name)
     else:
-        report = _report_of(find_batch(store, file.suite.mode, name))
+        report = report_of(find_batch(store, file.suite.mode, name))
     if failed := sum(result.status == "failed" for result in report.results):
         raise VoiceEvalError(
             f"that run is incomplete ({failed} of its turns failed), so it cannot be a baseline"
@@ -52,7 +52,7 @@ def promote(file: SuiteFile, store: SuiteStore, name: str) -> Report:
     return report
 
 
-def _report_of(batch: Batch) -> Report:
+def report_of(batch: Batch) -> Report:
     folders = [batch.artifacts, *([Path(batch.manifest.out)] if batch.manifest.out else [])]
     for path in (folder / "report.json" for folder in folders):
         if path.exists():

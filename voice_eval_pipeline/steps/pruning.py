@@ -6,7 +6,7 @@ from typing import get_args
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.steps.baselines import read_baseline
-from voice_eval_pipeline.store.batches import SuiteStore
+from voice_eval_pipeline.steps.suite_store import open_store
 from voice_eval_pipeline.store.retention import expire_private, prune_batches
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.file import SuiteFile
@@ -19,13 +19,11 @@ class Pruned(Record):
 
 
 def prune(workspace: Workspace, files: Sequence[SuiteFile]) -> Pruned:
-    expired = expire_private(workspace, {file.key: file.suite.retention.private_days for file in files})
+    stores = [(open_store(file, workspace), file.suite.retention) for file in files]
+    expired = expire_private(workspace, {store.key: retention.private_days for store, retention in stores})
     removed = {}
-    for file in files:
-        store = SuiteStore(workspace, file.key)
+    for store, retention in stores:
         baselines = filter(None, (read_baseline(store, mode) for mode in get_args(Mode)))
         promoted = [report.provenance.batch for report in baselines if report.provenance]
-        removed[file.key] = [
-            batch.id for batch in prune_batches(store, file.suite.retention.run_days, promoted)
-        ]
+        removed[store.key] = [batch.id for batch in prune_batches(store, retention.run_days, promoted)]
     return Pruned(expired, removed)

@@ -46,19 +46,32 @@ def select_cases(checked: CheckedSuite, ids: Collection[str], tags: Collection[s
     return replace(checked, file=replace(checked.file, suite=subset))
 
 
-def batch_to_resume(file: SuiteFile, store: SuiteStore, out: Path, *, subset: bool) -> Batch | None:
-    """An unfinished run wins: the last into `out`, else the last of all. Else the last into `out`."""
+def batch_to_resume(
+    file: SuiteFile, store: SuiteStore, out: Path, *, subset: bool, to_repair: bool
+) -> Batch | None:
+    """The last into `out`, else the last of all. Unless it is to be repaired, an unfinished one wins."""
     stored = store.batches(file.suite.mode, subsets=True)
     batches = [each for each in stored if (each.manifest.origin, each.manifest.subset) == ("run", subset)]
     # A folder that has moved is known by its report.
     report = earlier_report(out)
     reported = report and report.provenance.batch
     into_out = next((each for each in batches if each.manifest.out == str(out) or each.id == reported), None)
+    if to_repair:
+        return into_out or next(iter(batches), None)
     unfinished = (batch for batch in (into_out, *batches[:1]) if batch and not batch.is_finished)
     return next(unfinished, into_out)
 
 
-def run_whole(run: Run, progress: Progress, *, in_history: bool = True) -> tuple[Report, Outcome]:
+def repair_note(batch: Batch | None) -> str:
+    """Raises if there is no batch: whoever asks for a repair does not expect to pay for a whole run."""
+    if batch is None:
+        raise VoiceEvalError("there is no run whose failed turns could be tried again")
+    return f"Trying the failed turns of {batch.id} again."
+
+
+def run_whole(
+    run: Run, progress: Progress, *, in_history: bool = True, retry_failed: bool = False
+) -> tuple[Report, Outcome]:
     file, out = run.file, Path(str(run.artifacts.folder))
     require_within_budget(run.plan)
     _require_writable(out)
@@ -66,10 +79,10 @@ def run_whole(run: Run, progress: Progress, *, in_history: bool = True) -> tuple
     if file.suite.judge:
         require_own_folder(out / "judge", "judge")
     try:
-        raw_stage_timings(run, file.languages, progress)
+        raw_stage_timings(run, file.languages, progress, retry_failed=retry_failed)
         return _derive(run, in_history=in_history)
     finally:
-        expire_private(run.workspace, {file.key: file.suite.retention.private_days})
+        expire_private(run.workspace, {run.batch.store.key: file.suite.retention.private_days})
 
 
 def _derive(run: Run, *, in_history: bool) -> tuple[Report, Outcome]:

@@ -1,37 +1,61 @@
-"""Which suite file a folder of the store belongs to. The folder is named after the file's stem alone."""
+"""Which folder of the store is a suite file's.
 
+It is named after the file's stem. A second suite with that stem gets `<key>-<digest of its path>`, so that it
+takes neither the first one's baseline nor its retention.
+"""
+
+import logging
 import os
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
-from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
-from voice_eval_pipeline.steps.checking import suite_config
+from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.steps.checking import digest, suite_config
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
+from voice_eval_pipeline.store.files import children
 from voice_eval_pipeline.store.workspace import Workspace
-from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.suite.file import SuiteFile, suite_key
 
 
 def open_store(file: SuiteFile, workspace: Workspace | None = None) -> SuiteStore:
-    """Refuses a second suite with the same key, which would take the first one's baseline and retention."""
-    store = SuiteStore(workspace or Workspace.from_environment(), file.key)
-    newest = next(iter(store.batches(subsets=True)), None)
-    if newest and not _is_of(newest, file):
-        raise InvalidInput(
-            file.path,
-            f"{store.folder} holds the runs of another suite, {newest.manifest.suite_path}; rename this "
-            "file, or give it its own VOICE_EVAL_DATA. If it is that suite in a new place, remove the old "
-            "file, and keep the suite's name for one run",
+    store = find_store(workspace or Workspace.from_environment(), file.path, file.suite.name)
+    if store.key != file.key and not store.baseline_path(file.suite.mode).exists():
+        logging.getLogger(__name__).warning(
+            "Warning: another suite has the key %s, so this one is kept in %s, and has no baseline yet",
+            file.key,
+            store.folder,
         )
     return store
 
 
-def _is_of(batch: Batch, file: SuiteFile) -> bool:
-    earlier = Path(batch.manifest.suite_path)
-    if os.path.realpath(earlier) == os.path.realpath(file.path):
+def find_store(workspace: Workspace, path: Path, name: str | None = None) -> SuiteStore:
+    """`name` is the suite's, if its file can be read."""
+    key, real = suite_key(path), Path(os.path.realpath(path))
+    first, apart = SuiteStore(workspace, key), SuiteStore(workspace, f"{key}-{digest(ascii(str(real)))[:6]}")
+    others = (folder.name for folder in children(workspace.root) if folder.name.startswith(f"{key}-"))
+    stores = [first, *(SuiteStore(workspace, other) for other in others)]
+    newest = [batch for store in stores for batch in store.batches(subsets=True)[:1]]
+    # The file itself comes first, and then those whose paths end most like its own.
+    for batch in sorted(newest, key=lambda batch: _shared_ending(batch, real), reverse=True):
+        if _is_of(batch, path, name):
+            return batch.store
+    return apart if apart in stores or any(batch.store == first for batch in newest) else first
+
+
+def _shared_ending(batch: Batch, real: Path) -> int:
+    earlier = Path(os.path.realpath(batch.manifest.suite_path))
+    return sum(takewhile(bool, map(eq, reversed(earlier.parts), reversed(real.parts))))
+
+
+def _is_of(batch: Batch, path: Path, name: str | None) -> bool:
+    earlier, earlier_name = Path(batch.manifest.suite_path), batch.manifest.suite_name
+    if os.path.realpath(earlier) == os.path.realpath(path):
         return True
     if not earlier.exists():
         # The checkout has moved, unless the suite is called something else too.
-        return earlier.stem != file.path.stem or batch.manifest.suite_name in (None, file.suite.name)
-    return _was_copied_along(batch, earlier, file.path) or _are_alike(earlier, file.path)
+        return earlier.stem != path.stem or None in (name, earlier_name) or name == earlier_name
+    return _was_copied_along(batch, earlier, path) or _are_alike(earlier, path)
 
 
 def _was_copied_along(batch: Batch, earlier: Path, path: Path) -> bool:

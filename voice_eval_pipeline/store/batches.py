@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
@@ -15,6 +16,7 @@ from voice_eval_pipeline.store.formats import DamagedFile, read_record, write_re
 from voice_eval_pipeline.store.workspace import Workspace
 
 Origin = Literal["run", "manual", "automatic"]
+REVIEW = "review"
 
 
 class Manifest(Record, kw_only=True):
@@ -59,6 +61,10 @@ class Batch:
         return self.store.private / self.id
 
     @property
+    def review(self) -> Location:
+        return self.private / REVIEW
+
+    @property
     def artifacts(self) -> Location:
         return self.folder / "artifacts"
 
@@ -91,6 +97,10 @@ class Batch:
         return any(
             each.manifest.origin != "run" and (each.artifacts / "report.json").exists() for each in later
         )
+
+    def asked_for(self, languages: Iterable[str]) -> list[str]:
+        """Those of the languages that it has measured, or was to."""
+        return [code for code in languages if code in self.manifest.languages or self.capture(code).header()]
 
     def outcome(self) -> Outcome | None:
         return read_record(self.outcome_path, Outcome)

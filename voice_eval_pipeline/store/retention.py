@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.store.batches import Batch, SuiteStore
+from voice_eval_pipeline.store.batches import REVIEW, Batch, SuiteStore
 from voice_eval_pipeline.store.files import Location, children, remove
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.model import Retention
@@ -25,7 +25,7 @@ def expire_private(workspace: Workspace, current_days: dict[str, float]) -> int:
         if suite_folder == workspace.judge_cache:
             continue
         store = SuiteStore(workspace, suite_folder.name)
-        newest_days = default_days
+        newest_days, before = default_days, removed
         for folder in children(suite_folder):
             if folder != store.judge_cache:
                 days = current_days.get(store.key, default_days)
@@ -34,6 +34,10 @@ def expire_private(workspace: Workspace, current_days: dict[str, float]) -> int:
                         days = newest_days = current_days.get(store.key, batch.manifest.private_days)
                         days = _with_grace(batch, days)
                 removed += _expire(folder, days)
+        if removed > before:
+            # A review quotes its run, the baseline and any run that a language was carried over from.
+            for folder in children(suite_folder):
+                remove(folder / REVIEW)
         removed += _expire(store.judge_cache, current_days.get(store.key, newest_days))
     return removed
 

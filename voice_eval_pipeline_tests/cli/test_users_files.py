@@ -55,14 +55,23 @@ def test_a_killed_run_leaves_nothing_of_the_run_before(project, vendor):
     assert contents(project.out) == {}
 
 
-def test_a_second_suite_with_the_same_file_name_gets_neither_baseline_nor_retention(project):
-    first = project.mock_suite([{}], [turn()], retention={"private_days": 0})
-    second = shutil.copytree(project.suites, project.folder / "other") / first.name
-    project.run(project.mock_suite([{}], [turn()]))
-    for command in (("run", second, "--out", "b"), ("baseline", second), ("prune", second)):
-        done = project.cli(*command)
-        assert (done.returncode, str(first) in done.stderr) == (2, True)
-    assert list(project.data.rglob("spoken.json"))
+def test_suites_with_one_file_name_keep_their_own_baselines_and_text_even_when_both_move(project, caplog):
+    def team(name, **sections):
+        suite = project.mock_suite([{}], [turn()], **sections)
+        return shutil.copytree(project.suites, project.folder / "teams" / name) / suite.name
+
+    def is_compared(suite):
+        assert project.run(suite)[0] == 0
+        return (project.out / "comparison.json").exists()
+
+    first, second = team("a"), team("b", retention={"private_days": 0})
+    project.run(first)
+    project.cli("baseline", first, "--promote", "latest")
+    assert not is_compared(second) and "has no baseline yet" in caplog.text
+    assert project.cli("materialize", second).returncode == project.cli("prune", second).returncode == 0
+    assert [path.parts[-4] for path in project.data.rglob("spoken.json")] == ["support"]
+    moved = (project.folder / "teams").rename(project.folder / "moved")
+    assert [is_compared(moved / name / "support.yaml") for name in "ba"] == [False, True]
 
 
 @pytest.mark.parametrize("how", ["moved", "copied with its data", "checked out twice"])

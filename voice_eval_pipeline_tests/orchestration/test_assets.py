@@ -211,3 +211,12 @@ def test_only_what_spends_money_is_marked_paid(project):
     assert [(node.key.to_user_string(), node.description[:12]) for node in paid] == [
         ("live/raw_stage_timings", "Spends money")
     ]
+
+
+def test_repairing_a_backfill_from_the_ui_pays_for_no_language_that_it_carried_over(project, vendor, execute):
+    project.suite(CASES)
+    execute(LANGUAGES)
+    vendor.by_language["ta-IN"] = {"error": "down"}
+    assert not execute(["ta-IN"]).success
+    vendor.by_language.clear()
+    assert (execute(LANGUAGES, retry_failed=True).success, vendor.heard[2:]) == (True, ["ta-IN"] * 2)

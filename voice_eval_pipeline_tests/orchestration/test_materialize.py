@@ -94,3 +94,15 @@ def test_a_failure_is_told_once_with_its_own_report_and_so_is_the_recovery(proje
         assert (
             f"https://reports.example/voice/support/batches/{run}/artifacts/report.html" in alert["message"]
         )
+
+
+@pytest.mark.parametrize("command", [["run", "--out", "out"], ["materialize"]])
+def test_retry_failed_pays_for_the_failed_turns_alone_and_never_for_a_new_run(project, vendor, command):
+    command = [*command, project.suite(CASES)]
+    assert (project.cli(*command, "--retry-failed").returncode, vendor.calls) == (2, [])
+    vendor.by_language["hi-IN"] = {"error": "down"}
+    failed = json.loads(project.cli(*command).stdout)
+    vendor.by_language.clear()
+    repaired = json.loads(project.cli(*command, "--retry-failed").stdout)
+    assert (failed["outcome"], repaired["outcome"], repaired["run"]) == ("outage", "passed", failed["run"])
+    assert vendor.heard[3:] == ["hi-IN"]

@@ -1,0 +1,185 @@
+"""`voice-eval review`: a stored run's worst turns, with their audio and words. It measures nothing."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from voice_eval_pipeline.agents.clips import Clips
+from voice_eval_pipeline.agents.log import JobTurn
+from voice_eval_pipeline.analysis.review import TurnToReview, key_of, turns_to_review
+from voice_eval_pipeline.audio.decoding import ClipFacts, Sound, wav_header
+from voice_eval_pipeline.audio.reply import decode_reply
+from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
+from voice_eval_pipeline.faults import Fault
+from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.records.turn import Spoken, TurnKey
+from voice_eval_pipeline.reports.pages.alignment import align
+from voice_eval_pipeline.reports.pages.review import ReviewedTurn, render_review
+from voice_eval_pipeline.scoring.error_rates import count_edits
+from voice_eval_pipeline.steps.baselines import LATEST, read_baseline, report_of
+from voice_eval_pipeline.store.batches import Batch, SuiteStore
+from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.files import Location, remove, write_atomically
+from voice_eval_pipeline.store.retention import expire_private
+from voice_eval_pipeline.suite.case import CaseTurn, Clip
+from voice_eval_pipeline.suite.file import SuiteFile
+
+MOST_TURNS = 100
+PLAYBACK_RATE = 16_000
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    page: Location
+    run: str
+    turns: int
+
+
+def worst_cases(batch: Batch) -> list[str]:
+    """Their ids, the worst first."""
+    report = report_of(batch)
+    turns = turns_to_review(report, _baseline(batch.store, report))
+    return list(dict.fromkeys(turn.result.case_id for turn in turns))
+
+
+def review(file: SuiteFile, store: SuiteStore, name: str, case_ids: Collection[str] = ()) -> Review:
+    """`name` is a run's id, or `latest`. With `case_ids`, it shows every turn of those cases instead."""
+    expire_private(store.workspace, {store.key: file.suite.retention.private_days})
+    finished = (each for each in store.batches(subsets=True) if each.outcome_path.exists())
+    batch = next((each for each in finished if name in (LATEST, each.id)), None)
+    if batch is None:
+        wanted = "" if name == LATEST else f" named {name}"
+        raise VoiceEvalError(f"{store.key} has no finished run{wanted}; `voice-eval history` lists its runs")
+    report = report_of(batch)
+    baseline = _baseline(store, report)
+    turns = turns_to_review(report, baseline)
+    if case_ids:
+        turns = _of_cases(report, turns, case_ids)
+    remove(batch.review)
+    now, before = _StoredText(store, report), _StoredText(store, baseline)
+    shown = [
+        ReviewedTurn(each, now.spoken(each.result), before.spoken(each.result)) for each in turns[:MOST_TURNS]
+    ]
+    cases = {case.id: case for case in file.suite.cases}
+    for number, each in enumerate(shown, 1):
+        result = each.turn.result
+        case, key = cases.get(result.case_id), key_of(result)
+        if stated := case and dict(case.numbered).get(key.turn):
+            _add_words(each, stated, file)
+            each.caller_audio = _keep(batch, f"{number}-caller.wav", _caller(each, stated, file, report))
+        else:
+            each.notes.append("The suite no longer has this turn.")
+        each.reply_audio = _keep(batch, f"{number}-agent.wav", _reply(now.capture(result), key, file))
+    notes = [
+        note
+        for note, holds in (
+            ("Some of this run's words have passed their retention.", now.has_expired),
+            (
+                "The baseline's words have passed their retention, or are stored elsewhere.",
+                before.has_expired,
+            ),
+            ("There is no other run to compare with: promote one as the baseline.", baseline is None),
+            (
+                "No reply can be played. Set output.retain_audio, or add --retain-audio, to keep them.",
+                shown and not any(each.reply_audio for each in shown),
+            ),
+        )
+        if holds
+    ]
+    page = batch.review / "review.html"
+    write_atomically(page, render_review(report, batch.id, shown, len(turns), notes).encode(), private=True)
+    return Review(page, batch.id, len(turns))
+
+
+def _baseline(store: SuiteStore, report: Report) -> Report | None:
+    """One that cannot be read has already failed the run."""
+    with suppress(InvalidInput):
+        baseline = read_baseline(store, report.mode)
+        if baseline and baseline.created_at != report.created_at:
+            return baseline
+    return None
+
+
+def _of_cases(report: Report, turns: list[TurnToReview], case_ids: Collection[str]) -> list[TurnToReview]:
+    if unknown := sorted(set(case_ids) - {result.case_id for result in report.results}):
+        raise InvalidInput("--case", f"that run has no case {', '.join(unknown)}")
+    found = {key_of(turn.result): turn for turn in turns}
+    wanted = (result for result in report.results if result.case_id in case_ids)
+    return [found.get(key_of(result)) or TurnToReview(result, []) for result in wanted]
+
+
+class _StoredText:
+    """The private side of a report, each of whose languages may come from another batch."""
+
+    def __init__(self, store: SuiteStore, report: Report | None) -> None:
+        self._store, self._report = store, report
+        self._by_language: dict[str, dict[TurnKey, Spoken]] = {}
+        self.has_expired = False
+
+    def capture(self, result: Result) -> Capture | None:
+        provenance = self._report and self._report.provenance
+        source = provenance and provenance.captures.get(result.language)
+        batch = source and self._store.batch(source.batch)
+        return batch.capture(result.language) if batch else None
+
+    def spoken(self, result: Result) -> Spoken | None:
+        if result.language not in self._by_language:
+            capture = self.capture(result)
+            words = self._by_language[result.language] = (
+                capture.spoken() if capture and capture.has_text else {}
+            )
+            self.has_expired |= bool(self._report and not words)
+        return self._by_language[result.language].get(key_of(result))
+
+
+def _add_words(reviewed: ReviewedTurn, stated: CaseTurn, file: SuiteFile) -> None:
+    result, spoken = reviewed.turn.result, reviewed.spoken
+    reviewed.said = stated.reference or stated.text or stated.dtmf
+    if spoken and result.edits:
+        texts = stated.reference, spoken.transcript, result.language
+        edits = count_edits(*texts, stated.alternative_references)
+        reviewed.alignment = align(*texts, edits, stated.alternative_references)
+        if edits.raw_cer != result.edits.raw_cer:
+            reviewed.notes.append(
+                "The reference has been edited since this run. The alignment is with the new one."
+            )
+    if result.entities and result.entities.expected == len(stated.entities):
+        reviewed.missed_entities = [stated.entities[index].value for index in result.entities.missed]
+
+
+def _caller(reviewed: ReviewedTurn, stated: CaseTurn, file: SuiteFile, report: Report) -> Sound | None:
+    """As the line delivered it, and only if it is still the clip that was sent."""
+    if not stated.audio:
+        return None
+    key, digests = key_of(reviewed.turn.result), report.provenance.audio_sha256 if report.provenance else {}
+    line = file.conditions.get(key.condition)
+    clips = [stated.clip, *([Clip(line.noise_file)] if line and line.noise_file else [])]
+    if line and all(str(clip) in digests for clip in clips):
+        facts = {clip: ClipFacts(digests[str(clip)], 0) for clip in clips}
+        with suppress(Fault):
+            return Clips(file, facts).on_the_line(JobTurn(key, stated, 0, None), PLAYBACK_RATE)
+    reviewed.notes.append("The caller's clip or its line has changed since this run, so it is not played.")
+    return None
+
+
+def _reply(capture: Capture | None, key: TurnKey, file: SuiteFile) -> Sound | bytes | None:
+    if capture is None or not (path := capture.audio_path(key)).exists():
+        return None
+    audio, pipeline = path.read_bytes(), file.pipelines.get(key.variant)
+    if pipeline and pipeline.tts:
+        # A browser cannot play samples that have no header.
+        with suppress(Fault):
+            if reply := decode_reply([audio], pipeline.tts.codec, pipeline.tts.sample_rate):
+                return reply.sound
+    return audio
+
+
+def _keep(batch: Batch, name: str, audio: Sound | bytes | None) -> str | None:
+    if audio is None:
+        return None
+    if isinstance(audio, Sound):
+        samples = audio.pcm()
+        audio = wav_header(audio.rate, len(samples)) + samples
+    write_atomically(batch.review / name, audio, private=True)
+    return name
