@@ -22,9 +22,9 @@ local: install .venv/.local
 test: install
 	$(BIN)/pytest -q -n 2
 
-# The tests that need real models, a browser, a wheel or servers; .ci/run installs those.
-test-all: test .venv/.local .venv/.cluster
-	$(BIN)/pytest -q -m "models or browser or wheel or cluster or daemon"
+# The tests that need real models, a browser, a wheel, servers or plugins; .ci/run installs those.
+test-all: test .venv/.local .venv/.cluster .venv/.livekit
+	$(BIN)/pytest -q -m "models or browser or wheel or cluster or daemon or livekit"
 
 check: install
 	$(BIN)/ruff check .
@@ -48,4 +48,8 @@ bench: install
 
 .venv/.cluster: .venv/.installed
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[cluster-dev]'
+	@touch $@
+
+.venv/.livekit: .venv/.installed
+	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[livekit-dev]'
 	@touch $@

@@ -63,9 +63,8 @@ def _variable_name(name: str) -> str:
 
 
 def _with_voice(code: str) -> str:
-    if code not in LANGUAGES or not LANGUAGES[code].has_voice:
-        voiced = ", ".join(code for code, language in LANGUAGES.items() if language.has_voice)
-        raise ValueError(f"{code} has no voice; use one of {voiced}")
+    if code not in LANGUAGES:
+        raise ValueError(f"{code} has no voice; name a language, such as hi-IN")
     return code
 
 

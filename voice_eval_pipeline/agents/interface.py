@@ -16,6 +16,7 @@ from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.fixture import Entry
+from voice_eval_pipeline.suite.model import Suite
 
 # What its turns can be scored on: the caller's words as it heard them, the timings of three stages in a row,
 # or how it takes turns in a call.
@@ -48,6 +49,15 @@ class Languages(NamedTuple):
     transcript: str
     reply: str
     voice: str
+
+
+class Probe(NamedTuple):
+    """A suite of one variant and one turn, which tries one part of an agent."""
+
+    name: str
+    suite: Suite
+    # True when it sends none of the user's text or audio, so that a vendor's error can quote none.
+    is_public: bool = False
 
 
 class Session(ABC):
@@ -158,6 +168,14 @@ class Agent(ABC):
 
         The maker is pickled when workers are spread over processes.
         """
+
+    def probes(self, case: Case) -> Iterable[Probe]:
+        """For `voice-eval check`: what would show each distinct part to work. `case` has one short turn."""
+        distinct = {repr(v.model_dump(exclude={"name"})): v for v in reversed(self.file.variants.values())}
+        for variant in (v for v in self.file.variants.values() if v in distinct.values()):
+            name = ", ".join(" ".join(part) for part in self.describe(variant.name).items())
+            suite = self.file.suite.model_copy(update={"variants": (variant,), "cases": [case]})
+            yield Probe(f"{name} ({variant.name})" if len(distinct) > 1 else name, suite)
 
     def replay(self, attempt: Attempt, entries: Sequence[Entry]) -> None:
         """`converse` and `finish` from a fixture's entry for each turn, without sockets or waiting."""

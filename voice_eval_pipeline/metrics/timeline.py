@@ -68,7 +68,9 @@ class Timeline:
         # began too soon to be anything but the rest of the same speech.
         resumed = next((e.at_ms for e in self.events if e.kind == "vad_start" and e.at_ms >= ended), None)
         went_on = resumed is not None and resumed < min(self.words or 0, self.speech_end + SIGNAL_DELAY_MS)
-        return ended < self.speech_end or went_on
+        # Where the vendor says what audio it covers, its value is the speech that was still to come.
+        said_early = any(event.value for event in self.events if event.kind == "vad_end")
+        return ended < self.speech_end or went_on or said_early
 
     def breakdown(self) -> Breakdown | None:
         """Where `heard_latency` went. With overlap, the LLM counts until its first sentence is sent on."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.providers import livekit
 from voice_eval_pipeline.providers.http import warm_up
 from voice_eval_pipeline.providers.protocols import ChatModel, Link, SpeechToText, TextToSpeech
 from voice_eval_pipeline.providers.registry import LLM, STT, TTS
@@ -21,6 +22,8 @@ REWARM_AFTER_SECONDS = 30
 class Address:
     url: str
     key: str | None = field(default=None, repr=False)
+    # LiveKit lets only a main thread import a plugin. Unpickling this does so in a measuring process.
+    plugin: type | None = None
 
 
 def read_key(stage: StageSettings) -> str | None:
@@ -49,15 +52,19 @@ class Clients:
             stage: Link(address.url, http[stage.stage, address.url], address.key)
             for stage, address in addresses.items()
         }
+        links = self._links.items()
+        self._stt = {s: STT[s.provider].client(s, link) for s, link in links if isinstance(s, Stt)}
+        self._llm = {s: LLM[s.provider].client(s, link) for s, link in links if isinstance(s, Llm)}
+        self._tts = {s: TTS[s.provider].client(s, link) for s, link in links if isinstance(s, Tts)}
 
     def stt(self, settings: Stt) -> SpeechToText:
-        return STT[settings.provider].client(settings, self._links[settings])
+        return self._stt[settings]
 
     def llm(self, settings: Llm) -> ChatModel:
-        return LLM[settings.provider].client(settings, self._links[settings])
+        return self._llm[settings]
 
     def tts(self, settings: Tts) -> TextToSpeech:
-        return TTS[settings.provider].client(settings, self._links[settings])
+        return self._tts[settings]
 
     async def warm_up(self, stages: Iterable[StageSettings]) -> None:
         for link in (self._links[stage] for stage in stages if stage.facts.over_http):
@@ -71,4 +78,15 @@ class Clients:
 
     async def aclose(self) -> None:
         for link in self._links.values():
+            await link.closing.aclose()
             await link.http.aclose()
+
+
+def live_addresses(stages: Iterable[StageSettings]) -> dict[StageSettings, Address]:
+    """Of those that do not run on this machine. Contacts no one.
+
+    Raises InvalidInput for a key, a proxy, a certificate file or a plugin that would fail every turn.
+    """
+    addresses = {s: Address(s.endpoint, read_key(s), livekit.load(s)) for s in stages if s.endpoint}
+    Clients(addresses)
+    return addresses

@@ -106,4 +106,4 @@ class Deepgram(SocketRecognizer):
         return read
 
 
-STT = {"deepgram": Provider(DEEPGRAM, Deepgram, default_url="wss://api.deepgram.com")}
+STT = {"deepgram": Provider(DEEPGRAM, Deepgram, default_url="wss://api.deepgram.com", ignores=("mode",))}

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -93,14 +93,16 @@ async def post(
 ) -> AsyncIterator[httpx.Response]:
     """A streamed reply of bounded size. A refusal or a broken connection is raised as a Fault."""
     connected_anew = sent = False
+    # If the server has closed it meanwhile, as many do after 5 s, opening it again is not the vendor's time.
+    was_open = any(connection.is_idle() for connection in link.http.connections)
 
     async def trace(event: str, facts: dict[str, httpcore.Request]) -> None:
         nonlocal connected_anew, sent
-        # A server that is slow to accept is slow, so a new connection's time stays with the call.
+        # A server that is slow to accept is slow, so a first connection's time stays with the call.
         connected_anew = connected_anew or event.endswith(".connect_tcp.started")
         if event == "http11.receive_response_headers.started" and facts["request"].method == b"POST":
             sent = True
-            if not connected_anew:
+            if was_open or not connected_anew:
                 call.on_leaving()
 
     try:
@@ -188,13 +190,18 @@ class UploadRecognizer(ABC):
     def encode(self, pcm: bytes) -> bytes:
         return pcm
 
-    def open(self, call: Call) -> AbstractAsyncContextManager["_Upload"]:
-        return nullcontext(_Upload(self, call))
+    def open(self, call: Call) -> AbstractAsyncContextManager["Upload"]:
+        return nullcontext(Upload(self._transcribe_pcm, call))
+
+    def _transcribe_pcm(self, pcm: bytes, call: Call) -> Awaitable[str]:
+        return self.transcribe(wav_header(self.settings.sample_rate, len(pcm)) + pcm, call)
 
 
-class _Upload:
-    def __init__(self, recognizer: UploadRecognizer, call: Call) -> None:
-        self._recognizer, self._call, self._pcm, self._flushed = recognizer, call, b"", asyncio.Event()
+class Upload:
+    """Gathers the clip, and has it transcribed on the flush."""
+
+    def __init__(self, transcribe: Callable[[bytes, Call], Awaitable[str]], call: Call) -> None:
+        self._transcribe, self._call, self._pcm, self._flushed = transcribe, call, b"", asyncio.Event()
 
     async def send(self, frame: bytes) -> None:
         self._pcm += frame
@@ -204,8 +211,7 @@ class _Upload:
 
     async def receive(self) -> list[Signal]:
         await self._flushed.wait()
-        header = wav_header(self._recognizer.settings.sample_rate, len(self._pcm))
-        text = await self._recognizer.transcribe(header + self._pcm, self._call)
+        text = await self._transcribe(self._pcm, self._call)
         return [Signal("transcript", text.strip()), Signal("finished")]
 
     def raise_if_refused(self) -> None:

@@ -59,6 +59,6 @@ class Speech(HttpVoice):
 
 _CODECS = ("wav", "linear16", "mp3", "flac", "aac", "opus")
 
-STT = {"openai": Provider(OPENAI, Transcription, default_url=URL)}
+STT = {"openai": Provider(OPENAI, Transcription, default_url=URL, ignores=("mode",))}
 LLM = {"openai": Provider(OPENAI, Chat, default_url=URL)}
-TTS = {"openai": Provider(OPENAI, Speech, default_url=URL, codecs=_CODECS)}
+TTS = {"openai": Provider(OPENAI, Speech, default_url=URL, codecs=_CODECS, ignores=("temperature",))}

@@ -1,7 +1,7 @@
-"""Prices as a suite states them. The defaults are Sarvam's list prices on the date that they carry."""
+"""Prices as a suite states them."""
 
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -10,27 +10,10 @@ from voice_eval_pipeline.fields import Amount, Section
 Currency = Annotated[str, Field(pattern=r"^[A-Z]{3}$")]
 Day = Annotated[date, BeforeValidator(lambda typed: typed[:10] if isinstance(typed, str) else typed)]
 
-# Sarvam models whose list price differs from the default below.
-TTS_INR_PER_10K_CHARACTERS = {"bulbul:v4-flash": 20.0}
-
 
 class ExchangeRate(Section):
     inr: float = Field(gt=0, description="Rupees for one unit of the currency.")
     retrieved_at: Day
-
-
-class Pricing(Section):
-    """What Sarvam's stages cost, and the exchange rates for other providers' prices."""
-
-    currency: Literal["INR"] = "INR"
-    retrieved_at: Day = date(2026, 10, 22)
-    source: str = "https://docs.sarvam.ai/api/getting-started/pricing"
-    stt_inr_per_hour: Amount = 30.0
-    llm_input_inr_per_million_tokens: Amount = 15.0
-    llm_cached_input_inr_per_million_tokens: Amount = 5.0
-    llm_output_inr_per_million_tokens: Amount = 60.0
-    tts_inr_per_10k_characters: Amount = 30.0
-    exchange_rates: dict[Currency, ExchangeRate] = {}
 
 
 class StagePrice(Section):

@@ -1,7 +1,7 @@
 """What the instrument needs of each stage. A provider speaks its wire protocol, and times nothing."""
 
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
@@ -20,6 +20,8 @@ class Link:
     url: str
     http: httpcore.AsyncConnectionPool
     key: str | None = field(default=None, repr=False)
+    # For what a client opens beside `http`, and keeps until the worker ends.
+    closing: AsyncExitStack = field(default_factory=AsyncExitStack, compare=False)
 
 
 @dataclass(slots=True)
@@ -31,7 +33,7 @@ class Call:
     request_id: str | None = None
     # The language that STT says it heard, as a suite's code.
     detected_language: str | None = None
-    # Told just before the first byte of a request leaves on a connection that was already open.
+    # Told just before the first byte of a request leaves, unless its connection was never opened ahead of it.
     on_leaving: Callable[[], None] = lambda: None
     # When the newest piece of a reply came off the socket, if that is known.
     arrived_at: float | None = None

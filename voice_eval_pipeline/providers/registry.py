@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 
-from voice_eval_pipeline.providers import deepgram, local, openai, sarvam
-from voice_eval_pipeline.providers.local import LOCAL as LOCAL
+from voice_eval_pipeline.providers import deepgram, livekit, local, openai, sarvam
 from voice_eval_pipeline.providers.protocols import ChatModel, SpeechToText, TextToSpeech
-from voice_eval_pipeline.providers.sarvam import SARVAM as SARVAM
-from voice_eval_pipeline.providers.sarvam import SUCCESSORS as SUCCESSORS
 from voice_eval_pipeline.providers.settings import AnyProvider, Llm, Provider, Stt, Tts
-from voice_eval_pipeline.providers.settings import Vendor as Vendor
 from voice_eval_pipeline.records.result import Stage
 
-STT: dict[str, Provider[Stt, SpeechToText]] = {**sarvam.STT, **deepgram.STT, **openai.STT, **local.STT}
+STT: dict[str, Provider[Stt, SpeechToText]] = {
+    **sarvam.STT,
+    **deepgram.STT,
+    **openai.STT,
+    **local.STT,
+    **livekit.STT,
+}
 LLM: dict[str, Provider[Llm, ChatModel]] = {**sarvam.LLM, **openai.LLM, **local.LLM}
-TTS: dict[str, Provider[Tts, TextToSpeech]] = {**sarvam.TTS, **openai.TTS, **local.TTS}
+TTS: dict[str, Provider[Tts, TextToSpeech]] = {**sarvam.TTS, **openai.TTS, **local.TTS, **livekit.TTS}
 PROVIDERS: dict[Stage, Mapping[str, AnyProvider]] = {"stt": STT, "llm": LLM, "tts": TTS}

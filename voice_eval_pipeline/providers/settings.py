@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Annotated, ClassVar, Generic, Literal, Never, Self, TypeVar
 
@@ -24,7 +25,7 @@ from voice_eval_pipeline.fields import (
     blank_is,
     check_url,
 )
-from voice_eval_pipeline.languages import UNKNOWN
+from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN
 from voice_eval_pipeline.providers.prices import LlmPrice, StagePrice, SttPrice, TtsPrice
 from voice_eval_pipeline.providers.protocols import Link
 from voice_eval_pipeline.records.result import Stage
@@ -44,13 +45,25 @@ _Settings = TypeVar("_Settings", contravariant=True)
 _Client = TypeVar("_Client", covariant=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Vendor:
     """Whose account a provider draws on. A vendor's providers share a key, a pool and a turn rate."""
 
     name: str
     prices: Literal["built in", "stated in the suite", "free"]
     key_variable: str | None = None
+    # Whether the simulator speaks its protocol.
+    simulated: bool = True
+    # What is known to go wrong with a stage's settings, in these languages.
+    warnings: Callable[["StageSettings", Collection[str]], Iterable[str]] = lambda *_: ()
+    # The languages in which its voices can be asked to speak. None leaves that to the vendor to refuse.
+    voices: Collection[str] | None = None
+    # The pace of a live run, unless its suite says otherwise.
+    turns_per_minute: float | None = None
+    # It refuses sockets to its own servers that are opened closer together than this.
+    socket_gap_seconds: float = 0.0
+    # By model, where its list price is not the one in the suite's `pricing`.
+    list_prices: Mapping[str, StagePrice] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,8 @@ class Provider(Generic[_Settings, _Client]):
     # None means any that the suite model allows.
     sample_rates: tuple[int, ...] | None = None
     codecs: tuple[str, ...] | None = None
+    # Settings that it is never sent.
+    ignores: tuple[str, ...] = ()
 
     @property
     def over_http(self) -> bool:
@@ -105,6 +120,10 @@ class StageSettings(Section):
         return _providers(self.stage)[self.provider]
 
     @property
+    def title(self) -> str:
+        return f"{self.provider} {self.model}"
+
+    @property
     def endpoint(self) -> str | None:
         """Where a live call goes; None for a model that runs on this machine."""
         variable = self.facts.url_variable
@@ -120,6 +139,14 @@ class StageSettings(Section):
         """A compatible server at its own URL is sent only a key that the suite names for it."""
         own_server = self.base_url and self.provider == "openai"
         return self.api_key_env or (None if own_server else self.facts.vendor.key_variable)
+
+    def warnings(self, languages: Collection[str], *, live: bool) -> Iterator[str]:
+        """Not refusals, since a vendor may have changed, and a suite's own server may differ from it."""
+        for name in self.facts.ignores:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                yield f"{self.stage}.{name} is never sent to {self.provider}, so it changes nothing"
+        if live:
+            yield from self.facts.vendor.warnings(self, languages)
 
     def sent(self) -> dict[str, object]:
         """For the fingerprint. Settings newer than the first release are null by default, and left out."""
@@ -153,8 +180,50 @@ class StageSettings(Section):
         for key, allowed in (("sample_rate", self.facts.sample_rates), ("codec", self.facts.codecs)):
             if allowed and getattr(self, key) not in allowed:
                 needs.append(f"a {key} of {' or '.join(map(str, allowed))}")
+        if isinstance(self, Tts) and self.language and not self.speaks(self.language):
+            needs.append(f"a language that it has a voice for, which {self.language} is not")
         if needs:
             raise ValueError(f"the provider {self.provider} needs {' and '.join(needs)}")
+        return self
+
+
+class SpeechSettings(StageSettings):
+    """STT and TTS, either of which may be a LiveKit plugin."""
+
+    plugin: str | None = Field(None, description="A module of livekit.plugins, or module.Class.")
+    options: Annotated[dict[str, Json] | None, _EMPTY_IS_NULL] = Field(
+        None, description="The plugin's arguments."
+    )
+
+    @property
+    def title(self) -> str:
+        return f"{self.provider} {self.plugin} {self.model}" if self.plugin else super().title
+
+    @property
+    def endpoint(self) -> str | None:
+        url = super().endpoint
+        return url and url.replace("{plugin}", self.plugin or "")
+
+    @field_validator("plugin")
+    @classmethod
+    def _inside_livekit(cls, plugin: str | None) -> str | None:
+        if plugin is not None and not re.fullmatch(r"[a-z][a-z0-9_]*(\.[A-Z][A-Za-z0-9]*)?", plugin):
+            raise ValueError("must name a module of livekit.plugins, such as elevenlabs or deepgram.STTv2")
+        return plugin
+
+    @field_validator("options")
+    @classmethod
+    def _holds_no_key(cls, options: dict[str, Json] | None) -> dict[str, Json] | None:
+        if any(re.search(r"(key|token|secret|password|credentials_info)$", name) for name in options or ()):
+            raise ValueError("must hold no key, since it is written in reports; use api_key_env")
+        return options
+
+    @model_validator(mode="after")
+    def _names_its_plugin(self) -> Self:
+        if self.provider == "livekit" and not self.plugin:
+            raise ValueError("the provider livekit needs a plugin, such as elevenlabs")
+        if self.provider != "livekit" and (self.plugin or self.options):
+            raise ValueError("plugin and options are only for `provider: livekit`")
         return self
 
 
@@ -176,7 +245,7 @@ class Vad(Section):
     silence_ms: Count | None = Field(None, description="Silence that ends speech, for every STT but sarvam.")
 
 
-class Stt(StageSettings):
+class Stt(SpeechSettings):
     stage = "stt"
 
     price: SttPrice | None = None
@@ -231,7 +300,7 @@ class Llm(StageSettings):
         return body
 
 
-class Tts(StageSettings):
+class Tts(SpeechSettings):
     stage = "tts"
 
     price: TtsPrice | None = None
@@ -241,3 +310,7 @@ class Tts(StageSettings):
     codec: Codec = "wav"
     sample_rate: SampleRate = 24000
     language: VoicedLanguageCode | None = None
+
+    def speaks(self, language: str) -> bool:
+        voices = self.facts.vendor.voices
+        return language in (LANGUAGES if voices is None else voices)

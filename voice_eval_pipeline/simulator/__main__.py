@@ -16,6 +16,8 @@ from voice_eval_pipeline.suite.fixture import Simulation, load_fixture
 
 POSTS = {
     "/v1/chat/completions": replies.chat,
+    "/v2/chat/completions": replies.chat,
+    "/speech-to-text": recognition.upload,
     "/text-to-speech/stream": replies.speech,
     "/chat/completions": replies.chat,
     "/audio/speech": replies.speech,
@@ -32,6 +34,7 @@ def simulator(scripts: Scripts) -> Starlette:
     routes: list[BaseRoute] = [
         *(Route(path, partial(handler, scripts), methods=["POST"]) for path, handler in POSTS.items()),
         *(WebSocketRoute(path, partial(recognition.stream, scripts, say)) for path, say in DIALECTS.items()),
+        WebSocketRoute("/text-to-speech/ws", partial(replies.speech_socket, scripts)),
     ]
     return Starlette(routes=routes)
 

@@ -1,4 +1,4 @@
-"""The simulated STT endpoints: the vendors' sockets, and OpenAI's upload."""
+"""The simulated STT endpoints: the vendors' sockets, and their uploads."""
 
 import asyncio
 from contextlib import suppress
@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from voice_eval_pipeline.simulator.dialects import Dialect
+from voice_eval_pipeline.simulator.dialects import REQUEST_ID, Dialect
 from voice_eval_pipeline.simulator.scripts import Clock, Scripts, refuse
 from voice_eval_pipeline.suite.fixture import ScriptedError, SttEvent
 
@@ -56,4 +56,6 @@ async def upload(scripts: Scripts, request: Request) -> Response:
     ends = [event for event in entry.stt if event.signal_type == "END_SPEECH"]
     if transcripts and ends:
         await clock.until(transcripts[-1].at_ms - ends[-1].at_ms)
-    return JSONResponse({"text": " ".join(event.transcript for event in transcripts if event.transcript)})
+    text = " ".join(event.transcript for event in transcripts if event.transcript)
+    at_sarvam = request.url.path == "/speech-to-text"
+    return JSONResponse({"request_id": REQUEST_ID, "transcript": text} if at_sarvam else {"text": text})

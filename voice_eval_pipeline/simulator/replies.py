@@ -1,12 +1,16 @@
 """The simulated chat and speech endpoints, in Sarvam's and OpenAI's protocols."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
+from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from voice_eval_pipeline.agents.pipeline.scripted_audio import scripted_audio
 from voice_eval_pipeline.simulator.dialects import REQUEST_ID
@@ -59,6 +63,42 @@ async def speech(scripts: Scripts, request: Request) -> Response:
     rate = body.get("speech_sample_rate", OPENAI_RATE if "input" in body else SARVAM_DEFAULT_RATE)
     audio = scripted_audio(script, "linear16" if codec == "pcm" else codec, rate)
     return _played(clock, zip((chunk.at_ms for chunk in script.chunks), audio, strict=True), f"audio/{codec}")
+
+
+async def speech_socket(scripts: Scripts, socket: WebSocket) -> None:
+    """Bulbul's. Each flush starts the next script, whose audio waits for that of the one before."""
+    entry, config = scripts.entry(socket), dict[str, Any]()
+    flushes: asyncio.Queue[Clock] = asyncio.Queue()
+
+    async def send(kind: str, **data: object) -> None:
+        await socket.send_text(msgspec.json.encode({"type": kind, "data": data}).decode())
+
+    async def play() -> None:
+        # The client may hang up at any moment.
+        with suppress(WebSocketDisconnect, RuntimeError):
+            for request in count():
+                clock, script = await flushes.get(), entry.tts_script(request)
+                if error := script.error:
+                    await send("error", message=error.message, code=error.code or error.status_code or 400)
+                    return
+                codec = config.get("output_audio_codec", DEFAULT_CODEC)
+                audio = scripted_audio(script, codec, config.get("speech_sample_rate", SARVAM_DEFAULT_RATE))
+                for chunk, piece in zip(script.chunks, audio, strict=True):
+                    await clock.until(chunk.at_ms)
+                    await send("audio", audio=piece, content_type=f"audio/{codec}", request_id=REQUEST_ID)
+                if socket.query_params.get("send_completion_event", "").lower() == "true":
+                    await send("event", event_type="final")
+
+    await socket.accept()
+    player = asyncio.create_task(play())
+    try:
+        async for message in socket.iter_json():
+            if message["type"] == "config":
+                config.update(message["data"])
+            elif message["type"] == "flush":
+                flushes.put_nowait(Clock())
+    finally:
+        player.cancel()
 
 
 def _played(clock: Clock, chunks: Iterable[tuple[float, bytes]], media_type: str) -> Response:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from voice_eval_pipeline.audio.conditions import Condition
-from voice_eval_pipeline.languages import LANGUAGES
+from voice_eval_pipeline.providers.sarvam import VOICED
 from voice_eval_pipeline.providers.settings import StageSettings, Tts
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT
 from voice_eval_pipeline.suite.case import Case
@@ -40,9 +40,11 @@ def resolve_path(folder: Path, typed: str) -> Path:
     return folder / typed.replace("\\", "/")
 
 
-def voice_language(case: Case, tts: Tts | None) -> str:
-    own = case.language if case.language in LANGUAGES and LANGUAGES[case.language].has_voice else None
-    return case.tts_language or (tts.language if tts else None) or own or FALLBACK_VOICE
+def voice_language(case: Case, tts: Tts | None, detected: str | None = None) -> str:
+    """`detected` is what STT heard in a case that names no language. Without a TTS, Bulbul's are assumed."""
+    own = detected or case.language
+    voiced = tts.speaks(own) if tts else own in VOICED
+    return case.tts_language or (tts.language if tts else None) or (own if voiced else FALLBACK_VOICE)
 
 
 @dataclass(frozen=True)

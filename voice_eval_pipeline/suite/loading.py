@@ -10,7 +10,6 @@ from pydantic import ValidationError
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.languages import resolve_language
-from voice_eval_pipeline.providers.registry import LOCAL
 from voice_eval_pipeline.suite.case import CaseTurn, Clip
 from voice_eval_pipeline.suite.case_table import CaseTable, TableCases, read_cases
 from voice_eval_pipeline.suite.file import SuiteFile
@@ -187,7 +186,10 @@ def _unfit_for_a_pipeline(file: SuiteFile) -> Iterator[str]:
     llms = [pipeline.llm for pipeline in file.pipelines.values()]
     tools = {tool.name for llm in llms if llm for tool in llm.tools or ()}
     answers = all(pipeline.llm or pipeline.tts for pipeline in file.pipelines.values())
+    voices = [pipeline.tts for pipeline in file.pipelines.values() if pipeline.tts]
     for case in file.suite.cases:
+        if (asked := case.tts_language) and (mute := next((v for v in voices if not v.speaks(asked)), None)):
+            yield f"case {case.id}, tts_language: {asked} has no voice on {mute.provider}; choose another"
         if case.history and not any(llms):
             yield f"case {case.id}, history: only an LLM reads it; switch pipeline.llm on"
         for number, turn in case.numbered:
@@ -204,8 +206,9 @@ def _contradictions(file: SuiteFile) -> Iterator[str]:
     yield from _unfit_for_a_pipeline(file) if file.pipelines else ()
     if suite.mode != "live" and not suite.mock_events:
         yield f"mock_events: is required in {suite.mode} mode; name the fixture"
-    if suite.mode == "simulated" and any(stage.facts.vendor == LOCAL for stage in file.stages):
-        yield "mode: the local provider has no wire protocol to simulate; use live or mock"
+    for name in sorted({stage.provider for stage in file.stages if not stage.facts.vendor.simulated}):
+        if suite.mode == "simulated":
+            yield f"mode: the {name} provider has no wire protocol to simulate; use live or mock"
     for section, listed in (("variants", suite.variants), ("conditions", suite.conditions)):
         for name, count in Counter(item.name for item in listed).items():
             if count > 1:

@@ -55,8 +55,9 @@ def _outdated_keys(stage: dict[str, Any], override: dict[str, Any]) -> tuple[str
     """A key must not follow a variant to another server, nor a price to another model."""
     current = {"provider": "sarvam"} | stage
     changed = {key for key, value in override.items() if value != current.get(key)}
-    if "provider" in changed:
-        return ("model", "base_url", "api_key_env", "price", "speaker")
+    if changed & {"provider", "plugin"}:
+        of_the_provider = ("plugin", "options", "extra_body", "max_tokens_field")
+        return ("model", "base_url", "api_key_env", "price", "speaker", *of_the_provider)
     outdated = ("api_key_env",) if "base_url" in changed else ()
     repriced = changed & {"model", "base_url"} and stage.get("price") != "free"
     return (*outdated, "price") if repriced else outdated

@@ -9,8 +9,11 @@ import pytest
 from websockets.server import ServerProtocol
 from websockets.sync.server import serve
 
+from voice_eval_pipeline.agents.log import JobTurn, TurnLog
 from voice_eval_pipeline.agents.pipeline import listening
 from voice_eval_pipeline.faults import Fault, Kind
+from voice_eval_pipeline.providers.protocols import Signal
+from voice_eval_pipeline.records.turn import TurnKey
 from voice_eval_pipeline_tests.providers.server import FLUSH, Close, Received
 from voice_eval_pipeline_tests.providers.stacks import END, START, call, data, kinds, results, settings
 
@@ -52,6 +55,24 @@ def test_deepgrams_repeated_starts_and_empty_finals_do_not_hold_the_reply_back(s
     log = listen(server, steps, "deepgram", **LONG_TAIL)
     assert (log.spoken.transcript, kinds(log).count("vad_end")) == ("one two", 1)
     assert "audio_end" not in kinds(log)
+
+
+def test_a_late_result_for_an_earlier_pause_does_not_end_the_stage(server):
+    one, two = results("one", ends=True), results("two", ends=True)
+    steps = [Received(11), one | {"start": 0, "duration": 0.05}, 0.05, two | {"start": 0.05, "duration": 0.2}]
+    log = listen(server, steps, "deepgram", clip_ms=30_000, speech_end_ms=200)
+    assert (log.spoken.transcript, "audio_end" in kinds(log)) == ("one two", False)
+    assert [event.value for event in log.events if event.kind == "vad_end"] == [150, None]
+
+
+def test_words_that_are_still_partial_are_owed_though_the_segment_has_had_a_transcript():
+    log = TurnLog(JobTurn(TurnKey("c", 1, "v", "clean"), None, 0, None))
+    end = listening.EndOfTurn(log, paced=True, has_speech=True, confirms_end=False)
+    for signal in (Signal("start"), Signal("transcript", "one"), Signal("partial", "tw")):
+        end.hear(signal, 0)
+    assert end.patience_seconds == listening.OWED_SECONDS
+    end.hear(Signal("transcript", "two"), 0)
+    assert end.patience_seconds == listening.QUIET_SECONDS
 
 
 def test_a_pause_before_the_true_end_of_speech_does_not_end_the_stage(server):

@@ -66,7 +66,10 @@ class Seen:
 
     @property
     def flushed(self):
-        return any(isinstance(frame, dict) and frame in END_OF_AUDIO for frame in self.frames)
+        return any(
+            isinstance(frame, dict) and (frame in END_OF_AUDIO or frame.get("commit"))
+            for frame in self.frames
+        )
 
 
 def refusal(status, code=None, message="no"):

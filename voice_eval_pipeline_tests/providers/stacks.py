@@ -59,7 +59,11 @@ def error_message(provider, code, text="no"):
 
 
 def settings(stage, provider, **more):
+    """A LiveKit plugin is named as `plugin:model`."""
     stated = {"provider": provider, "model": "m", "price": "free"} | more
+    if ":" in provider:
+        plugin, model = provider.split(":")
+        stated |= {"provider": "livekit", "plugin": plugin, "model": model}
     if stage == "tts":
         return Tts(speaker="v", **stated)
     return Llm(**stated) if stage == "llm" else Stt(**{"chunk_ms": 20} | stated)
@@ -68,6 +72,8 @@ def settings(stage, provider, **more):
 def call(server, stage, *, language="hi-IN", clip_ms=40, speech_end_ms=None):
     """Returns the STT's log, the LLM's deltas or the TTS's chunks, and the call."""
     made = Call(language, {})
+    if stage.provider == "livekit":
+        stage = stage.model_copy(update={"base_url": server.url})
 
     async def listen(stt):
         clip = Sound(np.full(16 * clip_ms, 0.25, np.float32), 16_000)

@@ -1,12 +1,16 @@
 """What every provider must do. Each one in the table of providers is tested here."""
 
+import base64
 import gzip
+import json
 import socket
 from types import SimpleNamespace
 
 import pytest
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse
 
+from voice_eval_pipeline.agents.pipeline import listening
+from voice_eval_pipeline.audio.decoding import decode
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers import http, sockets
 from voice_eval_pipeline.providers.protocols import Tokens
@@ -32,10 +36,15 @@ from voice_eval_pipeline_tests.providers.stacks import (
     utterance,
 )
 
-EVERY = [(stage, provider) for stage, providers in PROVIDERS.items() for provider in providers]
-UPLOADS = [name for name, facts in PROVIDERS["stt"].items() if not facts.client.streams]
-SOCKETS = [name for name in PROVIDERS["stt"] if name not in UPLOADS]
-OVER_HTTP = [(stage, name) for stage, name in EVERY if PROVIDERS[stage][name].over_http]
+OWN = [(stage, name) for stage, providers in PROVIDERS.items() for name in providers if name != "livekit"]
+# Real plugins, each of which speaks its own vendor's protocol to the test's server.
+PLUGINS = [("stt", "elevenlabs:scribe_v2_realtime"), ("stt", "elevenlabs:scribe_v1")]
+PLUGINS += [("tts", "elevenlabs:eleven_flash_v2_5"), ("tts", "cartesia:sonic-3")]
+SCRIBE, SCRIBE_UPLOAD, *PLUGIN_VOICES = (pytest.param(name, marks=pytest.mark.livekit) for _, name in PLUGINS)
+EVERY = [*OWN, *(pytest.param(*plugin, marks=pytest.mark.livekit) for plugin in PLUGINS)]
+UPLOADS = [name for stage, name in OWN if stage == "stt" and not PROVIDERS[stage][name].streams]
+SOCKETS = [name for stage, name in OWN if stage == "stt" and name not in UPLOADS]
+OVER_HTTP = [(stage, name) for stage, name in OWN if PROVIDERS[stage][name].over_http]
 HTTP_VOICES = [name for stage, name in OVER_HTTP if stage == "tts"]
 MEDIA_TYPES = {"stt": "application/json", "llm": "text/event-stream", "tts": "audio/wav"}
 OPENINGS = {"stt": b'{"text": "half', "llm": sse(delta("half"))[0], "tts": bytes(100)}
@@ -58,13 +67,13 @@ def test_finals_are_joined_and_partials_are_only_timed(server, provider):
     assert kinds(log).count("vad_end") == 2
 
 
-@pytest.mark.parametrize("provider", UPLOADS)
+@pytest.mark.parametrize("provider", [*UPLOADS, SCRIBE_UPLOAD])
 def test_an_upload_gives_one_transcript(server, provider):
     server.reply = JSONResponse(
         {"text": " एक दो ", "transcript": " एक दो "}, headers={"x-request-id": "req-1"}
     )
     log, made = call(server, settings("stt", provider))
-    assert (log.spoken.transcript, made.request_id) == ("एक दो", "req-1")
+    assert (log.spoken.transcript, made.request_id) == ("एक दो", "req-1" if provider in UPLOADS else None)
 
 
 @pytest.mark.parametrize("provider", PROVIDERS["llm"])
@@ -81,7 +90,40 @@ def test_a_reply_streams_with_its_usage_and_without_its_reasoning(server, provid
     assert [each.tokens for each in deltas if each.tokens] == [Tokens(9, 4, 2)]
 
 
-@pytest.mark.parametrize("provider", PROVIDERS["tts"])
+@pytest.mark.parametrize("provider", [SCRIBE])
+@pytest.mark.parametrize("server_vad", [None, {}])
+def test_a_plugins_finals_are_joined_and_its_partials_only_timed(server, monkeypatch, provider, server_vad):
+    monkeypatch.setattr(listening, "QUIET_SECONDS", 0.3)
+    said = [("partial", "wrong"), ("committed", " एक "), ("partial", "wrong"), ("committed", "दो")]
+    *early, last = ({"message_type": f"{kind}_transcript", "text": text} for kind, text in said)
+    server.reply = [*early, FLUSH, last]
+    stage = settings("stt", provider, realtime_pacing=False, options={"server_vad": server_vad})
+    log, _ = call(server, stage, clip_ms=400, speech_end_ms=400)
+    assert (log.spoken.transcript, kinds(log).count("stt_partial")) == ("एक दो", 2)
+    sent = b"".join(base64.b64decode(frame["audio_base_64"]) for frame in server.seen[0].frames)
+    assert (sent, server.seen[0].query["language_code"]) == (b"\x00\x20" * 6400, "hi")
+
+
+@pytest.mark.parametrize("provider", [SCRIBE])
+def test_a_plugin_whose_socket_closes_mid_clip_fails(server, provider):
+    server.reply = [{"message_type": "partial_transcript", "text": "half"}, Close(1011)]
+    with pytest.raises(Fault) as raised:
+        call(server, settings("stt", provider), clip_ms=30_000)
+    assert raised.value.kind == Kind.SERVER
+
+
+@pytest.mark.parametrize("provider", PLUGIN_VOICES)
+def test_a_plugins_speech_arrives_sample_for_sample(server, provider):
+    pcm = bytes(range(256)) * 75
+    server.reply = Stream("audio/pcm", [pcm[:9001], 0.01, pcm[9001:]])
+    options = {"encoding": "pcm_24000"} if "elevenlabs" in provider else None
+    chunks, _ = call(server, settings("tts", provider, options=options))
+    sound, (seen,) = decode(b"".join(chunks)), server.seen
+    assert (sound.rate, sound.pcm()[: len(pcm)], sound.pcm()[len(pcm) :].strip(b"\0")) == (24_000, pcm, b"")
+    assert "नमस्ते" in json.loads(seen.body).values()
+
+
+@pytest.mark.parametrize("provider", [name for stage, name in OWN if stage == "tts"])
 def test_speech_arrives_byte_for_byte(server, provider):
     server.reply = Stream("audio/wav", [b"one", 0.01, b"two"], {"x-request-id": "req-1"})
     if provider not in HTTP_VOICES:
@@ -103,9 +145,15 @@ def test_a_refusal_is_classed_by_the_vendors_code_and_then_by_status(server, sta
         (429, "insufficient_quota_error"): Kind.QUOTA,
         (503, "rate_limit_exceeded_error"): Kind.RATE_LIMIT,
     }
+    if (stage, provider) in PLUGINS:
+        # A plugin keeps the vendor's code to itself.
+        expected = {
+            (status, code): kind for (status, code), kind in expected.items() if "_error" not in str(code)
+        }
     faults = {reply: fault_of(server, stage, provider, refusal(*reply)) for reply in expected}
     assert {reply: fault.kind for reply, fault in faults.items()} == expected
     assert all(fault.status_code == status for (status, _), fault in faults.items())
+    assert len(server.seen) == len(expected)
 
 
 @pytest.mark.parametrize(("stage", "provider"), EVERY)
@@ -119,7 +167,7 @@ def test_the_key_is_sent_in_a_header_and_is_in_no_error(server, stage, provider)
     assert "नमस्ते" not in shown
 
 
-@pytest.mark.parametrize(("stage", "provider"), EVERY)
+@pytest.mark.parametrize(("stage", "provider"), OWN)
 def test_a_refusal_carries_how_long_to_wait(server, stage, provider):
     fault = fault_of(server, stage, provider, JSONResponse({"why": "busy"}, 503, {"retry-after": "7"}))
     assert (fault.retry_after_seconds, fault.sent, fault.body) == (7, True, '{"why":"busy"}')
@@ -137,7 +185,7 @@ def test_a_server_that_is_down_is_a_transport_fault(stage, provider):
         not_listening.bind(("127.0.0.1", 0))
         down = SimpleNamespace(url=f"http://127.0.0.1:{not_listening.getsockname()[1]}")
         fault = fault_of(down, stage, provider, None)
-    assert (fault.kind, fault.sent) == (Kind.TRANSPORT, False)
+    assert (fault.kind, fault.sent) == (Kind.TRANSPORT, (stage, provider) in PLUGINS)
 
 
 @pytest.mark.parametrize(("stage", "provider"), OVER_HTTP)
@@ -160,7 +208,7 @@ def test_a_socket_that_closes_with_a_transcript_owed_ended_early(server, provide
     assert fault_of(server, "stt", provider, steps).kind == Kind.TRANSPORT
 
 
-@pytest.mark.parametrize(("stage", "provider"), EVERY)
+@pytest.mark.parametrize(("stage", "provider"), OWN)
 def test_a_model_that_the_account_lacks_does_not_stop_the_run_as_a_bad_key_does(server, stage, provider):
     no_model = fault_of(server, stage, provider, refusal(403, "forbidden", "No access to model m"))
     bad_key = fault_of(server, stage, provider, refusal(403, "invalid_api_key_error", "Bad key for model m"))

@@ -205,6 +205,29 @@ def test_the_clock_starts_before_the_first_byte_of_a_request_leaves():
             assert (waiting, connection.recv(4)) == ([b""], b"POST")
 
 
+@pytest.mark.parametrize("was_warm", [True, False])
+def test_a_warm_connection_that_the_server_closed_is_opened_again_off_the_clock(tls, was_warm):
+    moments, idle = [], asyncio.Event()
+
+    async def answer_once(reader, writer):
+        moments.append("connected")
+        await answer(reader, writer)
+        await idle.wait()
+
+    async def run():
+        async with listening(answer_once, tls) as port, linked(f"https://localhost:{port}") as link:
+            if was_warm:
+                await warm_up(link)
+                idle.set()
+                while not link.http.connections[0].has_expired():  # noqa: ASYNC110
+                    await asyncio.sleep(0.005)
+            idle.set()
+            return await fetch(link, Call("hi-IN", {}, on_leaving=lambda: moments.append("clock")))
+
+    assert uvloop.run(run()) == BODY
+    assert sorted(moments) == (["clock", "connected", "connected"] if was_warm else ["connected"])
+
+
 def test_calls_share_one_connection_and_only_the_first_is_timed_with_its_handshake(tls):
     connections, told = [], []
 

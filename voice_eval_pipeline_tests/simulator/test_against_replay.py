@@ -8,7 +8,7 @@ OTHER = {"model": "m", "price": "free"}
 OPENAI = OTHER | {"provider": "openai"}
 STACKS = {
     "sarvam": {},
-    "realtime": {"stt": {"provider": "sarvam-realtime"}},
+    "realtime": {"stt": {"provider": "sarvam-realtime"}, "tts": {"provider": "sarvam-realtime"}},
     "deepgram": {"stt": OTHER | {"provider": "deepgram"}},
     "openai": {"stt": OPENAI, "llm": OPENAI, "tts": OPENAI | {"speaker": "v"}},
 }

@@ -102,6 +102,22 @@ def test_sarvam_speech(sarvam):
     assert (sound.rate, len(sound.samples)) == (8000, (9600 - 44) // 2)
 
 
+def test_sarvam_speech_socket(sarvam):
+    with sarvam.text_to_speech_streaming.connect(model="bulbul:v3", send_completion_event="true") as socket:
+        socket.configure("hi-IN", speaker="shubh", output_audio_codec="linear16")
+        for _ in range(2):
+            socket.convert(REPLY)
+            socket.flush()
+        messages = [validated(socket.recv()) for _ in range(4)]
+    assert [len(base64.b64decode(message.data.audio)) for message in messages[::2]] == [9600, 9600]
+    assert [message.data.event_type for message in messages[1::2]] == ["final", "final"]
+
+
+def test_sarvam_rest_stt(sarvam):
+    clip = ("clip.wav", wav_header(16_000, len(PCM)) + PCM)
+    assert validated(sarvam.speech_to_text.transcribe(file=clip, language_code="hi-IN")).transcript == SAID
+
+
 def test_sarvam_refusal(sarvam, vendor):
     vendor.default = {"tts": {"error": {"status_code": 403, "code": "invalid_api_key_error"}}}
     with pytest.raises(ApiError) as raised:

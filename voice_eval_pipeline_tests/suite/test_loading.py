@@ -71,7 +71,12 @@ def test_every_problem_comes_at_once_with_its_place_and_fix(problems):
         ("gates: {by_language: {tamil: {}}}", "gates.by_language.ta-IN: no case is in this language"),
         ("gates: {by_language: {hi: {}, hindi: {}}}", "gates.by_language: names one language twice"),
         ("gates: {by_tag: {upi: {}}}", "gates.by_tag.upi: no case has this tag"),
-        (case("tts_language: urdu"), "cases[0] (a) tts_language: ur-IN has no voice"),
+        (case("tts_language: urdu"), "case a, tts_language: ur-IN has no voice on sarvam"),
+        ("pipeline: {tts: {language: urdu}}", "pipeline.tts: the provider sarvam needs a language"),
+        (
+            "mode: simulated\nmock_events: f\npipeline: {stt: {provider: livekit, plugin: a, price: free}}",
+            "mode: the livekit provider",
+        ),
         (case("entities: [{aliases: [b]}]"), "cases[0] (a) entities[0].value: is required"),
         ("cases: [{id: a, audio: a.wav, reference: }]", "cases[0] (a) reference: has no value"),
     ],

@@ -4,27 +4,25 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property, partial
+from math import inf
 from typing import Any
 
 from voice_eval_pipeline.agents.clips import Clips
-from voice_eval_pipeline.agents.interface import Agent, Charges, Gives, Languages, Session
+from voice_eval_pipeline.agents.interface import Agent, Charges, Gives, Languages, Probe, Session
 from voice_eval_pipeline.agents.log import Attempt
 from voice_eval_pipeline.agents.pipeline import pricing
 from voice_eval_pipeline.agents.pipeline.recording import entry_of
 from voice_eval_pipeline.agents.pipeline.replay import replay
-from voice_eval_pipeline.languages import UNKNOWN, iso_code
-from voice_eval_pipeline.providers.registry import LOCAL, SARVAM, SUCCESSORS
-from voice_eval_pipeline.providers.settings import StageSettings, Tts
+from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN, language_name
+from voice_eval_pipeline.providers.settings import DEFAULT_PROMPT, StageSettings, Tts, Vendor
 from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import FALLBACK_VOICE, voice_language
 from voice_eval_pipeline.suite.fixture import Entry
+from voice_eval_pipeline.suite.model import Intelligibility
 from voice_eval_pipeline.suite.pipeline import Pipeline
 
-SARVAM_TURNS_PER_MINUTE = 30.0
-# Sarvam refuses sockets that are opened closer together than this.
-SARVAM_SOCKET_GAP_SECONDS = 0.3
 SIMULATED_KEY = "simulated"
 # In these modes the transcript is meant to be in Latin letters.
 LATIN_MODES = ("translate", "translit")
@@ -33,11 +31,15 @@ LATIN_MODES = ("translate", "translit")
 class PipelineAgent(Agent):
     projection_method = pricing.METHOD
 
-    @cached_property
-    def vendor(self) -> str:
-        """Sarvam's limits are the tightest, so it goes first."""
+    @property
+    def _vendor(self) -> Vendor:
+        """The one whose limits are the tightest."""
         vendors = [stage.facts.vendor for stage in self.file.stages]
-        return min(vendors, key=lambda vendor: (vendor != SARVAM, vendor.prices == "free")).name
+        return min(vendors, key=lambda vendor: (vendor.turns_per_minute or inf, vendor.prices == "free"))
+
+    @property
+    def vendor(self) -> str:
+        return self._vendor.name
 
     @property
     def endpoints(self) -> list[str]:
@@ -51,7 +53,7 @@ class PipelineAgent(Agent):
 
     def describe(self, variant: str) -> dict[str, str]:
         stages = self.file.stages_of(self.file.pipelines[variant])
-        return {stage.stage.upper(): f"{stage.provider} {stage.model}" for stage in stages}
+        return {stage.stage.upper(): stage.title for stage in stages}
 
     def config(self) -> dict[str, Any]:
         return {"pipeline": self.file.pipeline.model_dump(mode="json")}
@@ -64,10 +66,11 @@ class PipelineAgent(Agent):
         )
 
     def sent_for(self, case: Case) -> object:
-        file = self.file
-        return [
-            (file.recognition_language(case, p), voice_language(case, p.tts)) for p in file.pipelines.values()
-        ]
+        def voice(tts: Tts | None) -> str:
+            # A voice that the suite does not choose follows from the rest, and counts as it always has.
+            return case.tts_language or (tts.language if tts else None) or voice_language(case, None)
+
+        return [(self.file.recognition_language(case, p), voice(p.tts)) for p in self.file.pipelines.values()]
 
     def languages(self, variant: str, case: Case) -> Languages:
         pipeline = self.file.pipelines[variant]
@@ -80,12 +83,17 @@ class PipelineAgent(Agent):
     def warnings(self) -> Iterator[str]:
         file = self.file
         yield from pricing.stale_prices(file, datetime.now(UTC).date())
-        if file.suite.mode == "live":
-            for stage in file.stages:
-                if stage.facts.vendor == SARVAM and stage.model in SUCCESSORS:
-                    yield f"the vendor has retired {stage.model}; its successor is {SUCCESSORS[stage.model]}"
-        for tts in filter(None, (pipeline.tts for pipeline in file.pipelines.values())):
-            yield from self._voice_warnings(tts)
+        live = file.suite.mode == "live"
+        # Cases of one language and one choice of voice are all alike here.
+        cases = {(case.language, case.tts_language): case for case in file.suite.cases}.values()
+        for pipeline in file.pipelines.values():
+            voices = {voice_language(case, pipeline.tts) for case in cases}
+            for stage in file.stages_of(pipeline):
+                yield from stage.warnings(voices if stage is pipeline.tts else file.languages, live=live)
+            if pipeline.tts:
+                yield from filter(None, (_voice_warning(case, pipeline, pipeline.tts) for case in cases))
+        if check := file.suite.intelligibility:
+            yield from check.stt.warnings(file.languages, live=live)
 
     @cached_property
     def rates(self) -> dict[str, pricing.Rates]:
@@ -108,18 +116,19 @@ class PipelineAgent(Agent):
         suite = self.file.suite
         if "max_turns_per_minute" in suite.execution.model_fields_set:
             return suite.execution.max_turns_per_minute
-        return SARVAM_TURNS_PER_MINUTE if suite.mode == "live" and self.vendor == SARVAM.name else None
+        return self._vendor.turns_per_minute if suite.mode == "live" else None
 
     @property
     def least_start_gap_seconds(self) -> float:
-        at_sarvam = any(url.startswith("wss://api.sarvam.ai") for url in self.endpoints)
-        return SARVAM_SOCKET_GAP_SECONDS if at_sarvam and self.file.suite.mode == "live" else 0.0
+        at_vendor = (stage for stage in self.file.stages if stage.endpoint == stage.facts.default_url)
+        gaps = (stage.facts.vendor.socket_gap_seconds for stage in at_vendor if not stage.facts.over_http)
+        return max(gaps, default=0.0) if self.file.suite.mode == "live" else 0.0
 
     @contextmanager
     def serve(self, clips: Clips) -> Iterator[Callable[[], Session]]:
         # Imported only now that the projection has passed.
         from voice_eval_pipeline.agents.pipeline.live import PipelineSession
-        from voice_eval_pipeline.providers.clients import Address, read_key
+        from voice_eval_pipeline.providers.clients import Address, live_addresses
         from voice_eval_pipeline.providers.loopback import child_server
 
         file = self.file
@@ -128,12 +137,38 @@ class PipelineAgent(Agent):
                 url = servers.enter_context(child_server("voice_eval_pipeline.simulator", file.simulation))
                 addresses = dict.fromkeys(file.stages, Address(url, SIMULATED_KEY))
             else:
-                addresses = {s: Address(s.endpoint, read_key(s)) for s in file.stages if s.endpoint}
+                addresses = live_addresses(file.stages)
             if local := [stage for stage in file.stages if stage not in addresses]:
                 models = sorted({_local_model(stage) for stage in local})
                 url = servers.enter_context(child_server("voice_eval_pipeline.providers.local", models))
                 addresses |= dict.fromkeys(local, Address(url))
             yield partial(PipelineSession, file, addresses, clips)
+
+    def probes(self, case: Case) -> Iterator[Probe]:
+        """Each stage alone, so that one that fails hides no other."""
+        file, tried = self.file, list[object]()
+        for name, variant in file.variants.items():
+            whole, check = variant.pipeline, file.suite.intelligibility
+            bare = Pipeline(stt=whole.stt, llm=None, tts=None)
+            voice = voice_language(case, whole.tts)
+            # Typed, so that each stage's check stands on no other's.
+            typed = Case(id=case.id, language=case.language, tts_language=voice, text=_greeting(voice))
+            parts: list[tuple[StageSettings | None, Pipeline, Case, Intelligibility | None]] = [
+                (whole.stt if file.has_audio else None, bare, case, None),
+                (whole.llm, bare.model_copy(update={"llm": whole.llm}), typed, None),
+                (whole.tts, speaking := bare.model_copy(update={"tts": whole.tts}), typed, None),
+                (check.stt if check and whole.tts else None, speaking, typed, check),
+            ]
+            for stage, pipeline, said, listener in parts:
+                if stage and (stage, listener) not in tried:
+                    tried.append((stage, listener))
+                    only = (variant.model_copy(update={"pipeline": pipeline}),)
+                    update = {"variants": only, "cases": [said], "intelligibility": listener}
+                    title = f"{stage.stage.upper()} {stage.title}"
+                    title += (
+                        " (intelligibility)" if listener else f" ({name})" if len(file.variants) > 1 else ""
+                    )
+                    yield Probe(title, file.suite.model_copy(update=update), is_public=bool(pipeline.tts))
 
     def replay(self, attempt: Attempt, entries: Sequence[Entry]) -> None:
         replay(attempt, entries, self.file.suite, self.file.pipelines[attempt.job.key.variant])
@@ -152,15 +187,34 @@ class PipelineAgent(Agent):
     def _sent_to(self, stage: StageSettings) -> dict[str, Any]:
         return stage.sent() | {"endpoint": stage.endpoint if self.file.suite.mode == "live" else None}
 
-    def _voice_warnings(self, tts: Tts) -> Iterator[str]:
-        for language, cases in self.file.cases_by_language.items():
-            unchosen = [case for case in cases if not (case.tts_language or tts.language)]
-            if unchosen and voice_language(unchosen[0], tts) != language:
-                yield f"{language} has no voice, so it is answered in {FALLBACK_VOICE}; set tts_language"
-        if tts.facts.vendor == LOCAL:
-            voices = {voice_language(case, tts) for case in self.file.suite.cases}
-            if foreign := sorted(code for code in voices if iso_code(code) != tts.speaker.partition("_")[0]):
-                yield f"the voice {tts.speaker} cannot speak {', '.join(foreign)}; those timings mean little"
+
+def _voice_warning(case: Case, pipeline: Pipeline, tts: Tts) -> str | None:
+    voice, chosen = voice_language(case, tts), case.tts_language or tts.language
+    if case.language == UNKNOWN and not chosen:
+        return (
+            f"a case without a language is answered in the one that STT detects, or else in {FALLBACK_VOICE}"
+        )
+    if voice != case.language and not chosen:
+        return f"{case.language} has no voice, so it is answered in {FALLBACK_VOICE}; set tts_language"
+    # A prompt of the suite's own may ask for any language.
+    follows_caller = not pipeline.llm or pipeline.llm.system_prompt == DEFAULT_PROMPT
+    written = "en-IN" if pipeline.stt.mode in LATIN_MODES else case.language
+    if (
+        follows_caller
+        and written in LANGUAGES
+        and LANGUAGES[written].scripts[0] not in LANGUAGES[voice].scripts
+    ):
+        return (
+            f"replies to {case.language} will be in the script of {language_name(written)}, but the voice is "
+            f"set to {voice}; change tts_language, or ask for {language_name(voice)} in the system_prompt"
+        )
+    return None
+
+
+def _greeting(language: str) -> str:
+    """With a word in the language's own script, without which a voice may refuse it."""
+    own_names = (name for name in LANGUAGES[language].other_names if not name.isascii())
+    return f"Hello, {next(own_names, language_name(language))}."
 
 
 def _local_model(stage: StageSettings) -> tuple[str, ...]:

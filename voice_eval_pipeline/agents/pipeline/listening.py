@@ -14,6 +14,8 @@ from voice_eval_pipeline.records.turn import EventKind
 
 OWED_SECONDS = 5.0
 QUIET_SECONDS = 0.8
+# The end of speech may have been found this much too late, which is less than any word.
+SPEECH_END_ERROR_MS = 100
 MOST_TRANSCRIPT_CHARACTERS = 100_000
 MOST_SIGNALS = 100_000
 # What an agent's own voice detector would wait before it uploads to an API that does not stream.
@@ -33,15 +35,19 @@ class EndOfTurn:
     def __init__(self, log: TurnLog, *, paced: bool, has_speech: bool, confirms_end: bool) -> None:
         # Set by whoever sends the audio.
         self.speech_sent = self.flushed = False
+        self.speech_end_ms = 0.0
         self._log, self._paced, self._has_speech, self._confirms_end = log, paced, has_speech, confirms_end
-        self._finished = self._transcript_came_early = False
+        self._finished = self._transcript_came_early = self._partial_pending = False
         self._segment_open = self._ever_started = self._ended_after_speech = self._answered = False
         self._transcripts_owed = self._characters = 0
 
     def hear(self, signal: Signal, at_ms: float) -> None:
         """Partial transcripts are timed, and their text is dropped."""
+        # How much speech is left after an END_SPEECH, if the vendor says what audio it covers.
+        left_ms = 0.0 if signal.audio_ms is None else self.speech_end_ms - signal.audio_ms
+        early = left_ms > SPEECH_END_ERROR_MS
         if kind := _EVENT_BY_SIGNAL.get(signal.kind):
-            self._log.mark(kind, at_ms)
+            self._log.mark(kind, at_ms, left_ms if early else None)
         match signal.kind:
             case "start":
                 # A detector may fire again inside a segment, which still gets one transcript.
@@ -52,13 +58,15 @@ class EndOfTurn:
                 # A server that sends no START_SPEECH announces a segment only by its end.
                 self._transcripts_owed += not self._segment_open and not self._transcript_came_early
                 self._segment_open = self._transcript_came_early = False
-                self._ended_after_speech = self.speech_sent
+                self._ended_after_speech = self.speech_sent and not early
+            case "partial":
+                self._partial_pending = self._partial_pending or bool(signal.text)
             case "transcript":
                 self._log.spoken.segments.append(signal.text)
                 self._log.mark("stt_transcript", at_ms, len(signal.text))
                 self._transcript_came_early = not self._transcripts_owed
                 self._transcripts_owed = max(0, self._transcripts_owed - 1)
-                self._answered = self.speech_sent
+                self._answered, self._partial_pending = self.speech_sent, False
                 self._characters += len(signal.text)
             case "finished" if self.flushed:
                 self._finished = True
@@ -81,14 +89,14 @@ class EndOfTurn:
         return OWED_SECONDS if self._something_is_owed else QUIET_SECONDS
 
     def give_up(self, at_ms: float) -> None:
-        if self._transcripts_owed or self._confirms_end:
+        if self._transcripts_owed or self._partial_pending or self._confirms_end:
             self._log.mark("stt_overdue", at_ms)
 
     @property
     def _something_is_owed(self) -> bool:
         # Without VAD signals, only the clip itself says that there is speech to transcribe.
         unannounced = not self._ever_started and not self._answered and self._has_speech
-        return self._transcripts_owed > 0 or unannounced or self._confirms_end
+        return self._transcripts_owed > 0 or self._partial_pending or unannounced or self._confirms_end
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +164,7 @@ class Listener:
     async def _speak(self, opened_ms: float) -> None:
         recording, log, clock, end = self._recording, self._log, self._clock, self._end
         speech_end_ms = recording.speech_end_ms
+        end.speech_end_ms = speech_end_ms or 0.0
         if recording.paced and speech_end_ms is not None:
             log.mark("speech_end", opened_ms + speech_end_ms)
         # A connection that cannot be written to explains itself to the reader.

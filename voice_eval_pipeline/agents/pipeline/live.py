@@ -16,6 +16,7 @@ from voice_eval_pipeline.agents.pipeline.pricing import billed_seconds
 from voice_eval_pipeline.agents.pipeline.turn import Conversation, no_audio, timed_out
 from voice_eval_pipeline.audio.reply import Reply, decode_reply, holds_no_samples, join_replies
 from voice_eval_pipeline.faults import Fault
+from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.providers.clients import Address, Clients
 from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, SttStream, Voice
 from voice_eval_pipeline.providers.settings import StageSettings, Tts
@@ -145,6 +146,8 @@ class _LiveStages:
         log.usage.audio_seconds = billed_seconds(log.turn.seconds)
         scripted = self._file.suite.mode == "simulated" and bool(log.turn.stated.reference)
         await Listener(stt, self._stream, self._recording, log, self._clock, scripted).listen()
+        if (detected := self._stt_call.detected_language) and self._case.language == UNKNOWN:
+            self._voice_call.language = voice_language(self._case, self._pipeline.tts, detected)
 
     async def chat(
         self, messages: Sequence[ChatMessage], request: int

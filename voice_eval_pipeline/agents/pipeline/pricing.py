@@ -8,7 +8,8 @@ from datetime import date
 from typing import Any
 
 from voice_eval_pipeline.agents.interface import Charges
-from voice_eval_pipeline.providers.prices import TTS_INR_PER_10K_CHARACTERS, Pricing
+from voice_eval_pipeline.providers.prices import LlmPrice, StagePrice, TtsPrice
+from voice_eval_pipeline.providers.sarvam import Pricing
 from voice_eval_pipeline.providers.settings import Llm, StageSettings, Stt, Tts
 from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.suite.case import Case, CaseTurn, Message
@@ -171,6 +172,12 @@ def _is_free(stage: StageSettings) -> bool:
     return stage.facts.vendor.prices == "free"
 
 
+def _own_price(stage: StageSettings, pricing: Pricing) -> StagePrice | None:
+    """The stage's, or else its model's list price, unless the suite's `pricing` has set one for the stage."""
+    overridden = any(name.startswith(stage.stage) for name in pricing.model_fields_set)
+    return stage.price or (None if overridden else stage.facts.vendor.list_prices.get(stage.model))
+
+
 def _inr(amount: float, currency: str, pricing: Pricing) -> float:
     return amount if currency == "INR" else amount * pricing.exchange_rates[currency].inr
 
@@ -182,7 +189,7 @@ def _stt_rate(stt: Stt, pricing: Pricing) -> float:
 
 
 def _llm_rates(llm: Llm | None, pricing: Pricing) -> tuple[float, float, float]:
-    if llm and (price := llm.price):
+    if llm and isinstance(price := _own_price(llm, pricing), LlmPrice):
         fresh, cached = price.input_per_million_tokens, price.cached_input_per_million_tokens
         unit = _inr(1, price.currency, pricing)
         return (
@@ -200,10 +207,6 @@ def _llm_rates(llm: Llm | None, pricing: Pricing) -> tuple[float, float, float]:
 
 
 def _tts_rate(tts: Tts | None, pricing: Pricing) -> float:
-    if tts and tts.price:
-        return _inr(tts.price.per_10k_characters, tts.price.currency, pricing)
-    if tts and _is_free(tts):
-        return 0.0
-    if tts and "tts_inr_per_10k_characters" not in pricing.model_fields_set:
-        return TTS_INR_PER_10K_CHARACTERS.get(tts.model, pricing.tts_inr_per_10k_characters)
-    return pricing.tts_inr_per_10k_characters
+    if tts and isinstance(price := _own_price(tts, pricing), TtsPrice):
+        return _inr(price.per_10k_characters, price.currency, pricing)
+    return 0.0 if tts and _is_free(tts) else pricing.tts_inr_per_10k_characters

@@ -10,6 +10,7 @@ from voice_eval_pipeline.agents.pipeline.scripted_audio import chunk_durations, 
 from voice_eval_pipeline.agents.pipeline.turn import Conversation, no_audio, timed_out
 from voice_eval_pipeline.audio.reply import UNDECODABLE_CODECS, decode_reply, join_replies
 from voice_eval_pipeline.faults import refusal
+from voice_eval_pipeline.providers.chat_stream import SpokenText
 from voice_eval_pipeline.providers.protocols import ChatDelta, ChatMessage, Signal, Tokens
 from voice_eval_pipeline.providers.settings import Tts
 from voice_eval_pipeline.records.result import Usage
@@ -82,14 +83,17 @@ class _ScriptedStages:
         script, start = self._entry.llm_script(request), self._now
         self._log.mark("llm_request", start, request=request)
         _raise(script.error)
+        words = SpokenText()
         for chunk in sorted(script.chunks, key=lambda chunk: chunk.at_ms):
             self._advance(start + chunk.at_ms)
-            yield self._now, ChatDelta(chunk.content or "", chunk.finish_reason)
+            spoken, thought = words.add(chunk.content or "")
+            thought += chunk.reasoning_content or ""
+            yield self._now, ChatDelta(spoken, chunk.finish_reason, reasoning=thought)
         tokens = None
         if usage := script.usage:
             cached = usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else None
             tokens = Tokens(usage.prompt_tokens, usage.completion_tokens, cached or 0)
-        yield self._now, ChatDelta(tokens=tokens, tool_calls=script.calls(request))
+        yield self._now, ChatDelta(words.rest(), tokens=tokens, tool_calls=script.calls(request))
 
     def say(self, text: str) -> None:
         self._log.mark("tts_request", self._now, request=len(self._said_at))

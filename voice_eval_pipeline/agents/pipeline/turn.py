@@ -100,11 +100,13 @@ class Conversation:
         sentences = Sentences() if self._pipeline.overlap and self._pipeline.tts else None
         pieces: list[tuple[float, str]] = []
         calls: list[ToolCall] = []
+        thoughts: list[str] = []
         at_ms, characters, finish_reason, tokens = 0.0, 0, None, None
         async with aclosing(stages.chat(self._messages, request)) as deltas:
             async for at_ms, delta in deltas:
                 finish_reason, tokens = delta.finish_reason or finish_reason, delta.tokens or tokens
                 calls += delta.tool_calls
+                thoughts.append(delta.reasoning)
                 if delta.content:
                     pieces.append((at_ms, delta.content))
                     if (characters := characters + len(delta.content)) > MOST_REPLY_CHARACTERS:
@@ -113,7 +115,7 @@ class Conversation:
                         log.mark("llm_sentence", at_ms, end, request)
                         await self._say(sentence, log, stages)
         text = "".join(piece for _, piece in pieces)
-        self._count_tokens(llm, text, calls, most, tokens, log)
+        self._count_tokens(llm, text + "".join(thoughts), calls, most, tokens, log)
         if text.strip():
             log.mark("llm_first_token", pieces[0][0], request=request)
             log.mark("llm_first_sentence", _first_sentence_at(text, pieces), request=request)

@@ -1,0 +1,278 @@
+"""Any installed LiveKit Agents plugin as STT or TTS. LiveKit is an extra, and is imported only when used."""
+
+import inspect
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
+from functools import cache, cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
+
+from voice_eval_pipeline.audio.decoding import wav_header
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.faults import Fault, Kind, closure, refusal, too_large
+from voice_eval_pipeline.languages import UNKNOWN, iso_code
+from voice_eval_pipeline.providers.http import MOST_REPLY_BYTES, Upload, note_language, note_request_id
+from voice_eval_pipeline.providers.protocols import Call, Link, Signal, SttStream
+from voice_eval_pipeline.providers.settings import Provider, SpeechSettings, StageSettings, Stt, Tts, Vendor
+from voice_eval_pipeline.providers.transport import is_loopback, tls_context
+
+if TYPE_CHECKING:
+    import aiohttp
+    from livekit import agents, rtc
+
+LIVEKIT = Vendor("livekit", "stated in the suite", simulated=False)
+# As a model or a speaker: leave it to the plugin.
+OWN_DEFAULT = "default"
+# Plugins name the same argument differently.
+ARGUMENTS = {
+    "model": ("model", "model_name"),
+    "speaker": ("voice_id", "voice", "voice_name", "speaker"),
+    "base_url": ("base_url",),
+    "api_key_env": ("api_key", "speech_key"),
+    "language": ("language", "language_code", "target_language_code", "languages"),
+    "sample_rate": ("sample_rate",),
+    "session": ("http_session",),
+}
+# The turn's deadline is the one that counts.
+PLUGIN_TIMEOUT_SECONDS = 3600
+
+Plugin = TypeVar("Plugin", "agents.stt.STT[str]", "agents.tts.TTS[str]")
+Settings = TypeVar("Settings", Stt, Tts)
+
+
+def load(stage: StageSettings) -> type | None:
+    named = stage.plugin if isinstance(stage, SpeechSettings) else None
+    return _plugin_class(stage.stage, named) if named else None
+
+
+@cache
+def _plugin_class(stage: str, named: str) -> type:
+    module, _, name = named.partition(".")
+    # Plugins log what they are sent, and so a caller's words.
+    logger = logging.getLogger("livekit")
+    logger.propagate, logger.handlers = False, [logging.NullHandler()]
+    try:
+        base = getattr(import_module(f"livekit.agents.{stage}"), stage.upper())
+        found = getattr(import_module(f"livekit.plugins.{module}"), name or stage.upper(), None)
+    except ImportError as error:
+        fix = f"install the extra `livekit`, and livekit-plugins-{module.replace('_', '-')}"
+        raise InvalidInput(f"plugin {named}", f"cannot be loaded without {error.name}; {fix}") from None
+    except RuntimeError as error:
+        raise InvalidInput(f"plugin {named}", f"cannot be loaded: {error}") from None
+    if not (
+        isinstance(found, type)
+        and issubclass(found, base)
+        and found.__module__.startswith("livekit.plugins.")
+    ):
+        raise InvalidInput(f"plugin {named}", f"is not one of LiveKit's {stage.upper()} plugins")
+    return found
+
+
+class _Adapter(Generic[Plugin, Settings]):
+    def __init__(self, settings: Settings, link: Link) -> None:
+        self.settings: Settings = settings
+        self._link = link
+        # A plugin is told its language when it is built.
+        self._plugins: dict[str, Plugin] = {}
+
+    def _plugin(self, language: str) -> Plugin:
+        if language not in self._plugins:
+            plugin = self._plugins[language] = self._build(language, self._session)
+            self._link.closing.push_async_callback(plugin.aclose)
+        return self._plugins[language]
+
+    def _build(self, language: str, session: "aiohttp.ClientSession | None") -> Plugin:
+        settings, key = self.settings, self._link.key
+        source, kind = f"plugin {settings.plugin}", _plugin_class(settings.stage, settings.plugin or "")
+        taken = inspect.signature(kind).parameters
+        # Sarvam alone spells Odia as a suite does.
+        tag = language if language == UNKNOWN or settings.plugin == "sarvam" else f"{iso_code(language)}-IN"
+        stated = {"model": settings.model, "speaker": getattr(settings, "speaker", None)}
+        stated |= {"base_url": settings.base_url, "api_key_env": key}
+        offered = {"language": tag, "sample_rate": settings.sample_rate, "session": session}
+        arguments: dict[str, object] = {}
+        for setting, value in (stated | offered).items():
+            if value not in (None, OWN_DEFAULT, UNKNOWN):
+                if name := next((name for name in ARGUMENTS[setting] if name in taken), None):
+                    arguments[name] = value
+                elif setting in stated:
+                    raise InvalidInput(source, f"takes no {setting}; use its own argument, under options")
+        for name, option in (settings.options or {}).items():
+            if option != "{iso}":
+                arguments[name] = option
+            elif code := iso_code(language):
+                arguments[name] = code
+        try:
+            plugin: Plugin = kind(**arguments)
+        except Exception as error:
+            raise InvalidInput(source, str(error).replace(key, "[key]") if key else str(error)) from None
+        return plugin
+
+    @cached_property
+    def _session(self) -> "aiohttp.ClientSession":
+        import aiohttp
+
+        async def refuse(_: object, __: object, redirect: "aiohttp.TraceRequestRedirectParams") -> None:
+            """The key and the audio go only where the suite says."""
+            redirect.response.close()
+            raise refusal(redirect.response.status)
+
+        redirects = aiohttp.TraceConfig()
+        redirects.on_request_redirect.append(refuse)
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=tls_context(), keepalive_timeout=PLUGIN_TIMEOUT_SECONDS),
+            trust_env=not is_loopback(self._link.url),
+            trace_configs=[redirects],
+        )
+        self._link.closing.push_async_callback(session.close)
+        return session
+
+
+def _no_retries() -> "agents.APIConnectOptions":
+    """A plugin's own retries would hide failures, and spend outside the ledger."""
+    from livekit import agents
+
+    return agents.APIConnectOptions(max_retry=0, timeout=PLUGIN_TIMEOUT_SECONDS)
+
+
+@contextmanager
+def _plugin_faults() -> Iterator[None]:
+    """A plugin's own words may quote the caller, so they are only the detail."""
+    from livekit import agents
+
+    try:
+        yield
+    except Fault:
+        raise
+    except Exception as error:
+        if isinstance(error.__cause__, Fault):
+            raise error.__cause__ from None
+        if isinstance(error, agents.APIStatusError) and error.status_code >= 1000:
+            raise closure(error.status_code, str(error)) from None
+        if isinstance(error, agents.APIStatusError) and error.status_code > 0:
+            raise refusal(error.status_code, None, str(error)) from None
+        kind = Kind.TRANSPORT if isinstance(error, agents.APIConnectionError | OSError) else Kind.VENDOR
+        kind = Kind.TIMEOUT if isinstance(error, agents.APITimeoutError) else kind
+        raise Fault(kind, f"the plugin failed ({type(error).__name__})", detail=str(error)) from None
+
+
+class PluginRecognizer(_Adapter["agents.stt.STT[str]", Stt]):
+    # What replay assumes. A plugin that takes only whole clips says so once it is built.
+    streams = True
+    confirms_end = False
+
+    def __init__(self, settings: Stt, link: Link) -> None:
+        super().__init__(settings, link)
+        self.streams = self._build("en-IN", None).capabilities.streaming
+
+    def encode(self, pcm: bytes) -> bytes:
+        return pcm
+
+    @asynccontextmanager
+    async def open(self, call: Call) -> AsyncIterator[SttStream]:
+        if not self.streams:
+            self._plugin(call.language)
+            yield Upload(self.transcribe, call)
+            return
+        with _plugin_faults():
+            stream = self._plugin(call.language).stream(conn_options=_no_retries())
+        try:
+            yield _Stream(stream, self, call)
+        finally:
+            with suppress(Exception):
+                await stream.aclose()
+
+    async def transcribe(self, pcm: bytes, call: Call) -> str:
+        with _plugin_faults():
+            event = await self._plugin(call.language).recognize([self.frame(pcm)], conn_options=_no_retries())
+            note_request_id(call, event.request_id)
+            return (event.alternatives[0].text or "") if event.alternatives else ""
+
+    def frame(self, pcm: bytes) -> "rtc.AudioFrame":
+        from livekit import rtc
+
+        return rtc.AudioFrame(pcm, self.settings.sample_rate, 1, len(pcm) // 2)
+
+
+class _Stream:
+    def __init__(
+        self, stream: "agents.stt.RecognizeStream", recognizer: PluginRecognizer, call: Call
+    ) -> None:
+        self._stream, self._recognizer, self._call = stream, recognizer, call
+        self._flushed = self._answered = False
+
+    async def send(self, frame: bytes) -> None:
+        with _plugin_faults():
+            self._stream.push_frame(self._recognizer.frame(frame))
+
+    async def flush(self) -> None:
+        self._flushed = True
+        with _plugin_faults():
+            self._stream.end_input()
+
+    async def receive(self) -> list[Signal]:
+        with _plugin_faults():
+            event = await anext(self._stream, None)
+        if event is None:
+            # After the flush, plugins take any close for a good one, even with words still owed.
+            return [Signal("finished" if self._flushed and self._answered else "closed")]
+        note_request_id(self._call, event.request_id)
+        text = event.alternatives[0].text.strip() if event.alternatives else ""
+        match event.type.value:
+            case "start_of_speech":
+                return [Signal("start")]
+            case "end_of_speech":
+                return [Signal("end")]
+            case "interim_transcript" | "preflight_transcript" if text:
+                self._answered = False
+                return [Signal("partial", text)]
+            case "final_transcript":
+                self._answered = True
+                if text:
+                    note_language(self._call, event.alternatives[0].language)
+                return [Signal("transcript", text)]
+        return []
+
+    def raise_if_refused(self) -> None:
+        """A plugin raises its refusals from the stream."""
+
+
+class PluginVoice(_Adapter["agents.tts.TTS[str]", Tts]):
+    def __init__(self, settings: Tts, link: Link) -> None:
+        super().__init__(settings, link)
+        # So that wrong options are refused before any turn is paid for.
+        self._build("en-IN", None)
+
+    def open(self, call: Call) -> AbstractAsyncContextManager[Self]:
+        self._plugin(call.language)
+        return nullcontext(self)
+
+    async def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
+        size = 0
+        with _plugin_faults():
+            plugin = self._plugin(call.language)
+            call.on_leaving()
+            async with plugin.synthesize(text, conn_options=_no_retries()) as stream:
+                async for event in stream:
+                    frame = event.frame
+                    header = b"" if size else wav_header(frame.sample_rate)
+                    if (size := size + frame.data.nbytes) > MOST_REPLY_BYTES:
+                        raise too_large(f"{MOST_REPLY_BYTES // 2**20} MiB")
+                    yield header + frame.data[:: frame.num_channels].tobytes()
+
+
+_URL = "livekit://{plugin}"
+
+STT = {"livekit": Provider(LIVEKIT, PluginRecognizer, OWN_DEFAULT, _URL, ignores=("mode",))}
+TTS = {
+    "livekit": Provider(
+        LIVEKIT,
+        PluginVoice,
+        OWN_DEFAULT,
+        _URL,
+        default_speaker=OWN_DEFAULT,
+        codecs=("wav",),
+        ignores=("pace", "temperature"),
+    )
+}
