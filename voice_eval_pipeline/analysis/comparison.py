@@ -16,7 +16,7 @@ from voice_eval_pipeline.analysis.config_changes import (
 )
 from voice_eval_pipeline.analysis.evidence import weigh, weigh_family
 from voice_eval_pipeline.analysis.frame import combination, frame_of, with_case_numbers
-from voice_eval_pipeline.analysis.regression import regression_gates
+from voice_eval_pipeline.analysis.regression import regression_gates, unproven
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.catalog import METRICS
 from voice_eval_pipeline.metrics.figures import redefined
@@ -63,6 +63,7 @@ def compare(baseline: Report, candidate: Report, rescored: Collection[str] = ())
         pairs = {"/".join(name): (combination(before, *name), combination(after, *name)) for name in shared}
         evidence.by_combination = weigh_family(pairs, limits)
     gates = list(regression_gates(old, new, limits, evidence, left_out, warnings))
+    warnings += unproven(gates, evidence)
     if names_before[0] != names_after[0]:
         warnings.append(f"the gates set the variant {names_after[0][0]} against {names_before[0][0]}")
     for label, side in (("baseline", baseline), ("candidate", candidate)):
@@ -134,8 +135,8 @@ def _left_out_warnings(left_out: CasesByMetric) -> Iterator[str]:
         titles.setdefault(frozenset(cases), []).append(metric.title)
     for group, names in titles.items():
         yield (
-            f"left out of {', '.join(names)}: {some_cases(group)} that the two sides scored differently, and "
-            "that could not be scored again; promote a new baseline"
+            f"left out of {', '.join(names)}: {some_cases(group)} that the two sides did not score alike; "
+            "if the suite or its scoring has changed, promote a new baseline"
         )
 
 

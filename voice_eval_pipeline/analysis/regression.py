@@ -1,11 +1,11 @@
 """Regression gates: candidate minus baseline against a limit."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
 from voice_eval_pipeline.analysis.gates import gate_status
-from voice_eval_pipeline.metrics.figures import WAITS
+from voice_eval_pipeline.metrics.figures import FIGURES, WAITS, format_value
 from voice_eval_pipeline.metrics.metric import Figure, Metric
 from voice_eval_pipeline.records.comparison import Evidence, RegressionGate
 from voice_eval_pipeline.records.report import Cohort, Difference
@@ -56,6 +56,22 @@ def regression_gates(
         for language, differences in evidence.by_language.items():
             if differences[figure.name].interval:
                 yield _on_evidence(gate, figure, differences[figure.name], language)
+
+
+def unproven(gates: Iterable[RegressionGate], evidence: Evidence) -> Iterator[str]:
+    """A warning for each gate on evidence that passed, though its whole 95% interval is past its limit."""
+    for gate in gates:
+        changes = evidence.by_language[gate.language] if gate.language else evidence.suite
+        found = changes.get(gate.figure or "")
+        if gate.status != "passed" or gate.limit is None or not (found and found.interval):
+            continue
+        if (gate.delta or 0) > gate.limit and min(
+            map(FIGURES[gate.figure or ""].harm, found.interval)
+        ) > gate.limit:
+            yield (
+                f"{gate.name} is {format_value(gate.delta, gate.unit, signed=True)}, past its limit, but "
+                f"{found.case_count} cases are too few to be sure of it among so many tests"
+            )
 
 
 def _name(figure: Figure) -> str:

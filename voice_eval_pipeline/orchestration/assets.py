@@ -194,7 +194,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
 
         return export
 
-    @graph.asset("report", checks=checks.REGRESSION, kinds={"json", "html"})
+    @graph.asset("report", *judged, checks=checks.REGRESSION, kinds={"json", "html"})
     def comparison(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """This run against the suite's baseline, if one has been promoted."""
         run = runs.deriving(path)
@@ -225,7 +225,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
     def history(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """One row per run, cohort and figure, and a trend page for each language."""
         run = runs.deriving(path)
-        added = add_to_history(run, current_report(run), judging.stored_judgments(run))
+        added = add_to_history(run, current_report(run))
         trends = {f"trend {cohort}": metadata.of_page(run, page) for cohort, page in added.trends.items()}
         table = metadata.of_path(run.batch.store.history)
         yield dg.MaterializeResult(metadata={"rows_added": added.rows_added, "path": table, **trends})

@@ -21,6 +21,7 @@ class GateLine:
     # With its direction: "≤ 0.250".
     limit: str
     explanation: str
+    may_be_noise: bool
 
 
 def figure_of(gate: Gate) -> Figure | None:
@@ -42,6 +43,7 @@ def gate_line(gate: Gate | RegressionGate) -> GateLine:
         # Rounded, a failed gate would read "0.250 is above 0.250".
         actual, limit = show_exactly(value, unit, signed=signed), show_exactly(bound, unit, signed=signed)
 
+    doubt = ""
     if bound is None:
         explanation = "no limit is set"
     elif value is None:
@@ -49,14 +51,16 @@ def gate_line(gate: Gate | RegressionGate) -> GateLine:
     elif value > bound if at_most else value < bound:
         explanation = f"{actual} is {'above' if at_most else 'below'} the limit of {limit}"
         if gate.status == "passed":
-            explanation += ", which may be noise"
+            doubt = ", which may be noise"
         elif isinstance(gate, RegressionGate) and gate.may_be_noise:
-            explanation += ", but the evidence cannot tell that from noise"
+            doubt = ", but the evidence cannot tell that from noise"
     else:
         explanation = f"{actual} is within the limit of {limit}"
     scope = "".join(f" [{part}]" for part in (gate.language, tag) if part and part not in gate.name)
     sign = "" if bound is None else "≤ " if at_most else "≥ "
-    return GateLine(clip(gate.name + scope, 160), gate.status, actual, sign + limit, explanation)
+    return GateLine(
+        clip(gate.name + scope, 160), gate.status, actual, sign + limit, explanation + doubt, bool(doubt)
+    )
 
 
 def gate_lines(gates: Iterable[Gate | RegressionGate]) -> list[GateLine]:

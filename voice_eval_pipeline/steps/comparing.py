@@ -1,13 +1,19 @@
 """`comparison`, the `compare` command, and the baseline that runs are compared with."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from voice_eval_pipeline.analysis.comparison import NotComparable, compare, paired_rows
+from voice_eval_pipeline.analysis.config_changes import SENT, config_changes, edited_cases
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.metrics.catalog import METRICS
+from voice_eval_pipeline.metrics.figures import QUALITIES
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Record
+from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Record, Result
 from voice_eval_pipeline.records.turn import Spoken, TurnKey
 from voice_eval_pipeline.reports.documents import MOST_REPORT_BYTES, json_chunks, parse_report
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
@@ -16,8 +22,10 @@ from voice_eval_pipeline.steps.baselines import read_baseline
 from voice_eval_pipeline.steps.leftovers import COMPARED
 from voice_eval_pipeline.steps.reporting import include_text
 from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.steps.scoring import score_again
 from voice_eval_pipeline.store.artifacts import Artifacts
 from voice_eval_pipeline.store.batches import SuiteStore
+from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import read_record, write_record
 from voice_eval_pipeline.text_files import read_text
 
@@ -35,7 +43,7 @@ def comparison(run: Run, report: Report) -> Compared:
     """A baseline that cannot be used fails the run: a gate must not fall silent."""
     try:
         baseline = read_baseline(run.batch.store, report.mode)
-        compared = Compared(compare(baseline, report) if baseline else None)
+        compared = Compared(compare(baseline, report, _rescore(run, baseline, report)) if baseline else None)
     except (NotComparable, InvalidInput) as error:
         compared = Compared(refusal=f"{error}; promote a new baseline")
     if compared.comparison and baseline:
@@ -62,19 +70,51 @@ def compare_files(baseline: Path, candidate: Path, out: Path) -> Comparison:
     return compared
 
 
+def _rescore(run: Run, baseline: Report, report: Report) -> set[str]:
+    """Scores the baseline's rows again, in memory, where `report` differs. Returns those cases."""
+    changes, current = config_changes(baseline, report), {case.id for case in run.file.suite.cases}
+    wanted = edited_cases(changes, {key for metric in METRICS for key in metric.against}, current)
+    if baseline.provenance and baseline.provenance.definitions != run.definitions:
+        wanted = current
+    # Against a new recording's reference, the old transcript would be all wrong.
+    wanted = wanted - edited_cases(changes, SENT, current)
+    rows: dict[TurnKey, Result] = {}
+    for capture in _with_text(baseline, run.batch.store) if wanted else ():
+        cases = wanted & {case.id for case in run.file.cases_by_language.get(capture.language, ())}
+        with suppress(InvalidInput):
+            rows |= score_again(run, capture, cases) if cases else {}
+    for place, old in enumerate(baseline.results):
+        if new := rows.get(_key(old)):
+            # What it cost then, and what a judge found, cannot be had again.
+            judged = {metric.name: old.value(metric.name) for metric in QUALITIES if not metric.compute}
+            quality, cost = (new.quality | judged, old.cost) if new.quality else (None, None)
+            baseline.results[place] = replace(
+                new, variant=old.variant, condition=old.condition, tags=old.tags, quality=quality, cost=cost
+            )
+    return {key.case_id for key in rows}
+
+
 def _restore_replies(baseline: Report, store: SuiteStore) -> None:
-    """A baseline is kept without text, but its captures have theirs until it expires."""
     spoken: dict[TurnKey, Spoken] = {}
+    for capture in _with_text(baseline, store):
+        with suppress(InvalidInput):
+            spoken |= capture.spoken()
+    for row in baseline.results:
+        if (key := _key(row)) in spoken:
+            include_text(row, spoken[key])
+
+
+def _with_text(baseline: Report, store: SuiteStore) -> Iterator[Capture]:
+    """A baseline is kept without text, but its captures have theirs until it expires."""
     for language, source in baseline.provenance.captures.items() if baseline.provenance else ():
         with suppress(InvalidInput):
             if (batch := store.batch(source.batch)) and batch.capture(language).has_text:
-                spoken |= batch.capture(language).spoken()
-    for row in baseline.results:
-        key = TurnKey(
-            row.case_id, row.repetition, row.variant or ONLY_VARIANT, row.condition or CLEAN, row.turn or None
-        )
-        if key in spoken:
-            include_text(row, spoken[key])
+                yield batch.capture(language)
+
+
+def _key(row: Result) -> TurnKey:
+    variant, condition = row.variant or ONLY_VARIANT, row.condition or CLEAN
+    return TurnKey(row.case_id, row.repetition, variant, condition, row.turn or None)
 
 
 def _write(

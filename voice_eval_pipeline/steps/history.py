@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from urllib.parse import quote
 
-from voice_eval_pipeline.analysis.aggregates import NamedCohort, cohorts
+from voice_eval_pipeline.analysis.aggregates import cohorts
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.metrics.figures import FIGURES, POSSIBLE_HEADLINES
-from voice_eval_pipeline.metrics.metric import Figure
+from voice_eval_pipeline.metrics.figures import POSSIBLE_HEADLINES
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports.pages.trend import Ending, render_trend
 from voice_eval_pipeline.steps.checking import digest
-from voice_eval_pipeline.steps.judging import Judged
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.files import Location, write_atomically
@@ -28,8 +26,8 @@ class History:
     trends: dict[str, Location]
 
 
-def history(run: Run, report: Report, judged: Judged | None) -> History:
-    rows = list(_rows(run, report, judged))
+def history(run: Run, report: Report) -> History:
+    rows = list(_rows(run, report))
     write_history(run.batch, rows)
     return History(len(rows), draw_trends(run.file, run.batch.store))
 
@@ -59,21 +57,15 @@ def draw_trends(file: SuiteFile, store: SuiteStore) -> dict[str, Location]:
     return pages
 
 
-def _rows(run: Run, report: Report, judged: Judged | None) -> Iterator[HistoryRow]:
+def _rows(run: Run, report: Report) -> Iterator[HistoryRow]:
     captures = report.provenance.captures if report.provenance else {}
-    named_cohorts = list(cohorts(report.aggregates))
-    main = named_cohorts[0]
-    for named in named_cohorts:
+    for named in cohorts(report.aggregates):
         languages = [named.name] if named.kind == "language" else list(captures)
         configuration = digest(
             [(captures[language].fingerprint, run.scoring_digests.get(language)) for language in languages],
             run.file.suite.execution.concurrency,
         )
-        is_main = (named.variant, named.condition) == (main.variant, main.condition)
-        values = {
-            each[0]: each for each in (*_judged_values(named, judged if is_main else None), *named.values())
-        }
-        for figure, value, count in values.values():
+        for figure, value, count in named.values():
             low, high = named.cohort.intervals.get(figure.name) or (None, None)
             outdated = any(figure.metric.name in captures[language].outdated for language in languages)
             yield HistoryRow(
@@ -94,16 +86,3 @@ def _rows(run: Run, report: Report, judged: Judged | None) -> Iterator[HistoryRo
                 definition=run.definitions[figure.metric.name] + " and older" * outdated,
                 carried_over=any(captures[language].carried_over for language in languages),
             )
-
-
-def _judged_values(named: NamedCohort, judged: Judged | None) -> Iterator[tuple[Figure, float, int]]:
-    summary = judged.summary if judged else None
-    if summary is None or named.kind == "tag":
-        return
-    if cohort := summary if named.kind == "suite" else summary.by_language.get(named.name):
-        values = {"intent_accuracy": cohort.intent_accuracy, "entity_score": cohort.entity_metrics.mean}
-        yield from (
-            (FIGURES[name], value, cohort.valid_samples)
-            for name, value in values.items()
-            if value is not None
-        )

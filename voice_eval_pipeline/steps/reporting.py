@@ -36,11 +36,11 @@ from voice_eval_pipeline.reports.exports import export_lines
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.steps.expectations import judges_reasonings
-from voice_eval_pipeline.steps.leftovers import discard_leftovers
+from voice_eval_pipeline.steps.leftovers import COMPARED, discard_leftovers
 from voice_eval_pipeline.steps.planning import ceiling_inr
 from voice_eval_pipeline.steps.run import Run, Source
 from voice_eval_pipeline.steps.scoring import Analysis, analyze, case_records
-from voice_eval_pipeline.store.files import Location
+from voice_eval_pipeline.store.files import Location, remove
 
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 
@@ -83,6 +83,7 @@ def amend(run: Run, made: Report) -> None:
         setattr(made, name, value)
     made.gates = apply_gates(run.agent, made.aggregates, judged=True)
     made.gate_status = "failed" if any(gate.status == "failed" for gate in made.gates) else "passed"
+    remove(run.batch.folder / COMPARED)
     _write(run, made)
 
 

@@ -1,11 +1,12 @@
 """`case_records` and `aggregates`: scores of the stored captures, which cost nothing to make again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 
 import msgspec
 import pyarrow as pa
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from voice_eval_pipeline.analysis.aggregates import aggregate
 from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA, frame_of, with_case_numbers
@@ -14,7 +15,7 @@ from voice_eval_pipeline.analysis.results import score_turn
 from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, LeaderboardRow
 from voice_eval_pipeline.records.result import Record, Result
 from voice_eval_pipeline.records.tables import from_table, to_table
-from voice_eval_pipeline.records.turn import Measured
+from voice_eval_pipeline.records.turn import Measured, TurnKey
 from voice_eval_pipeline.scoring.transcripts import Heard, TranscriptScores, score_transcripts
 from voice_eval_pipeline.steps.expectations import verdicts_on
 from voice_eval_pipeline.steps.run import Run, Source
@@ -38,7 +39,11 @@ def case_records(run: Run, source: Source) -> pa.Table:
 
 def _records(run: Run, captures: Sequence[Capture]) -> Iterator[pa.Table]:
     """All transcripts are handed over at once, so that scoring workers do not idle between languages."""
-    stale = {each.language: _heard(run, each) for each in captures if not run.has_current_records(each)}
+    stale = {
+        each.language: _heard(run, each.language, each.transcripts())
+        for each in captures
+        if not run.has_current_records(each)
+    }
     scores = score_transcripts([heard for texts in stale.values() for heard in texts])
     for capture in captures:
         if capture.language in stale:
@@ -50,25 +55,39 @@ def _records(run: Run, captures: Sequence[Capture]) -> Iterator[pa.Table]:
             yield stored if fits else to_table(from_table(stored, Result), RESULT_SCHEMA)
 
 
-def _heard(run: Run, capture: Capture) -> list[Heard]:
-    cases = {case.id: case for case in run.file.cases_by_language[capture.language]}
+def score_again(run: Run, capture: Capture, case_ids: Collection[str]) -> dict[TurnKey, Result]:
+    """Some cases of an earlier run, as the suite would score them now. Nothing is stored."""
+    turns = [measured for measured in capture.sealed_turns() if measured.turn.key.case_id in case_ids]
+    keys = [measured.turn.key for measured in turns]
+    heard = _heard(run, capture.language, [(each.turn.key, each.spoken.transcript) for each in turns])
+    for measured in turns:
+        if measured.turn.key.variant not in run.file.variants:
+            measured.turn.key = replace(measured.turn.key, variant=next(iter(run.file.variants)))
+    return dict(zip(keys, map(_scorer(run, capture), turns, score_transcripts(heard)), strict=True))
+
+
+def _heard(run: Run, language: str, transcripts: Sequence[tuple[TurnKey, str]]) -> list[Heard]:
+    cases = {case.id: case for case in run.file.cases_by_language[language]}
 
     def heard(said: CaseTurn, transcript: str) -> Heard:
         spellings = [entity.spellings for entity in said.entities]
-        return Heard(said.reference, transcript, capture.language, said.alternative_references, spellings)
+        return Heard(said.reference, transcript, language, said.alternative_references, spellings)
 
-    return [heard(cases[key.case_id].turn(key.turn), text) for key, text in capture.transcripts()]
+    return [heard(cases[key.case_id].turn(key.turn), text) for key, text in transcripts]
 
 
-def _score(run: Run, capture: Capture, scores: Iterator[TranscriptScores]) -> pa.Table:
-    file = run.file
-    cases = {case.id: case for case in file.cases_by_language[capture.language]}
+def _scorer(run: Run, capture: Capture) -> Callable[[Measured, TranscriptScores], Result]:
+    cases = {case.id: case for case in run.file.cases_by_language[capture.language]}
     verdicts = {about: verdict.holds for about, verdict in verdicts_on(capture).items()}
 
     def score(measured: Measured, scored: TranscriptScores) -> Result:
         return score_turn(measured, scored, cases[measured.turn.key.case_id], run.agent, verdicts)
 
-    table = to_table(map(score, capture.sealed_turns(), scores), RESULT_SCHEMA)
+    return score
+
+
+def _score(run: Run, capture: Capture, scores: Iterator[TranscriptScores]) -> pa.Table:
+    table = to_table(map(_scorer(run, capture), capture.sealed_turns(), scores), RESULT_SCHEMA)
     definitions = msgspec.json.encode(run.definitions).decode()
     write_table(
         capture.records_path, table, scoring=run.scoring_digests[capture.language], definitions=definitions

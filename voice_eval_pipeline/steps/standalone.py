@@ -92,13 +92,13 @@ def _derive(run: Run, *, in_history: bool) -> tuple[Report, Outcome]:
     try:
         expectations.judge_replies(run)
         report = reporting.report(run, scoring.aggregates(run))
-        _keep_report(run, report)
         for name in (LLM_WER, LLM_INTENT_ENTITY):
             reporting.export(run, report, name)
-        compared = comparing.Compared() if subset else comparing.comparison(run, report)
         judged = judging.judgments(run, report, judge) if judge else None
+        _keep_report(run, report)
+        compared = comparing.Compared() if subset else comparing.comparison(run, report)
         if in_history and not subset:
-            history(run, report, judged)
+            history(run, report)
         return report, verdict(run, report, compared, judged)
     except VoiceEvalError as error:
         raise Unreported(f"{error}\nFinished turns are kept: run again with --resume.") from None

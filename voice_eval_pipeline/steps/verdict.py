@@ -49,17 +49,13 @@ def _keep_pages(run: Run, report: Report, later_faults: list[str], compared: Com
     """The next run clears a user's folder, so trends link to copies without text, kept with the batch."""
     if run.artifacts.folder == run.batch.artifacts:
         return
-    kept = Artifacts(run.batch.artifacts)
+    kept, comparison = Artifacts(run.batch.artifacts), compared.comparison
     if report.includes_text:
-        kept.write(
-            REPORT_HTML, render_report(without_text(report), later_faults, compared.comparison).encode()
-        )
+        kept.write(REPORT_HTML, render_report(without_text(report), later_faults, comparison).encode())
     else:
         copy_atomically(run.artifacts.folder / REPORT_HTML, kept.folder / REPORT_HTML)
-    if compared.comparison and report.includes_text:
-        kept.write(COMPARISON_HTML, render_comparison(compared.comparison, beside_report=True).encode())
-    elif compared.comparison:
-        copy_atomically(run.artifacts.folder / COMPARISON_HTML, kept.folder / COMPARISON_HTML)
+    if comparison:
+        kept.write(COMPARISON_HTML, render_comparison(comparison, beside_report=True).encode())
 
 
 def refused(error: VoiceEvalError) -> Outcome:

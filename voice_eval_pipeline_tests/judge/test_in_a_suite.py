@@ -62,3 +62,17 @@ def test_a_later_run_removes_the_judges_files_and_not_the_users(project, judged_
     (project.out / "judge/notes.txt").touch()
     project.run(project.mock_suite(CASES, [turn(), turn()]))
     assert [path.name for path in (project.out / "judge").iterdir()] == ["notes.txt"]
+
+
+def test_the_judges_figures_are_gated_and_compared_like_any_other(project, judged_suite):
+    limits = {"gates": LENIENT | {"each_language": {"min_entity_score": 0.4}}}
+    limits["regression"] = {"max_normalized_wer_increase": None, "max_intent_accuracy_drop": 0.1}
+    suite = judged_suite(["half a cab", "half a cab"], **limits)
+    assert project.run(suite)[0] == 0
+    project.cli("baseline", suite, "--promote", "latest")
+    done = project.cli("run", judged_suite(["half a cab", "lost"], **limits), "--out", project.out)
+    assert done.returncode == 1
+    assert (
+        "entity score [ta-IN]: 0.000 is below" in done.stderr
+        and "intent accuracy drop: +0.500" in done.stderr
+    )

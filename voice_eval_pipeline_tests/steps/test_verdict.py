@@ -1,6 +1,8 @@
 import re
+import shutil
 
 import numpy as np
+import pytest
 import soundfile
 
 from voice_eval_pipeline_tests.project import read_json
@@ -92,3 +94,67 @@ def test_a_trend_leads_to_each_language_and_each_run_and_marks_failures(project)
     newest, oldest = ((trends / link).read_text("utf-8") for link in re.findall('href="(.*?)"', runs))
     assert ("<h2>Failed" in newest, "<h2>Passed" in oldest, runs.count('"pill failed"')) == (True, True, 1)
     assert "nothing like it" not in words(newest)
+
+
+SAID, LOST = "मैं कल पैसे नहीं भरूँगा", "मैं कल पैसे भरूँगा"
+
+
+@pytest.mark.parametrize(
+    ("expired", "change", "note"),
+    [
+        (False, 0.06, "scored again, as the candidate was, in 1 case (c0)"),
+        (True, 0.066667, "left out of raw WER"),
+    ],
+)
+def test_correcting_a_reference_does_not_hide_a_regression(project, expired, change, note):
+    cases = [{"language": "hi", "reference": SAID}] * 10
+    baseline(project, [cases[0] | {"reference": "कुछ और ही लिखा था"}, *cases[1:]], [turn(SAID)] * 10)
+    stored = (project.data / "support/baseline/mock.json").read_bytes()
+    if expired:
+        shutil.rmtree(project.data / "private")
+    done = night(project, cases, [turn(SAID)] * 7 + [turn(LOST)] * 3)
+    assert (done.returncode, read_json(project.out / "comparison.json")["gates"][0]["delta"]) == (1, change)
+    assert note in done.stderr and note in words(text(project, "report.html"))
+    assert (project.data / "support/baseline/mock.json").read_bytes() == stored
+
+
+def test_an_old_transcript_is_not_scored_against_a_new_recordings_reference(project):
+    baseline(project, [{}] * 3, [turn()] * 3)
+    soundfile.write(project.suites / "other.wav", 0.2 * np.sin(np.arange(4800) * 0.2), 16_000)
+    rerecorded = {"audio": "other.wav", "reference": "something else entirely"}
+    done = night(project, [rerecorded, {}, {}], [turn(rerecorded["reference"]), MISHEARD, MISHEARD])
+    assert (done.returncode, read_json(project.out / "comparison.json")["gates"][0]["delta"]) == (1, 0.25)
+
+
+@pytest.mark.parametrize(("expired", "status", "delta"), [(False, "passed", 0), (True, "skipped", None)])
+def test_a_new_normaliser_is_neither_a_regression_nor_an_improvement(
+    project, monkeypatch, expired, status, delta
+):
+    limits = {"regression": {"max_indic_wer_increase": 0.02}}
+    with monkeypatch.context() as older:
+        older.setattr("voice_eval_pipeline.steps.run.NORMALIZER_VERSION", 1)
+        baseline(project, [{}] * 6, [MISHEARD] * 6, **limits)
+    # As if the older normaliser had forgiven the error.
+    path = project.data / "support/baseline/mock.json"
+    path.write_text(path.read_text("utf-8").replace('"indic_wer":0.25', '"indic_wer":0.0'), "utf-8")
+    if expired:
+        shutil.rmtree(project.data / "private")
+    done = night(project, [{}] * 6, [MISHEARD] * 6, **limits)
+    gate = read_json(project.out / "comparison.json")["gates"][-1]
+    assert (done.returncode, gate["status"], gate["delta"], "worse" in done.stderr) == (
+        0,
+        status,
+        delta,
+        False,
+    )
+    assert ("max_indic_wer_increase was skipped" in done.stderr) == expired
+    assert "scoring changed</span>" in (project.data / "support/trends/mock/suite.html").read_text("utf-8")
+
+
+def test_a_large_change_that_too_few_cases_cannot_prove_is_a_warning(project):
+    evidence = {"regression": {"gate_on": "evidence"}}
+    baseline(project, [{}] * 5, [turn()] * 5, **evidence)
+    done = night(project, [{}] * 5, [MISHEARD] * 4 + [turn("nothing like it")], **evidence)
+    assert (
+        done.returncode == 0 and "increase is +0.400, past its limit, but 5 cases are too few" in done.stderr
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from voice_eval_pipeline.analysis.config_changes import leaves
-from voice_eval_pipeline.metrics.figures import FLAGS, LATENCY_TITLES, QUALITY_TITLES, WAITS
+from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, LATENCY_TITLES, QUALITY_TITLES, WAITS
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.report import LeaderboardRow, Report
 from voice_eval_pipeline.records.result import Result
@@ -16,7 +16,7 @@ from voice_eval_pipeline.reports.pages import timing
 from voice_eval_pipeline.reports.pages.cohort_table import cohort_table, headline_readings
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.pages.replies import replies_of
-from voice_eval_pipeline.reports.pages.worst_cases import find_worst
+from voice_eval_pipeline.reports.pages.worst_cases import Focus, find_worst
 from voice_eval_pipeline.reports.readings import leaderboards, read
 from voice_eval_pipeline.reports.reasons import worsened
 
@@ -66,7 +66,7 @@ def render_report(
         thin_standings=_thin_standings(report),
         wait=wait,
         worst=find_worst(results, report.config, wait, focus),
-        focus=focus,
+        focus=sorted(focus.accuracy | focus.latency),
         replies=replies_of(report),
         has_text=report.includes_text,
         completed_cost=sum(result.cost.total_inr for result in report.results if result.cost),
@@ -99,13 +99,17 @@ def _flagged(results: Sequence[Result]) -> list[Flagged]:
     return sorted(flagged, key=lambda each: -each.turns)
 
 
-def _failed_cohorts(report: Report, comparison: Comparison | None) -> list[str]:
+def _failed_cohorts(report: Report, comparison: Comparison | None) -> Focus:
     """The languages and tags that failed a gate of their own, or are worse than in the baseline."""
-    names = [gate.language or gate.tag for gate in report.gates if gate.status == "failed"]
+    found = [(gate.language or gate.tag, gate.figure) for gate in report.gates if gate.status == "failed"]
     if comparison:
         for name, changes in (comparison.evidence.by_language | comparison.evidence.by_tag).items():
-            names += [name for change in changes.values() if change.verdict == "worse"]
-    return list(dict.fromkeys(filter(None, names)))
+            found += [(name, figure) for figure, change in changes.items() if change.verdict == "worse"]
+    figures = [(name, FIGURES[figure]) for name, figure in found if name and figure in FIGURES]
+    return Focus(
+        accuracy={name for name, figure in figures if figure.source in ("quality", "corpus")},
+        latency={name for name, figure in figures if figure.source == "latency_ms"},
+    )
 
 
 def _leaderboards(report: Report) -> dict[tuple[str, str], tuple[list[LeaderboardRow], int]]:

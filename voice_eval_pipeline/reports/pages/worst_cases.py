@@ -17,6 +17,14 @@ MOST_LISTED = 10
 
 
 @dataclass(frozen=True, slots=True)
+class Focus:
+    """The languages and tags that failed or got worse, by what went wrong in them."""
+
+    accuracy: set[str]
+    latency: set[str]
+
+
+@dataclass(frozen=True, slots=True)
 class WorstCase:
     result: Result
     # Both stay empty unless the report includes text.
@@ -34,11 +42,11 @@ class WorstCases:
 
 
 def find_worst(
-    results: Sequence[Result], config: dict[str, Any], latency: str | None, focus: Sequence[str] = ()
+    results: Sequence[Result], config: dict[str, Any], latency: str | None, focus: Focus
 ) -> WorstCases:
-    """The languages and tags in `focus` lead each list, and take turns."""
+    """The cohorts in `focus` lead each list, and take turns."""
 
-    def led(badness: Callable[[Result], tuple[float, ...]]) -> list[Result]:
+    def led(badness: Callable[[Result], tuple[float, ...]], failed: set[str]) -> list[Result]:
         seen: Counter[str] = Counter()
 
         def place(result: Result) -> tuple[bool, int]:
@@ -48,9 +56,8 @@ def find_worst(
 
         return sorted(_ranked(results, badness), key=place)
 
-    failed = set(focus)
-    misheard, lost = led(_error_rates), led(_entities_lost)
-    slowest = led(lambda result: (result.value(latency or "") or 0,))
+    misheard, lost = led(_error_rates, focus.accuracy), led(_entities_lost, focus.accuracy)
+    slowest = led(lambda result: (result.value(latency or "") or 0,), focus.latency)
     by_id = {case.get("id"): case for case in config.get("cases") or ()}
     equivalents = configured_equivalents(config)
 
