@@ -20,7 +20,7 @@ def main() -> None:
     ]
     pairs = score_frame(pd.concat(tables, ignore_index=True))
     pairs["forgiven"] = pairs["indic_wer"] == 0
-    # The rules were written from the first half. All pairs with one reference fall in the same half.
+    # The rules for loanwords were written from the first half. Pairs with one reference share a half.
     pairs["half"] = [("first", "second")[zlib.crc32(text.encode()) % 2] for text in pairs["reference"]]
     print(_shares(pairs, ["class"], ["expected", "half"]), end="\n\n")
     print(_shares(pairs, ["class", "language"], ["expected"]), end="\n\n")

@@ -9,6 +9,7 @@ from voice_eval_pipeline.scoring.case_endings import is_declined, spell_out_chil
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.indic import Passage, read_passage
 from voice_eval_pipeline.scoring.matches import Match, Side, find_matches
+from voice_eval_pipeline.scoring.memo import per_language
 from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
 from voice_eval_pipeline.scoring.numbers.stretches import COMPANIONS, are_numeric, cuts_a_value
 from voice_eval_pipeline.scoring.tokens import SIGNS
@@ -16,6 +17,7 @@ from voice_eval_pipeline.scoring.tokens import SIGNS
 _NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)")
 # Where a stretch of the transcript starts and ends.
 _Span = tuple[int, int]
+_ENTITIES = per_language(Passage)
 
 
 def match_entities(
@@ -31,7 +33,7 @@ def match_entities(
     missed = [
         position
         for position, forms in enumerate(entities)
-        if not any(_holds(heard, Passage(form, language), language, equivalents) for form in forms)
+        if not any(_holds(heard, _ENTITIES[language](form), language, equivalents) for form in forms)
     ]
     return EntityCounts(len(entities), missed)
 
@@ -40,7 +42,11 @@ def _holds(heard: Passage, entity: Passage, language: str, equivalents: Equivale
     bare = [text for text in entity.texts if text not in SIGNS]
     if not bare:
         return bool(entity.texts) and entity.texts[0] in heard.texts
-    # The quickest way to find it comes first.
+    # The usual case: one word, written as it is in the entity.
+    if len(entity.texts) == 1 and bare[0] in heard.texts:
+        start = heard.texts.index(bare[0])
+        if _is_whole(heard, start, start + 1, language):
+            return True
     spans = chain(_spelt(heard.texts, bare, language), _in_other_words(heard, entity, language, equivalents))
     return any(
         _same_unit(entity.texts, heard.texts[start : end + 1]) and _is_whole(heard, start, end, language)
@@ -50,8 +56,6 @@ def _holds(heard: Passage, entity: Passage, language: str, equivalents: Equivale
 
 def _spelt(heard: list[str], entity: list[str], language: str) -> Iterator[_Span]:
     """Consecutive words that spell the entity, wherever the spaces fall, and with any case ending."""
-    if len(entity) == 1 and entity[0] in heard:
-        yield (start := heard.index(entity[0])), start + 1
     wanted = _closed_up(entity)
     for start, first in enumerate(heard):
         if first[0] != entity[0][0]:

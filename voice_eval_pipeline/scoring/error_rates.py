@@ -34,15 +34,19 @@ def count_edits(
     equivalents: Equivalents = DEFAULT_EQUIVALENTS,
 ) -> Edits:
     """Only the Indic counts use `alternatives`: each takes the reference that gives it the lowest rate."""
-    plain = normalize(reference), normalize(hypothesis)
-    accepted = [align_pair(text, hypothesis, language, equivalents) for text in (reference, *alternatives)]
+    raw, plain = (reference, hypothesis), (normalize(reference), normalize(hypothesis))
+    aligned = (align_pair(text, hypothesis, language, equivalents) for text in (reference, *alternatives))
+    accepted = [(" ".join(said), " ".join(heard)) for said, heard in aligned]
+    # Normalising often changes nothing, and then the counts are the same.
+    words = {pair: word_edits(*pair) for pair in {raw, plain, *accepted}}
+    characters = {pair: character_edits(*pair) for pair in words}
     return Edits(
-        raw_wer=word_edits(reference, hypothesis),
-        raw_cer=character_edits(reference, hypothesis),
-        normalized_wer=word_edits(*plain),
-        normalized_cer=character_edits(*plain),
-        indic_wer=min([_edits(said, heard) for said, heard in accepted], key=_rate),
-        indic_cer=min([_edits(" ".join(said), " ".join(heard)) for said, heard in accepted], key=_rate),
+        raw_wer=words[raw],
+        raw_cer=characters[raw],
+        normalized_wer=words[plain],
+        normalized_cer=characters[plain],
+        indic_wer=min(map(words.__getitem__, accepted), key=_rate),
+        indic_cer=min(map(characters.__getitem__, accepted), key=_rate),
     )
 
 

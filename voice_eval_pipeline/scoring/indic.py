@@ -5,7 +5,8 @@ from functools import lru_cache
 from itertools import chain
 
 from voice_eval_pipeline.scoring.memo import per_language
-from voice_eval_pipeline.scoring.numbers.digits import close_up_dictation
+from voice_eval_pipeline.scoring.numbers.borrowed import in_english
+from voice_eval_pipeline.scoring.numbers.digits import DIGIT_WORDS, close_up_dictation
 from voice_eval_pipeline.scoring.numbers.reader import number_parts, read_numbers
 from voice_eval_pipeline.scoring.tokens import MARKS, QUESTION, Word, split_chunks, tokenize
 from voice_eval_pipeline.scoring.units import CURRENCIES, SIGN_BY_WORD, put_currency_last
@@ -13,6 +14,10 @@ from voice_eval_pipeline.scoring.units import CURRENCIES, SIGN_BY_WORD, put_curr
 # Raise this with any change to what is forgiven: scores from different versions are not comparable.
 NORMALIZER_VERSION = 2
 
+# The kinds of chunk: "lakh" and ₹ join a neighbour, 500 and a lone comma may be joined, and others stay.
+_JOINS, _IS_JOINED, _INERT = "j", "i", "-"
+_DEPENDENT = re.compile(f"{_JOINS}[^{_INERT}]|{_IS_JOINED}{_JOINS}")
+_DIGIT = re.compile(r"\d")
 _DIGITS_AND_WORD = re.compile(r"(-?[\d.]+)([^\x00-\x7f]+)")
 
 
@@ -24,14 +29,17 @@ class Passage:
     def __init__(self, text: str, language: str) -> None:
         self._text, self._language = text, language
         self._words: list[Word] | None = None
-        plain = list(map(_PLAIN_TEXT[language], split_chunks(text)))
-        # Most texts have no word that depends on its neighbours, and `words` is then seldom needed.
-        if None not in plain:
+        chunks = split_chunks(text)
+        # In most texts no word depends on its neighbours, and `words` is then seldom needed.
+        if None not in (plain := list(map(_PLAIN_TEXT[language], chunks))):
             self.texts = self.spellings = " ".join(filter(None, plain)).split()
-        else:
-            self.texts = [word.text for word in self.words]
-            # The same, but with a number of one word still in its letters.
-            self.spellings = [text if len(source) > 1 else source[0] for text, source, _ in self.words]
+            return
+        texts, spellings, kinds = zip(*map(_CHUNKS[language], chunks), strict=True)
+        if _DEPENDENT.search("".join(kinds)):
+            texts, spellings = _texts(self.words), _spellings(self.words)
+        self.texts = " ".join(texts).split()
+        # The same, but with a number of one word still in its letters.
+        self.spellings = " ".join(spellings).split()
 
     @property
     def words(self) -> list[Word]:
@@ -78,16 +86,41 @@ def _tokens(chunk: str, language: str) -> tuple[Word, ...]:
     return tuple(Word(SIGN_BY_WORD.get(token, token), (SIGN_BY_WORD.get(token, token),)) for token in tokens)
 
 
+def _chunk(chunk: str, language: str) -> tuple[str, str, str]:
+    """Its words' texts and spellings when it stands alone, and its kind."""
+    if chunk.isascii() and chunk.isdecimal():
+        return chunk, chunk, _JOINS if len(chunk) == 1 else _IS_JOINED
+    words = [word for word in _TOKENS[language](chunk) if word.text not in MARKS]
+    if any(_joins(word.text, language) for word in words):
+        words, kind = _read_words(chunk, language), _JOINS
+    else:
+        kind = _IS_JOINED if not words or _DIGIT.search(words[0].text + words[-1].text) else _INERT
+    return " ".join(_texts(words)), " ".join(_spellings(words)), kind
+
+
 def _plain_text(chunk: str, language: str) -> str | None:
-    """None if the chunk holds a number word, a lone digit or a currency."""
-    if len(chunk) > 1 and chunk.isascii() and chunk.isdecimal():
-        return chunk
-    texts = [word.text for word in _TOKENS[language](chunk) if word.text not in MARKS]
-    for text in texts:
-        if text in CURRENCIES or (len(text) == 1 and text.isdecimal()) or number_parts(text, language):
-            return None
-    return " ".join(texts)
+    text, _, kind = _CHUNKS[language](chunk)
+    return None if kind == _JOINS else text
+
+
+def _joins(text: str, language: str) -> bool:
+    is_digit = len(text) == 1 and text.isdecimal()
+    return (
+        is_digit
+        or text in CURRENCIES
+        or text in DIGIT_WORDS
+        or bool(number_parts(text, language) or in_english(text))
+    )
+
+
+def _texts(words: list[Word]) -> tuple[str, ...]:
+    return tuple(word.text for word in words)
+
+
+def _spellings(words: list[Word]) -> tuple[str, ...]:
+    return tuple(text if len(source) > 1 else source[0] for text, source, _ in words)
 
 
 _TOKENS = per_language(_tokens)
+_CHUNKS = per_language(_chunk)
 _PLAIN_TEXT = per_language(_plain_text)

@@ -60,43 +60,56 @@ class Side(NamedTuple):
 
 def find_matches(first: Side, second: Side, language: str, equivalents: Equivalents) -> set[Match]:
     texts, others = first.passage.texts, second.passage.texts
-    wrong, other_wrong = [texts[at] for at in first.wrong], [others[at] for at in second.wrong]
-    matches = {*_split_words(first, second), *map(Match.turned, _split_words(second, first))}
+    matches: set[Match] = set()
+    has_terms = has_numbers = False
     terms = terms_of(equivalents.glossary, language)
-    if not terms.words.isdisjoint(wrong + other_wrong):
+    for side, other in ((first, second), (second, first)):
+        found = _split_words(side, other)
+        if wrong := [side.passage.texts[at] for at in side.wrong]:
+            has_terms = has_terms or not terms.words.isdisjoint(wrong)
+            # Numbers, English words and codes begin with ASCII, which sorts before every Indian script.
+            has_ascii = min(wrong) < _NOT_ASCII
+            if has_ascii and any(text < _NOT_ASCII and not text.isdecimal() for text in wrong):
+                found += _english_and_codes(side, other, language, equivalents.loanwords)
+            if not has_numbers and (has_ascii or not COMPANIONS.isdisjoint(wrong)):
+                has_numbers = _may_be_a_number(side, other, language)
+        matches.update(found if side is first else map(Match.turned, found))
+    if has_terms:
         matches.update(_shared(terms.readings(texts), terms.readings(others)))
-    if _may_be_a_number(wrong, second, language) or _may_be_a_number(other_wrong, first, language):
+    if has_numbers:
         matches.update(_shared(_number_readings(first, language), _number_readings(second, language)))
-    # English words and codes begin with ASCII, which sorts before every Indian script.
-    if min(wrong, default=_NOT_ASCII) < _NOT_ASCII:
-        matches.update(_english_and_codes(first, second, language, equivalents.loanwords))
-    if min(other_wrong, default=_NOT_ASCII) < _NOT_ASCII:
-        matches.update(map(Match.turned, _english_and_codes(second, first, language, equivalents.loanwords)))
     return {m for m in matches if texts[m.start : m.end] != others[m.other_start : m.other_end]}
 
 
-def _split_words(side: Side, other: Side) -> Iterator[Match]:
+def _split_words(side: Side, other: Side) -> list[Match]:
     """Words in an Indian script that the other text writes as several: इसके and इस के.
 
     English is left alone, where "now here" is not "nowhere".
     """
     wholes, parts = side.passage.spellings, other.passage.spellings
     closed_up = "".join(parts)
-    for index in [at for at in side.wrong if wholes[at] in closed_up and not wholes[at].isascii()]:
-        whole = wholes[index]
-        for start in [at for at, part in enumerate(parts) if part in whole]:
-            joined, end = parts[start], start + 1
-            while len(joined) < len(whole) and end < len(parts):
-                joined, end = joined + parts[end], end + 1
-            if joined == whole and end > start + 1:
-                yield Match(index, index + 1, start, end)
+    found = []
+    for index in side.wrong:
+        if (whole := wholes[index]) in closed_up and not whole.isascii():
+            for start, joined in enumerate(parts):
+                end = start + 1
+                while joined != whole and joined in whole and end < len(parts):
+                    joined, end = joined + parts[end], end + 1
+                if joined == whole and end > start + 1:
+                    found.append(Match(index, index + 1, start, end))
+    return found
 
 
-def _may_be_a_number(wrong: list[str], other: Side, language: str) -> bool:
-    # A number starts with a digit or a minus sign, both of which sort before letters.
-    if COMPANIONS.isdisjoint(wrong) and min(wrong, default="a") >= "a":
-        return False
-    return are_numeric(map(other.passage.texts.__getitem__, other.near()), language)
+def _may_be_a_number(side: Side, other: Side, language: str) -> bool:
+    """Whether a number is wrong, or a word that goes with one, and the other text has one in doubt too."""
+    texts = side.passage.texts
+    for at in side.wrong:
+        # A digit and a minus sign sort before every letter.
+        if texts[at] < "a" or (
+            texts[at] in COMPANIONS and are_numeric(texts[max(at - 2, 0) : at + 2], language)
+        ):
+            return are_numeric(map(other.passage.texts.__getitem__, other.near()), language)
+    return False
 
 
 def _number_readings(side: Side, language: str) -> Iterator[Reading]:

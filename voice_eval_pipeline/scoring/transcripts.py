@@ -1,5 +1,6 @@
 """Many transcripts scored in order, on spare cores when there are enough to repay starting them."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -68,6 +69,8 @@ def _score_chunk(texts: Sequence[Heard]) -> bytes:
 def _follow_parent() -> None:
     """The parent answers Ctrl-C, and a worker ends with it however it dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # As in the command itself: scoring makes many small objects, and hardly a cycle.
+    gc.set_threshold(50_000, 50, 100)
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

@@ -99,8 +99,28 @@ def test_question_marks_can_be_kept():
 
 PIECES = [
     *"0159.,-/%₹$?(' −½\u200d\u200c\u093c\u093e\u0947\u0901\u094d\u0d4d\u0d7b\u0654\u064e\u064aनदअനറ",
-    *(f" {word} " for word in "a and one zero forty hundred lakh lakhs crore point minus rs 5 05".split()),  # noqa: SIM905
-    *(f" {word} " for word in "दो सौ हज़ार साढ़े पौने डेढ़ शे వేలు இருநூறு".split()),  # noqa: SIM905
+    *(
+        f" {word} "
+        for word in [
+            "a",
+            "and",
+            "one",
+            "zero",
+            "forty",
+            "hundred",
+            "lakh",
+            "lakhs",
+            "crore",
+            "point",
+            "minus",
+            "rs",
+            "5",
+            "05",
+            "double",
+            "oh",
+        ]
+    ),
+    *(f" {word} " for word in "दो सौ हज़ार साढ़े पौने डेढ़ शे वन फाइव डबल వేలు இருநூறு".split()),  # noqa: SIM905
 ]
 INDIAN_LETTERS = st.characters(min_codepoint=0x600, max_codepoint=0xD7F)
 TEXTS = st.text() | st.text(INDIAN_LETTERS) | st.lists(st.sampled_from(PIECES), max_size=12).map("".join)

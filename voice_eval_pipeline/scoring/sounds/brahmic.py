@@ -60,7 +60,7 @@ _DIGRAPHS = {
 _DIGRAPH = re.compile("|".join(_DIGRAPHS))
 _DOUBLED = re.compile(r"([^əAiIuUeEoOæɔ])\1")
 _ONLY_SOUNDS = re.compile(r"[a-zA-Zəæɔθŋ]+")
-_OUTLINE = str.maketrans("gDtdθbfSjcmNŋ", "kTTTTppsssnnn", "əAiIuUeEoOæɔyvhr")
+_OUTLINE = str.maketrans("gDtdθbfSjcmNŋ", "kTTTTppsssnnn", "əAiIuUeEoOæɔyvh")
 
 
 def script_of_letter(letter: str) -> Script:
