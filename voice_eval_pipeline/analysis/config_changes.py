@@ -7,7 +7,7 @@ from typing import Any
 from voice_eval_pipeline.audio.decoding import Stretch
 from voice_eval_pipeline.records.comparison import ConfigChange
 from voice_eval_pipeline.records.config import redact_config
-from voice_eval_pipeline.records.digests import differ
+from voice_eval_pipeline.records.digests import KEY_VARIABLE, differ, key_of
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.suite.case import Clip
 
@@ -61,6 +61,12 @@ def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigCha
             f"{some_cases(after - before)} only in the candidate; delta gates cover all cases of "
             "each side, and the evidence only those in common"
         )
+    keys = [_digest_keys(side) for side in (baseline, candidate)]
+    if all(keys) and keys[0] != keys[1]:
+        yield (
+            f"the two sides were not written with the same {KEY_VARIABLE}, so a changed reference, entity or "
+            "prompt may go unseen, and may hide a regression; set the key, or promote a new baseline"
+        )
     for change in changes:
         if change.path.startswith(CASES):
             key = change.path.removeprefix(CASES)
@@ -69,6 +75,19 @@ def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigCha
         elif _loosens(change):
             now = "no limit" if change.candidate is None else change.candidate
             yield f"the candidate loosened {change.path} from {change.baseline} to {now}"
+
+
+def _digest_keys(report: Report) -> set[str]:
+    """Of its config's digests, once those without a key have been given the current one."""
+
+    def keys(value: Any, name: str = "") -> set[str]:
+        if isinstance(value, dict):
+            return set().union(*(keys(item, key) for key, item in value.items()))
+        if isinstance(value, list):
+            return set().union(*map(keys, value))
+        return {key_of(value)} if name == "sha256" and isinstance(value, str) else set()
+
+    return keys(redact_config({"cases": report.config.get("cases", [])[:1]}))
 
 
 def some_cases(case_ids: Collection[str]) -> str:

@@ -17,9 +17,10 @@ def plan(suite: SuitePath) -> None:
     """Check a suite, and print what a run would do and at most cost. Spends nothing."""
     from voice_eval_pipeline.cli.terminal import print_json, say
     from voice_eval_pipeline.steps.checking import suite_config
-    from voice_eval_pipeline.steps.planning import budget_projection
+    from voice_eval_pipeline.steps.planning import budget_projection, guessable_text_warnings
 
-    planned = budget_projection(suite_config(suite))
+    planned = budget_projection(checked := suite_config(suite))
+    planned.warnings = [*planned.warnings, *guessable_text_warnings(checked)]
     print_json(planned, indent=2)
     for warning in planned.warnings:
         say(f"Warning: {warning}")

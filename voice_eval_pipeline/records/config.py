@@ -1,8 +1,9 @@
 """Which parts of a report's `config` are private text."""
 
-import hashlib
 from functools import lru_cache
 from typing import Any
+
+from voice_eval_pipeline.records.digests import keyed, text_digest
 
 _PRIVATE_KEYS = frozenset(
     {"system_prompt", "reference", "alternative_references", "context", "entities"}
@@ -19,7 +20,7 @@ def case_turn(case: dict[str, Any], turn: object) -> dict[str, Any]:
 
 
 def redact_config(config: dict[str, Any]) -> dict[str, Any]:
-    """With a digest in place of each private text. What is already a digest stays."""
+    """With a digest in place of each private text. What is already a digest stays one."""
     redacted = {}
     for key, value in config.items():
         if key in _PRIVATE_KEYS:
@@ -37,10 +38,12 @@ def redact_config(config: dict[str, Any]) -> dict[str, Any]:
 def _digest(value: Any) -> Any:
     if isinstance(value, dict) and "value" in value:
         value = "|".join(map(str, [value["value"], *(value.get("aliases") or ())]))
-    return _text_digest(value) if isinstance(value, str) else value
+    if isinstance(value, dict) and isinstance(value.get("sha256"), str):
+        return value | {"sha256": keyed(value["sha256"])}
+    return _redacted(text_digest(value), len(value)) if isinstance(value, str) else value
 
 
 # Contexts and entities repeat across cases, which then share one digest in memory.
 @lru_cache(maxsize=1024)
-def _text_digest(text: str) -> dict[str, Any]:
-    return {"characters": len(text), "redacted": True, "sha256": hashlib.sha256(text.encode()).hexdigest()}
+def _redacted(digest: str, characters: int) -> dict[str, Any]:
+    return {"characters": characters, "redacted": True, "sha256": digest}

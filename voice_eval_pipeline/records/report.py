@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
 
+from voice_eval_pipeline.records.digests import keyed
 from voice_eval_pipeline.records.result import Breakdown, Record, Result
 
 REPORT_SCHEMA = "sarvam.voice-eval/v1"
@@ -146,6 +147,10 @@ class CaptureSource(Record):
     fingerprint: str
     # Metrics that keep an older definition here, since the text to score them again has expired.
     outdated: list[str] = []
+
+    def __post_init__(self) -> None:
+        # It covers prompts and contexts, and the report shows all else that went into it.
+        self.fingerprint = keyed(self.fingerprint)
 
 
 class Provenance(Record):

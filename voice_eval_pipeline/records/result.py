@@ -1,9 +1,10 @@
 """One turn's scores, as a row of `case_records` and of a report's `results`."""
 
-import hashlib
 from typing import Literal, Self
 
 from msgspec import UNSET, Struct, UnsetType
+
+from voice_eval_pipeline.records.digests import keyed, text_digest
 
 Stage = Literal["stt", "llm", "tts"]
 CLEAN = "clean"
@@ -91,9 +92,13 @@ class Text(Record):
     redacted: bool
     text: str | UnsetType = UNSET
 
+    def __post_init__(self) -> None:
+        # Also when it is read, so that no digest from before the key was set is written again.
+        self.sha256 = keyed(self.sha256)
+
     @classmethod
     def digest(cls, words: str) -> Self:
-        return cls(hashlib.sha256(words.encode()).hexdigest(), len(words), redacted=True)
+        return cls(text_digest(words), len(words), redacted=True)
 
 
 class Usage(Record):
