@@ -32,9 +32,12 @@ class TurnToReview:
     findings: list[Finding]
 
     @property
-    def weight(self) -> tuple[bool, bool, float]:
+    def weight(self) -> tuple[bool, bool, bool, float]:
+        """A turn that has got worse explains tonight's result better than one that was always bad."""
+        worsened = any(finding.before is not None for finding in self.findings)
         past_a_limit = any(finding.limit is not None for finding in self.findings)
-        return self.result.status == "failed", past_a_limit, sum(finding.size for finding in self.findings)
+        size = sum(finding.size for finding in self.findings)
+        return self.result.status == "failed", worsened, past_a_limit, size
 
 
 def key_of(result: Result) -> TurnKey:
@@ -62,7 +65,7 @@ def turns_to_review(report: Report, baseline: Report | None) -> list[TurnToRevie
             if gate.language in (None, result.language) and gate.tag in (None, *result.tags)
         }
         findings = list(_findings(result, earlier.get(key), metrics, limits))
-        if findings or result.status == "failed":
+        if findings or result.status == "failed" or (result.expectations and result.expectations.failed):
             turns.append(TurnToReview(result, findings))
     return sorted(turns, key=lambda turn: turn.weight, reverse=True)
 

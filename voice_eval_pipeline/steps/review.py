@@ -4,6 +4,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.log import JobTurn
 from voice_eval_pipeline.analysis.review import TurnToReview, key_of, turns_to_review
@@ -62,6 +64,7 @@ def review(file: SuiteFile, store: SuiteStore, name: str, case_ids: Collection[s
         ReviewedTurn(each, now.spoken(each.result), before.spoken(each.result)) for each in turns[:MOST_TURNS]
     ]
     cases = {case.id: case for case in file.suite.cases}
+    replies: dict[TurnKey, str | None] = {}
     for number, each in enumerate(shown, 1):
         result = each.turn.result
         case, key = cases.get(result.case_id), key_of(result)
@@ -70,7 +73,12 @@ def review(file: SuiteFile, store: SuiteStore, name: str, case_ids: Collection[s
             each.caller_audio = _keep(batch, f"{number}-caller.wav", _caller(each, stated, file, report))
         else:
             each.notes.append("The suite no longer has this turn.")
-        each.reply_audio = _keep(batch, f"{number}-agent.wav", _reply(now.capture(result), key, file))
+        if not file.pipelines:
+            # A call is one recording, kept with its first turn.
+            key, each.is_call = replace(key, turn=1 if key.turn else None), True
+        if key not in replies:
+            replies[key] = _keep(batch, f"{number}-agent.wav", _reply(now.capture(result), key, file))
+        each.reply_audio = replies[key]
     notes = [
         note
         for note, holds in (

@@ -25,6 +25,8 @@ class ReviewedTurn:
     # The names of files beside the page.
     caller_audio: str | None = None
     reply_audio: str | None = None
+    # Then `reply_audio` is the whole call, with both sides.
+    is_call: bool = False
     notes: list[str] = field(default_factory=list)
 
 
