@@ -39,7 +39,8 @@ def materialize(
         say(*outcome.reasons)
     else:
         report = stored_report(run)
-        show_result(report, outcome, run.batch.store.latest, run.batch.id)
+        folder = run.batch.artifacts if run.batch.is_superseded else run.batch.store.latest
+        show_result(report, outcome, folder, run.batch.id)
     raise typer.Exit(outcome.exit_code)
 
 

@@ -142,7 +142,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
     path = graph.path
     judged = ["judgments"] if graph.outline.judged else []
 
-    @graph.asset("case_records", output_required=False, kinds={"pandas"})
+    @graph.asset("case_records", output_required=False, kinds={"pandas"}, paid=graph.outline.judged)
     def aggregates(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
         """Every figure, with its interval, for the suite, each language and each tag."""
         run = runs.deriving(path)

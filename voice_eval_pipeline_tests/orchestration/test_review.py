@@ -73,13 +73,22 @@ def test_a_clip_that_has_changed_since_the_run_is_not_played_as_its_own(project)
 
 def test_a_conversation_is_reviewed_turn_by_turn(project):
     said = {"audio": "clip.wav", "reference": "please book a cab", "speech_end_ms": 250}
-    cases = [{"id": "c0", "language": "en-IN", "turns": [{"text": "hello there"}, said | {"expect": {"says": ["taxi"]}}]}]
+    cases = [
+        {
+            "id": "c0",
+            "language": "en-IN",
+            "turns": [{"text": "hello there"}, said | {"expect": {"says": ["taxi"]}}],
+        }
+    ]
     fixture = project.fixture([{"turns": [turn(), turn("no")]}]).name
     suite = project.suites / "support.yaml"
     settings = {"mode": "mock", "mock_events": fixture, "execution": {"budget_inr": 100}}
     suite.write_text(json.dumps(settings | {"cases": cases}))
     project.run(suite)
-    assert re.findall(r"turn \d|Expected [^<]+", review(project).read_text()) == ["turn 2", "Expected says[0]"]
+    assert re.findall(r"turn \d|Expected [^<]+", review(project).read_text()) == [
+        "turn 2",
+        "Expected says[0]",
+    ]
     whole = review(project, "--case", "c0").read_text()
     assert ("hello there" in whole, whole.count("<audio")) == (True, 1)
 
