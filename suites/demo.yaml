@@ -11,6 +11,14 @@ pipeline:
   overlap: true
   llm:
     max_tokens: 120
+    tools:
+      - name: get_emi
+        description: The next instalment of a loan, in rupees.
+        parameters: {type: object, properties: {loan_id: {type: string}}, required: [loan_id]}
+
+# Holds for every reply. The table's `says` and `tool` columns add what each turn expects.
+expect:
+  never_says: [CVV, PIN]
 
 execution:
   concurrency: 5

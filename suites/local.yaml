@@ -62,3 +62,11 @@ cases:
     audio: demo/audio/en-parcel.ogg
     reference: The parcel has not reached Jaipur yet.
     entities: [parcel]
+  # A typed turn needs no audio. The model must find the answer in the conversation so far.
+  - id: delivery-day
+    history:
+      - {role: user, content: Where is my parcel?}
+      - {role: assistant, content: Your parcel will arrive on Friday.}
+    text: On which day will my parcel arrive?
+    expect:
+      says: [Friday]

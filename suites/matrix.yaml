@@ -10,6 +10,10 @@ pipeline:
   overlap: true
   llm:
     max_tokens: 200
+    tools:
+      - name: get_emi
+        description: The next instalment of a loan, in rupees.
+        parameters: {type: object, properties: {loan_id: {type: string}}, required: [loan_id]}
 
 # Each is laid over `pipeline`. Gates describe the first, and the others are paired against it.
 variants:

@@ -24,11 +24,13 @@ from voice_eval_pipeline.suite.fixture import (
     LlmChunk,
     LlmScript,
     Override,
+    ScriptedCall,
     SttEvent,
     TokenUsage,
     TtsChunk,
     TtsScript,
 )
+from voice_eval_pipeline.suite.loading import load_suite
 from voice_eval_pipeline.tables.table import read_table
 
 DEMO = Path(__file__).with_name("demo")
@@ -40,11 +42,15 @@ REPLY_MS_PER_CHARACTER = 65
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class Turn:
     id: str
     heard: str
     reply: str
-    speech_end_ms: float
+    # None for a typed turn.
+    speech_end_ms: float | None
+    # The call that the model makes first, and what it says meanwhile.
+    tool: ScriptedCall | None
+    before_tool: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,44 +82,56 @@ def speak(text: str, language: str, path: Path) -> None:
     soundfile.write(path, padded.samples, RATE, format="OGG", subtype="VORBIS")
 
 
-def recorded_calls() -> list[Call]:
-    script = {row.get("id"): row for row in read_table(DEMO / "script.csv", ["id", "heard", "reply"]).rows}
-    calls = []
-    for case in read_table(DEMO / "cases.csv", ["id", "audio", "language", "reference"]).rows:
-        path, lines = DEMO / case.get("audio"), script[case.get("id")]
-        speak(case.get("reference"), case.get("language"), path)
-        # The detector that a run uses, so that END_SPEECH always follows the end that the run finds.
-        if (end := find_speech_end_ms(read_clip(path))) is None:
-            raise SystemExit(f"no speech was found in {path}")
-        calls.append(Call(case.get("id"), lines.get("heard"), lines.get("reply"), end))
-    return calls
+def recorded_cases() -> dict[str, list[Turn]]:
+    """The script has a row for each of the table's."""
+    file = load_suite(DEMO.with_suffix(".yaml"))
+    script = iter(read_table(DEMO / "script.csv", ["id", "heard", "reply", "before_tool"]).rows)
+    cases: dict[str, list[Turn]] = {case.id: [] for case in file.suite.cases}
+    for case in file.suite.cases:
+        for turn in case.conversation:
+            lines, end = next(script), None
+            if lines.get("id") != case.id:
+                raise SystemExit(f"script.csv has {lines.get('id')} where cases.csv has {case.id}")
+            if turn.audio:
+                speak(turn.reference, case.language, path := file.resolve(turn.audio))
+                # The detector that a run uses, so that END_SPEECH always follows the end that the run finds.
+                if (end := find_speech_end_ms(read_clip(path))) is None:
+                    raise SystemExit(f"no speech was found in {path}")
+            tool = turn.expect and turn.expect.tool
+            call = ScriptedCall(tool.name, tool.arguments) if tool else None
+            heard, reply, before_tool = map(lines.get, ("heard", "reply", "before_tool"))
+            cases[case.id].append(Turn(case.id, heard, reply, end, call, before_tool))
+    return cases
 
 
-def entry(call: Call, stack: Stack, lost_on_line: float, seed: str) -> Entry:
-    chance = random.Random(f"{seed}/{call.id}")
+def entry(turn: Turn, stack: Stack, lost_on_line: float, seed: str) -> Entry:
+    chance = random.Random(f"{seed}/{turn.id}")
 
     def about(median: float, spread: float = 0.2) -> int:
         return round(median * chance.lognormvariate(0, spread))
 
-    heard = [word for word in call.heard.split() if chance.random() >= stack.lost_words + lost_on_line]
-    speech_end = call.speech_end_ms + about(stack.endpointing, 0.1)
-    first_token, first_audio = about(stack.first_token), about(240)
-    words = call.reply.split()
-    third_of_reply = len(call.reply) * REPLY_MS_PER_CHARACTER // 3 * REPLY_BYTES_PER_MS
+    heard = [word for word in turn.heard.split() if chance.random() >= stack.lost_words + lost_on_line]
+    speech_end = (turn.speech_end_ms or 0) + about(stack.endpointing, 0.1)
+    first_token, first_audio, connection = about(stack.first_token), about(240), about(80)
+    stt = [
+        SttEvent(about(350, 0.1), "events", "START_SPEECH"),
+        SttEvent(speech_end, "events", "END_SPEECH"),
+        SttEvent(speech_end + about(150), "data", transcript=" ".join(heard) or turn.heard),
+    ]
+
+    def writes(reply: str, *calls: ScriptedCall) -> LlmScript:
+        chunks = [
+            LlmChunk(first_token + 60 * third, "".join(f"{word} " for word in part))
+            for third, part in enumerate(np.array_split(reply.split(), 3))
+        ]
+        usage = TokenUsage(45 + 3 * len(heard), math.ceil(len(reply) / 3) + stack.reasoning_tokens)
+        return LlmScript(chunks, usage, tool_calls=list(calls))
+
+    third_of_reply = len(turn.reply) * REPLY_MS_PER_CHARACTER // 3 * REPLY_BYTES_PER_MS
     return Entry(
-        connection_ms=about(80),
-        stt=[
-            SttEvent(about(350, 0.1), "events", "START_SPEECH"),
-            SttEvent(speech_end, "events", "END_SPEECH"),
-            SttEvent(speech_end + about(150), "data", transcript=" ".join(heard) or call.heard),
-        ],
-        llm=LlmScript(
-            [
-                LlmChunk(first_token + 60 * third, "".join(f"{word} " for word in part))
-                for third, part in enumerate(np.array_split(words, 3))
-            ],
-            TokenUsage(45 + 3 * len(heard), math.ceil(len(call.reply) / 3) + stack.reasoning_tokens),
-        ),
+        connection_ms=connection,
+        stt=[] if turn.speech_end_ms is None else stt,
+        llm=[writes(turn.before_tool, turn.tool), writes(turn.reply)] if turn.tool else writes(turn.reply),
         tts=TtsScript(
             [TtsChunk(first_audio + 120 * third, third_of_reply) for third in range(3)],
             lead_silence_ms=about(60),
@@ -130,13 +148,14 @@ def write(name: str, fixture: Fixture) -> None:
 
 
 def main() -> None:
-    calls = recorded_calls()
+    cases = recorded_cases()
 
     def entries(variant: str, line: str) -> Entries:
         lost = WORDS_LOST_ON_LINE[line]
         # Stacks that listen alike share a seed, and so hear the same words.
         seed = f"{STACKS[variant].endpointing}/{line}"
-        return {call.id: entry(call, STACKS[variant], lost, seed) for call in calls}
+        scripts = {id_: [entry(turn, STACKS[variant], lost, seed) for turn in cases[id_]] for id_ in cases}
+        return {id_: Entry(turns=turns) if turns[1:] else turns[0] for id_, turns in scripts.items()}
 
     first, *others = (Override(entries(*pair), *pair) for pair in product(STACKS, WORDS_LOST_ON_LINE))
     write("events.json", Fixture(FIXTURE_SCHEMA, first.cases))

@@ -27,7 +27,10 @@ def test_it_plans_within_its_budget_and_starts_nothing_by_itself(project, path):
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_its_files_are_in_the_folder_that_init_copies(path):
     file = load_suite(path)
-    named = filter(None, [file.suite.mock_events, *(case.audio for case in file.suite.cases)])
+    named = filter(
+        None,
+        [file.suite.mock_events, *(turn.audio for case in file.suite.cases for turn in case.conversation)],
+    )
     assert all(file.resolve(name).is_relative_to(SUITES / "demo") for name in named)
 
 
