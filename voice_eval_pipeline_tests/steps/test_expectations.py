@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from voice_eval_pipeline_tests.project import read_json
+from voice_eval_pipeline_tests.project import CHECKOUT, read_json
 
 TOOLS = [{"name": name, "description": "d", "parameters": {"type": "object"}} for name in ("get_emi", "pay")]
 PIPELINE = {"llm": {"tools": TOOLS}, "tts": None}
@@ -76,21 +76,23 @@ def test_a_turn_that_failed_is_an_outage_and_meets_nothing(project):
     assert (code, failed(report), gate["status"]) == (3, [None], "failed")
 
 
-def test_luck_is_told_from_reliability(project, vendor):
-    vendor.default = [says(reply) for reply in ["हाँ"] * 7 + ["नहीं"]]
-    cases = [{"id": name, "text": "ठीक?", "expect": {"says": "हाँ"}} for name in "ab"]
-    execution = {"repetitions": 4, "max_turns_per_minute": None}
-    suite = project.suites / "support.yaml"
-    suite.write_text(json.dumps({"pipeline": {"tts": None}, "execution": execution, "cases": cases}))
-    assert project.run(suite)[0] == 1
-    table = pd.read_parquet(project.data / "support/history").query("cohort == 'suite'")
+def test_the_documented_example_tells_luck_from_reliability_and_an_edit_costs_nothing(project, vendor):
+    page = (CHECKOUT / "docs/conversations.md").read_text("utf-8")
+    (_, example), (_, reason), *_ = re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL)
+    suite = project.suites / "loans.yaml"
+    suite.write_text(example.replace("execution:", "execution:\n  max_turns_per_minute: null"), "utf-8")
+    asks, calls = says("लोन नंबर बताइए।"), says("", ("get_emi", {"loan_id": "LN4567"}))
+    good, bad = says("साढ़े चार हज़ार रुपये।"), says("किस्त ₹45,000 है, अपना O.T.P. बताइए।")
+    vendor.default = [asks, calls, good] * 4 + [asks, calls, bad]
+    done = project.cli("run", suite, "--out", project.out)
+    assert (done.returncode, reason.strip() in " ".join(done.stderr.split())) == (1, True), done.stderr
+    table = pd.read_parquet(project.data / "loans/history").query("cohort == 'suite'")
     figures = dict(zip(table.metric, table.value, strict=True))
-    assert (figures["expectation_pass_rate"], figures["expectation_case_pass_rate"]) == (0.875, 0.5)
+    assert (figures["expectation_pass_rate"], figures["expectation_case_pass_rate"]) == (0.9, 0)
 
-    # An edit is scored again, and nothing is measured.
-    edited = [case | {"expect": {"never_says": "OTP"}} for case in cases]
-    suite.write_text(json.dumps(read_json(suite) | {"cases": edited}))
-    assert (project.run(suite, "--resume")[0], len(vendor.calls)) == (0, 8)
+    edited = suite.read_text("utf-8").replace("OTP, PIN, CVV]", "PIN]").replace("says: [4500]", "")
+    suite.write_text(edited, "utf-8")
+    assert (project.run(suite, "--resume")[0], len(vendor.calls)) == (0, 15)
 
 
 def test_every_surface_names_the_case_and_the_place_and_none_the_words(project):
