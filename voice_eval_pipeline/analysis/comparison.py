@@ -15,6 +15,7 @@ from voice_eval_pipeline.analysis.config_changes import (
     some_cases,
 )
 from voice_eval_pipeline.analysis.evidence import weigh, weigh_family
+from voice_eval_pipeline.analysis.expectations import newly_failing
 from voice_eval_pipeline.analysis.frame import combination, frame_of, with_case_numbers
 from voice_eval_pipeline.analysis.regression import regression_gates, unproven
 from voice_eval_pipeline.errors import VoiceEvalError
@@ -64,6 +65,10 @@ def compare(baseline: Report, candidate: Report, rescored: Collection[str] = ())
         evidence.by_combination = weigh_family(pairs, limits)
     gates = list(regression_gates(old, new, limits, evidence, left_out, warnings))
     warnings += unproven(gates, evidence)
+    edited = {case for metric, cases in left_out.items() if metric.needs == "expectations" for case in cases}
+    gates += newly_failing(
+        (p for p in paired_rows(baseline, candidate) if p[1].case_id not in edited), candidate
+    )
     if names_before[0] != names_after[0]:
         warnings.append(f"the gates set the variant {names_after[0][0]} against {names_before[0][0]}")
     for label, side in (("baseline", baseline), ("candidate", candidate)):

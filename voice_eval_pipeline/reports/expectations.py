@@ -4,12 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.display import clip, counted
 
 MOST_NAMED = 4
-GATED_FIGURES = ("expectation_pass_rate", "expectation_case_pass_rate")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +41,6 @@ def group_unmet(rows: Iterable[Result], how: str) -> list[UnmetGroup]:
             weights[row.language] += 1
     order = sorted(groups, key=lambda key: (-weights[key[0]], key[0], -len(groups[key]), key[1]))
     return [UnmetGroup(*key, groups[key]) for key in order]
-
-
-def gate_failed(report: Report) -> bool:
-    return any(gate.status == "failed" and gate.figure in GATED_FIGURES for gate in report.gates)
 
 
 def failed_expectations(rows: Iterable[Result]) -> Iterator[str]:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from itertools import islice
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from voice_eval_pipeline.analysis.expectations import gate_failed
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Gate, Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.display import clip, counted
-from voice_eval_pipeline.reports.expectations import gate_failed, places
+from voice_eval_pipeline.reports.expectations import places
 from voice_eval_pipeline.reports.failures import error_of, turn_name
 from voice_eval_pipeline.reports.gate_lines import gate_families
 

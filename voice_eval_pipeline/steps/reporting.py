@@ -13,6 +13,7 @@ import pyarrow as pa
 from msgspec import UNSET
 from msgspec.structs import asdict
 
+from voice_eval_pipeline.analysis.expectations import gate_failed
 from voice_eval_pipeline.analysis.gates import apply_gates
 from voice_eval_pipeline.analysis.instrument import COLUMNS, assess_instrument
 from voice_eval_pipeline.errors import VoiceEvalError
@@ -31,7 +32,7 @@ from voice_eval_pipeline.records.tables import from_table
 from voice_eval_pipeline.records.turn import Spoken, TurnKey
 from voice_eval_pipeline.reports.config import resolved_config
 from voice_eval_pipeline.reports.documents import json_chunks, parse_report
-from voice_eval_pipeline.reports.expectations import failed_expectations, gate_failed
+from voice_eval_pipeline.reports.expectations import failed_expectations
 from voice_eval_pipeline.reports.exports import export_lines
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION

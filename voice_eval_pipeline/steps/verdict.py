@@ -1,5 +1,6 @@
 """`verdict`: the one place that decides how a run ended."""
 
+from voice_eval_pipeline.analysis.expectations import gate_failed
 from voice_eval_pipeline.errors import BudgetRefused, ExitCode, Unreported, VoiceEvalError
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.records.outcome import Cause, Outcome
@@ -69,12 +70,12 @@ def refused(error: VoiceEvalError) -> Outcome:
 
 def _decide(report: Report, compared: Compared, judged: Judged | None, replies: JudgedReplies) -> Outcome:
     missing, worse = list(reasons.failed_turns(report)), list(reasons.failed_gates(report))
-    if expectations.gate_failed(report):
+    if gate_failed(report):
         worse += expectations.failed_expectations(report.results)
     if unchecked := list(expectations.unchecked_expectations(report.results)):
         missing += [
             *unchecked,
-            *(f"the judge left replies unjudged: {each}" for each in replies.problems[:3]),
+            *(f"asking the judge failed: {each}" for each in replies.problems[:3]),
         ]
     if compared.comparison:
         worse += reasons.failed_regressions(compared.comparison)

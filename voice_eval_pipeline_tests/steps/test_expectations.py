@@ -132,6 +132,21 @@ def test_a_failure_within_the_limit_is_a_warning_and_no_red_test(project):
     assert any("suite.never_says[0] in c0" in warning for warning in report["warnings"])
 
 
+@pytest.mark.parametrize(
+    ("before", "sections", "code"),
+    [("ठीक", {}, 1), ("PIN", {}, 0), ("ठीक", {"gates": {"min_expectation_pass_rate": 0}}, 0)],
+    ids=["newly", "as before", "allowed"],
+)
+def test_compare_is_red_for_one_reply_that_newly_fails(project, before, sections, code):
+    for reply, out in ((before, "before"), ("PIN", "after")):
+        regression = {"gate_on": "evidence", "max_cost_increase_percent": None}
+        suite = typed(
+            project, [{}], [says(reply)], expect={"never_says": "PIN"}, regression=regression, **sections
+        )
+        project.run(suite, out=project.folder / out)
+    assert project.cli("compare", "before", "after", "--out", "compared").returncode == code
+
+
 def test_with_transcripts_the_pages_show_replies_old_beside_new(project):
     cases = [{"expect": {"says": "4500"}}]
     suite = typed(project, cases, [says("किस्त 4500 है")], **WITH_TEXT)

@@ -42,6 +42,7 @@ class Replies:
     unchecked: list[UnmetGroup]
     # The rest is empty unless transcripts are included.
     unmet: list[Reply]
+    unmet_count: int
     others: list[Reply]
     other_count: int
 
@@ -98,7 +99,7 @@ def replies_of(report: Report) -> Replies:
     rows, read = report.results, _Reader(report)
     unmet = [row for row in rows if row.expectations and not row.expectations.held]
     groups = group_unmet(unmet, "failed"), group_unmet(unmet, "unchecked")
-    shown = [row for each in groups for group in each for row in group.rows] if report.includes_text else []
+    shown = _distinct(row for each in groups for group in each for row in group.rows if report.includes_text)
     others = _distinct(
         row for row in rows if _has_reply(row) and (not row.expectations or row.expectations.held)
     )
@@ -106,7 +107,8 @@ def replies_of(report: Report) -> Replies:
         sum(row.expectations is not None for row in rows),
         len(unmet),
         *groups,
-        unmet=list(map(read, _distinct(shown)[:MOST_UNMET_REPLIES])),
+        unmet=list(map(read, shown[:MOST_UNMET_REPLIES])),
+        unmet_count=len(shown),
         others=list(map(read, others[:MOST_OTHER_REPLIES])),
         other_count=len(others),
     )
@@ -129,12 +131,16 @@ def reply_changes(
 
     changed = [pair for pair in pairs if trend(pair) or differs(*pair)]
     changed.sort(key=lambda pair: (-1, 1, 0).index(trend(pair)))
+    first: dict[object, tuple[Result, Result]] = {}
+    for pair in changed:
+        first.setdefault(tuple(map(_identity, pair)), pair)
+    distinct = list(first.values())
     before, after = _Reader(baseline), _Reader(candidate)
     return ReplyChanges(
         newly_failing=sum(trend(pair) < 0 for pair in changed),
         newly_holding=sum(trend(pair) > 0 for pair in changed),
-        pairs=[(before(old), after(new)) for old, new in changed[:MOST_OTHER_REPLIES]],
-        count=len(changed),
+        pairs=[(before(old), after(new)) for old, new in distinct[:MOST_OTHER_REPLIES]],
+        count=len(distinct),
         has_text=candidate.includes_text,
     )
 
@@ -151,9 +157,13 @@ def _said(row: Result) -> tuple[str | None, ...]:
     return _words(row), *(row.tool_calls or ())
 
 
-def _distinct(rows: Iterable[Result]) -> list[Result]:
+def _identity(row: Result) -> object:
     """Repetitions that gave the same reply are shown once."""
+    return row.case_id, row.turn, row.variant, _said(row), *places(row, "failed")
+
+
+def _distinct(rows: Iterable[Result]) -> list[Result]:
     first: dict[object, Result] = {}
     for row in rows:
-        first.setdefault((row.case_id, row.turn, row.variant, _said(row)), row)
+        first.setdefault(_identity(row), row)
     return list(first.values())
