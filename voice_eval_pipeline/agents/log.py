@@ -52,6 +52,7 @@ class TurnLog:
         self.audio = b""
         self.request_ids: RequestIds | None = None
         self.pacing_error_ms: float | None = None
+        self.notes: list[str] = []
 
     def mark(
         self, kind: EventKind, at_ms: float, value: float | None = None, request: int | None = None
@@ -132,6 +133,7 @@ class Attempt:
             request_ids=log.request_ids,
             loop_lag_ms=self.loop_lag_ms,
             pacing_error_ms=log.pacing_error_ms,
+            notes=log.notes,
         )
         return Measured(turn, spoken)
 

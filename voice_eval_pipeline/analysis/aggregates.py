@@ -57,10 +57,14 @@ def describe(rows: pd.DataFrame) -> Cohort:
         flag_rates=_ratios(rows, "flag_rates"),
         breakdown_ms=Breakdown(*spans.mean().round(6).tolist()) if len(spans) else None,
         intervals={
-            figure.name: (proportion_interval if figure.higher_is_better else interval)(observe(rows, figure))
+            figure.name: (proportion_interval if _is_proportion(figure) else interval)(observe(rows, figure))
             for figure in POSSIBLE_HEADLINES
         },
     )
+
+
+def _is_proportion(figure: Figure) -> bool:
+    return figure.higher_is_better or figure.source == "flag_rates"
 
 
 def summarize(values: Floats) -> Summary:

@@ -92,6 +92,11 @@ def _beyond(variant: Variant, expectation: Expectation, suite: Suite) -> str | N
     key, whose = expectation.key, f" in the variant {variant.name}" if suite.variants else ""
     if key == "judge" and not suite.judge:
         return "there is no judge to ask; add the suite's judge section"
+    if variant.agent and key in ("tool", "no_tool"):
+        return "a caller cannot see an agent's tools; expect what it says, or remove it"
+    if variant.agent:
+        unheard = key != "hangs_up" and not variant.agent.stt
+        return f"nothing transcribes the agent's replies; add agent.stt{whose}" if unheard else None
     if key == "hangs_up":
         return "only an agent on a call can hang up; remove it"
     if not variant.pipeline.llm:

@@ -5,6 +5,7 @@ from voice_eval_pipeline.analysis.expectations import Verdicts, check_reply
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.metrics.metric import Observed
 from voice_eval_pipeline.metrics.timeline import Timeline
+from voice_eval_pipeline.metrics.turn_taking import Exchange
 from voice_eval_pipeline.records.result import Cost, Result, TurnError, Usage
 from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.scoring.error_rates import count_edits
@@ -42,7 +43,10 @@ def score_turn(
         error=error,
         attempt_errors=turn.attempt_errors,
         request_ids=turn.request_ids,
+        notes=turn.notes,
     )
+    if exchange := Exchange.from_events(turn.events):
+        result.speech_ms = exchange.speech
     if error or turn.usage is None:
         return result
     if turn.transcript and said.has_reference:

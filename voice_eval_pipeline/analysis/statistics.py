@@ -109,7 +109,7 @@ def _resampled(observations: Observations, cases: NDArray[np.int64]) -> Floats:
 
     candidates = _candidates(observations, len(cases))
     counts = np.zeros((blocks, len(candidates)))
-    np.add.at(counts, (block, np.searchsorted(candidates, observations.values)), 1)
+    np.add.at(counts, (block, np.searchsorted(candidates, observations.values)), observations.weights)
     at_or_below = draws @ counts.cumsum(axis=1)
     rank = (totals - 1) * observations.quantile
     below, above = (
@@ -126,4 +126,11 @@ def _candidates(observations: Observations, cases: int) -> Floats:
         return values
     reach = 5 * math.sqrt(quantile * (1 - quantile) / cases)
     levels = np.linspace(max(0, quantile - reach), min(1, quantile + reach), MOST_CANDIDATES)
-    return np.unique(np.append(np.quantile(observations.values, levels, method="nearest"), values[-1]))
+    ranks = np.rint(levels * (observations.weights.sum() - 1))
+    return np.unique(np.append(at_ranks(observations, ranks), values[-1]))
+
+
+def at_ranks(observations: Observations, ranks: Floats) -> Floats:
+    """The values at these places in order, from 0, where each stands as many times as its weight."""
+    order = np.argsort(observations.values)
+    return observations.values[order][np.searchsorted(observations.weights[order].cumsum(), ranks, "right")]

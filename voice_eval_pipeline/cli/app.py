@@ -5,7 +5,16 @@ from typing import Annotated
 import typer
 
 import voice_eval_pipeline
-from voice_eval_pipeline.cli import benchmark, importing, judge, orchestration, scaffold, score, stored
+from voice_eval_pipeline.cli import (
+    benchmark,
+    importing,
+    judge,
+    orchestration,
+    recordings,
+    scaffold,
+    score,
+    stored,
+)
 
 app = typer.Typer(
     help="Is your voice agent less accurate, slower, dearer or less reliable in any Indian language?",
@@ -43,6 +52,7 @@ for command in (
     orchestration.cluster,
     benchmark.compare,
     score.score,
+    recordings.recordings,
     judge.judge,
     stored.baseline,
     stored.history,

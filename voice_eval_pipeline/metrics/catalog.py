@@ -22,6 +22,29 @@ def _transcript_in_wrong_script(o: Observed) -> bool | None:
     return in_wrong_script(o.spoken.transcript, language) and not in_wrong_script(o.reference, language)
 
 
+def _reply_in_wrong_script(o: Observed) -> bool | None:
+    if o.timeline.call and not o.spoken.response:
+        return None
+    return in_wrong_script(o.spoken.response or "", o.reply_language)
+
+
+def _of_stages(raised: Callable[[Observed], bool]) -> Callable[[Observed], bool | None]:
+    """A call's stages are not seen, so it is not counted as free of their faults."""
+    return lambda o: None if o.timeline.call else raised(o)
+
+
+def _call_flag(name: str, title: str, gate: float | None = None) -> Flag:
+    return Flag(
+        name,
+        title,
+        lambda o: getattr(o.timeline.call, name, None),
+        headline=True,
+        disqualifies=name == "no_response",
+        gate=gate,
+        needs="call",
+    )
+
+
 METRICS: tuple[Metric, ...] = (
     ErrorRate("raw_wer", "raw WER", _rate("raw_wer")),
     ErrorRate("raw_cer", "raw CER", _rate("raw_cer")),
@@ -106,6 +129,14 @@ METRICS: tuple[Metric, ...] = (
     ),
     Latency("speech_end_to_audible", "speech end to audible", lambda t: t.heard_latency, headline=True),
     Latency(
+        "barge_in_stop",
+        "barge-in stop",
+        lambda t: t.call.barge_in_stop if t.call else None,
+        least_change=150.0,
+        headline=True,
+    ),
+    Latency("greeting", "greeting", lambda t: t.call.greeting if t.call else None),
+    Latency(
         "eos_to_first_audio",
         "EOS to first audio",
         lambda t: span(t.eos, t.first_byte, t.excluded),
@@ -141,26 +172,33 @@ METRICS: tuple[Metric, ...] = (
     Latency("tts_time_to_first_audible", "TTS first audible", lambda t: span(t.tts_request, t.audible)),
     Latency("tts_playback_stall", "playback stalls", lambda t: span(0, t.stalled)),
     Latency("tts_total", "TTS total", lambda t: span(t.tts_request, t.last.get("tts_done"))),
-    Latency("total_turn", "total turn", lambda t: span(0, t.over, t.excluded)),
-    Latency("excluded_wait", "excluded wait", lambda t: span(0, t.excluded)),
+    Latency("total_turn", "total turn", lambda t: None if t.call else span(0, t.over, t.excluded)),
+    Latency("excluded_wait", "excluded wait", lambda t: None if t.call else span(0, t.excluded)),
     Flag("transcript_wrong_script", "transcript wrong script", _transcript_in_wrong_script),
     Flag("cut_in", "cut in", lambda o: o.timeline.cut_in, disqualifies=True),
-    Flag("transcript_overdue", "transcript overdue", lambda o: "stt_overdue" in o.timeline.last),
+    _call_flag("no_response", "no response", gate=0),
+    _call_flag("did_not_yield", "did not yield"),
+    _call_flag("false_stop", "false stop"),
+    Flag("transcript_overdue", "transcript overdue", _of_stages(lambda o: "stt_overdue" in o.timeline.last)),
     Flag(
         "reply_wrong_script",
         "reply wrong script",
-        lambda o: in_wrong_script(o.spoken.response or "", o.reply_language),
+        _reply_in_wrong_script,
     ),
-    Flag("reply_truncated", "reply truncated", lambda o: "llm_truncated" in o.timeline.last),
+    Flag("reply_truncated", "reply truncated", _of_stages(lambda o: "llm_truncated" in o.timeline.last)),
     Flag(
         "tool_loop", "tool loop", lambda o: "tool_limit" in o.timeline.last if o.spoken.tool_calls else None
     ),
     Flag(
         "reply_silent",
         "reply silent",
-        lambda o: o.turn.sound is not None and o.turn.sound.lead_silence_ms is None,
+        _of_stages(lambda o: o.turn.sound is not None and o.turn.sound.lead_silence_ms is None),
     ),
-    Flag("reply_clipped", "reply clipped", lambda o: o.turn.sound is not None and o.turn.sound.clipped),
+    Flag(
+        "reply_clipped",
+        "reply clipped",
+        _of_stages(lambda o: o.turn.sound is not None and o.turn.sound.clipped),
+    ),
     Pooled(
         "success_rate",
         "success rate",

@@ -6,6 +6,7 @@ reservation is the instrument's own. It is `excluded`, and comes off every inter
 
 from collections.abc import Sequence
 
+from voice_eval_pipeline.metrics.turn_taking import Exchange, measure_turn
 from voice_eval_pipeline.records.result import Breakdown
 from voice_eval_pipeline.records.turn import Event, ReplySound
 
@@ -26,6 +27,9 @@ class Timeline:
         self.events = events
         self.last = last = {event.kind: event.at_ms for event in events}
         self.first = first = {event.kind: event.at_ms for event in reversed(events)}
+        # None for a pipeline's turn.
+        exchange = Exchange.from_events(events) if "turn_end" in last else None
+        self.call = measure_turn(exchange) if exchange else None
         self.speech_end = last.get("speech_end")
         self.llm_request, self.tts_request = first.get("llm_request"), first.get("tts_request")
         self.over = max(last.get("tts_done", 0), last.get("llm_done", 0), last.get("stt_done", 0))
@@ -54,11 +58,15 @@ class Timeline:
     @property
     def heard_latency(self) -> float | None:
         """The silence between the caller's last word and the first audible sound."""
+        if self.call:
+            return self.call.speech_end_to_audible
         return span(self.speech_end, self.audible, self.unheard)
 
     @property
     def cut_in(self) -> bool | None:
-        """Whether the recogniser ended the turn for audio that came before the caller's last word."""
+        """Whether the agent began, or the recogniser ended the turn, before the caller's last word."""
+        if self.call:
+            return self.call.cut_in
         if self.speech_end is None or "stt_done" not in self.last:
             return None
         ended = self.first.get("vad_end")

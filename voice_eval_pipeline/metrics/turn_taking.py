@@ -9,6 +9,7 @@ from math import inf
 from typing import Self
 
 from voice_eval_pipeline.audio.speech_spans import Span
+from voice_eval_pipeline.records.result import CallSpeech
 from voice_eval_pipeline.records.turn import Event
 
 # tau2-bench's two windows.
@@ -19,6 +20,10 @@ PAUSE_MS = 500
 REACTION_MS = 100
 # A `clear` may fall between two words, and so a little after the last sound.
 CLEAR_AFTER_SOUND_MS = 250
+# In a recording, a caller who is silent for less than this has more to say, and is not yet waiting.
+THINKING_MS = 2000
+LONGEST_BACKCHANNEL_MS = 700
+RECORDED_REPLY_WAIT_MS = 15_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +39,11 @@ class Exchange:
     first: bool = False
     # When the agent cut its own audio short. None where only the sound is known, as in a recording.
     clears: Sequence[float] | None = None
+
+    @property
+    def speech(self) -> CallSpeech:
+        caller, *agent = ([round(ms, 3) for ms in span] for span in (self.caller, *self.agent))
+        return CallSpeech(caller, agent)
 
     def events(self) -> list[Event]:
         """As it is stored, so that scoring it again needs no audio."""
@@ -52,9 +62,9 @@ class Exchange:
     @classmethod
     def from_events(cls, events: Sequence[Event]) -> Self | None:
         """None for a turn that is not a call's. `events` are in time order."""
-        at = {event.kind: event.at_ms for event in events}
-        if "turn_end" not in at:
+        if all(event.kind != "turn_end" for event in events):
             return None
+        at = {event.kind: event.at_ms for event in events}
         backchannel = "backchannel_start" in at
         clears = [event.at_ms for event in events if event.kind == "agent_cleared"]
         return cls(
@@ -94,6 +104,32 @@ def join_pauses(spans: Iterable[Span], clears: Sequence[float] | None = None) ->
     return joined
 
 
+def speech_around(agent: Sequence[Span], from_ms: float, until_ms: float) -> list[Span]:
+    """The agent's spans in every stretch of talk that reaches into that part of the call."""
+    talk = [span for span in join_pauses(agent) if span.end_ms > from_ms and span.start_ms < until_ms]
+    return [span for span in agent if talk and talk[0].start_ms <= span.start_ms < talk[-1].end_ms]
+
+
+def recorded_exchanges(caller: Sequence[Span], agent: Sequence[Span], length_ms: float) -> list[Exchange]:
+    """The turns of a call that followed no script, which only the two sides' silences can tell apart."""
+    talk = join_pauses(agent)
+    turns: list[Span] = []
+    for span in join_pauses(caller):
+        since = turns[-1].end_ms if turns else -inf
+        answered = any(other.start_ms < span.start_ms and other.end_ms > since for other in talk)
+        if span.start_ms - since < THINKING_MS and not answered:
+            turns[-1] = Span(turns[-1].start_ms, span.end_ms)
+        else:
+            turns.append(span)
+    exchanges = []
+    for turn, until_ms in zip(turns, [*(turn.start_ms for turn in turns[1:]), length_ms], strict=False):
+        first, brief = turn is turns[0], turn.end_ms - turn.start_ms <= LONGEST_BACKCHANNEL_MS
+        backchannel = brief and any(other.start_ms <= turn.start_ms < other.end_ms for other in talk)
+        around = speech_around(agent, 0 if first else turn.start_ms, until_ms)
+        exchanges.append(Exchange(turn, around, RECORDED_REPLY_WAIT_MS, until_ms, backchannel, first))
+    return exchanges
+
+
 def measure_turn(exchange: Exchange) -> TurnTaking:
     start, end = exchange.caller
     talk = [
@@ -117,11 +153,14 @@ def measure_turn(exchange: Exchange) -> TurnTaking:
     answered_early = bool(early) and early[-1].end_ms > end
     # A reply may have been queued behind the one that did not yield, with no pause to tell them apart.
     talked_through = talked_on and start + went_on_ms > end
+    answered = bool(reply) or answered_early or talked_through
+    # As when a caller says goodbye and hangs up.
+    gave_no_time = exchange.until_ms < end + min(THINKING_MS, exchange.reply_wait_ms)
     return TurnTaking(
         speech_end_to_audible=_rounded(reply.start_ms - end) if reply and not answered_early else None,
         barge_in_stop=_rounded(went_on_ms) if stopped or talked_on else None,
         greeting=greeting,
-        no_response=not (reply or answered_early or talked_through),
+        no_response=None if gave_no_time and not answered else not answered,
         cut_in=bool(early),
         did_not_yield=talked_on if stopped or talked_on else None,
     )

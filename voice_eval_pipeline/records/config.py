@@ -9,6 +9,8 @@ _PRIVATE_KEYS = frozenset(
     {"system_prompt", "reference", "alternative_references", "context", "entities"}
     | {"text", "dtmf", "content", "tool_results", "says", "never_says", "judge", "arguments"}
 )
+# What an agent is told of its caller.
+_CALL_KEYS = ("parameters", "query", "caller_number")
 # Keys under these are users' own names, such as a tag called "context".
 _PUBLIC_SECTIONS = frozenset({"gates", "tags"})
 
@@ -25,6 +27,8 @@ def redact_config(config: dict[str, Any]) -> dict[str, Any]:
     for key, value in config.items():
         if key in _PRIVATE_KEYS:
             value = [_digest(item) for item in value] if isinstance(value, list) else _digest(value)
+        elif key == "agent" and isinstance(value, dict):
+            value = value | {name: _private_values(value[name]) for name in _CALL_KEYS if name in value}
         elif key in _PUBLIC_SECTIONS:
             pass
         elif isinstance(value, dict):
@@ -33,6 +37,12 @@ def redact_config(config: dict[str, Any]) -> dict[str, Any]:
             value = [redact_config(item) if isinstance(item, dict) else item for item in value]
         redacted[key] = value
     return redacted
+
+
+def _private_values(value: Any) -> Any:
+    if isinstance(value, dict) and value.get("redacted") is not True:
+        return {name: _digest(item) for name, item in value.items()}
+    return _digest(value)
 
 
 def _digest(value: Any) -> Any:

@@ -101,6 +101,13 @@ class Text(Record):
         return cls(text_digest(words), len(words), redacted=True)
 
 
+class CallSpeech(Record):
+    """Who spoke when, as starts and ends in milliseconds since the call began."""
+
+    caller: list[float]
+    agent: list[list[float]]
+
+
 class Usage(Record):
     """What an attempt is billed for."""
 
@@ -112,6 +119,8 @@ class Usage(Record):
     llm_cached_tokens: int = 0
     # The spoken reply, when it is transcribed to see whether it is intelligible.
     reply_audio_seconds: int = 0
+    # This turn's share of what a call is billed for.
+    call_seconds: int = 0
 
 
 class Cost(Record, kw_only=True):
@@ -178,8 +187,12 @@ class Result(Record, kw_only=True):
     flags_checked: list[str] | None = None
     latency_ms: dict[str, float | None] | None = None
     breakdown_ms: Breakdown | None = None
+    # In a call, also for the turn at which it failed.
+    speech_ms: CallSpeech | None = None
     billable_units: Usage | None = None
     cost: Cost | None = None
+    # What failed nothing, and is among the report's warnings.
+    notes: list[str] = []
     retained_audio: str | None = None
     request_ids: RequestIds | None = None
 

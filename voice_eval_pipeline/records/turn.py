@@ -102,6 +102,8 @@ class Turn(Record, kw_only=True):
     # The instrument's own lateness during the turn; null in a replay.
     loop_lag_ms: float | None = None
     pacing_error_ms: float | None = None
+    # What failed no turn, but belongs among the report's warnings.
+    notes: list[str] = []
 
 
 class ToolCall(Record):

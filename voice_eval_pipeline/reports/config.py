@@ -21,11 +21,12 @@ def resolved_config(agent: Agent) -> dict[str, Any]:
     suite = agent.file.suite
     shown = (lambda part: part) if suite.output.include_transcripts else redact_config
     optional = {name for name in ("variants", "conditions", "intelligibility") if getattr(suite, name)}
+    unused = {"pipeline" if suite.agent else "agent"}
     settings = {
         "version": suite.version,
         "name": suite.name,
         **agent.config(),
-        **suite.model_dump(mode="json", include=optional),
+        **suite.model_dump(mode="json", include=optional, exclude={"variants": {"__all__": unused}}),
         **_expect(suite.expect),
         "execution": suite.execution.model_dump() | {"max_turns_per_minute": agent.turns_per_minute},
         "pricing": agent.price_snapshot(),

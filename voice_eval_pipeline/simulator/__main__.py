@@ -9,7 +9,7 @@ from starlette.applications import Starlette
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 
 from voice_eval_pipeline.providers.loopback import serve
-from voice_eval_pipeline.simulator import recognition, replies
+from voice_eval_pipeline.simulator import phone, recognition, replies
 from voice_eval_pipeline.simulator.dialects import DIALECTS
 from voice_eval_pipeline.simulator.scripts import Scripts
 from voice_eval_pipeline.suite.fixture import Simulation, load_fixture
@@ -35,6 +35,7 @@ def simulator(scripts: Scripts) -> Starlette:
         *(Route(path, partial(handler, scripts), methods=["POST"]) for path, handler in POSTS.items()),
         *(WebSocketRoute(path, partial(recognition.stream, scripts, say)) for path, say in DIALECTS.items()),
         WebSocketRoute("/text-to-speech/ws", partial(replies.speech_socket, scripts)),
+        WebSocketRoute(phone.PATH, partial(phone.answer, scripts)),
     ]
     return Starlette(routes=routes)
 

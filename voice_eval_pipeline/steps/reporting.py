@@ -235,6 +235,7 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
         yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
     if not gate_failed(made):
         yield from (f"{line} (no gate failed on it)" for line in failed_expectations(made.results))
+    yield from dict.fromkeys(note for result in made.results for note in result.notes)
     flags = Counter(flag for result in made.results for flag in result.flags)
     if cut := flags["reply_truncated"]:
         yield f"{cut} of the replies ended at max_tokens, which flatters their latency and cost"

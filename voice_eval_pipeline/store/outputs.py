@@ -34,6 +34,7 @@ SIGNATURES: dict[str, dict[str, str]] = {
         "comparison.html": _PAGE,
     },
     "compare": {"report.json": _COMPARISON, PAGE: _PAGE},
+    "recordings": {"report.json": r'\A\{"schema_version":"voice-eval\.recordings/', PAGE: _PAGE},
     "score": {
         "summary.json": r'"wrong_script_count":',
         "scores.csv": r'"normalized_wer_substitutions"',

@@ -44,6 +44,7 @@ class PhoneSettings(Section):
     protocol: Protocol
     url: Url = Field(description="The agent's WebSocket.")
     price: CallPrice = Field(description="What a minute of the agent costs, or `free`.")
+    increment_seconds: int = Field(60, ge=1, le=3600, description="A call is billed in whole steps of this.")
     parameters: Parameters = Field({}, description="The carrier's custom parameters.")
     query: Parameters = Field({}, description="Added to the URL; Plivo only.")
     auth_env: VariableName | None = Field(None, description="Holds the auth token, or Exotel's `key:token`.")

@@ -11,6 +11,7 @@ from voice_eval_pipeline.audio.conditions import Condition
 from voice_eval_pipeline.providers.sarvam import VOICED
 from voice_eval_pipeline.providers.settings import StageSettings, Tts
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT
+from voice_eval_pipeline.suite.agent import PhoneSettings
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.fixture import Simulation
 from voice_eval_pipeline.suite.model import Suite, Variant
@@ -78,12 +79,19 @@ class SuiteFile:
 
     @cached_property
     def variants(self) -> dict[str, Variant]:
-        listed = self.suite.variants or (Variant(name=ONLY_VARIANT, pipeline=self.suite.pipeline),)
+        suite = self.suite
+        listed = suite.variants or (Variant(name=ONLY_VARIANT, pipeline=suite.pipeline, agent=suite.agent),)
         return {variant.name: variant for variant in listed}
 
     @cached_property
     def pipelines(self) -> dict[str, Pipeline]:
-        return {name: variant.pipeline for name, variant in self.variants.items()}
+        """Empty in a suite of calls."""
+        return {} if self.suite.agent else {name: variant.pipeline for name, variant in self.variants.items()}
+
+    @cached_property
+    def agents(self) -> dict[str, PhoneSettings]:
+        """Empty in a suite for a pipeline."""
+        return {name: variant.agent for name, variant in self.variants.items() if variant.agent}
 
     @property
     def pipeline(self) -> Pipeline:
@@ -103,6 +111,7 @@ class SuiteFile:
     def stages(self) -> list[StageSettings]:
         """Every stage that a turn may call."""
         listener = [self.suite.intelligibility.stt] if self.suite.intelligibility else []
+        listener += (agent.stt for agent in self.agents.values() if agent.stt)
         return [*(stage for each in self.pipelines.values() for stage in self.stages_of(each)), *listener]
 
     def stages_of(self, pipeline: Pipeline) -> list[StageSettings]:

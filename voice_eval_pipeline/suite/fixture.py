@@ -118,8 +118,8 @@ class PhoneScript(Part):
     reply: list[Speech] = []
     # From the caller's first word, to when it clears what it was saying. Null talks on.
     stops_after_ms: Milliseconds | None = None
-    # What `agent.stt` makes of the reply.
-    text: str = ""
+    # What `agent.stt` makes of the reply. Null leaves it unknown.
+    text: str | None = None
     hangs_up: bool = False
     crashes: bool = False
 
@@ -158,7 +158,7 @@ class Entry(Part):
     @property
     def heard_reply(self) -> str:
         if self.agent:
-            return self.agent.text
+            return self.agent.text or ""
         if (heard := self.tts_script(0).heard) is not None:
             return heard
         scripts = self.llm if isinstance(self.llm, list) else [self.llm] if self.llm else []

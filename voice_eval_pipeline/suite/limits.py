@@ -32,6 +32,7 @@ DEFAULT_REGRESSION_LIMITS = {
     "max_cost_increase_percent": 15.0,
     "max_success_rate_drop": 0.01,
 }
+DEFAULT_CALL_REGRESSION_LIMITS = {"max_speech_end_to_audible_p95_increase_ms": 250.0}
 
 
 def _regression_keys(figure: Figure) -> set[str]:

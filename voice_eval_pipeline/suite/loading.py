@@ -77,7 +77,7 @@ def load_suite(
         )
     problems += (f"{place(index)}: {problem}" for index, problem in _duplicate_ids(cases, place))
     if check_audio:
-        paced = file and any(pipeline.stt.realtime_pacing for pipeline in file.pipelines.values())
+        paced = file and (file.agents or any(each.stt.realtime_pacing for each in file.pipelines.values()))
         longest = file.suite.execution.timeout_seconds if file and paced else None
         for index, inside, turn in _turns(cases):
             if (clip := _clip(turn)) and (problem := check_audio(clip, longest)):
@@ -109,8 +109,10 @@ def _invalid_values(failure: ValidationError, place: Callable[..., str]) -> Iter
     found = dict.fromkeys((place_of(error), describe(error, Suite)) for error in failure.errors())
     for location, fix in found:
         match location:
-            case ("variants", int(), *rest) if rest[:1] == ["pipeline"] and (tuple(rest), fix) in found:
-                # Inherited from the suite's own pipeline, where it is named once.
+            case ("variants", int(), *rest) if (
+                rest[:1] in (["pipeline"], ["agent"]) and (tuple(rest), fix) in found
+            ):
+                # Inherited from the suite's own, where it is named once.
                 continue
             case ("cases", int(index), *rest):
                 yield f"{place(index, *rest)}: {fix}"
@@ -182,11 +184,28 @@ def _duplicate_ids(cases: list[Any], place: Callable[[int], str]) -> Iterator[tu
             yield index, f"duplicate id, first used by {place(first[case_id])}; give each case its own"
 
 
+def _unfit_for_a_call(file: SuiteFile) -> Iterator[str]:
+    suite = file.suite
+    if any("pipeline" in section.model_fields_set for section in (suite, *suite.variants)):
+        yield "pipeline: a suite tests a pipeline or calls an agent, not both; remove one"
+    waits = max(agent.greeting_wait_ms + agent.reply_wait_ms for agent in file.agents.values()) / 1000
+    if waits >= suite.execution.timeout_seconds:
+        yield f"execution.timeout_seconds: must outlast the {waits:g} s that the caller may wait; raise it"
+    for case in suite.cases:
+        for key in filter(lambda key: getattr(case, key), ("history", "context")):
+            yield f"case {case.id}, {key}: a call carries only sound; use agent.parameters, or turns"
+        for number, turn in case.numbered:
+            for key in filter(lambda key: getattr(turn, key), ("text", "tool_results")):
+                yield f"{case.place(number)}, {key}: a call carries only audio and dtmf; remove it"
+
+
 def _unfit_for_a_pipeline(file: SuiteFile) -> Iterator[str]:
     llms = [pipeline.llm for pipeline in file.pipelines.values()]
     tools = {tool.name for llm in llms if llm for tool in llm.tools or ()}
     answers = all(pipeline.llm or pipeline.tts for pipeline in file.pipelines.values())
     voices = [pipeline.tts for pipeline in file.pipelines.values() if pipeline.tts]
+    if file.agents:
+        yield "variants: one has an agent, and the suite has none; move what they share to `agent`"
     for case in file.suite.cases:
         if (asked := case.tts_language) and (mute := next((v for v in voices if not v.speaks(asked)), None)):
             yield f"case {case.id}, tts_language: {asked} has no voice on {mute.provider}; choose another"
@@ -203,7 +222,7 @@ def _unfit_for_a_pipeline(file: SuiteFile) -> Iterator[str]:
 
 def _contradictions(file: SuiteFile) -> Iterator[str]:
     suite = file.suite
-    yield from _unfit_for_a_pipeline(file) if file.pipelines else ()
+    yield from _unfit_for_a_call(file) if suite.agent else _unfit_for_a_pipeline(file)
     if suite.mode != "live" and not suite.mock_events:
         yield f"mock_events: is required in {suite.mode} mode; name the fixture"
     for name in sorted({stage.provider for stage in file.stages if not stage.facts.vendor.simulated}):
@@ -218,6 +237,7 @@ def _contradictions(file: SuiteFile) -> Iterator[str]:
     if suite.judge and not suite.output.include_transcripts and not _judges_only_replies(suite):
         yield "judge: the judge reads transcripts; set output.include_transcripts to true"
     currencies = {stage.price.currency for stage in file.stages if stage.price}
+    currencies |= {agent.price.currency for agent in file.agents.values()}
     for currency in sorted(currencies - {"INR", *suite.pricing.exchange_rates}):
         yield f"pricing.exchange_rates: a price is in {currency}; add {currency} with inr and retrieved_at"
     for language in sorted(suite.gates.by_language.keys() - file.cases_by_language.keys()):

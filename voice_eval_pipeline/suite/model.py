@@ -19,10 +19,11 @@ from voice_eval_pipeline.fields import (
 from voice_eval_pipeline.providers.sarvam import Pricing
 from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.records.report import Mode
+from voice_eval_pipeline.suite.agent import PhoneSettings, overridden_agent
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.expectations import Expect
 from voice_eval_pipeline.suite.judge import JudgeSettings
-from voice_eval_pipeline.suite.limits import Gates, Regression
+from voice_eval_pipeline.suite.limits import DEFAULT_CALL_REGRESSION_LIMITS, Gates, Regression
 from voice_eval_pipeline.suite.pipeline import Pipeline, overridden
 
 FORMAT_VERSION = 1
@@ -84,6 +85,7 @@ class Automation(Section):
 class Variant(Section):
     name: Label
     pipeline: Pipeline = Field(default_factory=Pipeline, description="Laid over the suite's pipeline.")
+    agent: PhoneSettings | None = Field(None, description="Laid over the suite's agent.")
 
 
 class Intelligibility(Section):
@@ -100,6 +102,7 @@ class Suite(Section):
     mode: Mode = "live"
     mock_events: FilePath | None = Field(None, description="The fixture that simulated and mock modes read.")
     pipeline: Annotated[Pipeline, blank_is({})] = Field(default_factory=Pipeline)
+    agent: PhoneSettings | None = Field(None, description="A deployed agent to call, in place of a pipeline.")
     variants: Annotated[tuple[Variant, ...], blank_is(())] = Field((), max_length=32)
     conditions: Annotated[tuple[Condition, ...], blank_is(())] = Field((), max_length=32)
     intelligibility: Intelligibility | None = None
@@ -116,15 +119,27 @@ class Suite(Section):
 
     @model_validator(mode="before")
     @classmethod
+    def _calls_may_not_slow(cls, typed: Any) -> Any:
+        """The latency that a pipeline's baseline limits by default is not seen in a call."""
+        if not (isinstance(typed, dict) and typed.get("agent")):
+            return typed
+        limits = typed.get("regression") or {}
+        if not isinstance(limits, dict) or any("speech_end_to_audible_p95" in str(key) for key in limits):
+            return typed
+        return typed | {"regression": DEFAULT_CALL_REGRESSION_LIMITS | limits}
+
+    @model_validator(mode="before")
+    @classmethod
     def _variants_inherit(cls, typed: Any) -> Any:
         if not isinstance(typed, dict) or not isinstance(typed.get("variants"), list):
             return typed
-        base = typed.get("pipeline") or {}
+        section, lay_over = ("agent", overridden_agent) if typed.get("agent") else ("pipeline", overridden)
+        base = typed.get(section) or {}
 
         def inherit(variant: Any) -> Any:
-            overrides = (variant.get("pipeline") or {}) if isinstance(variant, dict) else None
+            overrides = (variant.get(section) or {}) if isinstance(variant, dict) else None
             if not (isinstance(base, dict) and isinstance(overrides, dict)):
                 return variant
-            return variant | {"pipeline": overridden(base, overrides)}
+            return variant | {section: lay_over(base, overrides)}
 
         return typed | {"variants": [inherit(variant) for variant in typed["variants"]]}

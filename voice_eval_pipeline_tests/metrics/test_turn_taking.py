@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from voice_eval_pipeline.audio.speech_spans import Span
-from voice_eval_pipeline.metrics.turn_taking import Exchange, TurnTaking, measure_turn
+from voice_eval_pipeline.metrics.turn_taking import Exchange, TurnTaking, measure_turn, recorded_exchanges
 
 ANSWERED = TurnTaking(speech_end_to_audible=800, no_response=False, cut_in=False)
 UNANSWERED = TurnTaking(no_response=True, cut_in=False)
@@ -28,7 +28,7 @@ def test_a_reply_that_is_missing_or_too_late_is_no_response(agent):
 
 
 def test_speech_after_the_callers_next_words_is_not_this_turns_reply():
-    assert turn((7500, 9000), until_ms=7000) == UNANSWERED
+    assert turn((8500, 9000), until_ms=8200) == UNANSWERED
 
 
 def test_only_the_first_turn_has_a_greeting():
@@ -76,3 +76,24 @@ def test_a_backchannel_owes_no_reply_and_should_not_stop_the_agent(end, clears, 
 def test_a_stop_for_the_next_turns_interruption_is_not_a_false_stop():
     taken = turn((4000, 5900), caller=(5000, 5300), clears=[5900], backchannel=True, until_ms=5600)
     assert taken.false_stop is False
+
+
+def recorded(caller, agent, length_ms=30_000):
+    exchanges = recorded_exchanges([Span(*s) for s in caller], [Span(*s) for s in agent], length_ms)
+    return [measure_turn(exchange) for exchange in exchanges]
+
+
+def test_a_recorded_caller_who_pauses_to_think_has_one_turn():
+    assert recorded([(0, 1000), (2500, 4000)], [(4800, 6000)]) == [ANSWERED]
+
+
+def test_a_recorded_caller_who_has_to_speak_again_got_no_response():
+    assert recorded([(0, 1000), (5000, 5500)], [(6300, 8000)]) == [UNANSWERED, ANSWERED]
+
+
+def test_a_recorded_word_over_the_agent_is_a_backchannel():
+    assert recorded([(0, 1000), (2500, 2800)], [(1800, 6000)]) == [ANSWERED, TurnTaking(false_stop=False)]
+
+
+def test_a_recorded_goodbye_is_owed_no_reply():
+    assert recorded([(0, 1000)], [], length_ms=1500) == [TurnTaking(cut_in=False)]

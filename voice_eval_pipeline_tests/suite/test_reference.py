@@ -14,6 +14,7 @@ from voice_eval_pipeline.suite.model import Suite
 from voice_eval_pipeline_tests.project import CHECKOUT
 
 PAGE = (CHECKOUT / "docs/suite.md").read_text("utf-8")
+CALLS = (CHECKOUT / "docs/calls.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("schema_of", [Suite.model_json_schema, lambda: msgspec.json.schema(Fixture)])
@@ -22,7 +23,7 @@ def test_the_page_names_every_key(schema_of):
     keys = {key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())}
     # The page gives the gates that have no default by their pattern.
     by_pattern = {*FIGURE_BY_KEY, *FIGURE_BY_REGRESSION_KEY} - {*VERSION_1_GATES, *DEFAULT_REGRESSION_LIMITS}
-    assert keys - by_pattern - set(re.findall(r'(?<=[`"])\w+(?=[`"])', PAGE)) == set()
+    assert keys - by_pattern - set(re.findall(r'(?<=[`"])\w+(?=[`"])', PAGE + CALLS)) == set()
 
 
 def test_the_pages_examples_load(load, tmp_path):

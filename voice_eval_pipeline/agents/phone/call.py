@@ -21,6 +21,7 @@ from voice_eval_pipeline.metrics.turn_taking import (
     Exchange,
     join_pauses,
     measure_turn,
+    speech_around,
 )
 
 TICK_MS = 20
@@ -46,6 +47,14 @@ class Cue(msgspec.Struct, tag_field="event", tag="simulated_turn"):
     @staticmethod
     def is_in(message: bytes | str) -> bool:
         return message[:25] in ('{"event":"simulated_turn"', b'{"event":"simulated_turn"')
+
+
+def refused(fault: Fault) -> Fault:
+    """In a call's terms, since the usual advice is about a vendor's models and keys."""
+    if fault.status_code:
+        advice = "; check agent.url and agent.auth_env" if 400 <= fault.status_code < 429 else ""
+        fault.message = f"the agent refused the call (HTTP {fault.status_code}){advice}"
+    return fault
 
 
 def dropped(close_code: int, reason: str = "") -> Fault:
@@ -160,9 +169,7 @@ class Call:
         starts = [turn.speech.start_ms for turn in self.turns]
         exchanges = []
         for turn, until_ms in zip(self.turns, [*starts[1:], self.now_ms], strict=False):
-            from_ms = 0 if turn is self.turns[0] else turn.speech.start_ms
-            talk = [s for s in join_pauses(spans) if s.end_ms > from_ms and s.start_ms < until_ms]
-            around = [s for s in spans if talk and talk[0].start_ms <= s.start_ms < talk[-1].end_ms]
+            around = speech_around(spans, 0 if turn is self.turns[0] else turn.speech.start_ms, until_ms)
             exchanges.append(self._exchange(turn, around, until_ms))
         return exchanges
 

@@ -56,15 +56,19 @@ class Credentials:
     parameters: dict[str, str] = field(repr=False)
     query: dict[str, str] = field(repr=False)
     token: str | None = field(repr=False)
+    # What must be taken out of anything that the agent says back.
+    secrets: set[str] = field(repr=False)
 
 
 def read_credentials(settings: PhoneSettings, *, live: bool) -> Credentials:
     """Raises InvalidInput for what a live call could not send. No other call is sent a secret."""
+    secrets: set[str] = set()
 
     def secret(variable: str) -> str:
         value = os.environ.get(variable, "").strip() if live else "simulated:secret"
         if not value:
             raise InvalidInput(variable, "is not set; the call to the agent needs it")
+        secrets.add(value)
         return value
 
     def filled(values: Mapping[str, str | Secret]) -> dict[str, str]:
@@ -73,7 +77,7 @@ def read_credentials(settings: PhoneSettings, *, live: bool) -> Credentials:
         }
 
     token = secret(settings.auth_env) if settings.auth_env else None
-    credentials = Credentials(filled(settings.parameters), filled(settings.query), token)
+    credentials = Credentials(filled(settings.parameters), filled(settings.query), token, secrets)
     CARRIERS[settings.protocol].check(settings, credentials)
     return credentials
 

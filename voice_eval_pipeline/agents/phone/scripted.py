@@ -10,7 +10,7 @@ from math import inf
 import msgspec
 import numpy as np
 
-from voice_eval_pipeline.agents.phone.call import Call, Cue, dropped
+from voice_eval_pipeline.agents.phone.call import Cue
 from voice_eval_pipeline.agents.phone.carriers import CARRIERS, Pcm, encode
 from voice_eval_pipeline.suite.agent import Encoding, Protocol
 from voice_eval_pipeline.suite.fixture import PhoneScript, Speech
@@ -73,23 +73,6 @@ class ScriptedAgent:
 
     def _add(self, at_ms: float, **message: object) -> None:
         heapq.heappush(self._plan, (at_ms, next(self._order), msgspec.json.encode(message)))
-
-
-def replay_call(call: Call, agent: ScriptedAgent) -> None:
-    """Holds the call without a socket or a clock. Raises a Fault as a live one would."""
-    call.carrier.start()
-    call.connected = True
-    while not call.over:
-        if (now_ms := agent.next_ms) > call.next_tick_ms:
-            for message in call.tick(call.next_tick_ms):
-                agent.hear(message)
-            call.think()
-        elif not isinstance(step := agent.take(), Close):
-            call.receive(step, max(now_ms, call.now_ms))
-        elif step.code == NORMAL_CLOSE:
-            call.hang_up(now_ms)
-        else:
-            raise dropped(step.code)
 
 
 @cache

@@ -20,10 +20,11 @@ KEY_EVERY_MS = 2 * KEY_PRESS_MS
 
 
 @dataclass(frozen=True, slots=True)
-class Clip:
-    """A turn's recording, with the end of its speech where that is known."""
+class Speaking:
+    """A turn with its recording at the line's rate, and the end of its speech where that is known."""
 
-    sound: Sound
+    stated: CaseTurn
+    sound: Sound | None
     speech_end_ms: float | None
 
 
@@ -46,7 +47,7 @@ class CallerAudio:
 
 
 def prepare_caller(
-    turns: Sequence[tuple[CaseTurn, Clip | None]],
+    turns: Sequence[Speaking],
     settings: PhoneSettings,
     condition: Condition,
     identity: str,
@@ -55,7 +56,7 @@ def prepare_caller(
     """`identity` names the case and repetition, so that every variant hears the very same audio."""
     encoding, rate = settings.audio_format
     level = settings.caller_level_dbfs
-    clean = [_at_level(clip.sound.at_rate(rate), level) if clip else _silence(0) for _, clip in turns]
+    clean = [_at_level(turn.sound, level) if turn.sound else _silence(0) for turn in turns]
     # Degraded as one piece with the pause between utterances, so that the noise does not start and stop.
     parts = [*clean, _silence(LINE_NOISE_SECONDS * rate)]
     line = degrade(Sound(np.concatenate(parts), rate), condition, identity, noise).samples
@@ -65,9 +66,12 @@ def prepare_caller(
     pcm = np.frombuffer(Sound(line, rate).pcm(), "<i2")
     *spoken, pause = (encode(part, encoding) for part in np.split(pcm, list(accumulate(map(len, clean)))))
     utterances = []
-    for (turn, clip), samples, audio in zip(turns, clean, spoken, strict=True):
+    for speaking, samples, audio in zip(turns, clean, spoken, strict=True):
+        turn = speaking.stated
         digits = [(place * KEY_EVERY_MS, digit) for place, digit in enumerate(turn.dtmf)]
-        speech = _speech(turn, Sound(samples, rate), clip.speech_end_ms) if clip else Span(0, digits[-1][0])
+        speech = (
+            Span(0, digits[-1][0]) if digits else _speech(turn, Sound(samples, rate), speaking.speech_end_ms)
+        )
         backchannel = turn.backchannel_after_ms is not None
         after_ms = turn.backchannel_after_ms if backchannel else turn.interrupt_after_ms
         utterances.append(Utterance(audio, speech, digits, after_ms, backchannel))

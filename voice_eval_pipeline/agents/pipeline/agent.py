@@ -1,7 +1,7 @@
 """A suite's `pipeline` as the agent under test."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from math import inf
@@ -13,6 +13,7 @@ from voice_eval_pipeline.agents.log import Attempt
 from voice_eval_pipeline.agents.pipeline import pricing
 from voice_eval_pipeline.agents.pipeline.recording import entry_of
 from voice_eval_pipeline.agents.pipeline.replay import replay
+from voice_eval_pipeline.agents.servers import stage_servers
 from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN, language_name
 from voice_eval_pipeline.providers.settings import DEFAULT_PROMPT, StageSettings, Tts, Vendor
 from voice_eval_pipeline.records.result import Usage
@@ -23,7 +24,6 @@ from voice_eval_pipeline.suite.fixture import Entry
 from voice_eval_pipeline.suite.model import Intelligibility
 from voice_eval_pipeline.suite.pipeline import Pipeline
 
-SIMULATED_KEY = "simulated"
 # In these modes the transcript is meant to be in Latin letters.
 LATIN_MODES = ("translate", "translit")
 
@@ -128,21 +128,9 @@ class PipelineAgent(Agent):
     def serve(self, clips: Clips) -> Iterator[Callable[[], Session]]:
         # Imported only now that the projection has passed.
         from voice_eval_pipeline.agents.pipeline.live import PipelineSession
-        from voice_eval_pipeline.providers.clients import Address, live_addresses
-        from voice_eval_pipeline.providers.loopback import child_server
 
-        file = self.file
-        with ExitStack() as servers:
-            if file.suite.mode == "simulated":
-                url = servers.enter_context(child_server("voice_eval_pipeline.simulator", file.simulation))
-                addresses = dict.fromkeys(file.stages, Address(url, SIMULATED_KEY))
-            else:
-                addresses = live_addresses(file.stages)
-            if local := [stage for stage in file.stages if stage not in addresses]:
-                models = sorted({_local_model(stage) for stage in local})
-                url = servers.enter_context(child_server("voice_eval_pipeline.providers.local", models))
-                addresses |= dict.fromkeys(local, Address(url))
-            yield partial(PipelineSession, file, addresses, clips)
+        with stage_servers(self.file) as (addresses, _):
+            yield partial(PipelineSession, self.file, addresses, clips)
 
     def probes(self, case: Case) -> Iterator[Probe]:
         """Each stage alone, so that one that fails hides no other."""
@@ -215,7 +203,3 @@ def _greeting(language: str) -> str:
     """With a word in the language's own script, without which a voice may refuse it."""
     own_names = (name for name in LANGUAGES[language].other_names if not name.isascii())
     return f"Hello, {next(own_names, language_name(language))}."
-
-
-def _local_model(stage: StageSettings) -> tuple[str, ...]:
-    return stage.stage, stage.model, *([stage.speaker] if isinstance(stage, Tts) else [])

@@ -137,10 +137,10 @@ def _add_speech(usage: Usage, characters: int, file: SuiteFile, pipeline: Pipeli
 def rates_for(file: SuiteFile, pipeline: Pipeline) -> Rates:
     pricing, check = file.suite.pricing, file.suite.intelligibility
     return Rates(
-        _stt_rate(pipeline.stt, pricing),
+        stt_rate(pipeline.stt, pricing),
         *_llm_rates(pipeline.llm, pricing),
         _tts_rate(pipeline.tts, pricing),
-        _stt_rate(check.stt, pricing) if check else 0.0,
+        stt_rate(check.stt, pricing) if check else 0.0,
     )
 
 
@@ -161,6 +161,8 @@ def stale_prices(file: SuiteFile, today: date) -> list[str]:
             dated.append((f"the price of {stage.model}", stage.price.retrieved_at))
         elif not stage.price and not _is_free(stage):
             dated.append(("the price snapshot", pricing.retrieved_at))
+    prices = (agent.price for agent in file.agents.values())
+    dated += (("the agent's price", price.retrieved_at) for price in prices if price.retrieved_at)
     return [
         f"{name} of {day} is over {STALE_AFTER_DAYS} days old; check it and update its retrieved_at"
         for name, day in dict.fromkeys(dated)
@@ -178,20 +180,20 @@ def _own_price(stage: StageSettings, pricing: Pricing) -> StagePrice | None:
     return stage.price or (None if overridden else stage.facts.vendor.list_prices.get(stage.model))
 
 
-def _inr(amount: float, currency: str, pricing: Pricing) -> float:
+def in_rupees(amount: float, currency: str, pricing: Pricing) -> float:
     return amount if currency == "INR" else amount * pricing.exchange_rates[currency].inr
 
 
-def _stt_rate(stt: Stt, pricing: Pricing) -> float:
+def stt_rate(stt: Stt, pricing: Pricing) -> float:
     if stt.price:
-        return _inr(stt.price.per_hour, stt.price.currency, pricing)
+        return in_rupees(stt.price.per_hour, stt.price.currency, pricing)
     return 0.0 if _is_free(stt) else pricing.stt_inr_per_hour
 
 
 def _llm_rates(llm: Llm | None, pricing: Pricing) -> tuple[float, float, float]:
     if llm and isinstance(price := _own_price(llm, pricing), LlmPrice):
         fresh, cached = price.input_per_million_tokens, price.cached_input_per_million_tokens
-        unit = _inr(1, price.currency, pricing)
+        unit = in_rupees(1, price.currency, pricing)
         return (
             unit * fresh,
             unit * (fresh if cached is None else cached),
@@ -208,5 +210,5 @@ def _llm_rates(llm: Llm | None, pricing: Pricing) -> tuple[float, float, float]:
 
 def _tts_rate(tts: Tts | None, pricing: Pricing) -> float:
     if tts and isinstance(price := _own_price(tts, pricing), TtsPrice):
-        return _inr(price.per_10k_characters, price.currency, pricing)
+        return in_rupees(price.per_10k_characters, price.currency, pricing)
     return 0.0 if tts and _is_free(tts) else pricing.tts_inr_per_10k_characters

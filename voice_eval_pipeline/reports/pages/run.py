@@ -13,6 +13,7 @@ from voice_eval_pipeline.reports.display import show_setting
 from voice_eval_pipeline.reports.failures import cases_by_weight, group_failures
 from voice_eval_pipeline.reports.gate_lines import gate_lines
 from voice_eval_pipeline.reports.pages import timing
+from voice_eval_pipeline.reports.pages.calls import worst_calls
 from voice_eval_pipeline.reports.pages.cohort_table import cohort_table, headline_readings
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.pages.replies import replies_of
@@ -65,6 +66,7 @@ def render_report(
         variant_settings=_variant_settings(report),
         thin_standings=_thin_standings(report),
         wait=wait,
+        calls=worst_calls(report.results),
         worst=find_worst(results, report.config, wait, focus),
         focus=sorted(focus.accuracy | focus.latency),
         replies=replies_of(report),

@@ -1,0 +1,39 @@
+"""`voice-eval recordings`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from voice_eval_pipeline.errors import ExitCode
+
+
+def recordings(
+    paths: Annotated[list[Path], typer.Argument(help="Two-channel recordings, or folders of them.")],
+    caller_channel: Annotated[
+        int, typer.Option(min=0, max=1, help="0 is the left channel, and 1 the right.")
+    ],
+    out: Annotated[Path, typer.Option(help="Folder for report.json and report.html.")],
+) -> None:
+    """Time the waits and interruptions in recorded calls. Needs no key and no transcript."""
+    from voice_eval_pipeline.metrics.figures import FIGURES
+    from voice_eval_pipeline.reports.display import counted, short_label, show, show_interval
+    from voice_eval_pipeline.steps.recorded_calls import REPORT_FILE, report_recordings
+    from voice_eval_pipeline.store.outputs import PAGE
+
+    summary = report_recordings(paths, caller_channel, out)
+    lines = [f"Measured {counted(summary.turn_count, 'turn')} in {counted(summary.call_count, 'call')}."]
+    for name, estimate in summary.figures.items():
+        label, unit = short_label(FIGURES[name].label), FIGURES[name].unit
+        value, turns = show(estimate.value, unit), counted(estimate.sample_count, "turn")
+        lines.append(
+            f"  {label:<28}{value:>10}{turns:>14}  {show_interval(estimate.interval, unit)}".rstrip()
+        )
+    lines += (f"Warning: {warning}" for warning in summary.warnings)
+    typer.echo("\n".join([*lines, f"Report: {out / PAGE}"]), err=True)
+    figures = {name: estimate.value for name, estimate in summary.figures.items()}
+    report = str((out / REPORT_FILE).absolute())
+    typer.echo(json.dumps({"report": report, "call_count": summary.call_count, "figures": figures}))
+    if summary.unreadable_count:
+        raise SystemExit(ExitCode.INCOMPLETE)

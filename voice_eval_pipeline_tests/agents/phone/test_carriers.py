@@ -1,0 +1,143 @@
+import base64
+import hashlib
+import hmac
+import json
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from voice_eval_pipeline.agents.phone.carriers import CARRIERS, read_credentials
+from voice_eval_pipeline.agents.phone.playout import Playout
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.faults import Fault
+from voice_eval_pipeline.suite.agent import PhoneSettings, overridden_agent
+
+URL = "wss://agent.test/ws"
+SECOND = np.full(8000, 1000, "<i2").tobytes()
+
+
+def carrier(protocol, *, live=True, **settings):
+    settings = PhoneSettings(**{"protocol": protocol, "url": URL, "price": "free"} | settings)
+    return CARRIERS[protocol](settings, read_credentials(settings, live=live))
+
+
+def signed(text, digest):
+    return base64.b64encode(hmac.new(b"key:token", text.encode(), digest).digest()).decode()
+
+
+@pytest.fixture(autouse=True)
+def _token(monkeypatch):
+    monkeypatch.setenv("TOKEN", "key:token\n")
+
+
+def test_twilio_signs_its_url_and_numbers_its_messages():
+    twilio = carrier("twilio", auth_env="TOKEN", parameters={"pin": {"env": "TOKEN"}, "tier": 2})
+    assert twilio.request(URL) == (URL, {"X-Twilio-Signature": signed(URL, hashlib.sha1)})
+    sent = [*twilio.start(), twilio.media(b"\xff", 20), twilio.dtmf("5", 40), *twilio.stop()]
+    _, start, media, dtmf, stop = map(json.loads, sent)
+    assert start["start"]["customParameters"] == {"pin": "key:token", "tier": "2"}
+    assert media["media"] == {"track": "inbound", "chunk": "1", "timestamp": "20", "payload": "/w=="}
+    assert dtmf["dtmf"] == {"track": "inbound_track", "digit": "5"}
+    assert [each["sequenceNumber"] for each in (start, media, dtmf, stop)] == ["1", "2", "3", "4"]
+
+
+def test_exotel_puts_parameters_and_its_rate_in_the_url():
+    exotel = carrier("exotel", auth_env="TOKEN", sample_rate=16000, parameters={"name": "a b&c"})
+    assert exotel.request(URL) == (
+        f"{URL}?name=a+b%26c&sample-rate=16000",
+        {"Authorization": "Basic a2V5OnRva2Vu"},
+    )
+    assert json.loads(exotel.start()[1])["start"]["media_format"]["sample_rate"] == "16000"
+
+
+def test_plivo_signs_its_sorted_query_and_a_nonce():
+    plivo = carrier("plivo", auth_env="TOKEN", query={"b": "2", "a": "1"}, parameters={"x": "1", "y": "2"})
+    url, headers = plivo.request(URL)
+    assert url == f"{URL}?a=1&b=2"
+    nonce = headers["X-Plivo-Signature-V3-Nonce"]
+    assert headers["X-Plivo-Signature-V3"] == signed(f"{url}.{nonce}", hashlib.sha256)
+    [start] = map(json.loads, plivo.start())
+    assert (start["sequenceNumber"], start["extra_headers"], plivo.stop()) == (1, "x=1;y=2", [])
+
+
+@pytest.mark.parametrize(
+    ("protocol", "events"), [("twilio", ["mark"]), ("exotel", ["mark"]), ("plivo", ["clearedAudio"])]
+)
+def test_only_plivo_leaves_cleared_marks_unanswered(protocol, events):
+    line = carrier(protocol)
+    line.start()
+    assert [json.loads(message)["event"] for message in line.cleared(["reply"])] == events
+
+
+def test_the_simulator_is_sent_no_secret():
+    line = carrier("twilio", live=False, parameters={"pin": {"env": "TOKEN"}})
+    assert b"key:token" not in b"".join(line.start())
+
+
+@pytest.mark.parametrize(
+    ("protocol", "message", "named"),
+    [
+        ("twilio", b"\x00\xff", "malformed"),
+        ("twilio", "[1]", "malformed"),
+        ("twilio", '{"event":"media","media":{"payload":"*"}}', "malformed"),
+        ("twilio", '{"event":"media"}', "without its body"),
+        ("twilio", '{"event":"clear","streamSid":"other"}', "another stream"),
+        ("exotel", '{"event":"playAudio"}', "check agent.protocol"),
+        ("plivo", '{"event":"playAudio","media":{"payload":"","sampleRate":24000}}', "audio/x-mulaw at 8000"),
+    ],
+)
+def test_what_no_carrier_could_play_is_named(protocol, message, named):
+    with pytest.raises(Fault, match=named):
+        carrier(protocol).read(message)
+
+
+def test_unknown_events_are_ignored_and_a_rate_may_be_a_string():
+    assert carrier("twilio").read('{"label":"rtvi-ai"}') is None
+    message = '{"event":"playAudio","media":{"payload":"/w==","sampleRate":"8000"}}'
+    assert carrier("plivo").read(message).audio == b"\xff"
+
+
+@pytest.mark.parametrize(
+    ("protocol", "settings", "named"),
+    [
+        ("twilio", {"sample_rate": 16000}, "only mulaw at 8000"),
+        ("twilio", {"url": "https://agent.test/answer"}, "WebSocket"),
+        ("exotel", {"url": f"{URL}?sample-rate=16000"}, "sample_rate"),
+        ("exotel", {"parameters": dict.fromkeys("abcd", "1")}, "at most 3"),
+        ("exotel", {"parameters": {"a": "x" * 300}}, "256"),
+        ("plivo", {"parameters": {"a": "1;b=2"}}, "joins parameters"),
+        ("plivo", {"auth_env": "UNSET_TOKEN"}, "is not set"),
+        ("plivo", {"price": {"per_minute": 4}}, "retrieved_at"),
+    ],
+)
+def test_what_a_carrier_could_not_send_is_refused(protocol, settings, named):
+    with pytest.raises((ValidationError, InvalidInput), match=named):
+        carrier(protocol, **settings)
+
+
+def test_no_secret_follows_a_variant_to_another_host():
+    agent = {"url": URL, "auth_env": "TOKEN", "parameters": {"pin": {"env": "TOKEN"}, "tier": "2"}}
+    assert overridden_agent(agent, {"url": f"{URL}/2"}) == agent | {"url": f"{URL}/2"}
+    elsewhere = {"url": "wss://other.test/ws"}
+    assert overridden_agent(agent, elsewhere) == elsewhere | {"parameters": {"tier": "2"}}
+
+
+def test_audio_waits_its_turn_and_marks_wait_for_their_audio():
+    playout = Playout("linear16", 8000)
+    playout.play(SECOND[:333], 100)
+    playout.play(SECOND[333:], 110)
+    playout.mark("first")
+    playout.play(SECOND, 2000)
+    assert (playout.played_marks(1099), playout.played_marks(1100)) == ([], ["first"])
+    edges = np.flatnonzero(np.diff(playout.heard(4000))) + 1
+    assert (edges / 8).tolist() == [100, 1100, 2000, 3000]
+
+
+def test_a_clear_silences_the_queue_and_counts_only_if_there_was_one():
+    playout = Playout("linear16", 8000)
+    playout.clear(50)
+    playout.play(SECOND * 40, 100)
+    playout.mark("reply")
+    assert (playout.clear(400), playout.clear(900)) == (["reply"], [])
+    assert (np.count_nonzero(playout.heard(50_000)), playout.clears) == (300 * 8, [400])

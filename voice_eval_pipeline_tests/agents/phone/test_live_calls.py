@@ -1,0 +1,118 @@
+"""Calls over a socket, to agents that behave and agents that do not."""
+
+import base64
+import json
+import time
+from itertools import count
+
+import numpy as np
+import pytest
+import soundfile
+
+from voice_eval_pipeline_tests.voices import voice
+
+KEY = [{"dtmf": "1"}]
+
+
+def media(samples):
+    payload = base64.b64encode((samples * 32767).astype("<i2").tobytes()).decode()
+    return json.dumps({"event": "media", "media": {"payload": payload}})
+
+
+def messages(socket):
+    return map(json.loads, socket)
+
+
+def answers_a_key(socket):
+    for message in messages(socket):
+        if message["event"] == "dtmf":
+            socket.send(media(voice(400)))
+
+
+def test_a_paced_agent_with_hiss_and_padding_is_timed_by_its_speech(calls, agent_at, project):
+    seen = []
+
+    def paced(socket):
+        """Each of the caller's frames draws one of its own."""
+        random, reply = np.random.default_rng(0), np.zeros(0)
+        for message in messages(socket):
+            seen.append(message["event"])
+            if message["event"] == "dtmf":
+                reply = np.pad(voice(400), (2400, 0))
+            elif message["event"] == "media":
+                frame, reply = np.pad(reply, (0, 800))[:800], reply[800:]
+                socket.send(media(frame + random.normal(0, 0.008, 800)))
+
+    code, [row] = calls.run(
+        KEY, agent={"protocol": "exotel", "url": agent_at(paced), "greeting_wait_ms": 700}
+    )
+    assert (code, row["flags"], row["latency_ms"]["greeting"]) == (0, [], None)
+    assert 300 <= row["latency_ms"]["speech_end_to_audible"] < 700
+    assert (seen[:2], seen[-1], seen.count("dtmf")) == (["connected", "start"], "stop", 1)
+    assert any("3,200" in warning for warning in calls.report["warnings"])
+    assert calls.report["instrument"]["pacing_error_max_ms"] > 0
+    [kept] = (project.data / "private").rglob("audio/*")
+    assert soundfile.info(kept).channels == 2 and not (project.out / "audio").exists()
+
+
+def test_a_dropped_call_is_retried_and_both_attempts_are_paid_for(calls, agent_at):
+    attempts = count()
+
+    def flaky(socket):
+        answers_a_key(socket) if next(attempts) else socket.close(1011)
+
+    price = {"per_minute": 2, "retrieved_at": "2099-01-01"}
+    agent = {"protocol": "exotel", "url": agent_at(flaky), "price": price}
+    code, [row] = calls.run(KEY, agent=agent, execution={"retries": 1})
+    assert (code, row["attempts"], calls.report["spend"]["ledger_inr"]) == (0, 2, 4)
+
+
+def test_a_refusal_stops_the_run_unbilled_and_a_resume_finishes_it(calls, agent_at, project, monkeypatch):
+    def authenticate(connection, request):
+        allowed = request.headers["Authorization"] == "Basic " + base64.b64encode(b"key:right").decode()
+        return None if allowed else connection.respond(401, "key:wrong is not known")
+
+    url = agent_at(answers_a_key, process_request=authenticate)
+    price = {"per_minute": 2, "retrieved_at": "2099-01-01"}
+    suite = calls.suite(KEY, agent={"protocol": "exotel", "url": url, "auth_env": "TOKEN", "price": price})
+    monkeypatch.setenv("TOKEN", "key:wrong")
+    code, report = project.run(suite)
+    assert (code, report["spend"]["ledger_inr"]) == (3, 0)
+    assert "agent.auth_env" in report["results"][0]["error"]["message"]
+    assert not any(b"key:wrong" in path.read_bytes() for path in project.data.rglob("*") if path.is_file())
+    monkeypatch.setenv("TOKEN", "key:right")
+    assert project.run(suite, "--resume")[0] == 0
+
+
+def forever(message):
+    def behave(socket):
+        while True:
+            socket.send(message)
+
+    return behave
+
+
+def once(message):
+    def behave(socket):
+        socket.send(message)
+        list(socket)
+
+    return behave
+
+
+@pytest.mark.parametrize(
+    ("behave", "kind", "named"),
+    [
+        (lambda socket: socket.close_socket(), "TransportError", "dropped the line"),
+        (lambda socket: time.sleep(0.1), "HangUpError", "hung up"),
+        (once("not JSON"), "ProtocolError", "malformed"),
+        (once("x" * 5 * 2**20), "ProtocolError", "MiB in one message"),
+        (forever(media(voice(5000))), "ProtocolError", "queued more than"),
+        (forever('{"event":"mark","mark":{"name":"%s"}}' % ("m" * 99_000)), "ProtocolError", "flooded"),
+    ],
+    ids=["drops", "hangs up", "malformed", "oversized", "floods audio", "floods marks"],
+)
+def test_a_bad_agent_ends_its_call_with_a_named_error(calls, agent_at, behave, kind, named):
+    code, rows = calls.run(KEY * 2, agent={"protocol": "exotel", "url": agent_at(behave)})
+    assert (code, [row["error"]["type"] for row in rows]) == (3, [kind, kind])
+    assert named in rows[0]["error"]["message"]
