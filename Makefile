@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIPECAT := examples/pipecat/.venv
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: install demo dev cluster local test test-all check bench
+.PHONY: install demo calls pipecat dev cluster local test test-all check bench
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q voice_eval_pipeline
 
 demo: install
 	$(BIN)/voice-eval materialize suites/demo.yaml
+
+calls: install
+	$(BIN)/voice-eval materialize suites/calls.yaml
+
+pipecat: $(PIPECAT)/.installed
+	$(PIPECAT)/bin/python examples/pipecat/agent.py
 
 dev: install
 	$(BIN)/voice-eval dev
@@ -23,8 +30,8 @@ test: install
 	$(BIN)/pytest -q -n 2
 
 # The tests that need real models, a browser, a wheel, servers or plugins; .ci/run installs those.
-test-all: test .venv/.local .venv/.cluster .venv/.livekit
-	$(BIN)/pytest -q -m "models or browser or wheel or cluster or daemon or livekit"
+test-all: test .venv/.local .venv/.cluster .venv/.livekit $(PIPECAT)/.installed
+	$(BIN)/pytest -q -m "models or browser or wheel or cluster or daemon or livekit or pipecat"
 
 check: install
 	$(BIN)/ruff check .
@@ -52,4 +59,10 @@ bench: install
 
 .venv/.livekit: .venv/.installed
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[livekit-dev]'
+	@touch $@
+
+# Apart from the project's own, since Pipecat pins other versions of the libraries that they share.
+$(PIPECAT)/.installed: examples/pipecat/requirements.txt | .venv/.installed
+	test -x $(PIPECAT)/bin/python || $(BIN)/uv venv -q --python $(BIN)/python $(PIPECAT)
+	$(BIN)/uv pip install -q --python $(PIPECAT)/bin/python --compile-bytecode -r $<
 	@touch $@

@@ -1,8 +1,8 @@
-"""`python -m benchmarks [timing] [replay] [startup] [noise] [fairness]`. Run them on a quiet machine."""
+"""`python -m benchmarks [timing] [replay] [startup] [noise] [fairness] [recordings]`, on a quiet machine."""
 
 import sys
 
-from benchmarks import fairness, noise, replay, startup, timing
+from benchmarks import fairness, noise, recordings, replay, startup, timing
 
 BENCHMARKS = {
     "timing": timing.main,
@@ -10,6 +10,7 @@ BENCHMARKS = {
     "startup": startup.main,
     "noise": noise.main,
     "fairness": fairness.main,
+    "recordings": recordings.main,
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

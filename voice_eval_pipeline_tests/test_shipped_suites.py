@@ -70,3 +70,12 @@ def test_its_gates_forgive_digits_and_catch_a_wrong_amount(project, name):
     project.cli("baseline", suite, "--promote", "latest")
     for heard, code in (("4500 रुपये कटे", 0), ("45000 रुपये कटे", 1)):
         assert project.run(project.mock_suite(cases, [turn(heard)] * 6, **limits))[0] == code
+
+
+def test_the_calls_pass_with_one_cut_in_and_one_false_stop(project):
+    by_language = replayed(project, "calls.yaml")["by_language"]
+    raised = {
+        code: {flag: rate for flag, rate in cohort["flag_rates"].items() if rate}
+        for code, cohort in by_language.items()
+    }
+    assert raised == {"en-IN": {"cut_in": 0.333333, "false_stop": 1}, "hi-IN": {}, "ta-IN": {}}

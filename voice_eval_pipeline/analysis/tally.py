@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voice_eval_pipeline.analysis.frame import QUANTILES, Observations
+from voice_eval_pipeline.analysis.frame import QUANTILES, Floats, Observations
 from voice_eval_pipeline.analysis.statistics import MOST_BLOCKS, at_ranks, interval, proportion_interval
 from voice_eval_pipeline.audio.speech_spans import STEP_MS
 from voice_eval_pipeline.metrics.metric import Figure, Latency, Metric
@@ -26,11 +26,12 @@ class Tally:
 
     def estimate(self, figure: Figure) -> Estimate:
         blocks, steps = np.nonzero(self._counts)
-        values, counts = steps * float(self._step), self._counts[blocks, steps].astype(float)
+        values: Floats = (steps * self._step).astype(np.float64)
+        counts: Floats = self._counts[blocks, steps].astype(np.float64)
         if not (total := int(counts.sum())):
             return Estimate(None, None, 0)
         if (quantile := QUANTILES.get(figure.statistic)) is None:
-            raised = Observations(blocks, np.asarray(values * counts, np.float64), counts)
+            raised = Observations(blocks, np.where(steps, counts, 0), counts)
             return Estimate(round(raised.estimate or 0, 6), proportion_interval(raised), total)
         timed = Observations(blocks, values, counts, quantile)
         rank = quantile * (total - 1)
