@@ -1,6 +1,7 @@
 """Why a call failed, in the same few classes for every vendor."""
 
 import re
+import reprlib
 import time
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
@@ -82,9 +83,12 @@ class Fault(Exception):
         return TurnError(self.kind.value, self.message, self.status_code, stage)
 
 
-def refusal(status: int | None, code: object = None, detail: str = "") -> Fault:
+def refusal(status: int | None, code: object = None, said: object = "") -> Fault:
     """By the vendor's code first: a rate limit sent as a 503 must not pass for a server fault."""
     name = str(code).lower() if isinstance(code, str | int) else ""
+    # A server may put anything in these, however large or deep.
+    detail = said if isinstance(said, str) else reprlib.repr(said)
+    status = status if status and 100 <= status < 1000 else None
     if not status and re.fullmatch(r"[45][0-9][0-9]", name):
         # An error inside a stream has no status of its own, and gives one as its code.
         status = int(name)

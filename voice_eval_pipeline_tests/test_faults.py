@@ -3,7 +3,7 @@ from email.utils import formatdate
 
 import pytest
 
-from voice_eval_pipeline.faults import Fault, Kind, seconds_to_wait
+from voice_eval_pipeline.faults import Fault, Kind, refusal, seconds_to_wait
 
 
 @pytest.mark.parametrize(
@@ -24,3 +24,11 @@ def test_a_fault_shows_none_of_the_vendors_words():
     fault = Fault(Kind.VENDOR, "it failed", 400, "my PIN", body="my PIN")
     assert str(fault) == "it failed"
     assert "PIN" not in repr(fault)
+
+
+def test_a_status_that_is_none_and_words_that_are_no_text_are_tamed():
+    nested = []
+    for _ in range(5000):
+        nested = [nested]
+    fault = refusal(10**30, None, nested)
+    assert (fault.kind, fault.status_code, len(fault.detail) < 100) == (Kind.VENDOR, None, True)

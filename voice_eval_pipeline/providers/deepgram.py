@@ -17,6 +17,8 @@ DEEPGRAM = Vendor("deepgram", "stated in the suite", "DEEPGRAM_API_KEY")
 ENDPOINTING_MS = 500
 LANGUAGE_CODES = {"unknown": "multi", "en-IN": "en-IN"}
 
+_Seconds = Annotated[float, Meta(ge=0, le=10**6)] | None
+
 
 class _Message(Struct):
     type: str | None = None
@@ -39,8 +41,8 @@ class _Results(Struct):
     channel: _Channel
     is_final: bool | None = None
     speech_final: bool | None = None
-    start: float | None = None
-    duration: float | None = None
+    start: _Seconds = None
+    duration: _Seconds = None
     metadata: _Message | None = None
 
 
@@ -100,7 +102,7 @@ class Deepgram(SocketRecognizer):
                     note_request_id(call, message.request_id)
                     return [Signal("finished")]
                 case "Error":
-                    raise refusal(None, message.variant, str(message.description))
+                    raise refusal(None, message.variant, message.description)
             return []
 
         return read

@@ -97,7 +97,7 @@ class _Data(Struct):
     message: object = None
 
     def refusal(self) -> Fault:
-        return refusal(None, self.code, str(self.error or self.message or ""))
+        return refusal(None, self.code, self.error or self.message or "")
 
 
 class _Message(Struct):
@@ -202,7 +202,7 @@ class SaarasRealtime(SocketRecognizer):
             event = parse(frame, _Event)
             note_request_id(call, event.request_id)
             if event.event == "error" and event.is_fatal:
-                raise refusal(event.status_code, event.code, str(event.message))
+                raise refusal(event.status_code, event.code, event.message)
             if event.event == "transcript.final" and event.text:
                 note_language(call, event.language)
             signal = self.signals.get(event.event)
