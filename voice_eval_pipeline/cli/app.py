@@ -7,6 +7,7 @@ import typer
 import voice_eval_pipeline
 from voice_eval_pipeline.cli import (
     benchmark,
+    check,
     importing,
     judge,
     orchestration,
@@ -45,6 +46,7 @@ for command in (
     scaffold.init,
     importing.import_,
     benchmark.plan,
+    check.check,
     benchmark.run,
     orchestration.materialize,
     orchestration.dev,

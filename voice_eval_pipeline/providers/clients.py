@@ -88,5 +88,6 @@ def live_addresses(stages: Iterable[StageSettings]) -> dict[StageSettings, Addre
     Raises InvalidInput for a key, a proxy, a certificate file or a plugin that would fail every turn.
     """
     addresses = {s: Address(s.endpoint, read_key(s), livekit.load(s)) for s in stages if s.endpoint}
+    # Building them is the check, and opens nothing.
     Clients(addresses)
     return addresses

@@ -78,7 +78,9 @@ class _Adapter(Generic[Plugin, Settings]):
 
     def _plugin(self, language: str) -> Plugin:
         if language not in self._plugins:
-            plugin = self._plugins[language] = self._build(language, self._session)
+            # It may refuse this language, which must fail only the turns that are in it.
+            with _plugin_faults():
+                plugin = self._plugins[language] = self._build(language, self._session)
             self._link.closing.push_async_callback(plugin.aclose)
         return self._plugins[language]
 
