@@ -142,7 +142,7 @@ def check_reply(
             return key == "never_says" and bool(spoken.tool_calls)
         if key == "judge":
             return verdicts.get((spoken.key, item))
-        is_said = not match_entities([item.spellings], words, language).missed
+        is_said = not match_entities([item.spellings], words, language, suite.scoring.equivalents).missed
         return is_said == (key == "says")
 
     held = {place: holds(key, item) for place, key, item in expected}

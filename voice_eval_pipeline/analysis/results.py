@@ -57,7 +57,9 @@ def score_turn(
     result.expectations = check_reply(measured, said, agent.file.suite, answered, verdicts)
     reply_edits = None
     if spoken.heard_response is not None and (reply := spoken.response or said.text or transcript):
-        reply_edits = count_edits(reply, spoken.heard_response, voice)
+        reply_edits = count_edits(
+            reply, spoken.heard_response, voice, (), agent.file.suite.scoring.equivalents
+        )
     timeline = Timeline(turn.events, turn.sound)
     apply_metrics(Observed(turn, spoken, timeline, result, said.reference, written, answered, reply_edits))
     return result

@@ -6,7 +6,7 @@ from typing import Any
 from voice_eval_pipeline.records.digests import keyed, text_digest
 
 _PRIVATE_KEYS = frozenset(
-    {"system_prompt", "reference", "alternative_references", "context", "entities"}
+    {"system_prompt", "reference", "alternative_references", "context", "entities", "glossary"}
     | {"text", "dtmf", "content", "tool_results", "says", "never_says", "judge", "arguments"}
 )
 # What an agent is told of its caller.

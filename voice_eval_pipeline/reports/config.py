@@ -28,6 +28,7 @@ def resolved_config(agent: Agent) -> dict[str, Any]:
         **agent.config(),
         **suite.model_dump(mode="json", include=optional, exclude={"variants": {"__all__": unused}}),
         **_expect(suite.expect),
+        **suite.scoring.config(),
         "execution": suite.execution.model_dump() | {"max_turns_per_minute": agent.turns_per_minute},
         "pricing": agent.price_snapshot(),
         "gates": {key: DEFAULT_LIMITS[key] for key in VERSION_1_GATES}

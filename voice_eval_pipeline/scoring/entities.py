@@ -10,6 +10,7 @@ from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equival
 from voice_eval_pipeline.scoring.indic import Passage, read_passage
 from voice_eval_pipeline.scoring.matches import Match, Side, find_matches
 from voice_eval_pipeline.scoring.memo import per_language
+from voice_eval_pipeline.scoring.numbers.amounts import HUNDREDTHS
 from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
 from voice_eval_pipeline.scoring.numbers.stretches import COMPANIONS, are_numeric, cuts_a_value
 from voice_eval_pipeline.scoring.tokens import SIGNS
@@ -114,6 +115,9 @@ def _is_whole(heard: Passage, start: int, end: int, language: str) -> bool:
 
 
 def _same_unit(entity: list[str], found: list[str]) -> bool:
-    """A sign may be missing from either, but ₹5 is not 5%. `found` includes the word after the entity."""
-    wanted, heard = SIGNS.intersection(entity), SIGNS.intersection(found)
+    """A sign may be missing from either, but ₹5 is not 5% or 5 paise. `found` has one word more."""
+    wanted, heard = (
+        {"paise" if text in HUNDREDTHS else text for text in texts if text in SIGNS or text in HUNDREDTHS}
+        for texts in (entity, found)
+    )
     return heard <= wanted or wanted <= heard

@@ -26,8 +26,8 @@ _MINUS_BEFORE_CURRENCY = re.compile(rf"(?<![^\s(:,])-({_CURRENCY})(?=\d)")
 _MINUS = rf"(?<![^\s(:,{CURRENCY_SIGNS}])-(?=\d)"
 _TOKEN = re.compile(rf"(?:{_MINUS})?{_IN_WORD}+(?:(?<=\d)[./]\d{_IN_WORD}*)*|[^\s']")
 _DIGIT = re.compile(r"\d")
-INDIAN_LETTER = "[\u0600-\u1cff\uabc0-\uabff]"
-_SCRIPT_CHANGE = re.compile(f"(?<=[a-z])(?={INDIAN_LETTER})|(?<={INDIAN_LETTER})(?=[a-z0-9])")
+_INDIAN_LETTER = "[\u0600-\u1cff\uabc0-\uabff]"
+_SCRIPT_CHANGE = re.compile(f"(?<=[a-z])(?={_INDIAN_LETTER})|(?<={_INDIAN_LETTER})(?=[a-z0-9])")
 
 
 class Word(NamedTuple):

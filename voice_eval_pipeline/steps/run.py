@@ -13,6 +13,7 @@ from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.figures import definitions
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.turn import CaptureHeader
+from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.steps.checking import CheckedSuite, digest
 from voice_eval_pipeline.steps.planning import budget_projection
@@ -114,7 +115,9 @@ class Run:
 
     @cached_property
     def definitions(self) -> dict[str, str]:
-        return definitions(NORMALIZER_VERSION, "")
+        equivalents = self.file.suite.scoring.equivalents
+        scoring = "" if equivalents == DEFAULT_EQUIVALENTS else digest(equivalents)[:8]
+        return definitions(NORMALIZER_VERSION, scoring)
 
     def stored_definitions(self, capture: Capture) -> dict[str, str] | None:
         """Those behind the capture's records. None unless it has records that fit the suite."""

@@ -68,10 +68,13 @@ def score_again(run: Run, capture: Capture, case_ids: Collection[str]) -> dict[T
 
 def _heard(run: Run, language: str, transcripts: Sequence[tuple[TurnKey, str]]) -> list[Heard]:
     cases = {case.id: case for case in run.file.cases_by_language[language]}
+    equivalents = run.file.suite.scoring.equivalents
 
     def heard(said: CaseTurn, transcript: str) -> Heard:
         spellings = [entity.spellings for entity in said.entities]
-        return Heard(said.reference, transcript, language, said.alternative_references, spellings)
+        return Heard(
+            said.reference, transcript, language, said.alternative_references, spellings, equivalents
+        )
 
     return [heard(cases[key.case_id].turn(key.turn), text) for key, text in transcripts]
 

@@ -25,6 +25,7 @@ from voice_eval_pipeline.suite.expectations import Expect
 from voice_eval_pipeline.suite.judge import JudgeSettings
 from voice_eval_pipeline.suite.limits import DEFAULT_CALL_REGRESSION_LIMITS, Gates, Regression
 from voice_eval_pipeline.suite.pipeline import Pipeline, overridden
+from voice_eval_pipeline.suite.scoring import Scoring
 
 FORMAT_VERSION = 1
 MOST_CASES = 200_000
@@ -111,6 +112,7 @@ class Suite(Section):
     gates: Annotated[Gates, blank_is({})] = Field(default_factory=Gates)
     regression: Annotated[Regression, blank_is({})] = Field(default_factory=Regression)
     expect: Expect | None = Field(None, description="Holds for every turn, beside the turn's own.")
+    scoring: Annotated[Scoring, blank_is({})] = Field(default_factory=Scoring)
     judge: JudgeSettings | None = None
     output: Annotated[Output, blank_is({})] = Field(default_factory=Output)
     automation: Annotated[Automation, blank_is({})] = Field(default_factory=Automation)

@@ -1,5 +1,6 @@
 """The suite's `scoring` section: what else counts as the same word."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,7 +35,7 @@ class Scoring(Section):
         (), max_length=MOST_TERMS, description="Each item lists the ways to write one term."
     )
 
-    @property
+    @cached_property
     def equivalents(self) -> Equivalents:
         """The same whatever the order of the glossary."""
         return Equivalents(

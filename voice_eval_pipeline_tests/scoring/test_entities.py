@@ -88,6 +88,7 @@ def test_found(language, entity, transcript):
         ("en-IN", "20", "the twenty first"),
         ("en-IN", "5", "double five"),
         ("en-IN", "₹5", "5 percent"),
+        ("en-IN", "₹50", "fifty paise"),
         ("en-IN", "$8", "₹8"),
         ("en-IN", "LN4567", "l n zero zero four five six seven"),
         ("en-IN", "5 March", "the twenty fifth of March"),

@@ -10,13 +10,13 @@ from voice_eval_pipeline.scoring.numbers.reading import Reading, whole_number, w
 from voice_eval_pipeline.scoring.tokens import HYPHEN, Word, folded_words
 from voice_eval_pipeline.scoring.units import CURRENCIES, is_number
 
-_HUNDREDTHS = {
+HUNDREDTHS = {
     **dict.fromkeys(folded_words("paise paisa पैसे पैसा পয়সা પૈસા ਪੈਸੇ ପଇସା பைசா காசு పైసలు ಪೈಸೆ പൈസ پیسے"), "₹"),
     **dict.fromkeys(("cent", "cents"), "$"),
 }
 _AND = folded_words("and और आणि અને ਅਤੇ এবং மற்றும் మరియు ಮತ್ತು اور")
 _TO = folded_words("to से ते থেকে થી ਤੋਂ ରୁ முதல் నుండి నుంచి سے")
-AMOUNT_WORDS = _TO.union(_HUNDREDTHS, _AND, ["point"])
+AMOUNT_WORDS = _TO.union(HUNDREDTHS, _AND, ["point"])
 # Number words that are also everyday words: दो is "give", एक is "a", and Nepali छ is "is".
 _ALSO_WORDS = folded_words("दो ਦੋ دو एक ਇੱਕ এক એક ایک ஒரு ఒక ഒരു ಒಂದು one a छ ন तेरा")
 
@@ -39,7 +39,7 @@ def amount_readings(words: Sequence[Word], language: str) -> Iterator[Reading]:
 def paise_end(words: Sequence[Word], start: int) -> int | None:
     """Where "ten rupees (and) fifty paise" ends, if it starts here."""
     paise = start + 2 + (word_at(words, start + 2).text in _AND)
-    sign = _HUNDREDTHS.get(word_at(words, paise + 1).text)
+    sign = HUNDREDTHS.get(word_at(words, paise + 1).text)
     count = whole_number(word_at(words, paise))
     is_amount = words[start].text.isdecimal() and sign == word_at(words, start + 1).text
     return paise + 2 if is_amount and count is not None and count < 100 else None
@@ -54,8 +54,8 @@ def _by_value(words: Sequence[Word], start: int) -> Iterator[Reading]:
         yield Reading(start, start + 2, (following, Decimal(text)), is_sure="." in text)
         if end := paise_end(words, start):
             yield Reading(start, end, (following, Decimal(text) + Decimal(words[end - 2].text) / 100), False)
-    elif following in _HUNDREDTHS and len(text) <= 2:
-        yield Reading(start, start + 2, (_HUNDREDTHS[following], Decimal(text) / 100), is_sure=False)
+    elif following in HUNDREDTHS and len(text) <= 2:
+        yield Reading(start, start + 2, (HUNDREDTHS[following], Decimal(text) / 100), is_sure=False)
 
 
 def _bare_point(words: Sequence[Word], start: int) -> Iterator[Reading]:

@@ -126,7 +126,7 @@ def _is_one_string(words: Sequence[Word], groups: list[Group], digits: str) -> b
     if len(digits) == 3:
         # "Two fifty" is 250, but only in English.
         return len(first) == 1 and all(_is_english(word) for word in words)
-    return len(first) == len(second) == 2 or len(digits) > 4
+    return len(digits) > 3
 
 
 def _is_range(low: int, high: int) -> bool:

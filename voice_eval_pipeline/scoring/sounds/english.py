@@ -155,8 +155,6 @@ def _in_script(way: str, script: Script) -> Iterator[str]:
     if script is Script.TAMIL:
         yield way.translate(_UNVOICED)
         yield way.replace("s", "c")
-    elif script is Script.MALAYALAM:
-        yield way.replace("NT", "nT").replace("ɔ", "o")
     elif script in (*_EASTERN, Script.GUJARATI):
         yield from (way.translate(_SHORT), way.replace("i", "I"))
         if script in _EASTERN:
