@@ -124,9 +124,12 @@ def check_reply(
     measured: Measured, turn: CaseTurn, suite: Suite, language: str, verdicts: Verdicts
 ) -> Expectations | None:
     """None for a turn without expectations. `language` is the reply's."""
-    if not (expected := expectations_of(turn, suite)):
+    spoken, words, expected = measured.spoken, reply_words(measured), expectations_of(turn, suite)
+    if turn.has_reference and not turn.reference and words == "" and not spoken.tool_calls:
+        # A clip without speech is owed no reply, so the suite's expectations wait for one.
+        expected = list(_listed(turn.expect, ""))
+    if not expected:
         return None
-    spoken, words = measured.spoken, reply_words(measured)
 
     def holds(key: str, item: Any) -> bool | None:
         if key == "hangs_up":
@@ -134,7 +137,7 @@ def check_reply(
         if key == "tool":
             return any(_is_call_of(item, call) for call in spoken.tool_calls)
         if key == "no_tool":
-            return bool(words) and not spoken.tool_calls
+            return not spoken.tool_calls
         if words is None:
             return None
         if not words:
@@ -184,11 +187,10 @@ def newly_failing(pairs: Iterable[tuple[Result, Result]], candidate: Report) -> 
 
 
 def reply_words(measured: Measured) -> str | None:
-    """None for a reply that could not be transcribed."""
-    spoken = measured.spoken
-    return (
-        "" if spoken.response is None and spoken.tool_calls else spoken.response and spoken.response.strip()
-    )
+    """None for a reply that could not be transcribed. A pipeline that heard nothing has said nothing."""
+    if measured.spoken.response is None:
+        return "" if measured.turn.transcript else None
+    return measured.spoken.response.strip()
 
 
 def _is_call_of(tool: ExpectedTool, call: ToolCall) -> bool:

@@ -93,3 +93,8 @@ def test_the_judges_limits_bind(project, server, judged, limits, requests):
         "budget",
         requests,
     )
+
+
+def test_the_dagster_job_asks_once_though_it_scores_in_several_assets(project, server, judged):
+    done = project.cli("materialize", judged(["go away", "garbled"]))
+    assert (done.returncode, failed(project.latest()), len(server.requests)) == (3, [["judge[0]"], []], 2)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from voice_eval_pipeline_tests.project import CHECKOUT, read_json
+from voice_eval_pipeline_tests.vendor import turn
 
 TOOLS = [{"name": name, "description": "d", "parameters": {"type": "object"}} for name in ("get_emi", "pay")]
 PIPELINE = {"llm": {"tools": TOOLS}, "tts": None}
@@ -67,6 +68,12 @@ def test_the_suites_hold_for_every_turn_unless_a_turn_says_otherwise_about_tools
     document["cases"] = [{"id": "c0", "turns": turns}]
     suite.write_text(json.dumps(document))
     assert failed(project.run(suite)[1]) == [["suite.never_says[0]"], [], ["suite.no_tool"]]
+
+
+def test_a_clip_without_speech_is_owed_no_reply_but_one_that_it_gets_is_checked(project):
+    cases = [{"reference": ""}, {"reference": ""}, {"reference": "", "expect": {"says": "hello"}}]
+    suite = project.mock_suite(cases, [{}, turn("hm"), {}], expect={"never_says": "its way"})
+    assert failed(project.run(suite)[1]) == [None, ["suite.never_says[0]"], ["says[0]"]]
 
 
 def test_a_turn_that_failed_is_an_outage_and_meets_nothing(project):
