@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from voice_eval_pipeline.api import Score, SuiteRun, load_report, run_suite, score, score_frame
-    from voice_eval_pipeline.errors import VoiceEvalError
     from voice_eval_pipeline.judge.dataset import process_dataset_for_intent_entity_evaluation
     from voice_eval_pipeline.records.report import Report
 
@@ -15,7 +14,6 @@ __all__ = [
     "Report",
     "Score",
     "SuiteRun",
-    "VoiceEvalError",
     "__version__",
     "load_report",
     "process_dataset_for_intent_entity_evaluation",

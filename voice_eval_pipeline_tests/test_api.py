@@ -4,7 +4,8 @@ import sys
 import pandas as pd
 import pytest
 
-from voice_eval_pipeline import Report, VoiceEvalError, load_report, run_suite, score, score_frame
+from voice_eval_pipeline import Report, load_report, run_suite, score, score_frame
+from voice_eval_pipeline.errors import VoiceEvalError
 
 
 def heard(transcript):
