@@ -44,7 +44,8 @@ SHAPES = {
     "history": (r"\[\s*[{\]]", "no cell is a JSON list of messages"),
     "tool_results": (r"\{", "no cell is a JSON object"),
 }
-_TIME_COLUMN = re.compile(r"(start|begin|end|stop|offset)_?(time)?_?(ms|s|secs?|seconds)?")
+_EDGES = {"start": ("start_ms", "start_seconds"), "end": ("end_ms", "end_seconds", "duration_seconds")}
+_TIME_COLUMN = re.compile(r"(start|begin|offset|end|stop|duration)_?(time)?_?(ms|s|secs?|seconds)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,45 +119,59 @@ def read_case_columns(path: Path, chosen: Mapping[str, str | None], suite: Mappi
         for key, name in chosen.items()
         if name and key not in names
     ]
-    notes = {key: why for key, why in _notes(table, names, suite) if key in names and key not in chosen}
+    # By itself, a duration only describes the clip.
+    has_start = any(key in names for key in _EDGES["start"])
+    if names.get("duration_seconds") == "duration_seconds" and not (
+        has_start or "duration_seconds" in chosen
+    ):
+        del names["duration_seconds"]
     unread = {
-        names.pop(key): f"{why}; to say that it holds notes, set {key}: null" for key, why in notes.items()
+        names.pop(key): f"{why}; to say that it holds notes, set {key}: null"
+        for key, why in dict(_notes(table, names, suite)).items()
+        if key not in chosen
     }
     for column in table.columns:
         name = column_key(column)
-        if name in (*names.values(), *unread, *chosen) or not any(
-            row.get(name).strip() for row in table.rows
-        ):
+        if name in (*names.values(), *unread, *chosen) or not _cells(table, name):
             continue
-        meant = _nearest_key(name)
-        if meant in GUARDED and meant not in names and meant not in chosen:
+        meant, settled = _nearest_key(name), {*names, *chosen}
+        if meant in GUARDED and meant not in settled:
             problems.append(f"column {column}: unknown; did you mean {meant}?")
-        elif _TIME_COLUMN.fullmatch(name) and not (names.keys() | chosen.keys()) & {
-            "start_ms",
-            "start_seconds",
-        }:
-            fix = "if it places the turn, name it as start_ms, end_ms, start_seconds or end_seconds"
+        elif _is_dropped_time(name, names):
+            unread[name] = fix = "if it places the turn, name it as start_ms, end_seconds or the like"
             if _varies_within_a_recording(table, names, name):
-                problems.append(
-                    f"column {column}: differs between rows of one recording; {fix} under cases.columns"
-                )
-            unread[name] = fix
-        elif meant and meant not in names and meant not in chosen:
+                cause = f"differs between rows of one recording; {fix}, and else set {name}: null"
+                problems.append(f"column {column}: {cause} under cases.columns")
+        elif meant and meant not in (*settled, "duration_seconds"):
             unread[name] = f"if it is {meant}, rename it or say so"
     if problems:
         raise InvalidInput(path, problems)
-    warnings = [
-        f"{path.name}: the column {name} is not read: {why} under cases.columns"
-        for name, why in unread.items()
-    ]
-    return Columns(table, names, any(names.get(key, key) != key for key in ("audio", "reference")), warnings)
+    warnings = [f"the column {name} is not read: {why} under cases.columns" for name, why in unread.items()]
+    if "reference" in names and _cells(table, names.get("audio")) and not _cells(table, names["reference"]):
+        warnings.append(f"the column {names['reference']} is blank, so every clip is taken to hold no speech")
+    is_manifest = any(names.get(key, key) != key for key in ("audio", "reference"))
+    return Columns(table, names, is_manifest, [f"{path.name}: {warning}" for warning in warnings])
+
+
+def _cells(table: Table, column: str | None) -> list[str]:
+    """Those that are not blank."""
+    return [cell for row in table.rows if (cell := row.get(column).strip())] if column else []
+
+
+def _is_dropped_time(column: str, names: Mapping[str, str]) -> bool:
+    if not (time := _TIME_COLUMN.fullmatch(column)):
+        return False
+    has_start, has_end = (any(key in names for key in _EDGES[edge]) for edge in ("start", "end"))
+    if time[1] == "duration":
+        return has_start and not has_end
+    return not (has_end if time[1] in ("end", "stop") else has_start)
 
 
 def _notes(table: Table, names: Mapping[str, str], suite: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """The keys whose columns can only be someone's notes, and why."""
 
     def cells(key: str) -> list[str]:
-        return [cell for row in table.rows if (cell := row.get(names[key]).strip())] if key in names else []
+        return _cells(table, names.get(key))
 
     for key, (shape, why) in SHAPES.items():
         if cells(key) and not any(re.match(shape, cell) for cell in cells(key)):

@@ -106,7 +106,7 @@ def _typed(row: Row, names: Mapping[str, str]) -> Typed:
 def _value(key: str, cell: str) -> Any:
     text = cell.strip()
     if key in SECONDS:
-        if not re.fullmatch(r"\d+(\.\d*)?(e-?\d{1,2})?|\.\d+", text):
+        if not re.fullmatch(r"\d+(\.\d*)?([eE][-+]?\d{1,2})?|\.\d+", text):
             raise ValueError(f"{key}: must be a plain number of seconds, such as 2.5")
         return Decimal(text)
     if key in ("history", "tool_results") or (key == "tool" and text.startswith("{")):

@@ -152,6 +152,21 @@ def test_times_that_would_be_dropped_from_turns_of_one_call_are_refused(problems
     assert found.startswith("column offset: differs between rows of one recording")
 
 
+def test_a_duration_describes_a_clip_unless_the_turn_has_a_start(load, table):
+    alone = load(table("id,audio,reference,duration_seconds\na,a.wav,hello,2\n"))
+    assert (alone.suite, alone.warnings) == (load("").suite, ())
+    header = "id,audio,reference,start_seconds"
+    assert load(table(f"{header},duration_seconds\na,a.wav,x,1.5E+00,2\n")).suite.cases[0].end_ms == 3500
+    for column in ("duration", "end"):
+        [warning] = load(table(f"{header},{column}\na,a.wav,x,1.5,2\n")).warnings
+        assert f"the column {column} is not read" in warning
+
+
+def test_a_blank_column_of_references_is_named(load, table):
+    [warning] = load(table("path,sentence\na.mp3,\n")).warnings
+    assert "the column sentence is blank" in warning
+
+
 def test_a_row_of_audio_without_a_reference_is_not_taken_for_silence(problems, table):
     assert problems(table("id,text,audio,reference\na,hello\nb,,b.wav\n")) == [
         "line 3: the header has 4 cells and this row 3, so no reference; complete the row or remove it"
