@@ -6,16 +6,18 @@ Every timing and recognition error in the fixtures is invented here; none descri
 import math
 import random
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import soundfile
+import soxr
 
-from voice_eval_pipeline.audio.decoding import Sound, decode, read_clip
+from voice_eval_pipeline.audio.decoding import Samples, Sound, decode, read_clip
 from voice_eval_pipeline.audio.speech_end import find_speech_end_ms
+from voice_eval_pipeline.steps.importing import BEFORE_MS
 from voice_eval_pipeline.suite.fixture import (
     FIXTURE_SCHEMA,
     Entries,
@@ -73,11 +75,14 @@ STACKS = {
 WORDS_LOST_ON_LINE = {"clean": 0.0, "noisy-phone": 0.15}
 
 
-def speak(text: str, language: str, path: Path) -> None:
+def spoken(text: str, language: str) -> Samples:
     voice = "en-us" if language == "en-IN" else language.removesuffix("-IN")
     command = ["espeak-ng", "-v", voice, "-s", "160", "-z", "--stdout", text]
-    samples = decode(subprocess.run(command, capture_output=True, check=True).stdout).at_rate(RATE).samples
-    padded = Sound(np.pad(0.7 * samples, (int(LEAD_SECONDS * RATE), int(TAIL_SECONDS * RATE))), RATE)
+    return 0.7 * decode(subprocess.run(command, capture_output=True, check=True).stdout).at_rate(RATE).samples
+
+
+def speak(text: str, language: str, path: Path) -> None:
+    padded = Sound(np.pad(spoken(text, language), (int(LEAD_SECONDS * RATE), int(TAIL_SECONDS * RATE))), RATE)
     path.parent.mkdir(exist_ok=True)
     soundfile.write(path, padded.samples, RATE, format="OGG", subtype="VORBIS")
 
@@ -147,6 +152,29 @@ def write(name: str, fixture: Fixture) -> None:
     (DEMO / name).write_text(text + "\n", "utf-8")
 
 
+def write_tutorial() -> None:
+    """The demo's Hindi cases as one two-channel call with subtitles, and a good and a bad night for it."""
+    cases = {case.id: case for case in load_suite(DEMO.with_suffix(".yaml")).suite.cases}
+    script = [row for row in read_table(DEMO / "script.csv", ["id"]).rows if row.get("id").startswith("hi-")]
+    pieces, cues, turns = [np.zeros((RATE, 2))], [], []
+    for number, row in enumerate(script, 1):
+        for channel, text in enumerate((cases[row.get("id")].reference, row.get("reply"))):
+            voice, start = spoken(text, "hi-IN"), sum(map(len, pieces))
+            pieces += np.outer(voice, np.eye(2)[channel]), np.zeros((RATE, 2))
+            times = (f"00:00:{at / RATE:06.3f}".replace(".", ",") for at in (start, start + len(voice)))
+            cues.append(f"{len(cues) + 1}\n{' --> '.join(times)}\n{text}\n")
+        speech_end_ms = round(BEFORE_MS + len(pieces[-4]) * 1000 / RATE)
+        turns.append(Turn(f"call-{number:03}", row.get("heard"), row.get("reply"), speech_end_ms, None, ""))
+    (folder := DEMO / "tutorial").mkdir(exist_ok=True)
+    soundfile.write(folder / "call.ogg", soxr.resample(np.concatenate(pieces), RATE, 8000), 8000)
+    (folder / "call.srt").write_text("\n".join(cues), "utf-8")
+    # On the bad night, the recogniser wakes late and misses each turn's first two words.
+    late = [replace(turn, heard=" ".join(turn.heard.split()[2:])) for turn in turns]
+    for night, heard in (("monday", turns), ("tuesday", late)):
+        entries = {turn.id: entry(turn, Stack(), 0, "tutorial") for turn in heard}
+        write(f"tutorial/{night}.json", Fixture(FIXTURE_SCHEMA, entries))
+
+
 def main() -> None:
     cases = recorded_cases()
 
@@ -160,6 +188,7 @@ def main() -> None:
     first, *others = (Override(entries(*pair), *pair) for pair in product(STACKS, WORDS_LOST_ON_LINE))
     write("events.json", Fixture(FIXTURE_SCHEMA, first.cases))
     write("matrix-events.json", Fixture(FIXTURE_SCHEMA, first.cases, others))
+    write_tutorial()
 
 
 if __name__ == "__main__":
