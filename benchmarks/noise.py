@@ -13,7 +13,7 @@ from voice_eval_pipeline.suite.limits import FIGURE_BY_REGRESSION_KEY, Regressio
 
 LANGUAGES = ("bn-IN", "en-IN", "hi-IN", "ta-IN", "te-IN")
 HARMED = "ta-IN"
-CASES_EACH = (15, 30, 60, 120)
+CASES_EACH = (15, 30, 60)
 REPETITIONS, NIGHTS, SEED = 3, 500, 1
 RISE = 0.05
 LATENCY_MEDIAN_MS, LATENCY_SIGMA, NIGHT_SHIFT_MS = 1200, 0.25, 50

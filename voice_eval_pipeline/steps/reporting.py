@@ -18,7 +18,7 @@ from voice_eval_pipeline.analysis.gates import apply_gates
 from voice_eval_pipeline.analysis.instrument import COLUMNS, assess_instrument
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.faults import Kind
-from voice_eval_pipeline.metrics.figures import redefined
+from voice_eval_pipeline.metrics.figures import FIGURES, redefined
 from voice_eval_pipeline.records.report import (
     REPORT_SCHEMA,
     CaptureSource,
@@ -216,9 +216,11 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
         began = f"{run.batch.manifest.created_at:%Y-%m-%d %H:%M} UTC"
         yield f"nothing was measured for this report: it scores the run of {began} again"
     for language, capture in made.provenance.captures.items() if made.provenance else ():
-        if capture.outdated:
+        cohort = made.aggregates.by_language[language]
+        measured = (figure.metric for figure in FIGURES.values() if figure.of(cohort) is not None)
+        if titles := dict.fromkeys(metric.title for metric in measured if metric.name in capture.outdated):
             yield (
-                f"{language} keeps an older definition of {', '.join(capture.outdated)}, "
+                f"{language} keeps an older definition of {', '.join(titles)}, "
                 "since its text has expired; measure it anew"
             )
     if made.instrument and not made.instrument.trustworthy:
