@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -43,21 +43,7 @@ def to_table(records: Iterable[R], kind: type[R] | pa.Schema) -> pa.Table:
 
 def from_table(table: pa.Table, kind: type[R]) -> Iterator[R]:
     for batch in table.to_batches(ROWS_AT_ONCE):
-        yield from (msgspec.convert(row, kind) for row in _values(batch.to_struct_array()))
-
-
-def _values(array: pa.Array) -> list[Any]:
-    """`to_pylist`, a column at a time: several times quicker, and the rows share their keys."""
-    if array.null_count == len(array):
-        return [None] * len(array)
-    if not pa.types.is_struct(array.type):
-        return list(array.to_pylist())
-    names, rows = array.type.names, zip(*map(_values, array.flatten()), strict=True)
-    present = array.is_valid().to_pylist()
-    return [
-        dict(zip(names, row, strict=True)) if there else None
-        for there, row in zip(present, rows, strict=True)
-    ]
+        yield from (msgspec.convert(row, kind) for row in batch.to_pylist())
 
 
 def _arrow_type(kind: inspect.Type) -> pa.DataType:
