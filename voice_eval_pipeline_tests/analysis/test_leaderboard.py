@@ -1,3 +1,7 @@
+import pytest
+
+from voice_eval_pipeline.metrics.timeline import Timeline
+from voice_eval_pipeline.records.turn import Event
 from voice_eval_pipeline_tests.reports.samples import section, words
 from voice_eval_pipeline_tests.vendor import SAID, turn
 
@@ -67,13 +71,13 @@ def test_each_line_has_its_own_ranking_and_the_page_says_what_the_variants_are(p
 
 
 def ending_at(*moments):
-    """An END_SPEECH at each, with a START_SPEECH 20 ms after all but the last."""
+    """A segment that ends at each."""
     events = []
     for at in moments:
+        events.append({"at_ms": at - 50, "type": "events", "signal_type": "START_SPEECH"})
         events.append({"at_ms": at, "type": "events", "signal_type": "END_SPEECH"})
-        events.append({"at_ms": at + 20, "type": "events", "signal_type": "START_SPEECH"})
-    heard = {"at_ms": moments[-1] + 10, "type": "data", "transcript": SAID}
-    return turn(stt=[*events[:-1], heard])
+        events.append({"at_ms": at + 10, "type": "data", "transcript": SAID if at == moments[-1] else ""})
+    return turn(stt=events)
 
 
 def test_a_variant_cannot_win_by_cutting_the_caller_off(project):
@@ -84,3 +88,10 @@ def test_a_variant_cannot_win_by_cutting_the_caller_off(project):
     assert [row["flags"] for row in report["results"]] == [[], ["cut_in"], [], []]
     standings = [(row["unbeaten"], row["disqualified_by"]) for row in report["leaderboard"]["suite"]]
     assert standings == [(True, []), (False, ["cut_in"])]
+
+
+@pytest.mark.parametrize(("resumed_ms", "cut_in"), [(1100, True), (1800, False)])
+def test_a_late_end_of_speech_is_a_cut_in_if_the_same_speech_goes_on(resumed_ms, cut_in):
+    moments = [("speech_end", 1000), ("vad_end", 1050), ("vad_start", resumed_ms), ("vad_end", 2000)]
+    events = [*(Event(*each) for each in moments), Event("stt_transcript", 2100, 9), Event("stt_done", 2100)]
+    assert Timeline(events, None).cut_in is cut_in

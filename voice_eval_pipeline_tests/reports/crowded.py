@@ -64,7 +64,8 @@ def run_page(text: str, size: int) -> str:
         ),
         pricing={"retrieved_at": text},
     )
-    run.config["pipeline"]["llm"] = {"provider": text, "model": text}
+    run.under_test = {text: {"LLM": text}}
+    run.config["variants"] = [{"name": f"{n}{text}", text: f"{n}{text}"} for n in range(40)]
     run.results = [replace(heard, case_id=names[n % len(names)]) for n in range(size)]
     run.results += [failed_turn(name, TurnError(kind, text)) for kind in names[:40] for name in names[:5]]
     run.aggregates.by_language = dict.fromkeys([text, *LANGUAGES], everything)
