@@ -108,10 +108,8 @@ def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Acc
             run_measuring(runner.run([job], [0]))
     except VoiceEvalError as error:
         return Finding(probe.name, str(error), tried=bool(attempts))
-    finding = Finding(probe.name, tried=bool(attempts))
-    finding.spent_inr = sum(
-        agent.charges(job.key.variant, log.usage).spend for a in attempts for log in a.logs
-    )
+    charges = (agent.charges(job.key.variant, log.usage) for attempt in attempts for log in attempt.logs)
+    finding = Finding(probe.name, tried=bool(attempts), spent_inr=round(sum(c.spend for c in charges), 6))
     failure, detail = runner.stopped_by, None
     if kept:
         (measured,) = kept

@@ -22,7 +22,7 @@ def test_each_distinct_stage_is_tried_once_on_the_shortest_clip(project, vendor)
     done, found = check(project, suite)
     assert (done.returncode, vendor.calls, vendor.heard) == (0, [STT, LLM, TTS, LLM], ["hi-IN"])
     assert "works  LLM sarvam sarvam-105b (b)" in done.stderr
-    assert found["STT sarvam saaras:v3 (a)"]["spent_inr"] == 30 / 3600
+    assert found["STT sarvam saaras:v3 (a)"]["spent_inr"] == round(30 / 3600, 6)
     assert not (project.data / "support").exists()
 
 
