@@ -18,9 +18,9 @@ from voice_eval_pipeline.records.outcome import Cause
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Edits
 from voice_eval_pipeline.scoring.equivalents import Equivalents
+from voice_eval_pipeline.scoring.list_cells import alternatives_in, entities_in
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
 from voice_eval_pipeline.scoring.transcripts import Heard, score_transcript
-from voice_eval_pipeline.tables.list_cells import alternatives_in, entities_in
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,12 +15,12 @@ from voice_eval_pipeline.reports.pages.scores import render_scores
 from voice_eval_pipeline.reports.scores import DECIMALS, RATES, ScoredRow, ScoreSummary, summarize_scores
 from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
+from voice_eval_pipeline.scoring.list_cells import alternatives_in, entities_in
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
 from voice_eval_pipeline.scoring.transcripts import Heard, score_transcripts
 from voice_eval_pipeline.store.files import write_atomically
 from voice_eval_pipeline.store.outputs import require_own_folder
 from voice_eval_pipeline.tables.grid import MissingColumns, column_key
-from voice_eval_pipeline.tables.list_cells import alternatives_in, entities_in
 from voice_eval_pipeline.tables.table import Table, read_table
 
 SCORES_FILE, SUMMARY_FILE, PAGE_FILE = "scores.csv", "summary.json", "report.html"
