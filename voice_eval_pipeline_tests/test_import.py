@@ -87,6 +87,12 @@ def test_only_what_was_said_on_the_channel_is_kept(imported, name):
     assert "passed over 2 segments" in said
 
 
+def test_a_folders_files_may_all_be_named(imported, project):
+    assert (
+        turns(imported("--channel", 0, project.folder / "call.srt", project.folder / "call.wav")[0]) == TURNS
+    )
+
+
 def test_the_other_channel_at_another_rate(imported, project):
     record(project.folder / "call.wav", rate=44_100)
     assert [row["reference"] for row in imported("--channel", 1)[0]] == ["नमस्ते", "पाँच सौ रुपये"]

@@ -14,7 +14,7 @@ from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
 from voice_eval_pipeline.store.files import write_atomically
 from voice_eval_pipeline.suite.case import MOST_TURNS_IN_A_CASE
-from voice_eval_pipeline.timed_transcripts import Segment, read_segments, transcript_beside
+from voice_eval_pipeline.timed_transcripts import SUFFIXES, Segment, read_segments, transcript_beside
 
 # A transcript's times are rough, so a turn takes up to this much more, as far as the next words.
 BEFORE_MS, AFTER_MS = 200, 500
@@ -47,7 +47,10 @@ def import_calls(
     """Raises InvalidInput, and then writes nothing."""
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise InvalidInput("--out", "must name a .csv file")
-    calls = list({path.resolve(): path for path in recordings}.values())
+    # `calls/*` names the transcripts too.
+    calls = list(
+        {path.resolve(): path for path in recordings if path.suffix.lower() not in SUFFIXES}.values()
+    )
     rows: list[list[Cell]] = []
     warnings: list[str] = []
     problems, others = [], 0
@@ -71,18 +74,11 @@ def import_calls(
             rows.append([*case, audio, *stretch, language, turn.text])
     if problems or not rows:
         raise InvalidInput(
-            "import", problems or [*warnings, "no turn was found; check --channel and --speaker"]
+            "import",
+            problems or [*warnings, "no turn was found; check the recordings, --channel and --speaker"],
         )
-    header = [
-        "id",
-        *["turn"] * conversations,
-        "audio",
-        "channel",
-        "start_ms",
-        "end_ms",
-        "language",
-        "reference",
-    ]
+    header = ["id", "turn"] if conversations else ["id"]
+    header += ["audio", "channel", "start_ms", "end_ms", "language", "reference"]
     _write(out, header, rows, force)
     return Imported(len({row[0] for row in rows}), len(rows), others, warnings)
 

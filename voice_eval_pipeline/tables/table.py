@@ -106,8 +106,9 @@ def _read_parquet(path: Path, wanted: Wanted) -> Grid:
             rows = file.read(leaves).slice(0, MOST_ROWS + 1).to_pylist()
     except (pa.ArrowException, OSError):
         raise InvalidInput(path, "is damaged, or not a Parquet file; download or write it again") from None
-    if any(isinstance(row.get(name), list) for name in wanted.required for row in rows):
-        raise InvalidInput(path, f"has lists under {' or '.join(wanted.required)}; give each row one value")
+    for name in (header[position] for position in Wanted(wanted.required, ()).positions(header)):
+        if any(name not in row or isinstance(row[name], list | dict) for row in rows):
+            raise InvalidInput(path, f"has lists or bytes under {name}; give each row one text or number")
     return Grid(0, header, [(n, [_text(row.get(name)) for name in header]) for n, row in enumerate(rows, 1)])
 
 

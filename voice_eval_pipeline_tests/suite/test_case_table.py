@@ -81,7 +81,7 @@ def test_rows_that_share_an_id_are_one_conversation(load, table):
     text = (
         "id\tturn\taudio\tchannel\tstart_ms\tend_ms\treference\ttext\tlanguage\thistory\t"
         "says\tnever_says\ttool\tno_tool\tjudge\ttool_results\n"
-        'a\t10\t\t\t\t\t\tकितना?\t\t\t4,500|कल\tOTP\t{"name": "due", "arguments": {"n": "x"}}'
+        'a\t10\t\t\t\t\t\tकितना?\t\t\t4,500|कल\tOTP\t{"name": "due", "arguments": {"n": 7}}'
         '\t\t\t{"due": 4500}\n'
         "b\t\t\t\t\t\t\thello\t\t\t\t\tdue\t\t\t\n"
         'a\t2\tc.wav\t1\t0\t900\tहाँ\t\thi\t[{"role": "user", "content": "x"}]'
@@ -96,7 +96,7 @@ def test_rows_that_share_an_id_are_one_conversation(load, table):
              expect: {no_tool: true, judge: Is kind; short.}}
           - text: कितना?
             tool_results: {due: 4500}
-            expect: {says: ["4,500", कल], never_says: OTP, tool: {name: due, arguments: {n: x}}}
+            expect: {says: ["4,500", कल], never_says: OTP, tool: {name: due, arguments: {n: 7}}}
       - {id: b, text: hello, expect: {tool: due}}"""
     file = load(TOOLS + table(text))
     assert (file.suite, file.warnings) == (load(TOOLS + listed).suite, ())

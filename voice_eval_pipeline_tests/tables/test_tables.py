@@ -99,7 +99,8 @@ def test_parquet_cells_are_text_and_audio_stays_in_the_file(read, tmp_path):
         (2, ["", "", "", "", '{"path": "a.wav"}', ""]),
     ]
     for required, message in (
-        ("note", "has lists under note"),
+        ("NOTE", "lists or bytes under note"),
+        ("raw", "lists or bytes under raw"),
         ("said", "no header row that names the columns said"),
     ):
         with pytest.raises(InvalidInput, match=message):
