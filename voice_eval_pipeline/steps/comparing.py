@@ -19,7 +19,6 @@ from voice_eval_pipeline.reports.documents import MOST_REPORT_BYTES, json_chunks
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.reports.pages.replies import reply_changes
 from voice_eval_pipeline.steps.baselines import read_baseline
-from voice_eval_pipeline.steps.leftovers import COMPARED
 from voice_eval_pipeline.steps.reporting import include_text
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.scoring import score_again
@@ -50,12 +49,12 @@ def comparison(run: Run, report: Report) -> Compared:
         if report.includes_text:
             _restore_replies(baseline, run.batch.store)
         _write(run.artifacts, "comparison", compared.comparison, baseline, report)
-    write_record(run.batch.folder / COMPARED, compared)
+    write_record(run.batch.compared_path, compared)
     return compared
 
 
 def stored_comparison(run: Run, report: Report) -> Compared:
-    return read_record(run.batch.folder / COMPARED, Compared) or comparison(run, report)
+    return read_record(run.batch.compared_path, Compared) or comparison(run, report)
 
 
 def compare_files(baseline: Path, candidate: Path, out: Path) -> Comparison:

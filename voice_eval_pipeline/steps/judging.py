@@ -10,7 +10,6 @@ from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Record, Result
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, export_lines, exported
 from voice_eval_pipeline.steps.expectations import suite_judge
-from voice_eval_pipeline.steps.leftovers import JUDGED
 from voice_eval_pipeline.steps.reporting import amend
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.store.files import children
@@ -44,7 +43,7 @@ def judgments(run: Run, report: Report, settings: JudgeSettings) -> Judged:
     for path in children(out):
         run.artifacts.publish(f"judge/{path.name}")
     amend(run, report)
-    write_record(run.batch.folder / JUDGED, judged)
+    write_record(run.batch.judged_path, judged)
     return judged
 
 
@@ -62,4 +61,4 @@ def stored_judgments(run: Run) -> Judged | None:
     """None for a suite without a judge."""
     if not run.file.suite.judge:
         return None
-    return read_record(run.batch.folder / JUDGED, Judged) or Judged(refusal="this report has not been judged")
+    return read_record(run.batch.judged_path, Judged) or Judged(refusal="this report has not been judged")

@@ -37,7 +37,6 @@ from voice_eval_pipeline.reports.exports import export_lines
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.steps.expectations import judges_reasonings
-from voice_eval_pipeline.steps.leftovers import COMPARED, discard_leftovers
 from voice_eval_pipeline.steps.planning import ceiling_inr
 from voice_eval_pipeline.steps.run import Run, Source
 from voice_eval_pipeline.steps.scoring import Analysis, analyze, case_records
@@ -48,7 +47,10 @@ REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 
 def report(run: Run, analysis: Analysis) -> Report:
     file, sources = run.file, run.sources()
-    earlier_replies = discard_leftovers(run, sources)
+    batches = {language: source.header.batch for language, source in sources.items()}
+    earlier_replies = run.artifacts.make_room(batches if file.suite.output.retain_audio else {})
+    remove(run.batch.judged_path)
+    remove(run.batch.compared_path)
     # What aggregating freed goes back to the system before the largest lists are built.
     pa.default_memory_pool().release_unused()
     results = _results(run, sources, earlier_replies)
@@ -84,7 +86,7 @@ def amend(run: Run, made: Report) -> None:
         setattr(made, name, value)
     made.gates = apply_gates(run.agent, made.aggregates, judged=True)
     made.gate_status = "failed" if any(gate.status == "failed" for gate in made.gates) else "passed"
-    remove(run.batch.folder / COMPARED)
+    remove(run.batch.compared_path)
     _write(run, made)
 
 

@@ -1,14 +1,15 @@
 """The files that a run leaves for people and programs."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import msgspec
 
 from voice_eval_pipeline.records.result import Record
-from voice_eval_pipeline.store.files import Location, atomic_writer, copy_atomically, remove
+from voice_eval_pipeline.store.files import Location, atomic_writer, children, copy_atomically, remove
 from voice_eval_pipeline.store.outputs import has_signature, own_files
 
+_REPLACED = ("report.json", "report.html")
 # How the judge's table starts when its rows are a run's turns.
 _JUDGED_EXPORT = r'\A[^"]*"case_id","language"'
 
@@ -68,6 +69,21 @@ class Artifacts:
 
     def discard_verdict(self) -> None:
         self.discard(*{"summary.md", "junit.xml"}.intersection(own_files(self.folder, "run")))
+
+    def make_room(self, audio_from: Mapping[str, str]) -> set[str]:
+        """For a new report. `audio_from` is the batch of each language whose replies it is to hold.
+
+        Returns the replies that stay, being of those very batches: their private copies may have expired.
+        """
+        staying: set[str] = set()
+        if audio_from and (earlier := earlier_report(self.folder)):
+            before = earlier.provenance.captures
+            staying = earlier.replies({code for code in before if before[code].batch == audio_from.get(code)})
+        self.discard_earlier_run(keep={*staying, *_REPLACED})
+        for path in children(self.latest) if self.latest else ():
+            if path.name not in _REPLACED:
+                remove(path)
+        return staying
 
     def discard_earlier_run(self, keep: Collection[str] = ()) -> None:
         """Its files would pass for this run's, and may hold words that this one was not asked to include."""

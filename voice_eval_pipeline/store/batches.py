@@ -73,6 +73,14 @@ class Batch:
         return self.folder / "outcome.json"
 
     @property
+    def judged_path(self) -> Location:
+        return self.folder / "judged.json"
+
+    @property
+    def compared_path(self) -> Location:
+        return self.folder / "compared.json"
+
+    @property
     def account(self) -> str:
         return f"{self.store.key}/{self.id}"
 
