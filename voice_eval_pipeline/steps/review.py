@@ -146,8 +146,9 @@ def _add_words(reviewed: ReviewedTurn, stated: CaseTurn, file: SuiteFile) -> Non
     reviewed.said = stated.reference or stated.text or stated.dtmf
     if spoken and result.edits:
         texts = stated.reference, spoken.transcript, result.language
-        edits = count_edits(*texts, stated.alternative_references)
-        reviewed.alignment = align(*texts, edits, stated.alternative_references)
+        equivalents = file.suite.scoring.equivalents
+        edits = count_edits(*texts, stated.alternative_references, equivalents)
+        reviewed.alignment = align(*texts, edits, stated.alternative_references, equivalents)
         if edits.raw_cer != result.edits.raw_cer:
             reviewed.notes.append(
                 "The reference has been edited since this run. The alignment is with the new one."
