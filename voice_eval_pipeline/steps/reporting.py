@@ -217,6 +217,9 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
     if run.batch.outcome_path.exists():
         began = f"{run.batch.manifest.created_at:%Y-%m-%d %H:%M} UTC"
         yield f"nothing was measured for this report: it scores the run of {began} again"
+    store = run.batch.store
+    if store.key != run.file.key and not store.baseline_path(made.mode).exists():
+        yield f"another suite has the key {run.file.key}, so this one, {store.key}, has no baseline yet"
     for language, capture in made.provenance.captures.items() if made.provenance else ():
         cohort = made.aggregates.by_language[language]
         measured = (figure.metric for figure in FIGURES.values() if figure.of(cohort) is not None)

@@ -4,7 +4,6 @@ It is named after the file's stem. A second suite with that stem gets `<key>-<di
 takes neither the first one's baseline nor its retention.
 """
 
-import logging
 import os
 from itertools import takewhile
 from operator import eq
@@ -19,14 +18,7 @@ from voice_eval_pipeline.suite.file import SuiteFile, suite_key
 
 
 def open_store(file: SuiteFile, workspace: Workspace | None = None) -> SuiteStore:
-    store = find_store(workspace or Workspace.from_environment(), file.path, file.suite.name)
-    if store.key != file.key and not store.baseline_path(file.suite.mode).exists():
-        logging.getLogger(__name__).warning(
-            "Warning: another suite has the key %s, so this one is kept in %s, and has no baseline yet",
-            file.key,
-            store.folder,
-        )
-    return store
+    return find_store(workspace or Workspace.from_environment(), file.path, file.suite.name)
 
 
 def find_store(workspace: Workspace, path: Path, name: str | None = None) -> SuiteStore:
@@ -67,9 +59,17 @@ def _was_copied_along(batch: Batch, earlier: Path, path: Path) -> bool:
 
 
 def _are_alike(earlier: Path, path: Path) -> bool:
-    """As in two checkouts of one repository."""
+    """As in two checkouts of one repository, of which one may be a branch that edits the suite."""
     try:
         one, other = suite_config(earlier), suite_config(path)
     except VoiceEvalError:
         return False
+    if (place := _place_in_checkout(earlier)) and place == _place_in_checkout(path):
+        ours, theirs = ({case.id for case in each.file.suite.cases} for each in (one, other))
+        return one.file.suite.name == other.file.suite.name and bool(ours & theirs)
     return (one.file.suite, one.fingerprints) == (other.file.suite, other.fingerprints)
+
+
+def _place_in_checkout(path: Path) -> Path | None:
+    real = path.resolve()
+    return next((real.relative_to(folder) for folder in real.parents if (folder / ".git").exists()), None)

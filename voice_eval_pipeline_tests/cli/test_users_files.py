@@ -55,7 +55,7 @@ def test_a_killed_run_leaves_nothing_of_the_run_before(project, vendor):
     assert contents(project.out) == {}
 
 
-def test_suites_with_one_file_name_keep_their_own_baselines_and_text_even_when_both_move(project, caplog):
+def test_suites_with_one_file_name_keep_their_own_baselines_and_text_even_when_both_move(project):
     def team(name, **sections):
         suite = project.mock_suite([{}], [turn()], **sections)
         return shutil.copytree(project.suites, project.folder / "teams" / name) / suite.name
@@ -67,14 +67,14 @@ def test_suites_with_one_file_name_keep_their_own_baselines_and_text_even_when_b
     first, second = team("a"), team("b", retention={"private_days": 0})
     project.run(first)
     project.cli("baseline", first, "--promote", "latest")
-    assert not is_compared(second) and "has no baseline yet" in caplog.text
+    assert not is_compared(second) and "has no baseline yet" in (project.out / "summary.md").read_text()
     assert project.cli("materialize", second).returncode == project.cli("prune", second).returncode == 0
     assert [path.parts[-4] for path in project.data.rglob("spoken.json")] == ["support"]
     moved = (project.folder / "teams").rename(project.folder / "moved")
     assert [is_compared(moved / name / "support.yaml") for name in "ba"] == [False, True]
 
 
-@pytest.mark.parametrize("how", ["moved", "copied with its data", "checked out twice"])
+@pytest.mark.parametrize("how", ["moved", "copied with its data", "checked out twice", "edited on a branch"])
 def test_a_suite_in_a_new_place_keeps_its_baseline(project, monkeypatch, how):
     suite = project.mock_suite([{}], [turn()])
     project.run(suite)
@@ -82,6 +82,9 @@ def test_a_suite_in_a_new_place_keeps_its_baseline(project, monkeypatch, how):
     suite = shutil.copytree(project.suites, project.folder / "new/suites") / suite.name
     if how != "checked out twice":
         suite.write_text(suite.read_text().replace("10000", "9000"))
+    if how == "edited on a branch":
+        for checkout in (project.folder, project.folder / "new"):
+            (checkout / ".git").mkdir()
     if how == "moved":
         shutil.rmtree(project.suites)
     if how == "copied with its data":
