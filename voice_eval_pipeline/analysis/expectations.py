@@ -3,7 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -22,6 +22,7 @@ from voice_eval_pipeline.suite.model import Suite, Variant
 OF_WORDS = ("says", "never_says", "judge")
 # Whether the judge found a sentence true of a turn's reply.
 Verdicts = Mapping[tuple[TurnKey, str], bool]
+_Expecting = TypeVar("_Expecting", Suite, CaseTurn)
 
 
 class Expectation(NamedTuple):
@@ -70,6 +71,23 @@ def _listed(expect: Expect | None, prefix: str) -> Iterator[Expectation]:
     ):
         if item is not None:
             yield Expectation(prefix + key, key, item)
+
+
+def without_words(suite: Suite) -> Suite:
+    """With only the expectations that a recording without text can be held to."""
+
+    def kept(owner: _Expecting) -> _Expecting:
+        if not (expect := owner.expect):
+            return owner
+        tool = expect.tool and ExpectedTool(name=expect.tool.name)
+        wordless = expect.model_copy(update=dict.fromkeys(OF_WORDS, ()) | {"tool": tool})
+        return owner.model_copy(update={"expect": wordless})
+
+    cases = tuple(
+        case.model_copy(update={"turns": tuple(map(kept, case.turns))}) if case.turns else kept(case)
+        for case in suite.cases
+    )
+    return kept(suite).model_copy(update={"cases": cases})
 
 
 def uncheckable(file: SuiteFile) -> list[str]:

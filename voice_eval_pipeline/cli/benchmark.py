@@ -29,7 +29,9 @@ def plan(suite: SuitePath) -> None:
 def run(
     suite: SuitePath,
     out: Annotated[Path, typer.Option(help="Folder for the report and the exports.")],
-    mock_events: Annotated[Path | None, typer.Option(help="Replay this fixture, and call no one.")] = None,
+    mock_events: Annotated[
+        Path | None, typer.Option(help="Replay this fixture in place of the agent.")
+    ] = None,
     include_transcripts: Annotated[
         bool, typer.Option("--include-transcripts", help="Put callers' words in the artifacts.")
     ] = False,

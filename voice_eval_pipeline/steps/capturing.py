@@ -36,7 +36,7 @@ def raw_stage_timings(
     """Vendor failures are recorded, not raised. `retry_failed` holds the failed conversations again."""
     require_within_budget(run.plan)
     _refuse_changed_suite(run, languages)
-    if run.file.suite.judge:
+    if run.file.suite.judge and not run.checked.fixture_lacks_text:
         from voice_eval_pipeline.judge.endpoints import open_endpoint
 
         # A missing key is found before anything is paid for.

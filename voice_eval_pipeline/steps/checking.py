@@ -1,7 +1,7 @@
 """`suite_config`: a suite whose file, audio and fixture have all been found sound."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import msgspec
 
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.agents.registry import agent_of
-from voice_eval_pipeline.analysis.expectations import uncheckable
+from voice_eval_pipeline.analysis.expectations import uncheckable, without_words
 from voice_eval_pipeline.audio.decoding import ClipFacts, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.suite.case import Case, Clip
@@ -19,6 +19,13 @@ from voice_eval_pipeline.suite.loading import NO_OVERRIDES, Overrides, load_suit
 
 # An end of speech that was read off a waveform may be rounded up past the clip's last sample.
 SPEECH_END_TOLERANCE_MS = 50
+ACCURACY_UNTESTED = (
+    "the fixture has no text, so references stand in for transcripts and accuracy is not tested"
+)
+WORDS_UNTESTED = (
+    "the fixture has no text, so says, never_says, judge and a tool's arguments are not tested; "
+    "to test them, record it with --include-transcripts"
+)
 # A turn's keys that reach the agent. Its stretch is part of its clip's digest.
 _LATER_KEYS = (
     "text",
@@ -41,6 +48,7 @@ class CheckedSuite:
     clips: dict[Clip, ClipFacts]
     # The fixture itself is large, so it is read again when it is played.
     fixture_lacks_text: bool = False
+    drops_expectations: bool = False
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -69,8 +77,11 @@ class CheckedSuite:
     @property
     def warnings(self) -> list[str]:
         """What is worth knowing both before a run and in its report."""
-        lacking = "the fixture has no text, so references stand in for transcripts and accuracy is not tested"
-        return [*dict.fromkeys(self.agent.warnings()), *([lacking] if self.fixture_lacks_text else [])]
+        untested = {
+            ACCURACY_UNTESTED: self.fixture_lacks_text and self.file.has_audio,
+            WORDS_UNTESTED: self.drops_expectations,
+        }
+        return [*dict.fromkeys(self.agent.warnings()), *filter(untested.get, untested)]
 
     def seconds(self, case: Case) -> list[float]:
         """Of each turn's audio."""
@@ -129,7 +140,10 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
     )
     if problems := problems + uncheckable(file):
         raise InvalidInput(path, problems)
-    return CheckedSuite(file, agent_of(file), clips, suite.mode != "live" and fixture_of(file).lacks_text)
+    lacks_text = suite.mode != "live" and fixture_of(file).lacks_text
+    if lacks_text:
+        file = replace(file, suite=without_words(suite))
+    return CheckedSuite(file, agent_of(file), clips, lacks_text, drops_expectations=file.suite != suite)
 
 
 def fixture_of(file: SuiteFile) -> Fixture:

@@ -10,7 +10,7 @@ from voice_eval_pipeline.analysis.expectations import (
 )
 from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
 from voice_eval_pipeline.judge.client import Effort, Judge
-from voice_eval_pipeline.judge.endpoints import open_endpoint
+from voice_eval_pipeline.judge.endpoints import Endpoint, open_endpoint
 from voice_eval_pipeline.judge.rubrics import REPLY, Question, ReplyVerdict, pose
 from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.records.result import Record
@@ -45,7 +45,14 @@ class _Verdicts(Record):
 
 def suite_judge(run: Run, settings: JudgeSettings) -> Judge:
     """With the suite's cache, and a ledger account of the batch's own. Contacts no one."""
-    endpoint, store = open_endpoint(settings, run.file.path.parent), run.batch.store
+    try:
+        endpoint = open_endpoint(settings, run.file.path.parent)
+    except VoiceEvalError:
+        if not run.checked.fixture_lacks_text:
+            raise
+        # A replay without text has no question to ask, and runs where there are no keys.
+        endpoint = Endpoint(settings.base_url or "", settings.model or "", lambda: "")
+    store = run.batch.store
     return Judge(endpoint, settings, store.workspace, store.judge_cache, f"{run.batch.account}/judge")
 
 

@@ -30,6 +30,7 @@ def record_fixture(run: Run, out: Path, *, include_text: bool) -> int:
         FIXTURE_SCHEMA,
         dict(by_combination.pop((next(iter(run.file.variants)), CLEAN))),
         [Override(dict(cases), *combination) for combination, cases in by_combination.items()],
+        redacted=not include_text,
     )
     write_atomically(out, msgspec.json.format(msgspec.json.encode(recorded)) + b"\n")
     return len(turns)

@@ -189,6 +189,8 @@ class Fixture(Part):
     schema_version: str
     cases: Entries
     overrides: list[Override] = []
+    # Recorded without words: its replies are fillers, and its tool calls have no arguments.
+    redacted: bool = False
 
     def entry(self, turn: TurnKey) -> Entry:
         found = self.cases[turn.case_id]
@@ -207,7 +209,7 @@ class Fixture(Part):
     @property
     def lacks_text(self) -> bool:
         turns = (turn for _, entry in self.entries() for turn in entry.turns or [entry])
-        return any(event.redacted for turn in turns for event in turn.stt)
+        return self.redacted or any(event.redacted for turn in turns for event in turn.stt)
 
 
 class Simulation(Record):

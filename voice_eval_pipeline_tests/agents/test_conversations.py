@@ -161,6 +161,28 @@ def test_a_recorded_conversation_replays_its_timings_and_tool_calls(project, fla
     assert ("get_emi" in recorded, "LN7" in recorded, "cab" in recorded) == (True, bool(flags), bool(flags))
 
 
+def test_a_recording_without_text_is_held_only_to_the_expectations_that_need_none(project):
+    tool = {"name": "get_emi", "arguments": {"loan": "LN7"}}
+    turns = [
+        {"text": "a", "tool_results": {"get_emi": 1}, "expect": {"tool": tool, "says": [4500]}},
+        {"text": "b", "expect": {"tool": tool}},
+    ]
+    entry = {"turns": [turn(llm=[calls(), says("4500 rupees.")]), turn()]}
+    suite = suite_of(project, turns, entry, pipeline=TOOLS)
+    project.run(suite)
+    project.cli("record", suite, "--out", "again.json")
+    judge = {"base_url": "http://127.0.0.1:9", "model": "m", "api_key_env": "UNSET_KEY"}
+    expect = {"never_says": ["OTP"], "judge": ["It is polite."]}
+    suite = suite_of(project, turns, pipeline=TOOLS, judge=judge, expect=expect)
+    code, report = project.run(suite, "--mock-events", "again.json")
+    assert [row["expectations"] for row in report["results"]] == [
+        {"expected": 1, "failed": [], "unchecked": []},
+        {"expected": 1, "failed": ["tool"], "unchecked": []},
+    ]
+    assert code == 1
+    assert any("a tool's arguments are not tested" in warning for warning in report["warnings"])
+
+
 @pytest.mark.parametrize(
     ("reply", "sentences"),
     [
