@@ -54,13 +54,13 @@ class Project:
     def mock_suite(self, cases, entries, **sections):
         return self.suite(cases, mode="mock", mock_events=self.fixture(entries).name, **sections)
 
-    def start(self, *args, command=COMMAND, **options):
-        """In a process of its own, in which Ctrl-C works even if this one ignores it."""
+    def start(self, *args, command=COMMAND, sigint=signal.SIG_DFL, **options):
+        """In a process of its own, in which Ctrl-C works by default, even if this one ignores it."""
         return subprocess.Popen(
             [command, *map(str, args)],
             cwd=self.folder,
             text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=lambda: signal.signal(signal.SIGINT, sigint),
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
         )
 

@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -61,6 +62,9 @@ def dev(
     workspace = own if own.exists() else SHIPPED / own
     # The UI has no login, so it is never offered to the network.
     options = ["--workspace", str(workspace), "--host", "127.0.0.1", "--port", str(port)]
+    # A script's background job ignores SIGINT, and Dagster would then ignore SIGTERM too.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     # In this process, which goes on serving the reports.
     sys.argv = ["dagster", "dev", *options]
     runpy.run_module("dagster", run_name="__main__")

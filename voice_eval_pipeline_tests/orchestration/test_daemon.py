@@ -113,13 +113,15 @@ def ui(tmp_path_factory):
             "SARVAM_WS_URL": f"ws://{vendor.address}",
             "DAGSTER_DISABLE_TELEMETRY": "1",
         }
-        process = project.start("dev", "--port", port, stdout=log, stderr=subprocess.STDOUT, env=environment)
+        # Started and stopped as a script's background job is.
+        streams = {"stdout": log, "stderr": subprocess.STDOUT}
+        process = project.start("dev", "--port", port, sigint=signal.SIG_IGN, env=environment, **streams)
         try:
             served = Ui(f"http://127.0.0.1:{port}", project, vendor, alerts)
             served.until(served.is_up)
             yield served
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
             process.wait(120)
 
 
