@@ -19,6 +19,13 @@ WAITS = tuple(
     FIGURES[f"{name}_p95_ms"]
     for name in ("speech_end_to_audible", "eos_to_first_audio", "stt_finalization_after_speech_end")
 )
+PARTS_OF_THE_WAIT = tuple(
+    FIGURES[f"{name}_p95_ms"]
+    for name in (
+        *("endpointing", "stt_finalization_after_speech_end"),
+        *("llm_time_to_first_sentence", "tts_time_to_first_audible"),
+    )
+)
 POSSIBLE_HEADLINES = tuple(figure for figure in FIGURES.values() if figure in (*HEADLINES, *WAITS))
 
 

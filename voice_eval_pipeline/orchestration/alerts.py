@@ -27,6 +27,7 @@ from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.model import Automation
 
 MOST_LINES = 12
+MOST_WARNINGS = 4
 MOST_CASES = 5
 _HEADINGS: dict[Cause, str] = {
     "passed": "recovered",
@@ -99,6 +100,7 @@ def notify(
     lines = findings[:MOST_LINES]
     if hidden := len(findings) - len(lines):
         lines.append(f"and {hidden} more")
+    lines += (f"Warning: {warning}" for warning in outcome.warnings[:MOST_WARNINGS])
     sent = _send(urls, key, outcome, [*lines, *details, f"Dagster run {run_id}"])
     if store:
         with suppress(OSError):

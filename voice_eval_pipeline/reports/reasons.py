@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.metrics.figures import FIGURES, PARTS_OF_THE_WAIT, WAITS
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison, RegressionGate
-from voice_eval_pipeline.records.report import Gate, Report
+from voice_eval_pipeline.records.report import Difference, Gate, Report
 from voice_eval_pipeline.reports.display import clip, counted, short_label, show
 from voice_eval_pipeline.reports.failures import group_failures
 from voice_eval_pipeline.reports.gate_lines import figure_of, gate_line
@@ -26,20 +26,29 @@ def failed_gates(report: Report) -> Iterator[str]:
         worst = ""
         if (figure := figure_of(gate)) and not (gate.language or gate.tag):
             values = {code: figure.of(cohort) for code, cohort in report.aggregates.by_language.items()}
-            worst = _worst(figure, values, signed=False)
+            worst = _worst(figure, values)
         yield describe_gate(gate) + worst
 
 
 def failed_regressions(comparison: Comparison) -> Iterator[str]:
-    for gate in (gate for gate in comparison.gates if gate.status == "failed"):
+    """A limit that fails in the whole suite has one line, which names the languages that fail it too."""
+    failed = [gate for gate in comparison.gates if gate.status == "failed"]
+    everywhere = {gate.figure for gate in failed if not gate.language}
+    for gate in failed:
+        if gate.language and gate.figure in everywhere:
+            continue
         worst = ""
         if (figure := FIGURES.get(gate.figure or "")) and not gate.language:
-            changes = {
-                code: found[figure.name].delta
+            harms = {
+                code: figure.harm(change.delta)
                 for code, found in comparison.evidence.by_language.items()
-                if figure.name in found
+                if (change := found.get(figure.name)) and change.delta is not None
             }
-            worst = _worst(figure, changes, signed=True)
+            failing = {each.language for each in failed if each.figure == gate.figure}
+            ranked = sorted(harms, key=lambda code: -harms[code])
+            named = [code for code in ranked if code in failing] or ranked[:1]
+            places = ", ".join(f"{code} ({show(harms[code], figure.unit, signed=True)})" for code in named)
+            worst = places and f"; worst in {places}"
         yield f"against the baseline, {describe_gate(gate)}{worst}"
 
 
@@ -53,7 +62,7 @@ def worsened(comparison: Comparison) -> Iterator[str]:
         {clip(name): changes for name, changes in (evidence.by_combination or {}).items()},
     )
     for figure in FIGURES.values():
-        places = []
+        places, stage = [], ""
         for family in families:
             worse = [
                 (change.delta or 0, cohort)
@@ -61,11 +70,22 @@ def worsened(comparison: Comparison) -> Iterator[str]:
                 if (change := changes.get(figure.name)) and change.verdict == "worse"
             ]
             worse.sort(key=lambda each: -abs(each[0]))
+            if worse and not places and figure is WAITS[0]:
+                stage = _slower_part(family[worse[0][1]], worse[0][0])
             shown = worse if family is evidence.by_language else worse[:MOST_COHORTS_NAMED]
             places += [f"{cohort} ({show(delta, figure.unit, signed=True)})" for delta, cohort in shown]
             places += [f"{len(worse) - len(shown):,} more"] * (len(worse) > len(shown))
         if places:
-            yield f"{short_label(figure.label)} is worse than the baseline in {', '.join(places)}"
+            yield f"{short_label(figure.label)} is worse than the baseline in {', '.join(places)}{stage}"
+
+
+def _slower_part(changes: Mapping[str, Difference], rise: float) -> str:
+    """The part of the caller's wait that rose most, if that is at least half of the whole `rise`."""
+    rises = {part: changes[part.name].delta or 0 for part in PARTS_OF_THE_WAIT if part.name in changes}
+    part = max(rises, key=rises.__getitem__, default=None)
+    if part is None or rises[part] < rise / 2:
+        return ""
+    return f"; the part that rose most is {part.metric.title} ({show(rises[part], part.unit, signed=True)})"
 
 
 def describe_gate(gate: Gate | RegressionGate) -> str:
@@ -73,10 +93,10 @@ def describe_gate(gate: Gate | RegressionGate) -> str:
     return f"{line.name}: {line.explanation}"
 
 
-def _worst(figure: Figure, values: Mapping[str, float | None], *, signed: bool) -> str:
+def _worst(figure: Figure, values: Mapping[str, float | None]) -> str:
     """A gate on the whole suite still points to the language to look at first."""
     measured = {code: value for code, value in values.items() if value is not None}
     if not measured:
         return ""
     code = (min if figure.higher_is_better else max)(measured, key=measured.__getitem__)
-    return f"; worst in {code} ({show(measured[code], figure.unit, signed=signed)})"
+    return f"; worst in {code} ({show(measured[code], figure.unit)})"

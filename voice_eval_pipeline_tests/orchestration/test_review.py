@@ -124,3 +124,10 @@ def test_an_alert_leads_to_its_own_report_and_on_to_a_clip_that_plays(
     ]
     tab.set_viewport_size({"width": 360, "height": 740})
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_an_alert_says_what_makes_the_comparison_doubtful(project, baseline, alerts):
+    edited = [CASES[0] | {"context": "a secret"}, *CASES[1:]]
+    project.cli("materialize", project.mock_suite(edited, TONIGHT))
+    assert "Warning: the context differs between the two sides in 1 case (c0)" in alerts[0]["message"]
+    assert "secret" not in alerts[0]["message"]

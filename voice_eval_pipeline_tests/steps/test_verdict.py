@@ -158,3 +158,21 @@ def test_a_large_change_that_too_few_cases_cannot_prove_is_a_warning(project):
     assert (
         done.returncode == 0 and "increase is +0.400, past its limit, but 5 cases are too few" in done.stderr
     )
+
+
+def test_a_failed_limit_has_one_line_whose_languages_have_its_sign(project):
+    cases = [{"language": code, "entities": ["cab"]} for code in ("ta-IN", "hi-IN") for _ in range(8)]
+    limits = {"gate_on": "evidence", "max_entity_recall_drop": 0.02, "max_normalized_wer_increase": None}
+    baseline(project, cases, [turn()] * 16, regression=limits)
+    done = night(project, cases, [MISHEARD] * 8 + [turn()] * 8, regression=limits)
+    assert re.findall("against the baseline, (.*)", done.stderr) == [
+        "entity recall drop: +0.500 is above the limit of +0.020; worst in ta-IN (+1.000)"
+    ]
+
+
+def test_a_longer_wait_names_the_part_that_rose(project):
+    cases, late = [{"speech_end_ms": 300}] * 8, turn()
+    for event in late["stt"][1:]:
+        event["at_ms"] += 600
+    baseline(project, cases, [turn()] * 8)
+    assert "the part that rose most is endpointing (+600 ms)" in night(project, cases, [late] * 8).stderr
