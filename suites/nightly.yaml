@@ -46,6 +46,8 @@ gates:
   min_configured_entity_recall: 0.95
   max_speech_end_to_audible_p95_ms: 3000
   min_success_rate: 0.99
+  # An agent that cuts callers off looks quicker, so no limit on latency would catch it.
+  max_cut_in_rate: 0.1
   # These would rise if a vendor began to write numbers as digits, which Indic WER forgives.
   max_normalized_wer: null
   max_normalized_cer: null

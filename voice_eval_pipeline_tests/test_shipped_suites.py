@@ -72,6 +72,15 @@ def test_its_gates_forgive_digits_and_catch_a_wrong_amount(project, name):
         assert project.run(project.mock_suite(cases, [turn(heard)] * 6, **limits))[0] == code
 
 
+def test_the_nightly_template_fails_an_agent_that_cuts_callers_off(project):
+    gates = load_suite(SUITES / "nightly.yaml").suite.gates.model_dump(exclude_unset=True)
+    hasty = turn()
+    hasty["stt"][1]["at_ms"] = 100
+    code, report = project.run(project.mock_suite([{"speech_end_ms": 300}], [hasty], gates=gates))
+    failed = [gate["figure"] for gate in report["gates"] if gate["status"] == "failed"]
+    assert (code, failed) == (1, ["cut_in_rate"])
+
+
 def test_the_calls_pass_with_one_cut_in_and_one_false_stop(project):
     by_language = replayed(project, "calls.yaml")["by_language"]
     raised = {
