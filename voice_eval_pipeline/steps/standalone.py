@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from voice_eval_pipeline.agents.registry import agent_of
 from voice_eval_pipeline.errors import InvalidInput, Unreported, VoiceEvalError
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
@@ -43,7 +44,8 @@ def select_cases(checked: CheckedSuite, ids: Collection[str], tags: Collection[s
         for section, names in cohorts.items()
     }
     subset = suite.model_copy(update={"cases": cases, "gates": suite.gates.model_copy(update=limits)})
-    return replace(checked, file=replace(checked.file, suite=subset))
+    file = replace(checked.file, suite=subset)
+    return replace(checked, file=file, agent=agent_of(file))
 
 
 def batch_to_resume(
