@@ -12,6 +12,7 @@ from voice_eval_pipeline.analysis.config_changes import (
     config_changes,
     config_warnings,
     edited_cases,
+    judged_apart,
     some_cases,
 )
 from voice_eval_pipeline.analysis.evidence import weigh, weigh_family
@@ -103,13 +104,14 @@ def incomparable(
         stale = {language for language, capture in captures.items() if metric.name in capture.outdated}
         return {case for case, language in languages.items() if language in stale} if stale else set()
 
-    found = {}
+    found, judged = {}, judged_apart(changes, candidate.config)
     for metric in METRICS:
         cases = edited_cases(changes, metric.against, languages) | outdated(baseline, metric)
         if metric.name in everywhere:
             cases |= {result.case_id for result in baseline.results}
         # Scoring again asks no judge.
         cases = cases if metric.needs == "judge" else cases.difference(rescored)
+        cases |= judged.get(metric.needs, set())
         if metric.needs == "expectations":
             # An expectation that was not checked counts against a gate, but is no evidence of a change.
             rows = (row for side in (baseline, candidate) for row in side.results)

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from voice_eval_pipeline.audio.decoding import Stretch
+from voice_eval_pipeline.metrics.metric import Need
 from voice_eval_pipeline.records.comparison import ConfigChange
-from voice_eval_pipeline.records.config import redact_config
+from voice_eval_pipeline.records.config import JUDGE_MODEL, redact_config
 from voice_eval_pipeline.records.digests import KEY_VARIABLE, differ, key_of
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.suite.case import Clip
@@ -31,7 +32,9 @@ def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
         found = ((path, before.get(path), after.get(path)) for path in sorted(paths))
         return ((path, old, new) for path, old, new in found if _differ(old, new, path.rpartition(".")[2]))
 
-    settings = ({key: each[key] for key in each.keys() - IGNORED - {"cases"}} for each in configs)
+    # Earlier releases did not name their judge.
+    skipped = IGNORED | {"cases"} | {JUDGE_MODEL for each in configs if JUDGE_MODEL not in each}
+    settings = ({key: each[key] for key in each.keys() - skipped} for each in configs)
     changes = [ConfigChange(*each) for each in differences(*(dict(leaves(each)) for each in settings))]
     before, after = (
         _cases(config, side.provenance.audio_sha256 if both_ours and side.provenance else {})
@@ -53,6 +56,21 @@ def edited_cases(changes: list[ConfigChange], keys: Collection[str], every: Coll
     return {case_id for change in changes if change.path in paths for case_id in change.candidate}
 
 
+def judged_apart(changes: list[ConfigChange], config: dict[str, Any]) -> dict[Need | None, set[str]]:
+    """Once the judge's model has changed, the cases that it has a say in, by what a metric needs."""
+    if all(change.path != JUDGE_MODEL for change in changes):
+        return {}
+
+    def asks_judge(case: dict[str, Any]) -> bool:
+        return any("judge" in (part.get("expect") or ()) for part in (config, case, *case.get("turns", ())))
+
+    cases = config.get("cases", ())
+    return {
+        "judge": {case["id"] for case in cases},
+        "expectations": {case["id"] for case in cases if asks_judge(case)},
+    }
+
+
 def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigChange]) -> Iterator[str]:
     before, after = ({result.case_id for result in side.results} for side in (baseline, candidate))
     if before != after:
@@ -72,6 +90,8 @@ def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigCha
             key = change.path.removeprefix(CASES)
             verb = "differ" if key.endswith("s") and not key.endswith("_ms") else "differs"
             yield f"the {key} {verb} between the two sides in {some_cases(change.candidate)}"
+        elif change.path == JUDGE_MODEL:
+            yield f"the judge changed from {change.baseline} to {change.candidate}"
         elif _loosens(change):
             now = "no limit" if change.candidate is None else change.candidate
             yield f"the candidate loosened {change.path} from {change.baseline} to {now}"

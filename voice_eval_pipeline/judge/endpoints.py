@@ -12,7 +12,7 @@ from urllib.parse import quote
 from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers.http import is_loopback
-from voice_eval_pipeline.suite.judge import DEFAULT_VERTEX_MODEL, JudgeSettings
+from voice_eval_pipeline.suite.judge import JudgeSettings
 from voice_eval_pipeline.text_files import read_text
 
 VERTEX_SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
@@ -35,7 +35,7 @@ def open_endpoint(settings: JudgeSettings, base_folder: Path, *, keyless_loopbac
     """Read the key or the credentials, without contacting anyone."""
     if settings.credentials:
         account = ServiceAccount(base_folder / settings.credentials.expanduser(), VERTEX_SCOPES)
-        model = settings.model or DEFAULT_VERTEX_MODEL
+        model = settings.model_name
         return Endpoint(
             settings.base_url or vertex_url(account.project, settings.location),
             model if "/" in model else f"google/{model}",

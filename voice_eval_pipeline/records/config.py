@@ -5,6 +5,8 @@ from typing import Any
 
 from voice_eval_pipeline.records.digests import keyed, text_digest
 
+JUDGE_MODEL = "judge_model"
+
 _PRIVATE_KEYS = frozenset(
     {"system_prompt", "reference", "alternative_references", "context", "entities", "glossary"}
     | {"text", "dtmf", "content", "tool_results", "says", "never_says", "judge", "arguments"}

@@ -30,3 +30,5 @@ class HistoryRow(Record, kw_only=True):
     carried_over: bool
     # Changes with the metric's version or its normaliser. Null in a row of the first release.
     definition: str | None = None
+    # The judge's model, for a figure that rests on its verdicts.
+    judge: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from voice_eval_pipeline.agents.interface import Agent
-from voice_eval_pipeline.records.config import redact_config
+from voice_eval_pipeline.records.config import JUDGE_MODEL, redact_config
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 from voice_eval_pipeline.suite.expectations import Entity, Expect
 from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, VERSION_1_GATES
@@ -29,6 +29,7 @@ def resolved_config(agent: Agent) -> dict[str, Any]:
         **suite.model_dump(mode="json", include=optional, exclude={"variants": {"__all__": unused}}),
         **_expect(suite.expect),
         **suite.scoring.config(),
+        **({JUDGE_MODEL: suite.judge.model_name} if suite.judge else {}),
         "execution": suite.execution.model_dump() | {"max_turns_per_minute": agent.turns_per_minute},
         "pricing": agent.price_snapshot(),
         "gates": {key: DEFAULT_LIMITS[key] for key in VERSION_1_GATES}

@@ -6,6 +6,7 @@ from functools import cache
 from urllib.parse import quote
 
 from voice_eval_pipeline.analysis.aggregates import cohorts
+from voice_eval_pipeline.analysis.expectations import has_expectations
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.metrics.figures import POSSIBLE_HEADLINES
 from voice_eval_pipeline.records.history import HistoryRow
@@ -15,7 +16,7 @@ from voice_eval_pipeline.steps.checking import digest
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.files import Location, write_atomically
-from voice_eval_pipeline.store.history import read_history, write_history
+from voice_eval_pipeline.store.history import kept_outcome, read_history, write_history
 from voice_eval_pipeline.suite.file import SuiteFile
 
 
@@ -42,7 +43,7 @@ def draw_trends(file: SuiteFile, store: SuiteStore) -> dict[str, Location]:
     def ending_of(run_id: str) -> Ending:
         try:
             batch = store.batch(run_id)
-            outcome = batch.outcome() if batch else None
+            outcome = batch.outcome() if batch else kept_outcome(store, run_id)
         except InvalidInput:
             # One damaged old run must not stop tonight's verdict.
             return Ending()
@@ -59,6 +60,9 @@ def draw_trends(file: SuiteFile, store: SuiteStore) -> dict[str, Location]:
 
 def _rows(run: Run, report: Report) -> Iterator[HistoryRow]:
     captures = report.provenance.captures if report.provenance else {}
+    suite = run.file.suite
+    judge = suite.judge.model_name if suite.judge else None
+    judged = ("judge", "expectations") if judge and has_expectations(suite, "judge") else ("judge",)
     for named in cohorts(report.aggregates):
         languages = [named.name] if named.kind == "language" else list(captures)
         configuration = digest(
@@ -84,5 +88,6 @@ def _rows(run: Run, report: Report) -> Iterator[HistoryRow]:
                 sample_count=count,
                 configuration=configuration,
                 definition=run.definitions[figure.metric.name] + " and older" * outdated,
+                judge=judge if figure.metric.needs in judged else None,
                 carried_over=any(captures[language].carried_over for language in languages),
             )

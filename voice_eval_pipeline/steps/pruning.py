@@ -6,6 +6,7 @@ from typing import get_args
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.steps.baselines import read_baseline
+from voice_eval_pipeline.steps.history import draw_trends
 from voice_eval_pipeline.steps.suite_store import open_store
 from voice_eval_pipeline.store.retention import expire_private, prune_batches
 from voice_eval_pipeline.store.workspace import Workspace
@@ -19,11 +20,16 @@ class Pruned(Record):
 
 
 def prune(workspace: Workspace, files: Sequence[SuiteFile]) -> Pruned:
-    stores = [(open_store(file, workspace), file.suite.retention) for file in files]
-    expired = expire_private(workspace, {store.key: retention.private_days for store, retention in stores})
+    stores = [(open_store(file, workspace), file) for file in files]
+    private_days = {store.key: file.suite.retention.private_days for store, file in stores}
+    expired = expire_private(workspace, private_days)
     removed = {}
-    for store, retention in stores:
+    for store, file in stores:
         baselines = filter(None, (read_baseline(store, mode) for mode in get_args(Mode)))
         promoted = [report.provenance.batch for report in baselines if report.provenance]
-        removed[store.key] = [batch.id for batch in prune_batches(store, retention.run_days, promoted)]
+        pruned = prune_batches(store, file.suite.retention.run_days, promoted)
+        removed[store.key] = [batch.id for batch in pruned]
+        if pruned:
+            # Or they would link to reports that are gone.
+            draw_trends(file, store)
     return Pruned(expired, removed)

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.records.history import HistoryRow
+from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.tables import from_table, to_table
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
-from voice_eval_pipeline.store.files import children
-from voice_eval_pipeline.store.formats import read_table, write_table
+from voice_eval_pipeline.store.files import Location, children, write_atomically
+from voice_eval_pipeline.store.formats import read_record, read_table, write_table
 
 
 def write_history(batch: Batch, rows: Sequence[HistoryRow]) -> None:
@@ -22,6 +23,21 @@ def write_history(batch: Batch, rows: Sequence[HistoryRow]) -> None:
 
 def has_history(batch: Batch) -> bool:
     return (batch.store.history / f"{batch.id}.parquet").exists()
+
+
+def keep_outcome(batch: Batch) -> None:
+    """Before a run is pruned, so that trends can still say how it ended."""
+    if has_history(batch) and batch.outcome_path.exists():
+        write_atomically(_outcome_path(batch.store, batch.id), batch.outcome_path.read_bytes())
+
+
+def kept_outcome(store: SuiteStore, run_id: str) -> Outcome | None:
+    return read_record(_outcome_path(store, run_id), Outcome)
+
+
+def _outcome_path(store: SuiteStore, run_id: str) -> Location:
+    # Readers of Parquet pass over a folder whose name starts with an underscore.
+    return store.history / "_outcomes" / f"{run_id}.json"
 
 
 def read_history(store: SuiteStore, mode: Mode, metrics: Collection[str]) -> list[HistoryRow]:

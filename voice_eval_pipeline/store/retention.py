@@ -9,6 +9,7 @@ from pathlib import Path
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.store.batches import REVIEW, Batch, SuiteStore
 from voice_eval_pipeline.store.files import Location, children, remove
+from voice_eval_pipeline.store.history import keep_outcome
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.model import Retention
 
@@ -53,6 +54,7 @@ def prune_batches(store: SuiteStore, days: float, keep: Collection[str]) -> list
     for batch in batches:
         limit = _with_grace(batch, days)
         if batch.id not in spared and (now - batch.manifest.created_at) / timedelta(days=1) > limit:
+            keep_outcome(batch)
             remove(batch.private)
             remove(batch.folder)
             old.append(batch)

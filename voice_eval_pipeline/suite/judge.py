@@ -66,6 +66,10 @@ class JudgeSettings(BaseModel):
     )
 
     @property
+    def model_name(self) -> str:
+        return self.model or DEFAULT_VERTEX_MODEL
+
+    @property
     def is_priced(self) -> bool:
         return self.input_inr_per_million_tokens is not None
 

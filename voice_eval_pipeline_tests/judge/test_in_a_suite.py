@@ -76,3 +76,15 @@ def test_the_judges_figures_are_gated_and_compared_like_any_other(project, judge
         "entity score [ta-IN]: 0.000 is below" in done.stderr
         and "intent accuracy drop: +0.500" in done.stderr
     )
+
+
+def test_another_judge_is_named_and_is_no_regression(project, server, judged_suite):
+    limits = {"regression": {"max_intent_accuracy_drop": 0.1}}
+    project.run(suite := judged_suite(["half a cab"] * 2, **limits))
+    project.cli("baseline", suite, "--promote", "latest")
+    limits["regression"]["max_normalized_wer_increase"] = None
+    done = project.cli("run", judged_suite(["lost"] * 2, {"model": "second"}, **limits), "--out", project.out)
+    assert done.returncode == 0
+    assert "the judge changed from first to second" in done.stderr
+    assert "left out of intent accuracy, entity score: 2 cases" in done.stderr
+    assert "scoring changed" in (project.data / "support/trends/mock/suite.html").read_text()

@@ -98,3 +98,13 @@ def test_the_judges_limits_bind(project, server, judged, limits, requests):
 def test_the_dagster_job_asks_once_though_it_scores_in_several_assets(project, server, judged):
     done = project.cli("materialize", judged(["go away", "garbled"]))
     assert (done.returncode, failed(project.latest()), len(server.requests)) == (3, [["judge[0]"], []], 2)
+
+
+def test_another_judges_verdicts_are_not_set_against_the_baselines(project, server, judged):
+    cases = [POLITE, {"expect": {"says": ["wait"]}}]
+    project.run(suite := judged(["please wait"] * 2, cases=cases))
+    project.cli("baseline", suite, "--promote", "latest")
+    server.respond = lambda _: server.says({"reasoning": "curt", "holds": False})
+    done = project.cli("run", judged(["please wait"] * 2, {"model": "second"}, cases), "--out", project.out)
+    assert "1 case (c0) that the two sides did not score alike" in done.stderr
+    assert (done.returncode, "against the baseline" in done.stderr) == (1, False)

@@ -72,3 +72,16 @@ def test_a_damaged_history_file_is_named_and_stops_no_later_run(project, caplog)
     damaged.write_bytes(b"")
     assert project.run(suite)[0] == 0
     assert damaged.name in caplog.text
+
+
+def test_a_pruned_run_is_still_marked_as_failed_and_is_no_longer_linked(project):
+    suites = (
+        project.mock_suite(CASES, [turn(), entry], retention={"run_days": 0})
+        for entry in (turn("something else"), turn())
+    )
+    failed, kept = (project.run(suite)[1]["provenance"]["batch"] for suite in suites)
+    assert json.loads(project.cli("prune").stdout)["runs_removed"] == {"support": [failed]}
+    page = (project.data / "support/trends/mock/suite.html").read_text()
+    assert page.count('class="pill failed"') == 1
+    assert (f"batches/{failed}" in page, f"batches/{kept}" in page) == (False, True)
+    assert wer_rows(project).run.nunique() == 2

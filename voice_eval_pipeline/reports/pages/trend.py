@@ -142,6 +142,7 @@ def _lines(
         before = previous.get(key, row)
         reconfigured = before.configuration != row.configuration
         redefined = (before.definition or "1") != (row.definition or "1")
+        redefined |= bool(before.judge and row.judge and before.judge != row.judge)
         previous[key] = row
         if steps[row.run] >= 0:
             unit, interval = titles[row.metric][1], _interval(row)
