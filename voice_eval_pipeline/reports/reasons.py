@@ -62,7 +62,8 @@ def worsened(comparison: Comparison) -> Iterator[str]:
         {clip(name): changes for name, changes in (evidence.by_combination or {}).items()},
     )
     for figure in FIGURES.values():
-        places, stage = [], ""
+        places: list[str] = []
+        part = ""
         for family in families:
             worse = [
                 (change.delta or 0, cohort)
@@ -71,12 +72,12 @@ def worsened(comparison: Comparison) -> Iterator[str]:
             ]
             worse.sort(key=lambda each: -abs(each[0]))
             if worse and not places and figure is WAITS[0]:
-                stage = _slower_part(family[worse[0][1]], worse[0][0])
+                part = _slower_part(family[worse[0][1]], worse[0][0])
             shown = worse if family is evidence.by_language else worse[:MOST_COHORTS_NAMED]
             places += [f"{cohort} ({show(delta, figure.unit, signed=True)})" for delta, cohort in shown]
             places += [f"{len(worse) - len(shown):,} more"] * (len(worse) > len(shown))
         if places:
-            yield f"{short_label(figure.label)} is worse than the baseline in {', '.join(places)}{stage}"
+            yield f"{short_label(figure.label)} is worse than the baseline in {', '.join(places)}{part}"
 
 
 def _slower_part(changes: Mapping[str, Difference], rise: float) -> str:
