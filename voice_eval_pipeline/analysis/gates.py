@@ -7,7 +7,19 @@ from voice_eval_pipeline.analysis.expectations import has_expectations
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Need
 from voice_eval_pipeline.records.report import Aggregates, Gate, GateStatus
-from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, FIGURE_BY_KEY, VERSION_1_GATES, stated
+from voice_eval_pipeline.suite.limits import (
+    DEFAULT_LIMITS,
+    FIGURE_BY_KEY,
+    FIGURE_BY_REGRESSION_KEY,
+    VERSION_1_GATES,
+    stated,
+)
+
+_WHAT_GIVES: dict[Need | None, str] = {
+    "call": "an agent to call",
+    "expectations": "an expectation that the run can check",
+    "judge": "a judge, and output.include_transcripts",
+}
 
 
 def gate_status(value: float | None, limit: float | None, direction: str = "max") -> GateStatus:
@@ -45,6 +57,21 @@ def planned_gates(agent: Agent) -> list[Gate]:
     for tag, limits in sorted(gates.by_tag.items()):
         planned += _gates(stated(limits), tag=tag)
     return planned
+
+
+def limits_without_a_figure(agent: Agent) -> Iterator[str]:
+    """A warning for each. A regression limit would otherwise first fail on the night after a promotion."""
+    suite, met = agent.file.suite, needs_met(agent)
+    if not suite.output.include_transcripts:
+        # The judge then reads only replies.
+        met.discard("judge")
+    limited = [FIGURES[gate.figure or ""] for gate in planned_gates(agent) if gate.threshold is not None]
+    limited += (
+        FIGURE_BY_REGRESSION_KEY[k] for k, limit in suite.regression.limits.items() if limit is not None
+    )
+    for name, need in {figure.name: figure.metric.needs for figure in limited}.items():
+        if need in _WHAT_GIVES and need not in met:
+            yield f"the limit on {name} cannot be met: that figure needs {_WHAT_GIVES[need]}"
 
 
 def apply_gates(agent: Agent, aggregates: Aggregates, *, judged: bool = False) -> list[Gate]:

@@ -104,6 +104,7 @@ def compare(
 ) -> None:
     """Gate one report against another."""
     from voice_eval_pipeline.cli.terminal import print_json, say, show_table
+    from voice_eval_pipeline.reports.expectations import failed_expectations
     from voice_eval_pipeline.reports.gate_lines import gate_lines
     from voice_eval_pipeline.reports.reasons import worsened
     from voice_eval_pipeline.steps.comparing import compare_files
@@ -112,12 +113,13 @@ def compare(
 
     out = out.resolve()
     require_own_folder(out, "compare")
-    compared = compare_files(baseline, candidate, out)
+    compared, later = compare_files(baseline, candidate, out)
     rows = [[line.name, line.actual, line.limit, line.status] for line in gate_lines(compared.gates)]
     show_table(["Gate", "Change", "Limit", "Status"], rows)
     say(
         *(f"Warning: {warning}" for warning in compared.warnings),
         *worsened(compared),
+        *(f"In the candidate, {line}" for line in failed_expectations(later.results)),
         f"Report: {out / REPORT_HTML}",
     )
     print_json({"report": str(out / REPORT_JSON), "gate_status": compared.gate_status})

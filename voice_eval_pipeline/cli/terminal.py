@@ -36,7 +36,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for row in rows:
         table.add_row(*row)
     # A log has no width, and a figure must never be cut short there.
-    Console(stderr=True, markup=False, emoji=False, width=None if sys.stderr.isatty() else 140).print(table)
+    Console(stderr=True, markup=False, emoji=False, width=None if sys.stderr.isatty() else 180).print(table)
 
 
 @contextmanager

@@ -134,8 +134,9 @@ METRICS: tuple[Metric, ...] = (
         lambda t: t.call.barge_in_stop if t.call else None,
         least_change=150.0,
         headline=True,
+        needs="call",
     ),
-    Latency("greeting", "greeting", lambda t: t.call.greeting if t.call else None),
+    Latency("greeting", "greeting", lambda t: t.call.greeting if t.call else None, needs="call"),
     Latency(
         "eos_to_first_audio",
         "EOS to first audio",

@@ -10,6 +10,7 @@ import msgspec
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.agents.registry import agent_of
 from voice_eval_pipeline.analysis.expectations import uncheckable, without_words
+from voice_eval_pipeline.analysis.gates import limits_without_a_figure
 from voice_eval_pipeline.audio.decoding import ClipFacts, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.suite.case import Case, Clip
@@ -81,7 +82,11 @@ class CheckedSuite:
             ACCURACY_UNTESTED: self.fixture_lacks_text and self.file.has_audio,
             WORDS_UNTESTED: self.drops_expectations,
         }
-        return [*dict.fromkeys(self.agent.warnings()), *filter(untested.get, untested)]
+        return [
+            *dict.fromkeys(self.agent.warnings()),
+            *filter(untested.get, untested),
+            *limits_without_a_figure(self.agent),
+        ]
 
     def seconds(self, case: Case) -> list[float]:
         """Of each turn's audio."""

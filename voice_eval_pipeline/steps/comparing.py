@@ -57,7 +57,8 @@ def stored_comparison(run: Run, report: Report) -> Compared:
     return read_record(run.batch.compared_path, Compared) or comparison(run, report)
 
 
-def compare_files(baseline: Path, candidate: Path, out: Path) -> Comparison:
+def compare_files(baseline: Path, candidate: Path, out: Path) -> tuple[Comparison, Report]:
+    """Also returns the candidate."""
     paths = [path / "report.json" if path.is_dir() else path for path in (baseline, candidate)]
     reports = [parse_report(read_text(path, MOST_REPORT_BYTES), path) for path in paths]
     for path in paths:
@@ -66,7 +67,7 @@ def compare_files(baseline: Path, candidate: Path, out: Path) -> Comparison:
                 raise InvalidInput("--out", f"would overwrite {path}; choose another folder")
     compared = compare(reports[0], reports[1])
     _write(Artifacts(out), "report", compared, reports[0], reports[1])
-    return compared
+    return compared, reports[1]
 
 
 def _rescore(run: Run, baseline: Report, report: Report) -> set[str]:

@@ -151,7 +151,20 @@ def test_compare_is_red_for_one_reply_that_newly_fails(project, before, sections
             project, [{}], [says(reply)], expect={"never_says": "PIN"}, regression=regression, **sections
         )
         project.run(suite, out=project.folder / out)
-    assert project.cli("compare", "before", "after", "--out", "compared").returncode == code
+    done = project.cli("compare", "before", "after", "--out", "compared")
+    assert (done.returncode, "suite.never_says[0] in c0" in done.stderr) == (code, True)
+
+
+def test_plan_warns_of_a_limit_on_a_figure_that_the_suite_cannot_have(project):
+    regression = {
+        "max_intent_accuracy_drop": 0.1,
+        "max_barge_in_stop_p95_increase_ms": 10,
+        "max_llm_total_p50_increase_ms": 10,
+    }
+    suite = typed(project, [{}], [says("ठीक")], regression=regression, gates={"min_expectation_pass_rate": 1})
+    warnings = json.loads(project.cli("plan", suite).stdout)["warnings"]
+    named = {warning.split()[3] for warning in warnings if "cannot be met" in warning}
+    assert named == {"intent_accuracy", "barge_in_stop_p95_ms", "expectation_pass_rate"}
 
 
 def test_with_transcripts_the_pages_show_replies_old_beside_new(project):
