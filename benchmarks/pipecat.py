@@ -50,7 +50,7 @@ def main() -> None:
             calls, wait = cohort["success_count"], cohort["latency_ms"]["speech_end_to_audible"]
             waits = ("–" if wait[each] is None else f"{wait[each]:,.0f} ms" for each in ("p50", "p95"))
             counts = (round(cohort["flag_rates"][flag] * calls) for flag in ("cut_in", "no_response"))
-            print("", language, f"{pause} ms", calls, *waits, *counts, sep=" | ", end=" |\n")
+            print(f"| {language}", f"{pause} ms", calls, *waits, *counts, sep=" | ", end=" |\n")
     late = report["instrument"]["pacing_error_p95_ms"]
     print(f"\nTook {taken.seconds:.0f} s. P95 of each call's worst pacing error: {late:.0f} ms.")
 

@@ -26,13 +26,15 @@ PARTS_OF_THE_WAIT = tuple(
         *("llm_time_to_first_sentence", "tts_time_to_first_audible"),
     )
 )
-POSSIBLE_HEADLINES = tuple(figure for figure in FIGURES.values() if figure in (*HEADLINES, *WAITS))
+# In a call it leads too, since cutting in is what a shorter wait costs.
+_CUT_IN, _OF_ANY_CALL = FIGURES["cut_in_rate"], FIGURES["no_response_rate"]
+POSSIBLE_HEADLINES = tuple(figure for figure in FIGURES.values() if figure in (*HEADLINES, *WAITS, _CUT_IN))
 
 
 def headlines_where(is_measured: Callable[[Figure], bool]) -> list[Figure]:
     """The headlines that were measured. A suite without a spoken reply gets the latency that it has."""
-    wait = next(filter(is_measured, WAITS), None)
-    return [f for f in POSSIBLE_HEADLINES if f is wait or (f.metric.headline and is_measured(f))]
+    also = (next(filter(is_measured, WAITS), None), _CUT_IN if is_measured(_OF_ANY_CALL) else None)
+    return [f for f in POSSIBLE_HEADLINES if f in also or (f.metric.headline and is_measured(f))]
 
 
 def headline_figures(*cohorts: Cohort) -> list[Figure]:

@@ -248,7 +248,11 @@ class Call:
 
     def _listen(self) -> None:
         """Hears the recent past afresh, and keeps what was heard before it."""
-        from_ms, self._listened_ms = min(self.now_ms - RECENT_MS, self._listened_ms - PAUSE_MS), self.now_ms
+        last_ms, self._listened_ms = self._listened_ms, self.now_ms
+        if self.playout.queued_until_ms + ONSET_MS < last_ms:
+            # Nothing has played since, and listening is the dearest thing that a call does.
+            return
+        from_ms = min(self.now_ms - RECENT_MS, last_ms - PAUSE_MS)
         earlier = [Span(s.start_ms, min(s.end_ms, from_ms)) for s in self._heard if s.start_ms < from_ms]
         self._heard = join_pauses([*earlier, *self.playout.speech(from_ms, self.now_ms)], self.playout.clears)
 
