@@ -65,7 +65,7 @@ cases:
   # A typed turn needs no audio. The model must find the answer in the conversation so far.
   - id: delivery-day
     history:
-      - {role: user, content: Where is my parcel?}
+      - {role: user, content: "Where is my parcel?"}
       - {role: assistant, content: Your parcel will arrive on Friday.}
     text: On which day will my parcel arrive?
     expect:

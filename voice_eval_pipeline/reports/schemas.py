@@ -51,4 +51,7 @@ def _suite_schema() -> dict[str, Any]:
     schema["properties"]["cases"] = {
         "anyOf": [schema["properties"]["cases"], table["properties"]["table"], table]
     }
+    for name, part in schema["$defs"].items():
+        if name.endswith("Price"):
+            schema["$defs"][name] = {"anyOf": [part, {"const": "free"}]}
     return schema

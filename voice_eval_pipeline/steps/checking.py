@@ -45,11 +45,14 @@ def digest(*parts: object) -> str:
 @dataclass(frozen=True)
 class CheckedSuite:
     file: SuiteFile
-    agent: Agent
     clips: dict[Clip, ClipFacts]
     # The fixture itself is large, so it is read again when it is played.
     fixture_lacks_text: bool = False
     drops_expectations: bool = False
+
+    @cached_property
+    def agent(self) -> Agent:
+        return agent_of(self.file)
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -148,7 +151,7 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
     lacks_text = suite.mode != "live" and fixture_of(file).lacks_text
     if lacks_text:
         file = replace(file, suite=without_words(suite))
-    return CheckedSuite(file, agent_of(file), clips, lacks_text, drops_expectations=file.suite != suite)
+    return CheckedSuite(file, clips, lacks_text, drops_expectations=file.suite != suite)
 
 
 def fixture_of(file: SuiteFile) -> Fixture:

@@ -7,7 +7,6 @@ from uuid import uuid4
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.interface import Probe, Session
 from voice_eval_pipeline.agents.log import Attempt, Job
-from voice_eval_pipeline.agents.registry import agent_of
 from voice_eval_pipeline.analysis.results import score_turn
 from voice_eval_pipeline.budget.budget import Budget
 from voice_eval_pipeline.budget.ledger import Account
@@ -90,7 +89,7 @@ def _alone(checked: CheckedSuite, probe: Probe) -> CheckedSuite:
         update={"execution": once, "conditions": (), "judge": None, "expect": None}
     )
     file = replace(checked.file, suite=suite)
-    return replace(checked, file=file, agent=agent_of(file))
+    return replace(checked, file=file)
 
 
 def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Account) -> Finding:

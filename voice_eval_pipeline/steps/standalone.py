@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from voice_eval_pipeline.agents.registry import agent_of
 from voice_eval_pipeline.errors import InvalidInput, Unreported, VoiceEvalError
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
@@ -45,7 +44,7 @@ def select_cases(checked: CheckedSuite, ids: Collection[str], tags: Collection[s
     }
     subset = suite.model_copy(update={"cases": cases, "gates": suite.gates.model_copy(update=limits)})
     file = replace(checked.file, suite=subset)
-    return replace(checked, file=file, agent=agent_of(file))
+    return replace(checked, file=file)
 
 
 def batch_to_resume(

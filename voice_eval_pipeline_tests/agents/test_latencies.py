@@ -80,6 +80,8 @@ def test_every_latency_of_a_plain_turn(replayed):
         "speech_end_to_audible": 600 + 100 + 200 + 80,
         "total_turn": 1740 + 200 + 230,
         "excluded_wait": 0,
+        "barge_in_stop": None,
+        "greeting": None,
     }
     assert result["quality"]["raw_wer"] == 0
 

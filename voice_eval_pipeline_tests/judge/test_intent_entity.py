@@ -111,7 +111,7 @@ def test_an_output_folder_that_cannot_serve_is_found_before_any_call(judge, serv
         judge([("a", "fine")])
     judge.out = judge.out.parent
     judge.table = judge.out / "llm_intent_entity.csv"
-    with pytest.raises(InvalidInput, match="would be overwritten"):
+    with pytest.raises(InvalidInput, match="would overwrite"):
         judge([("a", "fine")])
     assert server.requests == []
 
