@@ -5,7 +5,7 @@ Endings are listed, because any letters at all would find राम in राम
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.scoring.scripts import OWN_SCRIPTS, script_of
@@ -107,6 +107,17 @@ def is_declined(noun: str, word: str, language: str) -> bool:
         if any(stem and word.startswith(stem) and ending.fullmatch(word, len(stem)) for stem in stems):
             return True
     return False
+
+
+@lru_cache(maxsize=65_536)
+def nouns_in(word: str, language: str) -> frozenset[str]:
+    """Every noun of which the folded `word` could be a declined form."""
+    word, nouns = spell_out_chillus(word), set()
+    for code in _attaching_languages(script_of(word[::-1]), language):
+        changes = [change.split(">") for change in (">", *_DECLENSIONS[code].stem_changes.split())]
+        for stem in (word[:cut] for cut in range(2, len(word)) if _ending(code).fullmatch(word, cut)):
+            nouns |= {stem.removesuffix(new) + old for old, new in changes if stem.endswith(new)}
+    return frozenset(nouns)
 
 
 def _attaching_languages(script: str | None, language: str) -> list[str]:

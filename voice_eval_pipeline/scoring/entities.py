@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from voice_eval_pipeline.records.result import EntityCounts
-from voice_eval_pipeline.scoring.case_endings import is_declined, spell_out_chillus
+from voice_eval_pipeline.scoring.case_endings import is_declined, nouns_in, spell_out_chillus
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.indic import Passage, read_passage
 from voice_eval_pipeline.scoring.matches import Match, Side, find_matches
@@ -13,6 +13,7 @@ from voice_eval_pipeline.scoring.memo import per_language
 from voice_eval_pipeline.scoring.numbers.amounts import HUNDREDTHS
 from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
 from voice_eval_pipeline.scoring.numbers.stretches import COMPANIONS, are_numeric, cuts_a_value
+from voice_eval_pipeline.scoring.sounds.loanwords import begins_like, initials, is_native
 from voice_eval_pipeline.scoring.tokens import SIGNS
 
 _NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)")
@@ -48,7 +49,11 @@ def _holds(heard: Passage, entity: Passage, language: str, equivalents: Equivale
         start = heard.texts.index(bare[0])
         if _is_whole(heard, start, start + 1, language):
             return True
-    spans = chain(_spelt(heard.texts, bare, language), _in_other_words(heard, entity, language, equivalents))
+    spans = chain(
+        _spelt(heard.texts, bare, language),
+        _in_other_words(heard, entity, language, equivalents),
+        _declined_loanword(heard, entity, language, equivalents),
+    )
     return any(
         _same_unit(entity.texts, heard.texts[start : end + 1]) and _is_whole(heard, start, end, language)
         for start, end in spans
@@ -104,6 +109,25 @@ def _in_other_words(
                 (start, match.other_end) for start, end in reached[at] if end == match.other_start
             }
     yield from reached[-1]
+
+
+def _declined_loanword(
+    heard: Passage, entity: Passage, language: str, equivalents: Equivalents
+) -> Iterator[_Span]:
+    """An English entity in the language's own script, with a case ending: OTP in ஓடிபியை."""
+    if not (entity.texts[-1].isascii() and entity.texts[-1].isalpha()):
+        return
+    # Initials take a word for each letter.
+    most_before = sum(map(len, entity.texts)) - 1
+    for at, text in enumerate(heard.texts):
+        for noun in () if text.isascii() or is_native(text) else nouns_in(text, language):
+            ends_initials = entity.texts[-1].endswith(tuple(initials(noun)))
+            if not (ends_initials or any(begins_like(english, noun) for english in entity.spellings)):
+                continue
+            plain = Passage(" ".join([*heard.texts[max(at - most_before, 0) : at], noun]), language)
+            for start, end in _in_other_words(plain, entity, language, equivalents):
+                if end == len(plain.texts):
+                    yield max(at + 1 - (end - start), 0), at + 1
 
 
 def _is_whole(heard: Passage, start: int, end: int, language: str) -> bool:

@@ -34,6 +34,14 @@ from voice_eval_pipeline.scoring.entities import match_entities
         ("hi-IN", "LN4567", "एल एन चार पाँच छह सात है"),
         ("hi-IN", "credit card", "मेरा क्रेडिट कार्ड"),
         ("hi-IN", "ओटीपी", "OTP बताइए"),
+        ("ta-IN", "OTP", "உங்கள் ஓடிபியைச் சொல்லுங்கள்"),
+        ("ta-IN", "OTP", "ஓ.டி.பி.யை"),
+        ("ta-IN", "OTP", "அந்த ஓ டி பியை"),
+        ("ta-IN", "credit card", "என் கிரெடிட் கார்டை"),
+        ("te-IN", "OTP", "ఓటీపీని చెప్పండి"),
+        ("kn-IN", "OTP", "ಒಟಿಪಿಯನ್ನು ಹೇಳಿ"),
+        ("bn-IN", "OTP", "ওটিপিটা বলুন"),
+        ("mr-IN", "OTP", "ओटीपीची गरज"),
         ("ta-IN", "2500", "இரண்டாயிரத்து ஐந்நூறுக்கு"),
         ("ta-IN", "ஐந்நூறு", "ஐந்நூறுக்கு"),
         ("hi-IN", "750", "७५०रुपये"),
@@ -65,6 +73,8 @@ def test_found(language, entity, transcript):
 @pytest.mark.parametrize(
     ("language", "entity", "transcript"),
     [
+        ("ta-IN", "OTP", "ஓடிப்போனான்"),
+        ("ta-IN", "credit card", "டெபிட் கார்டை"),
         ("en-IN", "Anu", "call Anupam"),
         ("en-IN", "Anu", "an umbrella"),
         ("en-IN", "75", "750"),
