@@ -217,6 +217,8 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
     if run.batch.outcome_path.exists():
         began = f"{run.batch.manifest.created_at:%Y-%m-%d %H:%M} UTC"
         yield f"nothing was measured for this report: it scores the run of {began} again"
+    if run.batch.manifest.subset:
+        yield "only some cases were run, so the baseline and the history are left out"
     store = run.batch.store
     if store.key != run.file.key and not store.baseline_path(made.mode).exists():
         yield f"another suite has the key {run.file.key}, so this one, {store.key}, has no baseline yet"

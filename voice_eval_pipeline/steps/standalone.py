@@ -88,8 +88,6 @@ def run_whole(
 
 def _derive(run: Run, *, in_history: bool) -> tuple[Report, Outcome]:
     subset, judge = run.batch.manifest.subset, run.file.suite.judge
-    if subset:
-        run.plan.warnings.append("only some cases were run, so the baseline and the history are left out")
     try:
         expectations.judge_replies(run)
         report = reporting.report(run, scoring.aggregates(run))
