@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from voice_eval_pipeline.records.config import redact_config
 from voice_eval_pipeline.records.digests import KEY_VARIABLE, differ, text_digest
 from voice_eval_pipeline_tests.project import read_json
 from voice_eval_pipeline_tests.vendor import turn
@@ -70,3 +71,24 @@ def test_plan_warns_of_guessable_text_without_a_key(project, monkeypatch, case, 
     monkeypatch.setenv(KEY_VARIABLE, key)
     warnings = json.loads(project.cli("plan", project.suite([case])).stdout)["warnings"]
     assert any(KEY_VARIABLE in warning for warning in warnings) == warned
+
+
+@pytest.mark.parametrize("flags", [[], ["--include-transcripts"]])
+def test_what_is_passed_on_to_a_vendor_is_never_shown_but_its_change_is(project, flags):
+    for name, secret in (("before", "hunter2"), ("after", "hunter3")):
+        llm = {"extra_body": {"metadata": {"token": secret}, "user": 9876543210}}
+        variants = [{"name": "a"}, {"name": "b", "pipeline": {"llm": {"temperature": 1}}}]
+        suite = project.mock_suite([{}], [turn()], pipeline={"llm": llm}, variants=variants)
+        project.run(suite, *flags, out=project.folder / name)
+    project.cli("compare", "before", "after", "--out", "out")
+    written = [path for path in project.folder.rglob("*") if path.is_file() and path.parent != project.suites]
+    assert [path for path in written if re.search(b"hunter|9876543210", path.read_bytes())] == []
+    changed = {change["path"] for change in read_json(project.out / "report.json")["config_diff"]}
+    assert "pipeline.llm.extra_body.metadata.sha256" in changed
+    assert "user" not in str(changed)
+
+
+def test_the_options_of_a_plugin_that_transcribes_calls_are_digests_too():
+    redacted = redact_config({"agent": {"stt": {"options": {"keyterms": ["Asha Rao"]}}}})
+    assert "Asha" not in str(redacted)
+    assert redact_config(redacted) == redacted

@@ -23,7 +23,7 @@ MOST_IDS_NAMED = 5
 def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
     """Settings, and then the keys of the cases that both share. Text is shown only if both sides show it."""
     shows_text = baseline.includes_text and candidate.includes_text
-    configs = [side.config if shows_text else redact_config(side.config) for side in (baseline, candidate)]
+    configs = [redact_config(side.config, keep_text=shows_text) for side in (baseline, candidate)]
     # A report of the replaced tool lacks the keys that are new here, which is no change.
     both_ours = bool(baseline.provenance and candidate.provenance)
 
@@ -92,6 +92,15 @@ def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigCha
             yield f"the {key} {verb} between the two sides in {some_cases(change.candidate)}"
         elif change.path == JUDGE_MODEL:
             yield f"the judge changed from {change.baseline} to {change.candidate}"
+        elif change.path.endswith("pipeline.stt.vad.silence_ms"):
+            was, now = (
+                "the vendor's default" if ms is None else f"{ms} ms"
+                for ms in (change.baseline, change.candidate)
+            )
+            yield (
+                f"{change.path} went from {was} to {now}, which moves every latency that counts from the end "
+                "of speech; if that is meant, promote a new baseline"
+            )
         elif _loosens(change):
             now = "no limit" if change.candidate is None else change.candidate
             yield f"the candidate loosened {change.path} from {change.baseline} to {now}"

@@ -53,7 +53,6 @@ class Deepgram(SocketRecognizer):
     binary_audio = True
 
     def query(self, language: str) -> Mapping[str, object]:
-        silence_ms = self.settings.vad.silence_ms
         return {
             "model": self.settings.model,
             "language": LANGUAGE_CODES.get(language) or iso_code(language),
@@ -63,7 +62,7 @@ class Deepgram(SocketRecognizer):
             "interim_results": True,
             "punctuate": True,
             "vad_events": self.settings.vad.signals,
-            "endpointing": ENDPOINTING_MS if silence_ms is None else silence_ms,
+            "endpointing": self.settings.vad.silence_ms,
         }
 
     def headers(self) -> dict[str, str]:
@@ -108,4 +107,12 @@ class Deepgram(SocketRecognizer):
         return read
 
 
-STT = {"deepgram": Provider(DEEPGRAM, Deepgram, default_url="wss://api.deepgram.com", ignores=("mode",))}
+STT = {
+    "deepgram": Provider(
+        DEEPGRAM,
+        Deepgram,
+        default_url="wss://api.deepgram.com",
+        default_silence_ms=ENDPOINTING_MS,
+        ignores=("mode",),
+    )
+}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Annotated, ClassVar, Generic, Literal, Never, Self, TypeVar
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import (
@@ -79,6 +79,7 @@ class Provider(Generic[_Settings, _Client]):
     codecs: tuple[str, ...] | None = None
     # Settings that it is never sent.
     ignores: tuple[str, ...] = ()
+    default_silence_ms: int | None = None
 
     @property
     def over_http(self) -> bool:
@@ -215,7 +216,7 @@ class SpeechSettings(StageSettings):
     @classmethod
     def _holds_no_key(cls, options: dict[str, Json] | None) -> dict[str, Json] | None:
         if any(re.search(r"(key|token|secret|password|credentials_info)$", name) for name in options or ()):
-            raise ValueError("must hold no key, since it is written in reports; use api_key_env")
+            raise ValueError("must hold no key, since keys come only from the environment; use api_key_env")
         return options
 
     @model_validator(mode="after")
@@ -254,7 +255,16 @@ class Stt(SpeechSettings):
     sample_rate: SampleRate = 16000
     chunk_ms: int = Field(250, ge=10, le=5000)
     realtime_pacing: bool = True
-    vad: Annotated[Vad, blank_is({})] = Field(default_factory=Vad)
+    vad: Annotated[Vad, blank_is({})] = Field(default_factory=Vad, validate_default=True)
+
+    @field_validator("vad")
+    @classmethod
+    def _states_its_silence(cls, vad: Vad, info: ValidationInfo) -> Vad:
+        """Here and not in the client, so that the fingerprint and the report have what is sent."""
+        facts = _providers(cls.stage).get(info.data.get("provider", ""))
+        if facts and facts.default_silence_ms and vad.silence_ms is None:
+            return vad.model_copy(update={"silence_ms": facts.default_silence_ms})
+        return vad
 
 
 class Tool(Section):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from voice_eval_pipeline.agents.interface import Agent
@@ -19,7 +20,7 @@ _STATED_ONLY = (
 def resolved_config(agent: Agent) -> dict[str, Any]:
     """What shapes the figures. Where files lie and when runs start are left out."""
     suite = agent.file.suite
-    shown = (lambda part: part) if suite.output.include_transcripts else redact_config
+    shown = partial(redact_config, keep_text=suite.output.include_transcripts)
     optional = {name for name in ("variants", "conditions", "intelligibility") if getattr(suite, name)}
     unused = {"pipeline" if suite.agent else "agent"}
     settings = {

@@ -59,3 +59,12 @@ def test_a_baseline_that_cannot_be_read_fails_the_run_after_its_report(project, 
     done = project.cli("run", suite, "--out", "second")
     assert (done.returncode, "the baseline cannot be used" in done.stderr) == (1, True)
     assert (project.folder / "second/report.json").exists()
+
+
+def test_a_deepgram_baseline_from_before_its_silence_was_stated_is_warned_of(project):
+    stt = {"provider": "deepgram", "model": "nova-3", "price": "free"}
+    _, report = project.run(project.mock_suite([{}], [turn()], pipeline={"stt": stt}))
+    report["config"]["pipeline"]["stt"]["vad"]["silence_ms"] = None
+    (project.folder / "old.json").write_text(json.dumps(report))
+    said = project.cli("compare", "old.json", "out", "--out", "compared").stderr
+    assert "pipeline.stt.vad.silence_ms went from the vendor's default to 500 ms" in said
