@@ -137,7 +137,8 @@ def _measure(run: Run, languages: Sequence[str], progress: Progress, retry_faile
     # A list, so that every end of speech is found before the first clock starts.
     jobs = list(jobs_of(run.checked, run.workspace, languages))
     kept = {key: turn for capture in captures.values() for key, turn in capture.kept().items()}
-    pending = list(filter(None, (_left_to_do(job, kept, retry_failed) for job in jobs)))
+    to_repair = {code for code, capture in captures.items() if retry_failed or capture.is_under_repair}
+    pending = list(filter(None, (_left_to_do(job, kept, job.case.language in to_repair) for job in jobs)))
     del kept
     asked = sum(len(job.turns) for job in jobs)
     done = asked - sum(len(job.turns) for job in pending)
@@ -156,6 +157,8 @@ def _measure(run: Run, languages: Sequence[str], progress: Progress, retry_faile
             workspace.ledger.balance(account.name)
             work = Work(run.agent, new_session, workspace, account, captures)
             _begin(run, languages)
+            for language in {job.case.language for job in pending if job.is_repair}:
+                captures[language].begin_repair()
             with _after_spending():
                 stopped_by = hold_conversations(work, pending, lambda turns: progress(done + turns, asked))
     with _after_spending() if pending else nullcontext():

@@ -51,9 +51,13 @@ class Capture:
     @property
     def is_finished(self) -> bool:
         """Sealed, with no turn that a stopped run left untried, and none that has been measured since."""
-        if not self.is_sealed or children(self._journal):
+        if not self.is_sealed or children(self._journal) or self.is_under_repair:
             return False
         return all(self.timings(["finished"])["finished"].to_pylist())
+
+    @property
+    def is_under_repair(self) -> bool:
+        return self._repair_mark.exists()
 
     @property
     def has_text(self) -> bool:
@@ -64,6 +68,10 @@ class Capture:
 
     def begin(self, header: CaptureHeader) -> None:
         write_record(self._header_path, header)
+
+    def begin_repair(self) -> None:
+        """It lasts until the next sealing, so that resuming a stopped repair goes on with it."""
+        write_atomically(self._repair_mark, b"", private=True)
 
     def keep(self, turns: Sequence[Measured]) -> None:
         first, *later = turns
@@ -96,6 +104,7 @@ class Capture:
         remove(self.records_path)
         write_record(self._spoken_path, texts, private=True)
         write_table(self.timings_path, timings)
+        remove(self._repair_mark)
         remove(self._journal)
 
     def timings(self, columns: list[str] | None = None) -> pa.Table:
@@ -126,6 +135,10 @@ class Capture:
     @property
     def _journal(self) -> Location:
         return self.private / "turns"
+
+    @property
+    def _repair_mark(self) -> Location:
+        return self.private / "under-repair"
 
     @property
     def _spoken_path(self) -> Location:

@@ -136,3 +136,17 @@ def test_a_refusal_after_money_was_spent_is_not_exit_2(project, vendor, command,
         done = project.cli(*command, project.suite())
     assert (done.returncode, "is damaged" in done.stderr) == (3, True)
     assert (project.cli(*command, project.suite(), "--resume").returncode, len(vendor.heard)) == (0, 1)
+
+
+def test_a_repair_that_was_killed_is_resumed_as_a_repair(project, vendor):
+    suite = project.suite(execution={"repetitions": 4, "concurrency": 1})
+    vendor.default = turn(llm={"error": {"status_code": 503}})
+    assert project.run(suite)[0] == 3
+    vendor.default = turn()
+    process = project.start("run", suite, "--out", "out", "--retry-failed")
+    wait_for(lambda: len(vendor.heard) >= 6)
+    process.kill()
+    process.communicate()
+    code, report = project.run(suite, "--resume")
+    assert (code, [len(row["attempt_errors"]) for row in report["results"]]) == (0, [1] * 4)
+    assert len(vendor.heard) <= 9
