@@ -36,6 +36,10 @@ _MEANINGS = {
     Kind.TIMEOUT: "the server timed out",
     Kind.VENDOR: "the vendor reported an error",
 }
+_UNSUPPORTED = (
+    "the model does not take one of the settings; a reasoning model may need `temperature: null` and "
+    "`max_tokens_field: max_completion_tokens`"
+)
 # Matched as prefixes, since one vendor's endpoints differ in adding "_error".
 _KIND_BY_CODE = {
     Kind.AUTH: ("invalid_api_key", "authentication_error", "invalid_subscription_key", "invalid_auth"),
@@ -102,7 +106,8 @@ def refusal(status: int | None, code: object = None, said: object = "") -> Fault
     facts = [f"HTTP {status}"] if status else []
     if re.fullmatch(r"[a-z]+(_[a-z]+){1,5}", name):
         facts.append(name)
-    return Fault(kind, _MEANINGS[kind] + (f" ({', '.join(facts)})" if facts else ""), status, detail)
+    meaning = _UNSUPPORTED if name in ("unsupported_parameter", "unsupported_value") else _MEANINGS[kind]
+    return Fault(kind, meaning + (f" ({', '.join(facts)})" if facts else ""), status, detail)
 
 
 def model_forbidden(detail: str) -> Fault:

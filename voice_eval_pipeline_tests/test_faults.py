@@ -32,3 +32,7 @@ def test_a_status_that_is_none_and_words_that_are_no_text_are_tamed():
         nested = [nested]
     fault = refusal(10**30, None, nested)
     assert (fault.kind, fault.status_code, len(fault.detail) < 100) == (Kind.VENDOR, None, True)
+
+
+def test_a_setting_that_a_reasoning_model_refuses_names_the_fix():
+    assert "max_tokens_field" in refusal(400, "unsupported_parameter").message

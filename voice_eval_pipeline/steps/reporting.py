@@ -240,6 +240,9 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
     if made.spend and (stopped := [r for r in made.results if r.error and r.error.type == Kind.BUDGET]):
         enough = made.spend.ledger_inr + ceiling_inr(run.checked, stopped)
         yield f"with a budget_inr of {math.ceil(enough * 100) / 100:.2f}, --resume would finish the run"
+    passing = (Kind.SERVER, Kind.TRANSPORT, Kind.TIMEOUT, Kind.RATE_LIMIT)
+    if made.mode == "live" and any(r.error and r.error.type in passing for r in made.results):
+        yield "once the fault has passed, --retry-failed repairs this run, paying only for its failed turns"
     if repaired := sum(result.repaired is True for result in made.results):
         yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
     if not gate_failed(made):

@@ -1,6 +1,7 @@
 """Money and paid work when a vendor, a clip or the machine fails in the middle of a run."""
 
 import json
+import socket
 
 import pytest
 import soundfile
@@ -132,3 +133,17 @@ def test_the_fingerprint_follows_all_that_is_sent_and_nothing_else(project):
     ]
     soundfile.write(project.suites / "clip.wav", [0.1] * 4800, 16_000)
     assert len({plain, *changed, fingerprint()}) == 5
+
+
+@pytest.mark.parametrize(
+    ("stage", "provider"), [("stt", "sarvam-rest"), ("llm", "sarvam"), ("tts", "sarvam")]
+)
+def test_a_call_that_never_reached_the_server_costs_nothing(project, vendor, stage, provider):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        settings = {"provider": provider, "base_url": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        code, report = project.run(project.suite(pipeline={stage: settings}))
+    heard, answered = 30 / 3600, (30 * 15 + 6 * 60) / 1e6
+    paid = {"stt": 0, "llm": heard, "tts": heard + answered}[stage]
+    assert (code, report["spend"]["ledger_inr"]) == (3, pytest.approx(paid, abs=1e-6))
+    assert "--retry-failed" in str(report["warnings"])

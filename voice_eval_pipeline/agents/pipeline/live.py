@@ -1,8 +1,8 @@
 """A pipeline's turns against real endpoints, on the clock."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, contextmanager
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from voice_eval_pipeline.audio.reply import Reply, decode_reply, holds_no_sample
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.providers.clients import Address, Clients
-from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, SttStream, Voice
+from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, SttStream, Tokens, Voice
 from voice_eval_pipeline.providers.settings import StageSettings, Tts
 from voice_eval_pipeline.records.result import RequestIds, Usage
 from voice_eval_pipeline.records.turn import Event, EventKind
@@ -145,19 +145,21 @@ class _LiveStages:
             log.mark("stt_connected", self._clock.now())
         log.usage.audio_seconds = billed_seconds(log.turn.seconds)
         scripted = self._file.suite.mode == "simulated" and bool(log.turn.stated.reference)
-        await Listener(stt, self._stream, self._recording, log, self._clock, scripted).listen()
+        with self._free_if_unsent(audio_seconds=log.usage.audio_seconds):
+            await Listener(stt, self._stream, self._recording, log, self._clock, scripted).listen()
         if (detected := self._stt_call.detected_language) and self._case.language == UNKNOWN:
             self._voice_call.language = voice_language(self._case, self._pipeline.tts, detected)
 
     async def chat(
-        self, messages: Sequence[ChatMessage], request: int
+        self, messages: Sequence[ChatMessage], request: int, most: Tokens
     ) -> AsyncGenerator[tuple[float, ChatDelta], None]:
         assert self._pipeline.llm
         call = self._llm_call = self._call(self._case.language, request)
         arrived = self._mark_request("llm_request", call, request, excluded=not self._speeches)
-        async with aclosing(self._clients.llm(self._pipeline.llm).reply(messages, call)) as deltas:
-            async for delta in deltas:
-                yield (arrived := self._clock.at(call.arrived_at)), delta
+        with self._free_if_unsent(llm_prompt_tokens=most.prompt, llm_completion_tokens=most.completion):
+            async with aclosing(self._clients.llm(self._pipeline.llm).reply(messages, call)) as deltas:
+                async for delta in deltas:
+                    yield (arrived := self._clock.at(call.arrived_at)), delta
         # Waiting for the stream to close is the instrument's own doing.
         self._own_time(self._clock.now() - arrived)
 
@@ -201,16 +203,28 @@ class _LiveStages:
     async def _speak(self, text: str, speech: _Speech, request: int) -> None:
         assert self._voice
         log, clock = self._log, self._clock
-        async with self._room_to_speak, aclosing(self._voice.speak(text, speech.call)) as chunks:
-            async for chunk in chunks:
-                if chunk:
-                    speech.arrivals.append(clock.at(speech.call.arrived_at))
-                    speech.chunks.append(chunk)
+        with self._free_if_unsent(tts_characters=len(text)):
+            async with self._room_to_speak, aclosing(self._voice.speak(text, speech.call)) as chunks:
+                async for chunk in chunks:
+                    if chunk:
+                        speech.arrivals.append(clock.at(speech.call.arrived_at))
+                        speech.chunks.append(chunk)
         if holds_no_samples(speech.chunks):
             raise no_audio()
         log.mark("tts_first_byte", speech.arrivals[0], size := sum(map(len, speech.chunks)), request)
         log.mark("tts_done", clock.now(), request=request)
         log.usage.tts_bytes += size
+
+    @contextmanager
+    def _free_if_unsent(self, **counted: int) -> Iterator[None]:
+        """A request that never reached the vendor cannot be billed, so its usage is taken back."""
+        try:
+            yield
+        except Fault as fault:
+            if not fault.sent:
+                usage = self._log.usage
+                self._log.usage = replace(usage, **{k: getattr(usage, k) - n for k, n in counted.items()})
+            raise
 
     def _decode(self, tts: Tts) -> Reply | None:
         log, pieces = self._log, []

@@ -78,7 +78,7 @@ class _ScriptedStages:
         log.mark("stt_done", self._now)
 
     async def chat(
-        self, messages: Sequence[ChatMessage], request: int
+        self, messages: Sequence[ChatMessage], request: int, most: Tokens
     ) -> AsyncGenerator[tuple[float, ChatDelta], None]:
         script, start = self._entry.llm_script(request), self._now
         self._log.mark("llm_request", start, request=request)

@@ -37,9 +37,9 @@ class Stages(Protocol):
         """Until the caller has been heard out."""
 
     def chat(
-        self, messages: Sequence[ChatMessage], request: int
+        self, messages: Sequence[ChatMessage], request: int, most: Tokens
     ) -> AsyncGenerator[tuple[float, ChatDelta], None]:
-        """Each delta, after its time of arrival."""
+        """Each delta, after its time of arrival. `most` is what has been counted for the request."""
 
     def say(self, text: str) -> None:
         """Sends a piece of the reply to be spoken after the earlier ones, and does not wait for it."""
@@ -102,7 +102,7 @@ class Conversation:
         calls: list[ToolCall] = []
         thoughts: list[str] = []
         at_ms, characters, finish_reason, tokens = 0.0, 0, None, None
-        async with aclosing(stages.chat(self._messages, request)) as deltas:
+        async with aclosing(stages.chat(self._messages, request, most)) as deltas:
             async for at_ms, delta in deltas:
                 finish_reason, tokens = delta.finish_reason or finish_reason, delta.tokens or tokens
                 calls += delta.tool_calls
