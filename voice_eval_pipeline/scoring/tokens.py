@@ -25,6 +25,11 @@ _MINUS_BEFORE_CURRENCY = re.compile(rf"(?<![^\s(:,])-({_CURRENCY})(?=\d)")
 # A dash is a minus sign only where it cannot be a hyphen: not in 5-10 or KA-01.
 _MINUS = rf"(?<![^\s(:,{CURRENCY_SIGNS}])-(?=\d)"
 _TOKEN = re.compile(rf"(?:{_MINUS})?{_IN_WORD}+(?:(?<=\d)[./]\d{_IN_WORD}*)*|[^\s']")
+# As a decimal, the 3.50 of "3.50 बजे" would equal साढ़े तीन. Words that also mean "hours" are not here.
+_CLOCK_POINT = re.compile(
+    r"\.(?<=\d\.)(?<!\d{3}\.)(?=[0-5]\d\s*"
+    r"(?:बजे|वाजता|વાગ્યે|વાગે|ਵਜੇ|ਵੱਜੇ|টা|বজাত|ଟା|மணிக்கு|గంటలకు|ಗಂಟೆಗೆ|മണിക്ക്|بجے|(?i:o.?clock|[ap]\.?m\b)))"
+)
 _DIGIT = re.compile(r"\d")
 _INDIAN_LETTER = "[\u0600-\u1cff\uabc0-\uabff]"
 _SCRIPT_CHANGE = re.compile(f"(?<=[a-z])(?={_INDIAN_LETTER})|(?<={_INDIAN_LETTER})(?=[a-z0-9])")
@@ -46,7 +51,7 @@ class Word(NamedTuple):
 
 def split_chunks(text: str) -> list[str]:
     """What whitespace separates. Chunks recur, so callers cache their work by chunk."""
-    return text.replace("− ", "−").split()
+    return _CLOCK_POINT.sub(":", text).replace("− ", "−").split()
 
 
 def tokenize(chunk: str, language: str) -> list[str]:

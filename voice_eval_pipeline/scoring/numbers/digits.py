@@ -120,7 +120,8 @@ def _is_one_string(words: Sequence[Word], groups: list[Group], digits: str) -> b
         return not all(group.digits.endswith("00") for group in groups)
     first, second = (group.digits for group in groups)
     if _is_range(int(first[:_MOST_DIGITS]), int(second[:_MOST_DIGITS])):
-        return first in ("19", "20") and len(second) == 2 and words[0].is_spoken
+        # "Twenty twenty five" is a year, but बीस पच्चीस is a guess.
+        return first in ("19", "20") and len(second) == 2 and _is_english(words[0])
     if "00" in (first[-2:], second[-2:]):
         return len(digits) >= _PHONE_LENGTH and not (first.endswith("000") and second.endswith("000"))
     if len(digits) == 3:
