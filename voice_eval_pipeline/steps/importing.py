@@ -47,6 +47,8 @@ def import_calls(
     """Raises InvalidInput, and then writes nothing."""
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise InvalidInput("--out", "must name a .csv file")
+    if folder := next(filter(os.path.isdir, recordings), None):
+        raise InvalidInput(str(folder), f"is a folder; name its recordings, as in {folder / '*'}")
     # `calls/*` names the transcripts too.
     calls = list(
         {path.resolve(): path for path in recordings if path.suffix.lower() not in SUFFIXES}.values()

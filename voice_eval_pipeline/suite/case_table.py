@@ -59,6 +59,10 @@ def read_cases(source: CaseTable, suite_folder: Path, suite: Mapping[str, Any]) 
     """`suite` is the document as typed."""
     path = resolve_path(suite_folder, source.table)
     path = next((path / name for name in AUDIOFOLDER_TABLES if os.path.isfile(path / name)), path)  # noqa: PTH113
+    if os.path.isdir(path):  # noqa: PTH112
+        raise InvalidInput(
+            str(path), "has no metadata.csv; name a table, or one split's folder, such as test/"
+        )
     columns = read_case_columns(path, source.columns, suite)
     rows, problems = [], []
     for row in columns.table.rows:

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.tables.grid import column_key
 
 ROW = {"id": "007", "audio": "a.wav", "reference": "NA", "language": "hindi", "entities": "22,000|पुणे"}
@@ -206,6 +207,12 @@ def test_a_hugging_face_audiofolder(load, tmp_path):
     (tmp_path / "set").mkdir()
     (tmp_path / "set/metadata.csv").write_text("file_name,transcription\ndata/a.flac,one\n")
     assert read(load, "set") == [("a", "set/data/a.flac", None, None, "unknown", "one")]
+
+
+def test_the_folder_above_the_splits_is_refused_with_the_fix(load, tmp_path):
+    (tmp_path / "set/test").mkdir(parents=True)
+    with pytest.raises(InvalidInput, match="one split's folder"):
+        read(load, "set")
 
 
 def test_hugging_face_parquet_whose_ids_number_the_sentence(load, tmp_path):
