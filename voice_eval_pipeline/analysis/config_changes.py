@@ -88,8 +88,9 @@ def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigCha
     for change in changes:
         if change.path.startswith(CASES):
             key = change.path.removeprefix(CASES)
-            verb = "differ" if key.endswith("s") and not key.endswith("_ms") else "differs"
-            yield f"the {key} {verb} between the two sides in {some_cases(change.candidate)}"
+            noun = "expectations" if key == "expect" else key
+            verb = "differ" if noun.endswith("s") and not noun.endswith("_ms") else "differs"
+            yield f"the {noun} {verb} between the two sides in {some_cases(change.candidate)}"
         elif change.path == JUDGE_MODEL:
             yield f"the judge changed from {change.baseline} to {change.candidate}"
         elif change.path.endswith("pipeline.stt.vad.silence_ms"):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from voice_eval_pipeline.metrics.metric import Figure
-from voice_eval_pipeline.records.report import Cohort, Interval, LeaderboardRow, Report
+from voice_eval_pipeline.records.report import Cohort, Difference, Interval, LeaderboardRow, Report
 from voice_eval_pipeline.records.result import CLEAN
 
 # "failed": its own gate failed. "past": it has no gate of its own, and is past the whole suite's limit.
@@ -19,12 +19,15 @@ class Reading:
     # Set for a P95 that rests on too few samples.
     few_samples: int | None
     alarm: Alarm = ""
+    # Than the baseline, by more than noise.
+    is_worse: bool = False
 
 
-def read(figure: Figure, cohort: Cohort, alarm: Alarm = "") -> Reading:
+def read(figure: Figure, cohort: Cohort, alarm: Alarm = "", change: Difference | None = None) -> Reading:
     summary = figure.summary(cohort) if figure.statistic == "p95" else None
     few = summary.sample_count if summary and summary.p95_too_few_samples else None
-    return Reading(figure, figure.of(cohort), cohort.intervals.get(figure.name), few, alarm)
+    is_worse = change is not None and change.verdict == "worse"
+    return Reading(figure, figure.of(cohort), cohort.intervals.get(figure.name), few, alarm, is_worse)
 
 
 def leaderboards(report: Report) -> dict[str, dict[str, list[LeaderboardRow]]]:

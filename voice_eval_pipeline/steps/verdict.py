@@ -4,7 +4,7 @@ from voice_eval_pipeline.analysis.expectations import gate_failed
 from voice_eval_pipeline.errors import BudgetRefused, ExitCode, Unreported, VoiceEvalError
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.records.outcome import Cause, Outcome
-from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.records.report import Gate, Report
 from voice_eval_pipeline.reports import expectations, reasons
 from voice_eval_pipeline.reports.documents import without_text
 from voice_eval_pipeline.reports.junit import render_junit
@@ -32,10 +32,11 @@ def verdict(run: Run, report: Report, compared: Compared, judged: Judged | None)
     # The page must not say "Passed" of a run that its baseline or its judge has failed.
     on_page = {*reasons.failed_turns(report), *reasons.failed_gates(report)}
     later_faults = [reason for reason in outcome.reasons if reason not in on_page]
-    if later_faults or compared.comparison or run.batch.outcome_path.exists():
-        run.artifacts.write(REPORT_HTML, render_report(report, later_faults, compared.comparison).encode())
-    _keep_pages(run, report, later_faults, compared)
     judge_gates = judged.summary.gates if judged and judged.summary else []
+    if later_faults or compared.comparison or judge_gates or run.batch.outcome_path.exists():
+        page = render_report(report, later_faults, compared.comparison, judge_gates)
+        run.artifacts.write(REPORT_HTML, page.encode())
+    _keep_pages(run, report, later_faults, compared, judge_gates)
     summary = render_summary(report, outcome, compared.comparison, judge_gates)
     run.artifacts.write("summary.md", summary.encode())
     run.artifacts.write("junit.xml", render_junit(report, outcome, compared.comparison, judge_gates))
@@ -46,13 +47,16 @@ def verdict(run: Run, report: Report, compared: Compared, judged: Judged | None)
     return outcome
 
 
-def _keep_pages(run: Run, report: Report, later_faults: list[str], compared: Compared) -> None:
+def _keep_pages(
+    run: Run, report: Report, later_faults: list[str], compared: Compared, judge_gates: list[Gate]
+) -> None:
     """The next run clears a user's folder, so trends link to copies without text, kept with the batch."""
     if run.artifacts.folder == run.batch.artifacts:
         return
     kept, comparison = Artifacts(run.batch.artifacts), compared.comparison
     if report.includes_text:
-        kept.write(REPORT_HTML, render_report(without_text(report), later_faults, comparison).encode())
+        page = render_report(without_text(report), later_faults, comparison, judge_gates)
+        kept.write(REPORT_HTML, page.encode())
     else:
         copy_atomically(run.artifacts.folder / REPORT_HTML, kept.folder / REPORT_HTML)
     if comparison:

@@ -1,4 +1,4 @@
-from voice_eval_pipeline.records.comparison import CaseChange, ConfigChange, Evidence
+from voice_eval_pipeline.records.comparison import CaseChange, ConfigChange, Evidence, RegressionGate
 from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline_tests.reports.samples import comparison, section, words
@@ -20,6 +20,17 @@ def test_the_mode_the_verdict_and_the_evidence_come_first():
     assert top.startswith("mock")
     assert "Normalized WER increase: +0.250 is above the limit of +0.020" in top
     assert "worse Tamil: Normalized WER mean +0.250 (+0.125 to +0.375)" in top
+
+
+def test_a_limit_that_fails_in_several_languages_has_one_line():
+    same = {"name": "WER increase", "status": "failed", "limit": 0.02, "unit": "ratio"}
+    gates = [
+        RegressionGate(delta=delta, language=language, figure="normalized_wer", **same)
+        for language, delta in ((None, 0.2), ("hi-IN", 0.1), ("ta-IN", 0.3))
+    ]
+    top = words(render_comparison(comparison(gates=gates))).partition("More than noise?")[0]
+    assert "3 of 3 regression gates failed" in top and top.count("WER increase") == 1
+    assert "+0.200 is above the limit of +0.020; also in ta-IN (+0.300), hi-IN (+0.100)" in top
 
 
 def test_both_sides_stand_beside_the_paired_change():

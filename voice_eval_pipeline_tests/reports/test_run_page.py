@@ -17,7 +17,16 @@ from voice_eval_pipeline.records.report import (
 )
 from voice_eval_pipeline.records.result import EntityCounts, Text, TurnError
 from voice_eval_pipeline.reports.pages.run import render_report
-from voice_eval_pipeline_tests.reports.samples import cohort, failed_turn, gate, report, section, turn, words
+from voice_eval_pipeline_tests.reports.samples import (
+    cohort,
+    comparison,
+    failed_turn,
+    gate,
+    report,
+    section,
+    turn,
+    words,
+)
 
 FOREIGN = Path(__file__).parents[3] / "shared/data/golden/all-pass/foreign-report.json"
 CASE = {
@@ -41,6 +50,21 @@ def test_the_verdict_names_the_failed_gate_before_any_figure():
     top = words(page).partition("Headline figures")[0]
     assert "Failed 1 of 2 gates failed; every turn completed." in top
     assert "Normalized WER mean: 0.500 is above the limit of 0.250" in top
+
+
+def test_the_verdict_counts_the_gates_of_the_baseline_and_the_judge_too():
+    page = render_report(report(), ["the baseline found fault"], comparison(), [gate(0.1), gate(0.5, None)])
+    assert "Failed 1 of 3 gates failed; every turn completed." in words(page)
+
+
+def test_figures_that_are_worse_than_the_baseline_are_marked():
+    run = report([turn(language="hi-IN"), turn(language="ta-IN")])
+    page = render_report(run, comparison=comparison())
+    shown = words(section(page, "languages"))
+    assert "Hindi hi-IN 1 0.500" in shown and "Tamil ta-IN 1 Δ 0.500" in shown
+    assert shown.count("Δ") == 2 and "Δ worse than the baseline" in shown
+    assert "Normalized WER mean 0.500 worse than baseline" in words(section(page, "headlines"))
+    assert "worse than" not in words(render_report(run))
 
 
 def test_a_failed_turn_makes_the_run_incomplete_though_every_gate_passed():

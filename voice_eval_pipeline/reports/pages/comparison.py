@@ -1,16 +1,17 @@
 """The comparison page: what changed against the baseline, and whether it is more than noise."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from voice_eval_pipeline.analysis.config_changes import CASES, some_cases
 from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
 from voice_eval_pipeline.metrics.metric import Figure
-from voice_eval_pipeline.records.comparison import CaseChange, Comparison, ConfigChange
+from voice_eval_pipeline.records.comparison import CaseChange, Comparison, ConfigChange, RegressionGate
 from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.reports.display import show_setting
-from voice_eval_pipeline.reports.gate_lines import gate_lines
-from voice_eval_pipeline.reports.pages.cohort_table import MOST_ROWS
+from voice_eval_pipeline.reports.gate_lines import GateLine, gate_line, gate_lines
+from voice_eval_pipeline.reports.pages.cohort_table import MOST_ROWS, Changes
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.pages.replies import ReplyChanges
 from voice_eval_pipeline.reports.readings import read
@@ -18,8 +19,6 @@ from voice_eval_pipeline.reports.reasons import worsened
 
 MOST_CASES = 10
 MOST_SETTINGS = 60
-
-Changes = Mapping[str, Difference]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +53,7 @@ def render_comparison(
         beside_report=beside_report,
         worse=list(worsened(comparison)),
         gates=gate_lines(comparison.gates),
+        failed_limits=_failed_limits(comparison.gates),
         findings=_findings({"suite": {"": evidence.suite}, **families}),
         figures=figures,
         others=[figure for figure in others if any(each.value is not None for each in readings[figure])],
@@ -68,6 +68,21 @@ def render_comparison(
         slower=_largest(cases, "eos_to_first_audio_delta_ms"),
         most_cases=MOST_CASES,
     )
+
+
+def _failed_limits(gates: Sequence[RegressionGate]) -> list[GateLine]:
+    """One line for each limit: the whole suite's or the worst language's, which names the others."""
+    by_limit: defaultdict[object, list[RegressionGate]] = defaultdict(list)
+    for gate in gates:
+        if gate.status == "failed":
+            by_limit[gate.figure or gate.name, gate.unit].append(gate)
+    lines = []
+    for failed in by_limit.values():
+        first, *others = sorted(failed, key=lambda gate: (bool(gate.language), -(gate.delta or 0)))
+        line = gate_line(first)
+        places = ", ".join(f"{gate.language} ({gate_line(gate).actual})" for gate in others)
+        lines.append(replace(line, explanation=f"{line.explanation}; also in {places}") if others else line)
+    return lines
 
 
 def _findings(families: Mapping[str, Mapping[str, Changes]]) -> list[Finding]:

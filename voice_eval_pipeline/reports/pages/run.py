@@ -1,17 +1,17 @@
 """The run page, for someone with two minutes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from voice_eval_pipeline.analysis.config_changes import leaves
 from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, LATENCY_TITLES, QUALITY_TITLES, WAITS
-from voice_eval_pipeline.records.comparison import Comparison
-from voice_eval_pipeline.records.report import LeaderboardRow, Report
+from voice_eval_pipeline.records.comparison import Comparison, Evidence
+from voice_eval_pipeline.records.report import Gate, LeaderboardRow, Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.display import show_setting
 from voice_eval_pipeline.reports.failures import cases_by_weight, group_failures
-from voice_eval_pipeline.reports.gate_lines import gate_lines
+from voice_eval_pipeline.reports.gate_lines import gate_families, gate_lines
 from voice_eval_pipeline.reports.pages import timing
 from voice_eval_pipeline.reports.pages.calls import worst_calls
 from voice_eval_pipeline.reports.pages.cohort_table import cohort_table, headline_readings
@@ -33,13 +33,18 @@ class Flagged:
 
 
 def render_report(
-    report: Report, later_faults: Sequence[str] = (), comparison: Comparison | None = None
+    report: Report,
+    later_faults: Sequence[str] = (),
+    comparison: Comparison | None = None,
+    judge_gates: Sequence[Gate] = (),
 ) -> str:
     """`later_faults` are what the baseline and the judge found, once the report was written."""
     aggregates, suite = report.aggregates, report.aggregates.suite
     results = _described_results(report)
     wait = timing.callers_wait(suite)
     focus = _failed_cohorts(report, comparison)
+    evidence = comparison.evidence if comparison else Evidence({}, {}, {})
+    families = gate_families(report, comparison, judge_gates)
     captures = report.provenance.captures if report.provenance else {}
     return render(
         "run.html",
@@ -51,10 +56,11 @@ def render_report(
         worse=list(worsened(comparison)) if comparison else [],
         under_test=next(iter(report.under_test.values()), {}),
         gates=gate_lines(report.gates),
+        statuses=Counter(line.status for lines in families.values() for line in lines),
         carried={code: capture for code, capture in captures.items() if capture.carried_over},
-        headlines=headline_readings(suite, report.gates),
-        languages=cohort_table("language", aggregates.by_language, suite, report.gates),
-        tags=cohort_table("tag", aggregates.by_tag, suite, report.gates),
+        headlines=headline_readings(suite, report.gates, evidence.suite),
+        languages=cohort_table("language", aggregates.by_language, suite, report.gates, evidence.by_language),
+        tags=cohort_table("tag", aggregates.by_tag, suite, report.gates, evidence.by_tag),
         spans=timing.SPANS,
         time_spent=timing.time_spent(aggregates),
         distributions=timing.distributions(suite, results),
