@@ -124,6 +124,14 @@ class Agent(ABC):
     def warnings(self) -> Iterable[str]:
         return ()
 
+    def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
+        """Why a run of this variant would not show whether an expectation holds. None if it would."""
+        return "this agent's replies cannot be checked; remove it"
+
+    def _in_variant(self, variant: str) -> str:
+        """The end of a message that says where to change the suite."""
+        return f" in the variant {variant}" if self.file.suite.variants else ""
+
     # What it costs.
 
     @abstractmethod

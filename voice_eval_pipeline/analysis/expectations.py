@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.fields import Section
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.records.comparison import RegressionGate
@@ -16,12 +17,12 @@ from voice_eval_pipeline.records.turn import Measured, ToolCall, TurnKey
 from voice_eval_pipeline.scoring.entities import match_entities
 from voice_eval_pipeline.suite.case import CaseTurn
 from voice_eval_pipeline.suite.expectations import Expect, ExpectedTool
-from voice_eval_pipeline.suite.file import SuiteFile
-from voice_eval_pipeline.suite.model import Suite, Variant
+from voice_eval_pipeline.suite.model import Suite
 
 OF_WORDS = ("says", "never_says", "judge")
 # Whether the judge found a sentence true of a turn's reply.
 Verdicts = Mapping[tuple[TurnKey, str], bool]
+_NO_JUDGE = "there is no judge to ask; add the suite's judge section"
 _Expecting = TypeVar("_Expecting", Suite, CaseTurn)
 
 
@@ -90,39 +91,20 @@ def without_words(suite: Suite) -> Suite:
     return kept(suite).model_copy(update={"cases": cases})
 
 
-def uncheckable(file: SuiteFile) -> list[str]:
+def uncheckable(agent: Agent) -> list[str]:
     """A problem for each expectation that no run could check, or that no agent could meet."""
-    suite, problems = file.suite, []
+    suite, problems = agent.file.suite, []
     for case in suite.cases:
         for number, turn in case.numbered:
             for each in expectations_of(turn, suite):
                 is_shared = each.place.startswith("suite.")
                 where = "" if is_shared else f"{case.place(number)}, "
-                found = [_beyond(variant, each, suite) for variant in file.variants.values()]
+                found: list[str | None] = [_NO_JUDGE] if each.key == "judge" and not suite.judge else []
+                found += (agent.why_uncheckable(name, each.key, each.item) for name in agent.file.variants)
                 found.append(_unmeetable(each, turn, case.language, is_last=turn is case.conversation[-1]))
                 if problem := next(filter(None, found), None):
                     problems.append(f"{where}expect.{each.place.removeprefix('suite.')}: {problem}")
     return list(dict.fromkeys(problems))
-
-
-def _beyond(variant: Variant, expectation: Expectation, suite: Suite) -> str | None:
-    """Why a run of this variant would not show whether the expectation holds."""
-    key, whose = expectation.key, f" in the variant {variant.name}" if suite.variants else ""
-    if key == "judge" and not suite.judge:
-        return "there is no judge to ask; add the suite's judge section"
-    if variant.agent and key in ("tool", "no_tool"):
-        return "a caller cannot see an agent's tools; expect what it says, or remove it"
-    if variant.agent:
-        unheard = key != "hangs_up" and not variant.agent.stt
-        return f"nothing transcribes the agent's replies; add agent.stt{whose}" if unheard else None
-    if key == "hangs_up":
-        return "only an agent on a call can hang up; remove it"
-    if not variant.pipeline.llm:
-        return f"there is no LLM to reply; switch pipeline.llm on{whose}"
-    offered = [tool.name for tool in variant.pipeline.llm.tools or ()]
-    if key == "tool" and expectation.item.name not in offered:
-        return f"{expectation.item.name} is not offered to the LLM; add it to pipeline.llm.tools{whose}"
-    return None
 
 
 def _unmeetable(expectation: Expectation, turn: CaseTurn, language: str, *, is_last: bool) -> str | None:

@@ -146,7 +146,7 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
         for line in suite.conditions
         if line.noise_file and not read_clip(file.resolve(line.noise_file)).samples.any()
     )
-    if problems := problems + uncheckable(file):
+    if problems := problems + uncheckable(agent_of(file)):
         raise InvalidInput(path, problems)
     lacks_text = suite.mode != "live" and fixture_of(file).lacks_text
     if lacks_text:

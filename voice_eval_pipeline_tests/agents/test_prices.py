@@ -3,7 +3,8 @@ from datetime import date, timedelta
 
 import pytest
 
-from voice_eval_pipeline.agents.pipeline.pricing import rates_for, stale_prices
+from voice_eval_pipeline.agents.pipeline.pricing import rates_for
+from voice_eval_pipeline.agents.prices import stale_prices
 from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.suite.loading import load_suite
 

@@ -13,7 +13,7 @@ from voice_eval_pipeline.agents.log import Attempt
 from voice_eval_pipeline.agents.phone.carriers import read_credentials
 from voice_eval_pipeline.agents.phone.replay import entry_of, replay
 from voice_eval_pipeline.agents.phone.turns import most_call_seconds
-from voice_eval_pipeline.agents.pipeline import pricing
+from voice_eval_pipeline.agents.prices import in_rupees, stale_prices, stt_rate
 from voice_eval_pipeline.agents.servers import stage_servers
 from voice_eval_pipeline.audio.decoding import Sound, read_clip
 from voice_eval_pipeline.providers.settings import Vendor
@@ -65,18 +65,25 @@ class PhoneAgent(Agent):
         return ({name: self._sent_to(agent) for name, agent in self.file.agents.items()},)
 
     def warnings(self) -> Iterator[str]:
-        yield from pricing.stale_prices(self.file, datetime.now(UTC).date())
+        yield from stale_prices(self.file, datetime.now(UTC).date())
         for stt in self.file.stages:
             yield from stt.warnings(self.file.languages, live=self.file.suite.mode == "live")
+
+    def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
+        if key in ("tool", "no_tool"):
+            return "a caller cannot see an agent's tools; expect what it says, or remove it"
+        if key != "hangs_up" and not self.file.agents[variant].stt:
+            return f"nothing transcribes the agent's replies; add agent.stt{self._in_variant(variant)}"
+        return None
 
     @cached_property
     def rates(self) -> dict[str, Rates]:
         prices = self.file.suite.pricing
         return {
             name: Rates(
-                pricing.in_rupees(agent.price.per_minute, agent.price.currency, prices),
+                in_rupees(agent.price.per_minute, agent.price.currency, prices),
                 agent.increment_seconds,
-                pricing.stt_rate(agent.stt, prices) if agent.stt else 0.0,
+                stt_rate(agent.stt, prices) if agent.stt else 0.0,
             )
             for name, agent in self.file.agents.items()
         }

@@ -13,6 +13,7 @@ from voice_eval_pipeline.agents.log import Attempt
 from voice_eval_pipeline.agents.pipeline import pricing
 from voice_eval_pipeline.agents.pipeline.recording import entry_of
 from voice_eval_pipeline.agents.pipeline.replay import replay
+from voice_eval_pipeline.agents.prices import stale_prices
 from voice_eval_pipeline.agents.servers import stage_servers
 from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN, language_name
 from voice_eval_pipeline.providers.settings import DEFAULT_PROMPT, StageSettings, Tts, Vendor
@@ -82,7 +83,7 @@ class PipelineAgent(Agent):
 
     def warnings(self) -> Iterator[str]:
         file = self.file
-        yield from pricing.stale_prices(file, datetime.now(UTC).date())
+        yield from stale_prices(file, datetime.now(UTC).date())
         live = file.suite.mode == "live"
         # Cases of one language and one choice of voice are all alike here.
         cases = {(case.language, case.tts_language): case for case in file.suite.cases}.values()
@@ -94,6 +95,16 @@ class PipelineAgent(Agent):
                 yield from filter(None, (_voice_warning(case, pipeline, pipeline.tts) for case in cases))
         if check := file.suite.intelligibility:
             yield from check.stt.warnings(file.languages, live=live)
+
+    def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
+        llm, where = self.file.pipelines[variant].llm, self._in_variant(variant)
+        if key == "hangs_up":
+            return "only an agent on a call can hang up; remove it"
+        if not llm:
+            return f"there is no LLM to reply; switch pipeline.llm on{where}"
+        if key == "tool" and all(tool.name != item.name for tool in llm.tools or ()):
+            return f"{item.name} is not offered to the LLM; add it to pipeline.llm.tools{where}"
+        return None
 
     @cached_property
     def rates(self) -> dict[str, pricing.Rates]:

@@ -4,19 +4,17 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 from voice_eval_pipeline.agents.interface import Charges
+from voice_eval_pipeline.agents.prices import in_rupees, is_free, stt_rate
 from voice_eval_pipeline.providers.prices import LlmPrice, StagePrice, TtsPrice
 from voice_eval_pipeline.providers.sarvam import Pricing
-from voice_eval_pipeline.providers.settings import Llm, StageSettings, Stt, Tts
+from voice_eval_pipeline.providers.settings import Llm, StageSettings, Tts
 from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.suite.case import Case, CaseTurn, Message
 from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.pipeline import Pipeline
-
-STALE_AFTER_DAYS = 90
 
 CHARACTERS_PER_TOKEN = 4
 MOST_PROJECTED_CHARACTERS = 2500
@@ -151,43 +149,10 @@ def price_snapshot(file: SuiteFile) -> dict[str, Any]:
     return {key: getattr(rates, key, value) for key, value in snapshot.items()}
 
 
-def stale_prices(file: SuiteFile, today: date) -> list[str]:
-    pricing = file.suite.pricing
-    dated = [
-        (f"the {name} exchange rate", rate.retrieved_at) for name, rate in pricing.exchange_rates.items()
-    ]
-    for stage in file.stages:
-        if stage.price and stage.price.retrieved_at:
-            dated.append((f"the price of {stage.model}", stage.price.retrieved_at))
-        elif not stage.price and not _is_free(stage):
-            dated.append(("the price snapshot", pricing.retrieved_at))
-    prices = (agent.price for agent in file.agents.values())
-    dated += (("the agent's price", price.retrieved_at) for price in prices if price.retrieved_at)
-    return [
-        f"{name} of {day} is over {STALE_AFTER_DAYS} days old; check it and update its retrieved_at"
-        for name, day in dict.fromkeys(dated)
-        if (today - day).days > STALE_AFTER_DAYS
-    ]
-
-
-def _is_free(stage: StageSettings) -> bool:
-    return stage.facts.vendor.prices == "free"
-
-
 def _own_price(stage: StageSettings, pricing: Pricing) -> StagePrice | None:
     """The stage's, or else its model's list price, unless the suite's `pricing` has set one for the stage."""
     overridden = any(name.startswith(stage.stage) for name in pricing.model_fields_set)
     return stage.price or (None if overridden else stage.facts.vendor.list_prices.get(stage.model))
-
-
-def in_rupees(amount: float, currency: str, pricing: Pricing) -> float:
-    return amount if currency == "INR" else amount * pricing.exchange_rates[currency].inr
-
-
-def stt_rate(stt: Stt, pricing: Pricing) -> float:
-    if stt.price:
-        return in_rupees(stt.price.per_hour, stt.price.currency, pricing)
-    return 0.0 if _is_free(stt) else pricing.stt_inr_per_hour
 
 
 def _llm_rates(llm: Llm | None, pricing: Pricing) -> tuple[float, float, float]:
@@ -199,7 +164,7 @@ def _llm_rates(llm: Llm | None, pricing: Pricing) -> tuple[float, float, float]:
             unit * (fresh if cached is None else cached),
             unit * price.output_per_million_tokens,
         )
-    if llm and _is_free(llm):
+    if llm and is_free(llm):
         return 0.0, 0.0, 0.0
     return (
         pricing.llm_input_inr_per_million_tokens,
@@ -211,4 +176,4 @@ def _llm_rates(llm: Llm | None, pricing: Pricing) -> tuple[float, float, float]:
 def _tts_rate(tts: Tts | None, pricing: Pricing) -> float:
     if tts and isinstance(price := _own_price(tts, pricing), TtsPrice):
         return in_rupees(price.per_10k_characters, price.currency, pricing)
-    return 0.0 if tts and _is_free(tts) else pricing.tts_inr_per_10k_characters
+    return 0.0 if tts and is_free(tts) else pricing.tts_inr_per_10k_characters
