@@ -11,7 +11,7 @@ import typer
 from voice_eval_pipeline.errors import ExitCode, InvalidInput, VoiceEvalError
 
 
-class Metric(StrEnum):
+class JudgeMetric(StrEnum):
     INTENT_ENTITY = "intent-entity"
     LLM_WER = "llm-wer"
 
@@ -24,7 +24,7 @@ def _option(panel: str, text: str, default: str | bool = False) -> Any:
 def judge(
     table: Annotated[Path, typer.Argument(help="References and transcripts, as CSV, XLSX or JSONL.")],
     out: Annotated[Path, typer.Option(help="The folder for the results, which hold the table's text.")],
-    metric: Annotated[Metric, typer.Option(help="What to judge.")] = Metric.INTENT_ENTITY,
+    metric: Annotated[JudgeMetric, typer.Option(help="What to judge.")] = JudgeMetric.INTENT_ENTITY,
     ignore_cache: Annotated[
         bool, typer.Option("--ignore-cache", help="Ask again for every verdict.")
     ] = False,
@@ -73,7 +73,9 @@ def judge(
     from voice_eval_pipeline.store.workspace import Workspace
     from voice_eval_pipeline.suite.judge import settings_from
 
-    if metric is Metric.LLM_WER and (label_column or (min_intent_accuracy, min_entity_score) != (None, None)):
+    if metric is JudgeMetric.LLM_WER and (
+        label_column or (min_intent_accuracy, min_entity_score) != (None, None)
+    ):
         raise VoiceEvalError("gates and --label-column apply to intent and entity scores, not to llm-wer")
     if not label_column and (preserved_label or wer_threshold is not None):
         raise VoiceEvalError("--preserved-label and --wer-threshold need --label-column")
@@ -110,7 +112,7 @@ def judge(
     summary: intent_entity.JudgeSummary | llm_wer.WerSummary
     client = Judge(endpoint, settings, Workspace.from_environment(), ignore_cache=ignore_cache)
     with shown_progress(client) as watched:
-        if metric is Metric.LLM_WER:
+        if metric is JudgeMetric.LLM_WER:
             results, summary = llm_wer.judge_spelling(dataset, watched, out)
             written, gates = out / llm_wer.RESULTS_FILE, []
         else:

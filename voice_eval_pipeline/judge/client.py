@@ -77,7 +77,7 @@ class Answers(Generic[Verdict]):
     effort: Effort
 
 
-class Estimate(NamedTuple):
+class JudgePlan(NamedTuple):
     calls: int
     cached: int
     # Were every reply to run to `max_tokens`. None without prices.
@@ -94,7 +94,7 @@ class Judge:
     # The ledger account that `budget_inr` applies to.
     account: str = field(default_factory=lambda: f"judge/{uuid.uuid4().hex}")
     ignore_cache: bool = False
-    on_start: Callable[[Estimate], None] = lambda estimate: None
+    on_start: Callable[[JudgePlan], None] = lambda estimate: None
     on_answer: Callable[[], None] = lambda: None
 
     def ask(self, rubric: Rubric[Verdict], questions: Iterable[Question]) -> Answers[Verdict]:
@@ -110,7 +110,7 @@ class Judge:
             raise InvalidInput("VOICE_EVAL_DATA", f"the judge's cache cannot be used: {cause}") from None
 
         ceilings = [_ceiling_inr(self.settings, rubric, question) for question in pending]
-        self.on_start(Estimate(len(pending), len(known), sum(ceilings) if self.settings.is_priced else None))
+        self.on_start(JudgePlan(len(pending), len(known), sum(ceilings) if self.settings.is_priced else None))
         self._check_caps(len(pending), min(ceilings, default=0))
         answers = {question: Answer(known.get(question), cached=question in known) for question in distinct}
         if pending:

@@ -11,7 +11,6 @@ from voice_eval_pipeline.judge.calibration import Calibration, Labelling, calibr
 from voice_eval_pipeline.judge.client import Answer, Effort, Judge
 from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY, MeaningVerdict, Question, pose
 from voice_eval_pipeline.judge.tables import (
-    OTHER_FILES,
     UNJUDGED,
     Dataset,
     Results,
@@ -28,7 +27,6 @@ from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.store.files import Location
 
 RESULTS_FILE = "llm_intent_entity.csv"
-JUDGE_FILES = (RESULTS_FILE, *OTHER_FILES)
 VERDICT_COLUMNS = (
     *("intent_score", "intent_explanation", "entity_score"),
     *("ground_truth_entities", "preserved_entities", "missing_entities", "entity_explanation"),

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from voice_eval_pipeline.judge.calibration import Calibration
-from voice_eval_pipeline.judge.client import Estimate, Judge
+from voice_eval_pipeline.judge.client import Judge, JudgePlan
 from voice_eval_pipeline.judge.intent_entity import JudgeSummary, MeaningCohort
 from voice_eval_pipeline.judge.llm_wer import WerCohort, WerSummary
 from voice_eval_pipeline.judge.tables import FAILURES_FILE
@@ -24,7 +24,7 @@ def shown_progress(judge: Judge) -> Iterator[Judge]:
     with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=hidden) as bar:
         task = bar.add_task("", total=None)
 
-        def start(estimate: Estimate) -> None:
+        def start(estimate: JudgePlan) -> None:
             cost = "" if estimate.ceiling_inr is None else f", costing at most ₹{estimate.ceiling_inr:.2f}"
             calls = f"Calls to {judge.endpoint.model}: {estimate.calls:,} before retries{cost}"
             console.print(f"{calls}. Verdicts in the cache: {estimate.cached:,}.")

@@ -12,7 +12,7 @@ Alarm = Literal["failed", "past", ""]
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class FigureReading:
     figure: Figure
     value: float | None
     interval: Interval | None
@@ -23,11 +23,13 @@ class Reading:
     is_worse: bool = False
 
 
-def read(figure: Figure, cohort: Cohort, alarm: Alarm = "", change: Difference | None = None) -> Reading:
+def read(
+    figure: Figure, cohort: Cohort, alarm: Alarm = "", change: Difference | None = None
+) -> FigureReading:
     summary = figure.summary(cohort) if figure.statistic == "p95" else None
     few = summary.sample_count if summary and summary.p95_too_few_samples else None
     is_worse = change is not None and change.verdict == "worse"
-    return Reading(figure, figure.of(cohort), cohort.intervals.get(figure.name), few, alarm, is_worse)
+    return FigureReading(figure, figure.of(cohort), cohort.intervals.get(figure.name), few, alarm, is_worse)
 
 
 def leaderboards(report: Report) -> dict[str, dict[str, list[LeaderboardRow]]]:

@@ -5,22 +5,28 @@ import json
 import re
 from typing import Any
 
+# Commas belong to amounts, and semicolons to sentences too.
+BETWEEN_ENTITIES, BETWEEN_SENTENCES = r"[|;\n]", r"[|\n]"
+
 
 def entities_in(cell: Any) -> list[tuple[str, ...]]:
     """Each entity's spellings. Raises ValueError for what is no list of entities."""
-    # Commas belong to amounts.
-    return list(map(_spellings, _items(cell, r"[|;\n]")))
+    return list(map(_spellings, _items(cell, BETWEEN_ENTITIES)))
 
 
 def alternatives_in(cell: Any) -> list[str]:
-    return list(map(_text, _items(cell, r"[|\n]")))
+    return list(map(_text, _items(cell, BETWEEN_SENTENCES)))
+
+
+def split_cell(cell: str, separators: str) -> list[str]:
+    return [item.strip() for item in re.split(separators, cell) if item.strip()]
 
 
 def _items(cell: Any, separators: str) -> list[Any]:
     if not isinstance(cell, str):
         return [cell] if isinstance(cell, dict | int | float) else list(cell)
     if not re.match(r"""\s*(\{|\[\s*[]"'{\d-])""", cell):
-        return [item.strip() for item in re.split(separators, cell) if item.strip()]
+        return split_cell(cell, separators)
     try:
         # As pandas saves a list, which is not quite JSON.
         is_python = re.match(r"\s*[\[{\s]+'", cell)

@@ -36,7 +36,7 @@ FIXES = {
 }
 
 
-class Finding(Record):
+class ProbeResult(Record):
     name: str
     # None when it works.
     problem: str | None = None
@@ -50,7 +50,7 @@ class Finding(Record):
     spent_inr: float = 0.0
 
 
-def probe_agent(checked: CheckedSuite, workspace: Workspace) -> Iterator[Finding]:
+def probe_agent(checked: CheckedSuite, workspace: Workspace) -> Iterator[ProbeResult]:
     """Leaves nothing behind but its spend in the ledger."""
     file, suite = checked.file, checked.file.suite
     if suite.mode == "mock":
@@ -92,7 +92,7 @@ def _alone(checked: CheckedSuite, probe: Probe) -> CheckedSuite:
     return replace(checked, file=file)
 
 
-def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Account) -> Finding:
+def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Account) -> ProbeResult:
     agent, kept, attempts = checked.agent, list[Measured](), list[Attempt]()
     (job,) = jobs_of(checked, workspace, checked.file.languages)
     try:
@@ -106,9 +106,9 @@ def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Acc
             )
             run_measuring(runner.run([job], [0]))
     except VoiceEvalError as error:
-        return Finding(probe.name, str(error), tried=bool(attempts))
+        return ProbeResult(probe.name, str(error), tried=bool(attempts))
     charges = (agent.charges(job.key.variant, log.usage) for attempt in attempts for log in attempt.logs)
-    finding = Finding(probe.name, tried=bool(attempts), spent_inr=round(sum(c.spend for c in charges), 6))
+    finding = ProbeResult(probe.name, tried=bool(attempts), spent_inr=round(sum(c.spend for c in charges), 6))
     failure, detail = runner.stopped_by, None
     if kept:
         (measured,) = kept

@@ -49,7 +49,7 @@ _TIME_COLUMN = re.compile(r"(start|begin|offset|end|stop|duration)_?(time)?_?(ms
 
 
 @dataclass(frozen=True, slots=True)
-class Columns:
+class CaseColumns:
     table: Table
     # The column that each key is read from.
     names: dict[str, str]
@@ -104,7 +104,7 @@ class _CaseHeader(Wanted):
         return [self.chosen.get(key) or columns.get(key, key) for key in needed if key not in names]
 
 
-def read_case_columns(path: Path, chosen: Mapping[str, str | None], suite: Mapping[str, Any]) -> Columns:
+def read_case_columns(path: Path, chosen: Mapping[str, str | None], suite: Mapping[str, Any]) -> CaseColumns:
     """`chosen` maps keys to columns, or to None to leave them unread. `suite` is the document as typed."""
     known = [
         *KEYS,
@@ -150,7 +150,7 @@ def read_case_columns(path: Path, chosen: Mapping[str, str | None], suite: Mappi
     if "reference" in names and _cells(table, names.get("audio")) and not _cells(table, names["reference"]):
         warnings.append(f"the column {names['reference']} is blank, so every clip is taken to hold no speech")
     is_manifest = any(names.get(key, key) != key for key in ("audio", "reference"))
-    return Columns(table, names, is_manifest, [f"{path.name}: {warning}" for warning in warnings])
+    return CaseColumns(table, names, is_manifest, [f"{path.name}: {warning}" for warning in warnings])
 
 
 def _cells(table: Table, column: str | None) -> list[str]:

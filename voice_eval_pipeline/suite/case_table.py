@@ -15,18 +15,18 @@ from pydantic import Field, field_validator
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import MOST_NAME_CHARACTERS, FilePath, Name, Section, blank_is
+from voice_eval_pipeline.scoring.list_cells import BETWEEN_ENTITIES, BETWEEN_SENTENCES, split_cell
 from voice_eval_pipeline.suite.case import CaseTurn
-from voice_eval_pipeline.suite.case_columns import KEYS, SECONDS, Columns, read_case_columns
+from voice_eval_pipeline.suite.case_columns import KEYS, SECONDS, CaseColumns, read_case_columns
 from voice_eval_pipeline.suite.expectations import Expect
 from voice_eval_pipeline.suite.file import resolve_path
 from voice_eval_pipeline.tables.grid import column_key
 from voice_eval_pipeline.tables.table import Row
 
-# Commas belong to amounts and sentences, so they part tags alone.
 SEPARATORS = {
     "tags": r"[|;,\n]",
-    **dict.fromkeys(("entities", "says", "never_says"), r"[|;\n]"),
-    **dict.fromkeys(("alternative_references", "judge"), r"[|\n]"),
+    **dict.fromkeys(("entities", "says", "never_says"), BETWEEN_ENTITIES),
+    **dict.fromkeys(("alternative_references", "judge"), BETWEEN_SENTENCES),
 }
 AUDIOFOLDER_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
@@ -121,7 +121,7 @@ def _value(key: str, cell: str) -> Any:
     if key not in SEPARATORS:
         return cell if key in ("context", "text") else text
     if not text.startswith(("[", "{")):
-        return [item.strip() for item in re.split(SEPARATORS[key], text) if item.strip()]
+        return split_cell(text, SEPARATORS[key])
     try:
         return json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
@@ -137,7 +137,7 @@ def _file_name(cell: str) -> str:
         return cell
 
 
-def _give_ids(rows: list[tuple[int, Typed]], columns: Columns, table: Path) -> None:
+def _give_ids(rows: list[tuple[int, Typed]], columns: CaseColumns, table: Path) -> None:
     """From the audio's name and stretch, which stay the same when rows are added or sorted."""
     ids = {typed.get("id") for _, typed in rows}
     # Some sets number the sentence, which several speakers read.
@@ -155,7 +155,9 @@ def _give_ids(rows: list[tuple[int, Typed]], columns: Columns, table: Path) -> N
         typed["id"] = name if used[name] == 1 else f"{name} ({used[name]})"
 
 
-def _locate_audio(rows: list[tuple[int, Typed]], columns: Columns, table: Path, suite_folder: Path) -> None:
+def _locate_audio(
+    rows: list[tuple[int, Typed]], columns: CaseColumns, table: Path, suite_folder: Path
+) -> None:
     folder, column = Path(os.path.relpath(table.parent, suite_folder)), columns.names.get("audio")
     # Common Voice's layout.
     clips = table.parent / "clips" if column == "path" else None

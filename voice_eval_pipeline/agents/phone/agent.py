@@ -24,7 +24,7 @@ from voice_eval_pipeline.suite.case import Case, Clip
 from voice_eval_pipeline.suite.fixture import Entry
 
 
-class Rates(NamedTuple):
+class CallRates(NamedTuple):
     inr_per_minute: float
     increment_seconds: int
     stt_inr_per_hour: float
@@ -77,10 +77,10 @@ class PhoneAgent(Agent):
         return None
 
     @cached_property
-    def rates(self) -> dict[str, Rates]:
+    def rates(self) -> dict[str, CallRates]:
         prices = self.file.suite.pricing
         return {
-            name: Rates(
+            name: CallRates(
                 in_rupees(agent.price.per_minute, agent.price.currency, prices),
                 agent.increment_seconds,
                 stt_rate(agent.stt, prices) if agent.stt else 0.0,

@@ -8,7 +8,7 @@ from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.report import Cohort, Difference, Gate
 from voice_eval_pipeline.reports.gate_lines import figure_of
-from voice_eval_pipeline.reports.readings import Alarm, Reading, read
+from voice_eval_pipeline.reports.readings import Alarm, FigureReading, read
 
 MOST_ROWS = 30
 
@@ -21,7 +21,7 @@ Changes = Mapping[str, Difference]
 class CohortRow:
     name: str
     cohort: Cohort
-    readings: list[Reading]
+    readings: list[FigureReading]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class CohortTable:
     has_few_samples: bool
 
 
-def headline_readings(suite: Cohort, gates: Sequence[Gate], changes: Changes) -> list[Reading]:
+def headline_readings(suite: Cohort, gates: Sequence[Gate], changes: Changes) -> list[FigureReading]:
     failed = {
         figure_of(gate) for gate in gates if gate.status == "failed" and not (gate.language or gate.tag)
     }
@@ -69,7 +69,7 @@ def cohort_table(
         wer = FIGURES["normalized_wer"]
         names.sort(key=lambda n: (n not in failing, cohorts[n].success_rate, -(wer.of(cohorts[n]) or 0)))
 
-    def reading(name: str, figure: Figure) -> Reading:
+    def reading(name: str, figure: Figure) -> FigureReading:
         alarm: Alarm
         if gate := own.get((name, figure)):
             alarm = "failed" if gate.status == "failed" else ""

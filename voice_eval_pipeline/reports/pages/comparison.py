@@ -22,7 +22,7 @@ MOST_SETTINGS = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class CohortChange:
     """A verdict other than "inconclusive"."""
 
     kind: str
@@ -85,9 +85,9 @@ def _failed_limits(gates: Sequence[RegressionGate]) -> list[GateLine]:
     return lines
 
 
-def _findings(families: Mapping[str, Mapping[str, Changes]]) -> list[Finding]:
+def _findings(families: Mapping[str, Mapping[str, Changes]]) -> list[CohortChange]:
     found = [
-        Finding(kind, cohort, FIGURES[name], change)
+        CohortChange(kind, cohort, FIGURES[name], change)
         for kind, cohorts in families.items()
         for cohort, changes in cohorts.items()
         for name, change in changes.items()

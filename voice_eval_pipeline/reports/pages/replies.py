@@ -23,7 +23,7 @@ class Miss:
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class ShownReply:
     row: Result
     # None where the text is redacted, has expired or was never transcribed.
     caller: str | None
@@ -41,9 +41,9 @@ class Replies:
     failed: list[UnmetGroup]
     unchecked: list[UnmetGroup]
     # The rest is empty unless transcripts are included.
-    unmet: list[Reply]
+    unmet: list[ShownReply]
     unmet_count: int
-    others: list[Reply]
+    others: list[ShownReply]
     other_count: int
 
 
@@ -52,7 +52,7 @@ class ReplyChanges:
     newly_failing: int
     newly_holding: int
     # Old and new, those that newly fail first.
-    pairs: list[tuple[Reply, Reply]]
+    pairs: list[tuple[ShownReply, ShownReply]]
     count: int
     has_text: bool
 
@@ -64,7 +64,7 @@ class _Reader:
         self._config = report.config
         self._cases = {case.get("id"): case for case in report.config.get("cases") or ()}
 
-    def __call__(self, row: Result) -> Reply:
+    def __call__(self, row: Result) -> ShownReply:
         turn = case_turn(self._cases.get(row.case_id, {}), row.turn)
         reasonings = (row.expectations.detail if row.expectations else None) or {}
         misses = [
@@ -76,7 +76,7 @@ class _Reader:
         caller = next(
             (w for w in (turn.get("text"), heard, turn.get("reference")) if w and isinstance(w, str)), None
         )
-        return Reply(row, caller, _words(row), row.tool_calls or [], misses)
+        return ShownReply(row, caller, _words(row), row.tool_calls or [], misses)
 
     def _expected(self, place: str, turn: Mapping[str, Any]) -> str:
         key, _, number = place.removeprefix("suite.").removesuffix("]").partition("[")

@@ -5,7 +5,7 @@ from decimal import Decimal
 from enum import Enum, auto
 from typing import NamedTuple
 
-HUNDRED, THOUSAND, LAKH, MILLION, CRORE, BILLION = (10**power for power in (2, 3, 5, 6, 7, 9))
+HUNDRED, THOUSAND, LAKH, CRORE = (10**power for power in (2, 3, 5, 7))
 _MOST_DECIMALS = 12
 
 
