@@ -86,6 +86,24 @@ def apply_gates(agent: Agent, aggregates: Aggregates, *, judged: bool = False) -
     return gates
 
 
+def ungated_failures(gates: list[Gate], aggregates: Aggregates) -> Iterator[str]:
+    """A warning for each other variant or line that is past a limit which the gated one keeps."""
+    for other in aggregates.by_combination or ():
+        past = []
+        for gate in gates:
+            if gate.status != "passed" or gate.tag:
+                continue
+            cohort = other.by_language.get(gate.language) if gate.language else other.suite
+            value = FIGURES[gate.figure or ""].of(cohort) if cohort else None
+            if value is not None and gate_status(value, gate.threshold, gate.direction) == "failed":
+                past.append(gate.name)
+        if past:
+            yield (
+                f"{other.variant} on the {other.condition} line is past the limit on {', '.join(past)}; "
+                "gates judge only the first variant on the clean line"
+            )
+
+
 def _gates(
     limits: dict[str, float | None], language: str | None = None, tag: str | None = None
 ) -> Iterator[Gate]:

@@ -14,7 +14,7 @@ from msgspec import UNSET
 from msgspec.structs import asdict
 
 from voice_eval_pipeline.analysis.expectations import gate_failed
-from voice_eval_pipeline.analysis.gates import apply_gates
+from voice_eval_pipeline.analysis.gates import apply_gates, ungated_failures
 from voice_eval_pipeline.analysis.instrument import COLUMNS, assess_instrument
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.faults import Kind
@@ -245,6 +245,7 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
         yield "once the fault has passed, --retry-failed repairs this run, paying only for its failed turns"
     if repaired := sum(result.repaired is True for result in made.results):
         yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
+    yield from ungated_failures(made.gates, made.aggregates)
     if not gate_failed(made):
         yield from (f"{line} (no gate failed on it)" for line in failed_expectations(made.results))
     yield from dict.fromkeys(note for result in made.results for note in result.notes)

@@ -124,6 +124,17 @@ def test_variants_are_ranked_and_their_parameters_stay_private(calls):
     assert "Asha" not in json.dumps(calls.report)
 
 
+def test_a_variant_that_no_gate_judges_is_named_when_it_is_past_a_limit(calls):
+    variants = [{"name": name, "agent": {"url": f"wss://{name}.test/ws"}} for name in ("a", "b", "mute")]
+    mute = {"variant": "mute", "cases": {"c0": {"agent": {"reply": []}}}}
+    calls.run([calls.say()], [reply()], variants=variants, overrides=[mute])
+    assert calls.report["gate_status"] == "passed"
+    assert [warning for warning in calls.report["warnings"] if "past the limit" in warning] == [
+        "mute on the clean line is past the limit on no response rate; "
+        "gates judge only the first variant on the clean line"
+    ]
+
+
 def test_a_slower_agent_fails_against_its_baseline(calls, project):
     calls.run([calls.say()], [reply()])
     baseline = project.out.rename(project.folder / "baseline")
