@@ -87,6 +87,9 @@ def _has_no_meaning(figure: Figure, baseline: Cohort, candidate: Cohort, *, is_d
         return False
     if is_default and figure.of(baseline) is None:
         return True
+    if FIGURES["no_response_rate"].of(candidate):
+        # The agent should have spoken, and did not.
+        return False
     replies = [wait for wait in WAITS if wait.metric.headline]
     return figure in replies and all(wait.of(candidate) is None for wait in replies)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from voice_eval_pipeline.records.result import Result, TurnError
 from voice_eval_pipeline.reports.display import clip
 
+NO_STAGE = "No stage"
 _UNRECORDED = TurnError("Unknown", "no error was recorded")
 
 
@@ -54,7 +55,7 @@ def group_failures(results: Iterable[Result]) -> list[FailureGroup]:
             groups[error.stage or "", error.type, error.status_code].append(result)
     return [
         FailureGroup(
-            stage=stage.upper() or "No stage",
+            stage=stage.upper() or NO_STAGE,
             kind=clip(kind) + (f" ({status})" if status else ""),
             message=clip(error_of(turns[0]).message, 300),
             turns=len(turns),

@@ -30,6 +30,7 @@ from voice_eval_pipeline.suite.fixture import SimulatedTurn
 
 # Kept on both sides of a reply, for a soft first or last sound.
 MARGIN_MS = 200
+INTERRUPTED = "an interrupt came before a call's replies were transcribed; only a new run can check them"
 
 
 class PhoneSession(Session):
@@ -90,6 +91,9 @@ class PhoneSession(Session):
                 log.notes.append(fault.message)
                 if fault.stops_run:
                     return
+            except asyncio.CancelledError:
+                log.notes.append(INTERRUPTED)
+                raise
 
     async def aclose(self) -> None:
         await self._clients.aclose()

@@ -144,6 +144,15 @@ def test_a_slower_agent_fails_against_its_baseline(calls, project):
     assert done.returncode == 1 and [gate["figure"] for gate in failed] == ["speech_end_to_audible_p95_ms"]
 
 
+def test_an_agent_that_falls_silent_fails_the_limit_on_its_wait(calls, project):
+    calls.run([calls.say()], [reply()])
+    baseline = project.out.rename(project.folder / "baseline")
+    calls.run([calls.say()], [{"reply": []}], gates={"max_no_response_rate": None})
+    done = project.cli("compare", baseline / "report.json", project.out / "report.json", "--out", "change")
+    failed = [g for g in read_json(project.folder / "change/report.json")["gates"] if g["status"] == "failed"]
+    assert done.returncode == 1 and [gate["figure"] for gate in failed] == ["speech_end_to_audible_p95_ms"]
+
+
 def test_the_line_is_seeded_at_a_stated_level_and_its_noise_never_stops(calls, project):
     def caller(condition):
         row = next(row for row in rows if row["condition"] == condition)
