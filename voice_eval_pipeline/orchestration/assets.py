@@ -48,7 +48,7 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         """The most that the suite should cost. Over budget, it fails."""
         plan = planning.budget_projection(runs.checked(path))
         yield checks.budget_check(plan)
-        planning.require_within_budget(plan)
+        planning.require_within_budget(runs.checked(path).file, plan.projected_cost)
         yield dg.MaterializeResult(metadata=metadata.of_plan(plan))
 
     @graph.asset(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Annotated, ClassVar, Generic, Literal, Never, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, Never, Self, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
@@ -260,11 +260,19 @@ class Stt(SpeechSettings):
     @field_validator("vad")
     @classmethod
     def _states_its_silence(cls, vad: Vad, info: ValidationInfo) -> Vad:
-        """Here and not in the client, so that the fingerprint and the report have what is sent."""
+        """Here and not in the client, so that the report has what is sent."""
         facts = _providers(cls.stage).get(info.data.get("provider", ""))
         if facts and facts.default_silence_ms and vad.silence_ms is None:
-            return vad.model_copy(update={"silence_ms": facts.default_silence_ms})
+            values: dict[str, Any] = dict(vad) | {"silence_ms": facts.default_silence_ms}
+            return Vad.model_construct(vad.model_fields_set - {"silence_ms"}, **values)
         return vad
+
+    def sent(self) -> dict[str, object]:
+        """A silence that the suite does not state stays out, so that earlier captures still fit."""
+        stated = self.vad.model_dump(mode="json", exclude_none=True)
+        if "silence_ms" not in self.vad.model_fields_set:
+            stated.pop("silence_ms", None)
+        return super().sent() | {"vad": stated}
 
 
 class Tool(Section):

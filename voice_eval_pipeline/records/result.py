@@ -1,10 +1,11 @@
 """One turn's scores, as a row of `case_records` and of a report's `results`."""
 
+import hashlib
 from typing import Literal, Self
 
 from msgspec import UNSET, Struct, UnsetType
 
-from voice_eval_pipeline.records.digests import keyed, text_digest
+from voice_eval_pipeline.records.digests import keyed
 
 Stage = Literal["stt", "llm", "tts"]
 CLEAN = "clean"
@@ -98,7 +99,7 @@ class Text(Record):
 
     @classmethod
     def digest(cls, words: str) -> Self:
-        return cls(text_digest(words), len(words), redacted=True)
+        return cls(hashlib.sha256(words.encode()).hexdigest(), len(words), redacted=True)
 
 
 class CallSpeech(Record):

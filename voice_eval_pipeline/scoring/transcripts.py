@@ -45,10 +45,12 @@ def score_transcript(heard: Heard) -> TranscriptScores:
     )
 
 
-def score_transcripts(texts: Sequence[Heard]) -> Iterator[TranscriptScores]:
+def score_transcripts(texts: Sequence[Heard], in_all: int = 0) -> Iterator[TranscriptScores]:
+    """Workers start on them at once. `in_all` counts them together with those that are handed over apart."""
     spare_cores = min(MOST_WORKERS, (os.cpu_count() or 1) - 1)
+    few = max(len(texts), in_all) < FEWEST_FOR_WORKERS
     # A daemonic process, such as a Celery worker's, may have no children.
-    if len(texts) < FEWEST_FOR_WORKERS or not spare_cores or multiprocessing.current_process().daemon:
+    if few or not spare_cores or multiprocessing.current_process().daemon:
         return map(score_transcript, texts)
     # Pickled, so that a chunk carries its glossary once.
     chunks = (texts[start : start + CHUNK] for start in range(0, len(texts), CHUNK))

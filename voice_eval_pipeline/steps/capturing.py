@@ -18,6 +18,7 @@ from voice_eval_pipeline.records.turn import CaptureHeader, Measured, TurnKey
 from voice_eval_pipeline.steps.checking import CheckedSuite, fixture_of
 from voice_eval_pipeline.steps.planning import require_within_budget
 from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.steps.scoring import begin_scoring
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import remove
 from voice_eval_pipeline.store.locks import measuring_alone
@@ -34,7 +35,7 @@ def raw_stage_timings(
     run: Run, languages: Sequence[str], progress: Progress = lambda *_: None, *, retry_failed: bool = False
 ) -> None:
     """Vendor failures are recorded, not raised. `retry_failed` holds the failed conversations again."""
-    require_within_budget(run.plan)
+    require_within_budget(run.file, run.projection)
     _refuse_changed_suite(run, languages)
     if run.file.suite.judge and not run.checked.fixture_lacks_text:
         from voice_eval_pipeline.judge.endpoints import open_endpoint
@@ -117,6 +118,7 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
 
     for capture in map(run.batch.capture, languages):
         capture.seal(turns(capture))
+        begin_scoring(run, capture)
 
 
 def _replay_with_retries(agent: Agent, job: Job, fixture: Fixture) -> tuple[Attempt, list[TurnError]]:

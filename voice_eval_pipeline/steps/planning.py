@@ -10,35 +10,37 @@ from voice_eval_pipeline.records.plan import Plan, PlannedCase, PlannedCombinati
 from voice_eval_pipeline.records.result import Result, Usage
 from voice_eval_pipeline.steps.checking import CheckedSuite
 from voice_eval_pipeline.suite.case import Case, CaseTurn
+from voice_eval_pipeline.suite.file import SuiteFile
 
 FEW_WORDS = 3
 
 
-def budget_projection(checked: CheckedSuite) -> Plan:
-    file, suite, agent = checked.file, checked.file.suite, checked.agent
-    seconds = [checked.seconds(case) for case in suite.cases]
-    attempts = suite.execution.repetitions * (suite.execution.retries + 1)
-
-    def on_one_line(variant: str, usage: Callable[[str, Case, Sequence[float]], Usage]) -> Charges:
-        each = (
-            agent.charges(variant, usage(variant, *case)) for case in zip(suite.cases, seconds, strict=True)
-        )
-        return Charges(*(sum(amounts) * attempts for amounts in zip(*each, strict=True)))
-
-    def in_all(amounts: Sequence[float]) -> float:
-        return round(sum(amounts) * len(file.conditions), 6)
-
-    projected = {variant: on_one_line(variant, agent.projected_usage) for variant in file.variants}
-    charges = Charges(*map(in_all, zip(*projected.values(), strict=True)))
-    projection = Projection(
-        total_inr=in_all([each.spend for each in projected.values()]),
-        stt_inr=round(charges.stt + charges.checking, 6),
-        llm_input_inr=charges.llm_input,
-        llm_output_inr=charges.llm_output,
-        tts_inr=charges.tts,
-        audio_seconds=in_all([sum(map(sum, seconds)) * attempts] * len(projected)),
-        method=agent.projection_method,
+def project(checked: CheckedSuite) -> Projection:
+    file, agent = checked.file, checked.agent
+    by_variant = (_on_one_line(checked, variant, agent.projected_usage) for variant in file.variants)
+    charges = Charges(*(sum(each) * len(file.conditions) for each in zip(*by_variant, strict=True)))
+    seconds = sum(sum(checked.seconds(case)) for case in file.suite.cases)
+    amounts = (
+        *(charges.spend, charges.stt + charges.checking, charges.llm_input, charges.llm_output, charges.tts),
+        seconds * file.runs_per_case * (file.suite.execution.retries + 1),
     )
+    total, stt, llm_input, llm_output, tts, seconds = (round(amount, 6) for amount in amounts)
+    return Projection(total, stt, llm_input, llm_output, tts, seconds, agent.projection_method)
+
+
+def _on_one_line(
+    checked: CheckedSuite, variant: str, usage: Callable[[str, Case, Sequence[float]], Usage]
+) -> Charges:
+    """For every allowed attempt at every case."""
+    suite, agent = checked.file.suite, checked.agent
+    attempts = suite.execution.repetitions * (suite.execution.retries + 1)
+    each = (agent.charges(variant, usage(variant, case, checked.seconds(case))) for case in suite.cases)
+    return Charges(*(sum(amounts) * attempts for amounts in zip(*each, strict=True)))
+
+
+def budget_projection(checked: CheckedSuite) -> Plan:
+    file, suite, agent, projection = checked.file, checked.file.suite, checked.agent, project(checked)
+    ceilings = (_on_one_line(checked, variant, agent.ceiling_usage).spend for variant in file.variants)
     plan = Plan(
         suite=suite.name,
         mode=suite.mode,
@@ -48,14 +50,18 @@ def budget_projection(checked: CheckedSuite) -> Plan:
         budget_inr=suite.execution.budget_inr,
         within_budget=projection.total_inr <= suite.execution.budget_inr,
         projected_cost=projection,
-        ceiling_inr=in_all([on_one_line(variant, agent.ceiling_usage).spend for variant in file.variants]),
+        ceiling_inr=round(sum(ceilings) * len(file.conditions), 6),
         warnings=[*file.warnings, *checked.warnings],
         pricing=agent.price_snapshot(),
         cases=[
             PlannedCase(
-                case.id, case.conversation[0].audio, case.language, round(sum(each), 6), case.sorted_tags
+                case.id,
+                case.conversation[0].audio,
+                case.language,
+                round(sum(checked.seconds(case)), 6),
+                case.sorted_tags,
             )
-            for case, each in zip(suite.cases, seconds, strict=True)
+            for case in suite.cases
         ],
     )
     if suite.mode != "mock" and plan.within_budget and plan.ceiling_inr > plan.budget_inr:
@@ -65,9 +71,10 @@ def budget_projection(checked: CheckedSuite) -> Plan:
             f"early; one of ₹{plan.ceiling_inr + 0.005:,.2f} never would",
         ]
     if file.is_matrix:
+        costs = {name: _on_one_line(checked, name, agent.projected_usage).spend for name in file.variants}
         plan.combinations = [
-            PlannedCombination(variant, line, round(projected[variant].spend, 6))
-            for variant, line in product(projected, file.conditions)
+            PlannedCombination(name, line, round(costs[name], 6))
+            for name, line in product(costs, file.conditions)
         ]
     if suite.judge:
         plan.maximum_judge_calls = file.turn_count // (len(file.variants) * len(file.conditions))
@@ -101,10 +108,10 @@ def _is_guessable(turn: CaseTurn) -> bool:
     return bool(turn.entities) or 0 < len(words.split()) <= FEW_WORDS or any(map(str.isdigit, words))
 
 
-def require_within_budget(plan: Plan) -> None:
-    if not plan.within_budget:
+def require_within_budget(file: SuiteFile, projection: Projection) -> None:
+    if projection.total_inr > (budget_inr := file.suite.execution.budget_inr):
         raise BudgetRefused(
-            f"{plan.suite}: the projected ₹{plan.projected_cost.total_inr:,.2f} is over the budget of "
-            f"₹{plan.budget_inr:,.2f}, so nothing was sent; raise execution.budget_inr, or lower max_tokens, "
+            f"{file.suite.name}: the projected ₹{projection.total_inr:,.2f} is over the budget of "
+            f"₹{budget_inr:,.2f}, so nothing was sent; raise execution.budget_inr, or lower max_tokens, "
             "repetitions or retries"
         )

@@ -19,7 +19,7 @@ from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.scoring.transcripts import Heard, score_transcript
 from voice_eval_pipeline.steps.capturing import jobs_of
 from voice_eval_pipeline.steps.checking import CheckedSuite
-from voice_eval_pipeline.steps.planning import budget_projection
+from voice_eval_pipeline.steps.planning import project
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 
@@ -56,7 +56,7 @@ def probe_agent(checked: CheckedSuite, workspace: Workspace) -> Iterator[ProbeRe
     if suite.mode == "mock":
         raise InvalidInput(file.path, "is in mock mode, which calls no one; check it with `mode: live`")
     probes = [(probe, _alone(checked, probe)) for probe in checked.agent.probes(_shortest_turn(checked))]
-    projected_inr = sum(budget_projection(each).projected_cost.total_inr for _, each in probes)
+    projected_inr = sum(project(each).total_inr for _, each in probes)
     if projected_inr > (budget_inr := suite.execution.budget_inr):
         raise BudgetRefused(
             f"{suite.name}: the check's projected ₹{projected_inr:,.2f} is over the budget of "

@@ -70,7 +70,7 @@ def report(run: Run, analysis: Analysis) -> Report:
         spend=_spend(run),
         instrument=assess_instrument(timings),
         provenance=_provenance(run, sources),
-        pricing=run.plan.pricing,
+        pricing=run.agent.price_snapshot(),
         config=resolved_config(run.agent),
         results=results,
     )
@@ -177,16 +177,11 @@ def _audio_name(run: Run, key: TurnKey) -> str:
 
 
 def _spend(run: Run) -> Spend:
-    plan = run.plan
-    if plan.mode == "mock":
-        return Spend(plan.budget_inr, plan.projected_cost.total_inr, 0.0, 0.0)
+    budget_inr, projected_inr = run.file.suite.execution.budget_inr, run.projection.total_inr
+    if run.file.suite.mode == "mock":
+        return Spend(budget_inr, projected_inr, 0.0, 0.0)
     balance = run.workspace.ledger.balance(run.batch.account)
-    return Spend(
-        plan.budget_inr,
-        plan.projected_cost.total_inr,
-        round(balance.total_inr, 6),
-        round(balance.unsettled_inr, 6),
-    )
+    return Spend(budget_inr, projected_inr, round(balance.total_inr, 6), round(balance.unsettled_inr, 6))
 
 
 def _provenance(run: Run, sources: dict[str, Source]) -> Provenance:

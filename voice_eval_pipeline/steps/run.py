@@ -1,7 +1,7 @@
 """One batch of one suite: what every stage after planning works on."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -11,15 +11,17 @@ from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.analysis.expectations import expectations_of
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.figures import definitions
-from voice_eval_pipeline.records.plan import Plan
+from voice_eval_pipeline.records.plan import Projection
 from voice_eval_pipeline.records.turn import CaptureHeader
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
+from voice_eval_pipeline.scoring.transcripts import TranscriptScores
 from voice_eval_pipeline.steps.checking import CheckedSuite, digest
-from voice_eval_pipeline.steps.planning import budget_projection
+from voice_eval_pipeline.steps.planning import project
 from voice_eval_pipeline.store.artifacts import Artifacts
 from voice_eval_pipeline.store.batches import Batch, Manifest, Origin, SuiteStore
 from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.files import Location
 from voice_eval_pipeline.store.formats import label_of, read_table
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.file import SuiteFile
@@ -71,6 +73,8 @@ class Run:
     checked: CheckedSuite
     batch: Batch
     artifacts: Artifacts
+    # Of the captures whose scoring has begun, by the path of their timings.
+    transcript_scores: dict[Location, Iterator[TranscriptScores]] = field(default_factory=dict, init=False)
 
     @property
     def file(self) -> SuiteFile:
@@ -85,8 +89,8 @@ class Run:
         return self.batch.store.workspace
 
     @cached_property
-    def plan(self) -> Plan:
-        return budget_projection(self.checked)
+    def projection(self) -> Projection:
+        return project(self.checked)
 
     @cached_property
     def scoring_digests(self) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """`case_records` and `aggregates`: scores of the stored captures, which cost nothing to make again."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import islice
 
 import msgspec
 import pyarrow as pa
@@ -37,17 +36,19 @@ def case_records(run: Run, source: Source) -> pa.Table:
     return records
 
 
+def begin_scoring(run: Run, capture: Capture) -> None:
+    """Sets the scoring workers going on its transcripts, while this process does something else."""
+    heard = _heard(run, capture.language, capture.transcripts())
+    run.transcript_scores[capture.timings_path] = score_transcripts(heard, run.file.turn_count)
+
+
 def _records(run: Run, captures: Sequence[Capture]) -> Iterator[pa.Table]:
-    """All transcripts are handed over at once, so that scoring workers do not idle between languages."""
-    stale = {
-        each.language: _heard(run, each.language, each.transcripts())
-        for each in captures
-        if not run.has_current_records(each)
-    }
-    scores = score_transcripts([heard for texts in stale.values() for heard in texts])
     for capture in captures:
-        if capture.language in stale:
-            yield _score(run, capture, islice(scores, len(stale.pop(capture.language))))
+        if capture.timings_path not in run.transcript_scores and not run.has_current_records(capture):
+            begin_scoring(run, capture)
+    for capture in captures:
+        if scores := run.transcript_scores.pop(capture.timings_path, None):
+            yield _score(run, capture, scores)
         else:
             stored = read_table(capture.records_path)
             # Records that outlived their text may lack the columns of newer metrics.

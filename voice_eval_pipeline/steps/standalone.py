@@ -74,7 +74,7 @@ def run_whole(
     run: Run, progress: Progress, *, in_history: bool = True, retry_failed: bool = False
 ) -> tuple[Report, Outcome]:
     file, out = run.file, Path(str(run.artifacts.folder))
-    require_within_budget(run.plan)
+    require_within_budget(file, run.projection)
     _require_writable(out)
     require_own_folder(out, "run")
     if file.suite.judge:
