@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
@@ -20,7 +19,7 @@ from voice_eval_pipeline.faults import Fault, closure, ended_early, model_forbid
 from voice_eval_pipeline.providers.http import MOST_REPLY_BYTES, error_reply, note_request_id
 from voice_eval_pipeline.providers.protocols import Call, Link, Signal, SttStream, Voice
 from voice_eval_pipeline.providers.settings import Stt, Tts
-from voice_eval_pipeline.providers.transport import connection_faults, proxy_for, tls_context
+from voice_eval_pipeline.providers.transport import connection_faults, last_arrival, proxy_for, tls_context
 
 MOST_MESSAGE_BYTES = 4 * 2**20
 # A server may refuse with a close frame and keep the TCP connection; sending then blocks for this long.
@@ -59,6 +58,7 @@ async def connect(url: str, headers: Mapping[str, str]) -> AsyncIterator[ClientC
                 ssl=tls_context() if url.startswith("wss") else None,
                 proxy=proxy,
                 compression=None,
+                create_connection=_Timed,
                 open_timeout=None,
                 ping_interval=None,
                 close_timeout=CLOSE_SECONDS,
@@ -74,6 +74,20 @@ async def connect(url: str, headers: Mapping[str, str]) -> AsyncIterator[ClientC
     finally:
         with suppress(Fault), connection_faults():
             await socket.close()
+
+
+class _Timed(ClientConnection):
+    arrived_at = 0.0
+
+    def data_received(self, data: bytes) -> None:
+        self.arrived_at = last_arrival(self.transport)
+        super().data_received(data)
+
+
+def arrived_at(socket: ClientConnection) -> float:
+    """Of the newest message, by `time.perf_counter`. Any other that is still unread came no later."""
+    assert isinstance(socket, _Timed)
+    return socket.arrived_at
 
 
 class _Connect(client.connect):
@@ -149,7 +163,7 @@ class SocketRecognizer(ABC):
                 ):
                     raise model_forbidden(fault.detail) from None
                 raise
-            yield _Stream(socket, self, self.reader(call))
+            yield _Stream(socket, self, self.reader(call), call)
 
 
 @dataclass
@@ -157,6 +171,7 @@ class _Stream:
     socket: ClientConnection
     provider: SocketRecognizer
     read: Reader
+    call: Call
 
     async def send(self, frame: bytes) -> None:
         await send(self.socket, frame, text=not self.provider.binary_audio)
@@ -166,6 +181,7 @@ class _Stream:
 
     async def receive(self) -> list[Signal]:
         message = await receive(self.socket)
+        self.call.arrived_at = arrived_at(self.socket)
         return [Signal("closed")] if message is None else self.read(message)
 
     def raise_if_refused(self) -> None:
@@ -262,12 +278,12 @@ class _Voice:
         size = 0
         try:
             while (frame := await receive(self._socket)) is not None:
-                arrived_at, speech = time.perf_counter(), self._provider.read(frame)
+                came_at, speech = arrived_at(self._socket), self._provider.read(frame)
                 if (size := size + len(frame)) > MOST_REPLY_BYTES:
                     raise too_large(f"{MOST_REPLY_BYTES // 2**20} MiB")
                 if self._owed:
                     (self._owed.popleft() if speech.ends_text else self._owed[0]).put_nowait(
-                        (speech, arrived_at)
+                        (speech, came_at)
                     )
             raise ended_early()
         except Fault as fault:

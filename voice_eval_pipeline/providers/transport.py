@@ -7,9 +7,11 @@ other turns, and under load that wait would be read as the vendor's latency.
 import asyncio
 import socket
 import ssl
+import struct
+import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import SupportsIndex
 from urllib.parse import urlsplit
@@ -24,6 +26,25 @@ from voice_eval_pipeline.faults import Fault, Kind
 
 # A stream's extra info: when the bytes last read from it came off the socket, by `time.perf_counter`.
 ARRIVED_AT = "arrived_at"
+# Where Linux's `tcp_info` has `tcpi_last_data_recv`, and the clock whose ticks that is counted in.
+_SINCE_LAST_DATA = struct.Struct("52xI")
+_CLOCK_MONOTONIC_COARSE = 6
+
+
+def last_arrival(transport: asyncio.BaseTransport) -> float:
+    """When the connection last received data, by `time.perf_counter`. Never too early.
+
+    Linux knows how long ago that was, to within a tick, so a busy loop does not make a vendor look slow.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError, AttributeError, struct.error):
+            connection = transport.get_extra_info("socket")
+            info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _SINCE_LAST_DATA.size)
+            waited = float(_SINCE_LAST_DATA.unpack(info)[0]) / 1000 - time.clock_getres(
+                _CLOCK_MONOTONIC_COARSE
+            )
+            return time.perf_counter() - max(0.0, waited)
+    return time.perf_counter()
 
 
 @cache
@@ -98,8 +119,12 @@ class _Backend(httpcore.AsyncNetworkBackend):
 class _Reader(asyncio.StreamReader):
     fed_at = 0.0
 
+    def set_transport(self, transport: asyncio.BaseTransport) -> None:
+        self.connection = transport
+        super().set_transport(transport)
+
     def feed_data(self, data: Iterable[SupportsIndex]) -> None:
-        self.fed_at = time.perf_counter()
+        self.fed_at = last_arrival(self.connection)
         super().feed_data(data)
 
 

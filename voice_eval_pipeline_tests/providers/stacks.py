@@ -80,7 +80,7 @@ def call(server, stage, *, language="hi-IN", clip_ms=40, speech_end_ms=None):
         recording = cut(clip, stage, stt, speech_end_ms, paced=stage.realtime_pacing)
         log, clock = TurnLog(JobTurn(TurnKey("c", 1, "v", "clean"), None, 0, None)), Stopwatch()
         async with stt.open(made) as stream:
-            await Listener(stt, stream, recording, log, clock).listen()
+            await Listener(stt, stream, made, recording, log, clock).listen()
         return log
 
     async def run():

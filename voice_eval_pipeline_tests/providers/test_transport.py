@@ -4,6 +4,7 @@ import asyncio
 import socket
 import ssl
 import struct
+import sys
 import time
 from contextlib import aclosing, asynccontextmanager, suppress
 
@@ -13,7 +14,7 @@ from websockets.asyncio.server import serve
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.faults import Fault, Kind
-from voice_eval_pipeline.providers import sockets
+from voice_eval_pipeline.providers import sockets, transport
 from voice_eval_pipeline.providers.http import post, warm_up
 from voice_eval_pipeline.providers.protocols import Call, Link
 from voice_eval_pipeline.providers.transport import http_client, proxy_for, tls_context
@@ -248,3 +249,21 @@ def test_calls_share_one_connection_and_only_the_first_is_timed_with_its_handsha
 
     uvloop.run(run())
     assert (len(connections), told) == (1, [1, 2])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says when data came")
+def test_data_is_timed_by_its_arrival_even_when_the_loop_was_busy():
+    async def late_by():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            _, writer = await asyncio.open_connection(*listener.getsockname())
+            with listener.accept()[0] as server:
+                before = time.perf_counter()
+                server.send(b"hello")
+                after = time.perf_counter()
+                time.sleep(0.3)  # noqa: ASYNC251
+                arrived = transport.last_arrival(writer.transport)
+                writer.close()
+        return arrived - before, arrived - after
+
+    at_most, at_least = uvloop.run(late_by())
+    assert at_most > -0.005 and at_least < 0.1

@@ -136,13 +136,14 @@ class Listener:
         self,
         stt: SpeechToText,
         stream: SttStream,
+        call: Call,
         recording: Recording,
         log: TurnLog,
         clock: Stopwatch,
         scripted_speech: bool = False,
     ) -> None:
         self._stt, self._stream, self._recording, self._log, self._clock = stt, stream, recording, log, clock
-        self._patience = asyncio.timeout(None)
+        self._call, self._patience = call, asyncio.timeout(None)
         has_speech = scripted_speech or recording.speech_end_ms is not None
         self._end = EndOfTurn(
             log, paced=recording.paced, has_speech=has_speech, confirms_end=stt.confirms_end
@@ -183,7 +184,7 @@ class Listener:
     async def _read(self) -> None:
         while not self._end.heard_out:
             signals = await self._stream.receive()
-            now = self._clock.now()
+            now = self._clock.at(self._call.arrived_at)
             for signal in signals:
                 self._end.hear(signal, now)
             if signals:
@@ -203,7 +204,7 @@ async def transcribe(
     recording = await asyncio.to_thread(cut, sound, settings, stt, sound.seconds * 1000, paced=False)
     try:
         async with asyncio.timeout(timeout_seconds), stt.open(call) as stream:
-            await Listener(stt, stream, recording, heard, Stopwatch()).listen()
+            await Listener(stt, stream, call, recording, heard, Stopwatch()).listen()
     except TimeoutError:
         raise Fault(Kind.TIMEOUT, f"its {timeout_seconds:g} s ran out") from None
     return heard.spoken.transcript

@@ -146,7 +146,9 @@ class _LiveStages:
         log.usage.audio_seconds = billed_seconds(log.turn.seconds)
         scripted = self._file.suite.mode == "simulated" and bool(log.turn.stated.reference)
         with self._free_if_unsent(audio_seconds=log.usage.audio_seconds):
-            await Listener(stt, self._stream, self._recording, log, self._clock, scripted).listen()
+            await Listener(
+                stt, self._stream, self._stt_call, self._recording, log, self._clock, scripted
+            ).listen()
         if (detected := self._stt_call.detected_language) and self._case.language == UNKNOWN:
             self._voice_call.language = voice_language(self._case, self._pipeline.tts, detected)
 
