@@ -1,5 +1,6 @@
 """What every kind of agent needs to price itself: rupees, transcription, and the age of a price."""
 
+import math
 from datetime import date
 
 from voice_eval_pipeline.providers.sarvam import Pricing
@@ -7,6 +8,10 @@ from voice_eval_pipeline.providers.settings import StageSettings, Stt
 from voice_eval_pipeline.suite.file import SuiteFile
 
 STALE_AFTER_DAYS = 90
+
+
+def billed_seconds(seconds: float) -> int:
+    return max(1, math.ceil(round(seconds, 6)))
 
 
 def in_rupees(amount: float, currency: str, pricing: Pricing) -> float:

@@ -1,4 +1,4 @@
-"""One batch of one suite: what every stage after planning works on."""
+"""One batch of one suite: what every step after planning works on."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field

@@ -1,6 +1,6 @@
 import pytest
 
-from voice_eval_pipeline.agents.pipeline import listening
+from voice_eval_pipeline.agents import listening
 from voice_eval_pipeline_tests.providers.server import Server
 
 

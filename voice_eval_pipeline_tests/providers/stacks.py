@@ -7,8 +7,8 @@ import numpy as np
 import uvloop
 
 from voice_eval_pipeline.agents.clock import Stopwatch
+from voice_eval_pipeline.agents.listening import Listener, cut
 from voice_eval_pipeline.agents.log import JobTurn, TurnLog
-from voice_eval_pipeline.agents.pipeline.listening import Listener, cut
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.providers.clients import Address, Clients
 from voice_eval_pipeline.providers.protocols import Call

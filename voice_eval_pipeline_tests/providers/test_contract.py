@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse
 
-from voice_eval_pipeline.agents.pipeline import listening
+from voice_eval_pipeline.agents import listening
 from voice_eval_pipeline.audio.decoding import decode
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers import http, sockets

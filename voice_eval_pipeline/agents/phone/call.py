@@ -69,7 +69,7 @@ class CallerTurn:
     pacing_error_ms: float = 0
 
 
-class Call:
+class PhoneCall:
     """Times are milliseconds since the carrier's `start` was sent."""
 
     def __init__(

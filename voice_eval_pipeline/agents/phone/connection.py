@@ -8,7 +8,7 @@ from math import ceil
 
 from websockets.asyncio.client import ClientConnection
 
-from voice_eval_pipeline.agents.phone.call import Call, dropped, refused
+from voice_eval_pipeline.agents.phone.call import PhoneCall, dropped, refused
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers import sockets
 
@@ -16,7 +16,7 @@ from voice_eval_pipeline.providers import sockets
 STUCK_SECONDS = 2
 
 
-async def place_call(call: Call, url: str, headers: Mapping[str, str]) -> None:
+async def place_call(call: PhoneCall, url: str, headers: Mapping[str, str]) -> None:
     """Raises a Fault if the call cannot be made, or does not reach its end."""
     signed_url, signature = call.carrier.request(url)
     async with AsyncExitStack() as stack:
@@ -38,7 +38,7 @@ async def place_call(call: Call, url: str, headers: Mapping[str, str]) -> None:
 
 
 class _Line:
-    def __init__(self, call: Call, socket: ClientConnection) -> None:
+    def __init__(self, call: PhoneCall, socket: ClientConnection) -> None:
         self._call, self._socket = call, socket
         self._started = 0.0
 

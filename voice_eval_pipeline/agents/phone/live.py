@@ -8,20 +8,20 @@ from msgspec.structs import replace
 
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.interface import Session
+from voice_eval_pipeline.agents.listening import transcribe
 from voice_eval_pipeline.agents.log import Attempt, Job, TurnLog
-from voice_eval_pipeline.agents.phone.call import Call
+from voice_eval_pipeline.agents.phone.call import PhoneCall
 from voice_eval_pipeline.agents.phone.carriers import CARRIERS, Credentials
 from voice_eval_pipeline.agents.phone.connection import place_call
 from voice_eval_pipeline.agents.phone.turns import bill, caller_of, log_turns, most_call_seconds, replies
 from voice_eval_pipeline.agents.phone.utterances import CallerAudio
-from voice_eval_pipeline.agents.pipeline.listening import transcribe
-from voice_eval_pipeline.agents.pipeline.pricing import billed_seconds
+from voice_eval_pipeline.agents.prices import billed_seconds
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.audio.speech_spans import Span
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import UNKNOWN
-from voice_eval_pipeline.providers import protocols
 from voice_eval_pipeline.providers.clients import Address, Clients
+from voice_eval_pipeline.providers.protocols import Call
 from voice_eval_pipeline.providers.settings import StageSettings, Stt
 from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.records.turn import TurnKey
@@ -35,7 +35,7 @@ INTERRUPTED = "an interrupt came before a call's replies were transcribed; only 
 
 class PhoneSession(Session):
     _audio: CallerAudio
-    _call: Call
+    _call: PhoneCall
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class PhoneSession(Session):
         job, seconds = attempt.job, self._file.suite.execution.timeout_seconds
         settings, url = self._file.agents[job.key.variant], self._file.agents[job.key.variant].url
         carrier = CARRIERS[settings.protocol](settings, self._credentials[job.key.variant])
-        call = self._call = Call(carrier, self._audio, seconds, cued=bool(self._simulator))
+        call = self._call = PhoneCall(carrier, self._audio, seconds, cued=bool(self._simulator))
         if self._simulator:
             origin = self._simulator.replace("http", "ws", 1)
             url = f"{origin}/phone/{settings.protocol}/{carrier.encoding}/{carrier.rate}"
@@ -106,7 +106,7 @@ class PhoneSession(Session):
         await attempt.commit(log, replace(log.usage, reply_audio_seconds=billed_seconds(sound.seconds)))
         case = attempt.job.case
         language = case.tts_language or (stt.language if case.language == UNKNOWN else case.language)
-        request = protocols.Call(language, self._headers(log.turn.key, checks_reply=True))
+        request = Call(language, self._headers(log.turn.key, checks_reply=True))
         return await transcribe(sound, stt, self._clients.stt(stt), request, log, self._call.turn_seconds)
 
     def _headers(self, key: TurnKey, *, checks_reply: bool = False) -> dict[str, str]:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from voice_eval_pipeline.agents.log import Attempt
-from voice_eval_pipeline.agents.phone.call import Call, dropped, refused
+from voice_eval_pipeline.agents.phone.call import PhoneCall, dropped, refused
 from voice_eval_pipeline.agents.phone.carriers import CARRIERS, read_credentials
 from voice_eval_pipeline.agents.phone.scripted import NORMAL_CLOSE, Close, ScriptedAgent
 from voice_eval_pipeline.agents.phone.turns import bill, caller_of, log_turns, replies
-from voice_eval_pipeline.agents.pipeline.pricing import billed_seconds
+from voice_eval_pipeline.agents.prices import billed_seconds
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.faults import Kind, refusal
 from voice_eval_pipeline.metrics.turn_taking import Exchange
@@ -27,7 +27,9 @@ def replay(
     if error := entries[0].fault:
         raise refused(refusal(error.status_code or 400, error.code, error.message))
     carrier = CARRIERS[settings.protocol](settings, read_credentials(settings, live=False))
-    call = Call(carrier, caller_of(attempt.job, file, read), file.suite.execution.timeout_seconds, cued=True)
+    call = PhoneCall(
+        carrier, caller_of(attempt.job, file, read), file.suite.execution.timeout_seconds, cued=True
+    )
     scripts = [entry.agent or PhoneScript() for entry in entries]
     try:
         _hold(call, ScriptedAgent(settings.protocol, carrier.encoding, carrier.rate, scripts))
@@ -40,7 +42,7 @@ def replay(
             log.usage.reply_audio_seconds = billed_seconds((reply[1] - reply[0]) / 1000) if reply else 0
 
 
-def _hold(call: Call, agent: ScriptedAgent) -> None:
+def _hold(call: PhoneCall, agent: ScriptedAgent) -> None:
     call.carrier.start()
     call.connected = True
     while not call.over:

@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 
 from voice_eval_pipeline.agents.log import Attempt, Job
-from voice_eval_pipeline.agents.phone.call import Call
+from voice_eval_pipeline.agents.phone.call import PhoneCall
 from voice_eval_pipeline.agents.phone.utterances import CallerAudio, Speaking, prepare_caller
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.audio.speech_spans import Span
@@ -33,7 +33,7 @@ def most_call_seconds(settings: PhoneSettings, turns: int, timeout_seconds: floa
     return _billed(settings, turns * timeout_seconds)
 
 
-def bill(attempt: Attempt, call: Call) -> None:
+def bill(attempt: Attempt, call: PhoneCall) -> None:
     """Begins a log for each turn up to the one that failed, and shares the call's time evenly among them."""
     turns = len(attempt.job.turns)
     while len(attempt.logs) < min(turns, call.finished + 1):
@@ -45,7 +45,7 @@ def bill(attempt: Attempt, call: Call) -> None:
         log.usage.call_seconds = share + (place < left_over)
 
 
-def log_turns(attempt: Attempt, call: Call, file: SuiteFile) -> None:
+def log_turns(attempt: Attempt, call: PhoneCall, file: SuiteFile) -> None:
     """Takes a few milliseconds for each minute of the call."""
     for log, turn, exchange in zip(attempt.logs, call.turns, call.exchanges(), strict=False):
         log.events = exchange.events()

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.clock import Stopwatch
 from voice_eval_pipeline.agents.interface import Session
+from voice_eval_pipeline.agents.listening import Listener, Recording, cut, transcribe
 from voice_eval_pipeline.agents.log import Attempt, Job
-from voice_eval_pipeline.agents.pipeline.listening import Listener, Recording, cut, transcribe
-from voice_eval_pipeline.agents.pipeline.pricing import billed_seconds
 from voice_eval_pipeline.agents.pipeline.turn import Conversation, no_audio, timed_out
+from voice_eval_pipeline.agents.prices import billed_seconds
 from voice_eval_pipeline.audio.reply import Reply, decode_reply, holds_no_samples, join_replies
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import UNKNOWN

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from voice_eval_pipeline.agents.interface import Charges
-from voice_eval_pipeline.agents.prices import in_rupees, is_free, stt_rate
+from voice_eval_pipeline.agents.prices import billed_seconds, in_rupees, is_free, stt_rate
 from voice_eval_pipeline.providers.prices import LlmPrice, StagePrice, TtsPrice
 from voice_eval_pipeline.providers.sarvam import Pricing
 from voice_eval_pipeline.providers.settings import Llm, StageSettings, Tts
@@ -52,10 +52,6 @@ class Rates:
             usage.tts_characters * self.tts_inr_per_10k_characters / 1e4,
             checking=usage.reply_audio_seconds * self.listener_inr_per_hour / 3600,
         )
-
-
-def billed_seconds(seconds: float) -> int:
-    return max(1, math.ceil(round(seconds, 6)))
 
 
 def estimated_tokens(*texts: str) -> int:

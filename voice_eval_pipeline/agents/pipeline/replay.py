@@ -3,11 +3,11 @@
 from collections.abc import AsyncGenerator, Sequence
 from math import ceil, inf
 
+from voice_eval_pipeline.agents.listening import EndOfTurn
 from voice_eval_pipeline.agents.log import Attempt, TurnLog
-from voice_eval_pipeline.agents.pipeline.listening import EndOfTurn
-from voice_eval_pipeline.agents.pipeline.pricing import billed_seconds
 from voice_eval_pipeline.agents.pipeline.scripted_audio import chunk_durations, scripted_audio
 from voice_eval_pipeline.agents.pipeline.turn import Conversation, no_audio, timed_out
+from voice_eval_pipeline.agents.prices import billed_seconds
 from voice_eval_pipeline.audio.reply import UNDECODABLE_CODECS, decode_reply, join_replies
 from voice_eval_pipeline.faults import refusal
 from voice_eval_pipeline.providers.chat_stream import SpokenText
