@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from voice_eval_pipeline.records.result import Result, TurnError
 from voice_eval_pipeline.reports.display import clip
 
-NO_STAGE = "No stage"
 _UNRECORDED = TurnError("Unknown", "no error was recorded")
 
 
 @dataclass(frozen=True, slots=True)
 class FailureGroup:
+    # Empty for a fault of no stage, such as a call's.
     stage: str
     kind: str
     # The first turn's. Never the vendor's `detail`, which may quote the caller.
@@ -55,7 +55,7 @@ def group_failures(results: Iterable[Result]) -> list[FailureGroup]:
             groups[error.stage or "", error.type, error.status_code].append(result)
     return [
         FailureGroup(
-            stage=stage.upper() or NO_STAGE,
+            stage=stage.upper(),
             kind=clip(kind) + (f" ({status})" if status else ""),
             message=clip(error_of(turns[0]).message, 300),
             turns=len(turns),

@@ -7,7 +7,7 @@ from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison, RegressionGate
 from voice_eval_pipeline.records.report import Difference, Gate, Report
 from voice_eval_pipeline.reports.display import clip, counted, short_label, show
-from voice_eval_pipeline.reports.failures import NO_STAGE, group_failures
+from voice_eval_pipeline.reports.failures import group_failures
 from voice_eval_pipeline.reports.gate_lines import figure_of, gate_line
 
 MOST_COHORTS_NAMED = 3
@@ -17,7 +17,7 @@ def failed_turns(report: Report) -> Iterator[str]:
     for group in group_failures(report.results):
         several = len(group.languages) > 1
         languages = (f"{turns:,} in {code}" if several else code for code, turns in group.languages.items())
-        where = ", ".join(languages if group.stage == NO_STAGE else [group.stage, *languages])
+        where = ", ".join(filter(None, (group.stage, *languages)))
         yield f"{counted(group.turns, 'turn')} failed ({where}): {group.kind}: {group.message}"
 
 

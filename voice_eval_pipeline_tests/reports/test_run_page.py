@@ -80,6 +80,15 @@ def test_a_failed_turn_makes_the_run_incomplete_though_every_gate_passed():
     )
 
 
+def test_a_calls_page_names_no_stage_and_ranks_no_error_rate():
+    figures = {"indic_wer": Standing(None, None, None), "success_rate": Standing(0.5, None, None)}
+    results = [turn(), failed_turn("a", TurnError("Dropped", "the line went dead"))]
+    page = render_report(report(results, leaderboard={"suite": [LeaderboardRow("quick", figures, True)]}))
+    assert "did not complete. 1 turn: Dropped, the line went dead" in words(page)
+    assert "stage" not in words(section(page, "failures")).lower()
+    assert "All languages Success rate Change quick unbeaten 0.500" in words(section(page, "leaderboard"))
+
+
 def test_a_run_in_which_nothing_completed_shows_no_score():
     page = render_report(report([failed_turn("a", TurnError("Budget", "no budget is left"))]))
     assert words(section(page, "headlines")).endswith("Success rate 0.000")

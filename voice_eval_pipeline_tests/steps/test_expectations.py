@@ -155,6 +155,14 @@ def test_compare_is_red_for_one_reply_that_newly_fails(project, before, sections
     assert (done.returncode, "suite.never_says[0] in c0" in done.stderr) == (code, True)
 
 
+def test_compare_says_that_an_expectation_was_edited(project):
+    for word in ("before", "after"):
+        project.run(typed(project, [{"expect": {"says": word}}], [says(word)]), out=project.folder / word)
+    project.cli("compare", "before", "after", "--out", "compared")
+    page = (project.folder / "compared/report.html").read_text("utf-8")
+    assert "the expectations differ between the two sides in 1 case (c0)" in page
+
+
 def test_plan_warns_of_a_limit_on_a_figure_that_the_suite_cannot_have(project):
     regression = {
         "max_intent_accuracy_drop": 0.1,

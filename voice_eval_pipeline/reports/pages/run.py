@@ -69,6 +69,7 @@ def render_report(
         retried=sum(result.attempts > 1 and result.status == "passed" for result in report.results),
         flags=_flagged(results),
         leaderboards=_leaderboards(report),
+        ranked_figures=_ranked_figures(report),
         variant_settings=_variant_settings(report),
         thin_standings=_thin_standings(report),
         wait=wait,
@@ -127,6 +128,13 @@ def _leaderboards(report: Report) -> dict[tuple[str, str], tuple[list[Leaderboar
     ]
     boards = boards[:MOST_LEADERBOARD_ROWS]
     return {key: (rows[: MOST_LEADERBOARD_ROWS // len(boards)], len(rows)) for key, rows in boards}
+
+
+def _ranked_figures(report: Report) -> set[str]:
+    """Those that some variant has a value of. A call, for one, has no error rate."""
+    boards = (rows for lines in leaderboards(report).values() for rows in lines.values())
+    standings = (each for rows in boards for row in rows for each in row.figures.items())
+    return {name for name, standing in standings if name in FIGURES and standing.value is not None}
 
 
 def _variant_settings(report: Report) -> dict[str, dict[str, str]]:
