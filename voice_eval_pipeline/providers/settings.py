@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, ClassVar, Generic, Literal, Never, Self, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
@@ -297,7 +297,7 @@ class Llm(StageSettings):
         None, description="Laid over the request."
     )
 
-    @property
+    @cached_property
     def preamble(self) -> str:
         """What every request carries beside the conversation, and may be billed for as its prompt."""
         parts = [tool.model_dump() for tool in self.tools or ()], self.extra_body

@@ -127,7 +127,7 @@ class Spoken(Record):
 
     @property
     def transcript(self) -> str:
-        return " ".join(segment for segment in self.segments if segment)
+        return " ".join(filter(None, self.segments))
 
 
 class Measured(Record):

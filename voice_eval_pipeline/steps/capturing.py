@@ -117,8 +117,8 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
             yield from attempt.measured(errors)
 
     for capture in map(run.batch.capture, languages):
-        capture.seal(turns(capture))
-        begin_scoring(run, capture)
+        capture.seal(played := list(turns(capture)))
+        begin_scoring(run, capture, played)
 
 
 def _replay_with_retries(agent: Agent, job: Job, fixture: Fixture) -> tuple[Attempt, list[TurnError]]:

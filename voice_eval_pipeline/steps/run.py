@@ -12,7 +12,7 @@ from voice_eval_pipeline.analysis.expectations import expectations_of
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.figures import definitions
 from voice_eval_pipeline.records.plan import Projection
-from voice_eval_pipeline.records.turn import CaptureHeader
+from voice_eval_pipeline.records.turn import CaptureHeader, Measured
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores
@@ -73,8 +73,10 @@ class Run:
     checked: CheckedSuite
     batch: Batch
     artifacts: Artifacts
-    # Of the captures whose scoring has begun, by the path of their timings.
-    transcript_scores: dict[Location, Iterator[TranscriptScores]] = field(default_factory=dict, init=False)
+    # The turns of each capture whose scoring has begun, by the path of its timings.
+    being_scored: dict[Location, Iterator[tuple[Measured, TranscriptScores]]] = field(
+        default_factory=dict, init=False
+    )
 
     @property
     def file(self) -> SuiteFile:

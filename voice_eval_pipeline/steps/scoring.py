@@ -1,6 +1,7 @@
 """`case_records` and `aggregates`: scores of the stored captures, which cost nothing to make again."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import starmap
 
 import msgspec
 import pyarrow as pa
@@ -20,7 +21,6 @@ from voice_eval_pipeline.steps.expectations import verdicts_on
 from voice_eval_pipeline.steps.run import Run, Source
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import read_table, write_table
-from voice_eval_pipeline.suite.case import CaseTurn
 
 
 class Analysis(Record):
@@ -36,19 +36,19 @@ def case_records(run: Run, source: Source) -> pa.Table:
     return records
 
 
-def begin_scoring(run: Run, capture: Capture) -> None:
+def begin_scoring(run: Run, capture: Capture, turns: Sequence[Measured]) -> None:
     """Sets the scoring workers going on its transcripts, while this process does something else."""
-    heard = _heard(run, capture.language, capture.transcripts())
-    run.transcript_scores[capture.timings_path] = score_transcripts(heard, run.file.turn_count)
+    scores = score_transcripts(_heard(run, capture.language, turns), run.file.turn_count)
+    run.being_scored[capture.timings_path] = zip(turns, scores, strict=True)
 
 
 def _records(run: Run, captures: Sequence[Capture]) -> Iterator[pa.Table]:
     for capture in captures:
-        if capture.timings_path not in run.transcript_scores and not run.has_current_records(capture):
-            begin_scoring(run, capture)
+        if capture.timings_path not in run.being_scored and not run.has_current_records(capture):
+            begin_scoring(run, capture, list(capture.sealed_turns()))
     for capture in captures:
-        if scores := run.transcript_scores.pop(capture.timings_path, None):
-            yield _score(run, capture, scores)
+        if capture.timings_path in run.being_scored:
+            yield _score(run, capture, run.being_scored.pop(capture.timings_path))
         else:
             stored = read_table(capture.records_path)
             # Records that outlived their text may lack the columns of newer metrics.
@@ -60,24 +60,25 @@ def score_again(run: Run, capture: Capture, case_ids: Collection[str]) -> dict[T
     """Some cases of an earlier run, as the suite would score them now. Nothing is stored."""
     turns = [measured for measured in capture.sealed_turns() if measured.turn.key.case_id in case_ids]
     keys = [measured.turn.key for measured in turns]
-    heard = _heard(run, capture.language, [(each.turn.key, each.spoken.transcript) for each in turns])
+    heard = _heard(run, capture.language, turns)
     for measured in turns:
         if measured.turn.key.variant not in run.file.variants:
             measured.turn.key = replace(measured.turn.key, variant=next(iter(run.file.variants)))
     return dict(zip(keys, map(_scorer(run, capture), turns, score_transcripts(heard)), strict=True))
 
 
-def _heard(run: Run, language: str, transcripts: Sequence[tuple[TurnKey, str]]) -> list[Heard]:
+def _heard(run: Run, language: str, turns: Sequence[Measured]) -> list[Heard]:
     cases = {case.id: case for case in run.file.cases_by_language[language]}
     equivalents = run.file.suite.scoring.equivalents
 
-    def heard(said: CaseTurn, transcript: str) -> Heard:
+    def heard(key: TurnKey, transcript: str) -> Heard:
+        said = cases[key.case_id].turn(key.turn)
         spellings = [entity.spellings for entity in said.entities]
         return Heard(
             said.reference, transcript, language, said.alternative_references, spellings, equivalents
         )
 
-    return [heard(cases[key.case_id].turn(key.turn), text) for key, text in transcripts]
+    return [heard(each.turn.key, each.spoken.transcript) for each in turns]
 
 
 def _scorer(run: Run, capture: Capture) -> Callable[[Measured, TranscriptScores], Result]:
@@ -90,8 +91,8 @@ def _scorer(run: Run, capture: Capture) -> Callable[[Measured, TranscriptScores]
     return score
 
 
-def _score(run: Run, capture: Capture, scores: Iterator[TranscriptScores]) -> pa.Table:
-    table = to_table(map(_scorer(run, capture), capture.sealed_turns(), scores), RESULT_SCHEMA)
+def _score(run: Run, capture: Capture, scored: Iterable[tuple[Measured, TranscriptScores]]) -> pa.Table:
+    table = to_table(starmap(_scorer(run, capture), scored), RESULT_SCHEMA)
     definitions = msgspec.json.encode(run.definitions).decode()
     write_table(
         capture.records_path, table, scoring=run.scoring_digests[capture.language], definitions=definitions

@@ -119,11 +119,6 @@ class Capture:
             )
         return {spoken.key: spoken for spoken in stored.turns}
 
-    def transcripts(self) -> list[tuple[TurnKey, str]]:
-        """In the order of `sealed_turns`."""
-        spoken, keys = self.spoken(), msgspec.convert(self.timings(["key"])["key"].to_pylist(), list[TurnKey])
-        return [(key, spoken[key].transcript) for key in keys]
-
     def sealed_turns(self) -> Iterator[Measured]:
         spoken = self.spoken()
         return (Measured(turn, spoken[turn.key]) for turn in from_table(self.timings(), Turn))

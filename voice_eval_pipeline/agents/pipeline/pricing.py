@@ -109,7 +109,7 @@ def most_message_tokens(*texts: str) -> int:
 
 
 def _bytes(*texts: str) -> int:
-    return sum(len(text.encode()) for text in texts)
+    return len("".join(texts).encode())
 
 
 def _results(turn: CaseTurn) -> list[str]:
