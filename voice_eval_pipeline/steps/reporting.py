@@ -11,7 +11,7 @@ from itertools import chain
 
 import pyarrow as pa
 from msgspec import UNSET
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from voice_eval_pipeline.analysis.expectations import gate_failed
 from voice_eval_pipeline.analysis.gates import apply_gates, ungated_failures
@@ -28,7 +28,6 @@ from voice_eval_pipeline.records.report import (
     timestamp,
 )
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.records.tables import from_table
 from voice_eval_pipeline.records.turn import Spoken, TurnKey
 from voice_eval_pipeline.reports.config import resolved_config
 from voice_eval_pipeline.reports.documents import json_chunks, parse_report
@@ -39,7 +38,7 @@ from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.steps.expectations import judges_reasonings
 from voice_eval_pipeline.steps.planning import ceiling_inr
 from voice_eval_pipeline.steps.run import Run, Source
-from voice_eval_pipeline.steps.scoring import Analysis, analyze, case_records
+from voice_eval_pipeline.steps.scoring import Analysis, analyze, case_rows
 from voice_eval_pipeline.store.files import Location, remove
 
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
@@ -118,9 +117,7 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
         {name: place for place, name in enumerate(names)} for names in (file.variants, file.conditions)
     )
     keyed = []
-    for result in chain.from_iterable(
-        from_table(case_records(run, each), Result) for each in sources.values()
-    ):
+    for result in chain.from_iterable(case_rows(run, each) for each in sources.values()):
         key = TurnKey(
             result.case_id,
             result.repetition,
@@ -163,7 +160,7 @@ def include_text(result: Result, spoken: Spoken) -> None:
             text.redacted, text.text = False, words
     result.tool_calls = [f"{call.name}({call.arguments})" for call in spoken.tool_calls] or UNSET
     if result.error and spoken.error_detail:
-        result.error.detail = spoken.error_detail
+        result.error = replace(result.error, detail=spoken.error_detail)
 
 
 def _audio_name(run: Run, key: TurnKey) -> str:

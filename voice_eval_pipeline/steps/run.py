@@ -12,6 +12,7 @@ from voice_eval_pipeline.analysis.expectations import expectations_of
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.figures import definitions
 from voice_eval_pipeline.records.plan import Projection
+from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import CaptureHeader, Measured
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
@@ -77,6 +78,8 @@ class Run:
     being_scored: dict[Location, Iterator[tuple[Measured, TranscriptScores]]] = field(
         default_factory=dict, init=False
     )
+    # Rows that the report can take without reading them back, by the path of their records.
+    just_scored: dict[Location, list[Result]] = field(default_factory=dict, init=False)
 
     @property
     def file(self) -> SuiteFile:

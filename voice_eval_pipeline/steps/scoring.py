@@ -36,6 +36,12 @@ def case_records(run: Run, source: Source) -> pa.Table:
     return records
 
 
+def case_rows(run: Run, source: Source) -> Iterable[Result]:
+    """`case_records` as rows, which are the caller's to change."""
+    table = case_records(run, source)
+    return run.just_scored.pop(source.capture.records_path, None) or from_table(table, Result)
+
+
 def begin_scoring(run: Run, capture: Capture, turns: Sequence[Measured]) -> None:
     """Sets the scoring workers going on its transcripts, while this process does something else."""
     scores = score_transcripts(_heard(run, capture.language, turns), run.file.turn_count)
@@ -92,7 +98,8 @@ def _scorer(run: Run, capture: Capture) -> Callable[[Measured, TranscriptScores]
 
 
 def _score(run: Run, capture: Capture, scored: Iterable[tuple[Measured, TranscriptScores]]) -> pa.Table:
-    table = to_table(starmap(_scorer(run, capture), scored), RESULT_SCHEMA)
+    rows = run.just_scored[capture.records_path] = list(starmap(_scorer(run, capture), scored))
+    table = to_table(rows, RESULT_SCHEMA)
     definitions = msgspec.json.encode(run.definitions).decode()
     write_table(
         capture.records_path, table, scoring=run.scoring_digests[capture.language], definitions=definitions
