@@ -70,6 +70,8 @@ class Fault(Exception):
     retry_after_seconds: float = 0.0
     # False when no connection was made, so that nothing can have been billed.
     sent: bool = True
+    # True when the server turned the request away, and so did no work that it could bill.
+    turned_away: bool = False
 
     def __str__(self) -> str:
         return self.message
@@ -112,7 +114,8 @@ def refusal(status: int | None, code: object = None, said: object = "") -> Fault
 
 def model_forbidden(detail: str) -> Fault:
     """The key is good, so the run goes on with the variants that use other models."""
-    return Fault(Kind.INVALID_REQUEST, "the account may not use this model (HTTP 403)", 403, detail)
+    message = "the account may not use this model (HTTP 403)"
+    return Fault(Kind.INVALID_REQUEST, message, 403, detail, turned_away=True)
 
 
 def seconds_to_wait(retry_after: str) -> float:

@@ -4,8 +4,11 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from voice_eval_pipeline.agents.clock import Stopwatch
-from voice_eval_pipeline.agents.log import TurnLog
+from voice_eval_pipeline.agents.log import Attempt, TurnLog
+from voice_eval_pipeline.agents.prices import billed_seconds
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.faults import Fault, Kind, ended_early, too_large
 from voice_eval_pipeline.providers.protocols import Call, Signal, SpeechToText, SttStream
@@ -197,14 +200,25 @@ class Listener:
 
 
 async def transcribe(
-    sound: Sound, settings: Stt, stt: SpeechToText, call: Call, log: TurnLog, timeout_seconds: float
+    sound: Sound,
+    settings: Stt,
+    stt: SpeechToText,
+    call: Call,
+    attempt: Attempt,
+    log: TurnLog,
+    timeout_seconds: float,
 ) -> str:
-    """Of a spoken reply, off the clock. `log` is only read."""
-    heard = TurnLog(log.turn)
+    """Of a spoken reply, off the clock. Only its cost goes into `log`."""
+    heard, seconds = TurnLog(log.turn), billed_seconds(sound.seconds)
     recording = await asyncio.to_thread(cut, sound, settings, stt, sound.seconds * 1000, paced=False)
+    await attempt.commit(log, replace(log.usage, reply_audio_seconds=seconds))
     try:
-        async with asyncio.timeout(timeout_seconds), stt.open(call) as stream:
-            await Listener(stt, stream, call, recording, heard, Stopwatch()).listen()
+        with log.free_if_unserved(reply_audio_seconds=seconds):
+            async with asyncio.timeout(timeout_seconds), stt.open(call) as stream:
+                await Listener(stt, stream, call, recording, heard, Stopwatch()).listen()
     except TimeoutError:
         raise Fault(Kind.TIMEOUT, f"its {timeout_seconds:g} s ran out") from None
+    # Half of a reply could pass for one that said nothing forbidden.
+    if any(event.kind == "stt_overdue" for event in heard.events):
+        raise Fault(Kind.TIMEOUT, "the rest of its transcript never came")
     return heard.spoken.transcript

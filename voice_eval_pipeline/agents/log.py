@@ -1,7 +1,9 @@
 """A conversation to be held, and what happened in one attempt at it. Every agent and mode writes this."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 
 from voice_eval_pipeline.faults import MOST_DETAIL_CHARACTERS, Fault
 from voice_eval_pipeline.records.result import RequestIds, Stage, Text, TurnError, Usage
@@ -59,6 +61,17 @@ class TurnLog:
     ) -> None:
         self.events.append(Event(kind, at_ms, value, request))
 
+    @contextmanager
+    def free_if_unserved(self, **counted: int) -> Iterator[None]:
+        """Takes back the usage of a request that never reached the vendor, or that it turned away."""
+        try:
+            yield
+        except Fault as fault:
+            if fault.turned_away or not fault.sent:
+                for unit, count in counted.items():
+                    setattr(self.usage, unit, getattr(self.usage, unit) - count)
+            raise
+
     @property
     def error(self) -> TurnError | None:
         return self.fault.recorded(self.stage) if self.fault else None
@@ -95,6 +108,12 @@ class Attempt:
     def fail(self, fault: Fault) -> None:
         """Fails the turn that is under way, and with it those that were left."""
         (self.logs[-1] if self.logs else self.begin_turn()).fault = fault
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        """A server may repeat what it was sent in its own wording of a fault."""
+        faults = [fault for fault in (self.check_fault, *(log.fault for log in self.logs)) if fault]
+        for fault, secret in product(faults, secrets):
+            fault.detail = fault.detail.replace(secret, "[key]")
 
     @property
     def failed(self) -> TurnLog | None:

@@ -68,6 +68,8 @@ def error_reply(status: int | None, body: bytes | bytearray | str, retry_after: 
         code, detail = None, text
     fault = refusal(status, "invalid_api_key" if '"API_KEY_INVALID"' in text else code, detail)
     fault.body, fault.retry_after_seconds = text, seconds_to_wait(retry_after)
+    # Any other server error may have come after the work was done, as a gateway's time-out does.
+    fault.turned_away = status is not None and (status < 500 or status == 503)
     return fault
 
 

@@ -1,10 +1,14 @@
 """What is made of the reply once it has been heard, and what is kept off its clock."""
 
+import json
+import signal
+
 import numpy as np
 import pytest
 from starlette.responses import JSONResponse
 
 from voice_eval_pipeline.providers import chat_stream
+from voice_eval_pipeline_tests.project import read_json, wait_for
 from voice_eval_pipeline_tests.providers.server import Stream, delta, refusal, sse
 from voice_eval_pipeline_tests.vendor import REPLY, SAID
 
@@ -16,8 +20,8 @@ def pcm(level):
 
 
 @pytest.fixture
-def own_stack(project, server):
-    """Runs a suite whose every stage is on one compatible server."""
+def own_suite(project, server):
+    """Writes a suite whose every stage is on one compatible server."""
     server.by_path = {
         "/audio/transcriptions": JSONResponse({"text": SAID}),
         LLM: Stream("text/event-stream", sse(delta(REPLY, "stop"), "[DONE]")),
@@ -28,14 +32,18 @@ def own_stack(project, server):
     price = {"per_hour": 3600, "retrieved_at": "2026-12-01"}
     listener = {"stt": own | {"base_url": f"{server.url}/listener", "price": price}}
 
-    def run(*, listens=False, **execution):
+    def write(*, listens=False, **execution):
         pipeline = {"stt": own, "llm": own, "tts": own | {"speaker": "v", "codec": "linear16"}}
-        suite = project.suite(
+        return project.suite(
             pipeline=pipeline, execution=execution, intelligibility=listener if listens else None
         )
-        return project.run(suite)
 
-    return run
+    return write
+
+
+@pytest.fixture
+def own_stack(project, own_suite):
+    return lambda **settings: project.run(own_suite(**settings))
 
 
 @pytest.mark.parametrize(("level", "flags"), [(0.9, []), (0.001, ["reply_silent"]), (3, ["reply_clipped"])])
@@ -63,6 +71,29 @@ def test_a_bad_key_for_the_check_stops_the_run_and_keeps_the_paid_turn(own_stack
     code, report = own_stack(listens=True, repetitions=3)
     assert (code, [result["status"] for result in report["results"]]) == (3, ["passed", "failed", "failed"])
     assert "checking the spoken reply: the key was refused" in report["results"][1]["error"]["message"]
+    assert report["spend"]["ledger_inr"] == 0
+
+
+def test_check_never_shows_a_key_that_the_listener_repeats(project, own_suite, server, monkeypatch):
+    monkeypatch.setenv("LISTENER_KEY", "key-5c1e")
+    server.by_path[LISTENER] = refusal(401, message="key-5c1e is not known")
+    suite = own_suite(listens=True)
+    suite.write_text(suite.read_text().replace('/listener"', '/listener", "api_key_env": "LISTENER_KEY"'))
+    done = project.cli("check", suite)
+    assert "[key] is not known" in done.stdout and "key-5c1e" not in done.stdout + done.stderr
+
+
+def test_an_interrupt_during_the_check_leaves_no_reply_unexamined(project, own_suite, server):
+    server.by_path |= {TTS: Stream("audio/pcm", [pcm(3)]), LISTENER: Stream("application/json", [600.0])}
+    suite = own_suite(listens=True)
+    cases = [{"id": "c0", "language": "en-IN", "turns": [{"text": SAID}] * 2}]
+    suite.write_text(json.dumps(read_json(suite) | {"cases": cases}))
+    process = project.start("run", suite, "--out", "out")
+    wait_for(lambda: any(seen.path == LISTENER for seen in server.seen))
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    _, report = project.run(suite, "--resume")
+    assert [row["flags"] for row in report["results"]] == [["reply_clipped"]] * 2
 
 
 def test_a_chat_stream_that_is_slow_to_close_is_not_latency_and_keeps_its_connection(

@@ -151,3 +151,19 @@ def test_a_call_that_never_reached_the_server_costs_nothing(project, vendor, sta
     paid = {"stt": 0, "llm": heard, "tts": heard + answered}[stage]
     assert (code, report["spend"]["ledger_inr"]) == (3, pytest.approx(paid, abs=1e-6))
     assert "--retry-failed" in str(report["warnings"])
+
+
+@pytest.mark.parametrize(("status", "is_booked"), [(400, False), (429, False), (503, False), (504, True)])
+def test_a_request_that_was_turned_away_costs_nothing(project, vendor, status, is_booked):
+    vendor.default = turn(tts={"error": {"status_code": status}})
+    code, report = project.run(project.suite())
+    paid = 30 / 3600 + (30 * 15 + 6 * 60) / 1e6 + is_booked * 17 * 30 / 1e4
+    assert (code, report["spend"]["ledger_inr"]) == (3, pytest.approx(paid, abs=1e-6))
+
+
+def test_no_later_sentence_is_booked_once_one_has_failed(project, vendor):
+    chunks = [{"at_ms": 0, "content": "One! "}, {"at_ms": 1200, "content": "Two!"}]
+    vendor.default = turn(llm={"chunks": chunks}, tts={"error": {"status_code": 500}})
+    free = {"price": "free"}
+    _, report = project.run(project.suite(pipeline={"overlap": True, "stt": free, "llm": free}))
+    assert (report["results"][0]["error"]["stage"], report["spend"]["ledger_inr"]) == ("tts", 4 * 30 / 1e4)

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 
 import numpy as np
-from msgspec.structs import replace
 
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.interface import Session
@@ -15,7 +14,6 @@ from voice_eval_pipeline.agents.phone.carriers import CARRIERS, Credentials
 from voice_eval_pipeline.agents.phone.connection import place_call
 from voice_eval_pipeline.agents.phone.turns import bill, caller_of, log_turns, most_call_seconds, replies
 from voice_eval_pipeline.agents.phone.utterances import CallerAudio
-from voice_eval_pipeline.agents.prices import billed_seconds
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.audio.speech_spans import Span
 from voice_eval_pipeline.faults import Fault
@@ -74,13 +72,17 @@ class PhoneSession(Session):
         await asyncio.to_thread(log_turns, attempt, call, self._file)
         attempt.logs[0].notes += sorted(call.objections)
         if fault:
-            for secret in self._secrets:
-                fault.detail = fault.detail.replace(secret, "[key]")
             raise fault
 
     async def finish(self, attempt: Attempt) -> None:
-        if not (stt := self._file.agents[attempt.job.key.variant].stt):
-            return
+        if stt := self._file.agents[attempt.job.key.variant].stt:
+            await self._transcribe_replies(attempt, stt)
+        attempt.hide(self._secrets)
+
+    async def aclose(self) -> None:
+        await self._clients.aclose()
+
+    async def _transcribe_replies(self, attempt: Attempt, stt: Stt) -> None:
         for log, reply in zip(attempt.logs, replies(attempt), strict=False):
             try:
                 log.spoken.response = await self._transcribe(attempt, log, reply, stt) if reply else ""
@@ -95,19 +97,16 @@ class PhoneSession(Session):
                 log.notes.append(INTERRUPTED)
                 raise
 
-    async def aclose(self) -> None:
-        await self._clients.aclose()
-
     async def _transcribe(self, attempt: Attempt, log: TurnLog, reply: Span, stt: Stt) -> str:
         rate = self._call.carrier.rate
         start = round(max(0, reply.start_ms - MARGIN_MS) * rate / 1000)
         heard = self._call.playout.heard(reply.end_ms + MARGIN_MS)[start:]
         sound = Sound(heard.astype(np.float32) / np.float32(32768), rate)
-        await attempt.commit(log, replace(log.usage, reply_audio_seconds=billed_seconds(sound.seconds)))
         case = attempt.job.case
         language = case.tts_language or (stt.language if case.language == UNKNOWN else case.language)
         request = Call(language, self._headers(log.turn.key, checks_reply=True))
-        return await transcribe(sound, stt, self._clients.stt(stt), request, log, self._call.turn_seconds)
+        client = self._clients.stt(stt)
+        return await transcribe(sound, stt, client, request, attempt, log, self._call.turn_seconds)
 
     def _headers(self, key: TurnKey, *, checks_reply: bool = False) -> dict[str, str]:
         return SimulatedTurn(key, checks_reply).header() if self._simulator else {}

@@ -62,12 +62,20 @@ def log_turns(attempt: Attempt, call: PhoneCall, file: SuiteFile) -> None:
 
 
 def replies(attempt: Attempt) -> list[Span | None]:
-    """For each turn that was completed, when the agent answered it: all that it began to say in that turn."""
+    """For each turn that was completed, when the agent answered it: all that it began to say in that turn.
+
+    A reply goes on through a backchannel, so what the agent says after one belongs to the turn before.
+    """
     exchanges = [Exchange.from_events(log.events) for log in attempt.logs if not log.fault]
     found: list[Span | None] = []
+    asked = 0
     for exchange in filter(None, exchanges):
         talk = join_pauses(exchange.agent, exchange.clears)
         own = [span for span in talk if exchange.caller.start_ms < span.start_ms < exchange.until_ms]
+        if not exchange.backchannel:
+            asked = len(found)
+        elif own and found and (begun := found[asked]):
+            found[asked], own = Span(begun.start_ms, own[-1].end_ms), []
         found.append(Span(own[0].start_ms, own[-1].end_ms) if own else None)
     return found
 

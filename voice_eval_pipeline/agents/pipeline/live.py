@@ -1,11 +1,9 @@
 """A pipeline's turns against real endpoints, on the clock."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing, contextmanager
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
-
-from msgspec.structs import replace
 
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.clock import Stopwatch
@@ -19,7 +17,7 @@ from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.providers.clients import Address, Clients
 from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, SttStream, Tokens, Voice
-from voice_eval_pipeline.providers.settings import StageSettings, Tts
+from voice_eval_pipeline.providers.settings import StageSettings, Stt, Tts
 from voice_eval_pipeline.records.result import RequestIds, Usage
 from voice_eval_pipeline.records.turn import Event, EventKind
 from voice_eval_pipeline.suite.file import SuiteFile, voice_language
@@ -63,14 +61,20 @@ class PipelineSession(Session):
             await self._turns[-1].run(conversation)
 
     async def finish(self, attempt: Attempt) -> None:
-        await self._sockets.aclose()
-        for turn in self._turns:
-            await turn.examine_reply()
-        self._turns = []
-        if (failed := attempt.failed) and failed.fault:
+        turns, self._turns = self._turns, []
+        examining = asyncio.create_task(asyncio.to_thread(lambda: [turn.examine_reply() for turn in turns]))
+        try:
+            await self._sockets.aclose()
+            replies = await asyncio.shield(examining)
+            for turn, reply in zip(turns, replies, strict=True):
+                if reply and (check := self._file.suite.intelligibility):
+                    await turn.check_reply(reply, check.stt)
+        finally:
+            # An interrupted conversation is kept, and would pass whatever its unexamined replies held.
+            await examining
+            attempt.hide(self._keys)
+        if attempt.failed:
             self._clients.forget_connections()
-            for key in self._keys:
-                failed.fault.detail = failed.fault.detail.replace(key, "[key]")
 
     async def aclose(self) -> None:
         await self._sockets.aclose()
@@ -131,6 +135,11 @@ class _LiveStages:
 
     async def commit(self, usage: Usage) -> None:
         """Waiting for money is kept out of the timings, and out of the time-out."""
+        for task in self._speaking:
+            # No more is paid for once a sentence has failed.
+            if task.done() and (fault := task.exception()):
+                self._log.stage = "tts"
+                raise fault
         waited, deadline = Stopwatch(), self._deadline.when()
         self._deadline.reschedule(None)
         await self._attempt.commit(self._log, usage)
@@ -145,7 +154,7 @@ class _LiveStages:
             log.mark("stt_connected", self._clock.now())
         log.usage.audio_seconds = billed_seconds(log.turn.seconds)
         scripted = self._file.suite.mode == "simulated" and bool(log.turn.stated.reference)
-        with self._free_if_unsent(audio_seconds=log.usage.audio_seconds):
+        with log.free_if_unserved(audio_seconds=log.usage.audio_seconds):
             await Listener(
                 stt, self._stream, self._stt_call, self._recording, log, self._clock, scripted
             ).listen()
@@ -158,7 +167,7 @@ class _LiveStages:
         assert self._pipeline.llm
         call = self._llm_call = self._call(self._case.language, request)
         arrived = self._mark_request("llm_request", call, request, excluded=not self._speeches)
-        with self._free_if_unsent(llm_prompt_tokens=most.prompt, llm_completion_tokens=most.completion):
+        with self._log.free_if_unserved(llm_prompt_tokens=most.prompt, llm_completion_tokens=most.completion):
             async with aclosing(self._clients.llm(self._pipeline.llm).reply(messages, call)) as deltas:
                 async for delta in deltas:
                     yield (arrived := self._clock.at(call.arrived_at)), delta
@@ -166,9 +175,6 @@ class _LiveStages:
         self._own_time(self._clock.now() - arrived)
 
     def say(self, text: str) -> None:
-        for task in filter(asyncio.Task.done, self._speaking):
-            # No more is paid for once a sentence has failed.
-            task.result()
         request = len(self._speeches)
         speech = _Speech(self._call(self._voice_call.language, request))
         self._mark_request("tts_request", speech.call, request, excluded=not request)
@@ -179,25 +185,22 @@ class _LiveStages:
         for task in self._speaking:
             await task
 
-    async def examine_reply(self) -> None:
-        """After the clock has stopped."""
-        log, tts, check = self._log, self._pipeline.tts, self._file.suite.intelligibility
-        if log.fault or not (tts and self._speeches):
-            return
+    def examine_reply(self) -> Reply | None:
+        """After the clock has stopped. It blocks, and fails the turn if the reply cannot be played."""
+        if self._pipeline.tts and self._speeches and not self._log.fault:
+            try:
+                return self._decode(self._pipeline.tts)
+            except Fault as fault:
+                self._log.fault = fault
+        return None
+
+    async def check_reply(self, reply: Reply, settings: Stt) -> None:
+        """A check that fails leaves its score empty, and the report says so."""
+        stt, call = self._clients.stt(settings), self._call(self._voice_call.language, checks_reply=True)
+        log, allowed = self._log, self._file.suite.execution.timeout_seconds
         try:
-            reply = await asyncio.to_thread(self._decode, tts)
-        except Fault as fault:
-            log.fault = fault
-            return
-        if reply is None or check is None:
-            return
-        # A check that fails leaves its score empty, and the report says so.
-        try:
-            seconds = billed_seconds(reply.sound.seconds)
-            await self._attempt.commit(log, replace(log.usage, reply_audio_seconds=seconds))
-            stt, call = self._clients.stt(check.stt), self._call(self._voice_call.language, checks_reply=True)
-            allowed = self._file.suite.execution.timeout_seconds
-            log.spoken.heard_response = await transcribe(reply.sound, check.stt, stt, call, log, allowed)
+            heard = await transcribe(reply.sound, settings, stt, call, self._attempt, log, allowed)
+            log.spoken.heard_response = heard
         except Fault as fault:
             fault.message = f"checking the spoken reply: {fault.message}"
             self._attempt.check_fault = fault
@@ -205,7 +208,7 @@ class _LiveStages:
     async def _speak(self, text: str, speech: _Speech, request: int) -> None:
         assert self._voice
         log, clock = self._log, self._clock
-        with self._free_if_unsent(tts_characters=len(text)):
+        with log.free_if_unserved(tts_characters=len(text)):
             async with self._room_to_speak, aclosing(self._voice.speak(text, speech.call)) as chunks:
                 async for chunk in chunks:
                     if chunk:
@@ -216,17 +219,6 @@ class _LiveStages:
         log.mark("tts_first_byte", speech.arrivals[0], size := sum(map(len, speech.chunks)), request)
         log.mark("tts_done", clock.now(), request=request)
         log.usage.tts_bytes += size
-
-    @contextmanager
-    def _free_if_unsent(self, **counted: int) -> Iterator[None]:
-        """A request that never reached the vendor cannot be billed, so its usage is taken back."""
-        try:
-            yield
-        except Fault as fault:
-            if not fault.sent:
-                usage = self._log.usage
-                self._log.usage = replace(usage, **{k: getattr(usage, k) - n for k, n in counted.items()})
-            raise
 
     def _decode(self, tts: Tts) -> Reply | None:
         log, pieces = self._log, []

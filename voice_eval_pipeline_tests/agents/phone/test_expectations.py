@@ -1,4 +1,11 @@
+import signal
+
 import pytest
+
+from voice_eval_pipeline.agents import listening
+from voice_eval_pipeline_tests.agents.phone.test_live_calls import answers_a_key
+from voice_eval_pipeline_tests.project import wait_for
+from voice_eval_pipeline_tests.providers.stacks import END, START, data
 
 ASKS_FOR_NOTHING = {"never_says": ["OTP"]}
 
@@ -31,6 +38,44 @@ def test_a_reply_that_is_not_known_never_passes(calls, script, code, how):
     found, (row,) = calls.run([calls.say(expect=ASKS_FOR_NOTHING)], [script], agent={"stt": {}}, gates=gates)
     assert (found, row["expectations"][how]) == (code, ["never_says[0]"])
     assert row["quality"]["expectation_pass_rate"] == 0
+
+
+@pytest.fixture
+def transcribed_call(calls, agent_at, server, monkeypatch):
+    """A live suite of one call, whose reply goes to `server` to be transcribed."""
+    monkeypatch.setenv("SARVAM_API_KEY", "key-5c1e")
+    agent = {"protocol": "exotel", "url": agent_at(answers_a_key), "stt": {"base_url": server.url}}
+    return calls.suite([{"dtmf": "1"}], agent=agent, expect=ASKS_FOR_NOTHING)
+
+
+def test_half_of_a_transcript_meets_no_expectation(project, transcribed_call, server, monkeypatch):
+    monkeypatch.setattr(listening, "OWED_SECONDS", 0.5)
+    server.reply = [START, END, data("please tell me"), START, END]
+    code, report = project.run(transcribed_call)
+    assert (code, report["results"][0]["expectations"]["unchecked"]) == (3, ["suite.never_says[0]"])
+
+
+def test_a_call_whose_transcription_was_interrupted_is_kept_and_never_passes(
+    project, transcribed_call, server
+):
+    server.reply = [START]
+    process = project.start("run", transcribed_call, "--out", "out")
+    wait_for(lambda: server.seen)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    for flag in ("--resume", "--retry-failed"):
+        code, report = project.run(transcribed_call, flag)
+        (row,) = report["results"]
+        assert (code, row["attempts"], row["expectations"]["unchecked"]) == (3, 1, ["suite.never_says[0]"])
+        assert any("only a new run can check them" in warning for warning in report["warnings"])
+
+
+def test_what_follows_a_backchannel_is_checked_as_part_of_the_reply(calls):
+    """The agent says one second, pauses for longer than the caller's "हाँ", and says two more."""
+    pieces = [{"at_ms": 300, "for_ms": 1000}, {"at_ms": 2300, "for_ms": 1900}]
+    turns = [calls.say(), calls.say(300, backchannel_after_ms=400)]
+    _, rows = calls.run(turns, [{"reply": pieces, "text": "जी"}, {}], agent={"stt": {}, "quiet_ms": 1500})
+    assert [row["billable_units"].get("reply_audio_seconds", 0) for row in rows] == [4, 0]
 
 
 @pytest.mark.parametrize(
