@@ -87,14 +87,14 @@ def apply_gates(agent: Agent, aggregates: Aggregates, *, judged: bool = False) -
 
 
 def ungated_failures(gates: list[Gate], aggregates: Aggregates) -> Iterator[str]:
-    """A warning for each other variant or line that is past a limit which the gated one keeps."""
+    """A line for each other variant or line that is past a limit which the gated one keeps."""
     for other in aggregates.by_combination or ():
         past = []
         for gate in gates:
-            if gate.status != "passed" or gate.tag:
+            if gate.status != "passed" or gate.tag or gate.figure not in FIGURES:
                 continue
             cohort = other.by_language.get(gate.language) if gate.language else other.suite
-            value = FIGURES[gate.figure or ""].of(cohort) if cohort else None
+            value = FIGURES[gate.figure].of(cohort) if cohort else None
             if value is not None and gate_status(value, gate.threshold, gate.direction) == "failed":
                 past.append(gate.name)
         if past:

@@ -45,19 +45,18 @@ def baseline(
 def history(suite: SuitePath) -> None:
     """List a suite's stored runs, newest first, and draw its trend pages."""
     from voice_eval_pipeline.cli.terminal import print_json, say, show_table
+    from voice_eval_pipeline.reports.display import outcome_title
     from voice_eval_pipeline.steps.history import draw_trends
 
     file, store = _open(suite)
-    runs = [
-        {
-            "run": batch.id,
-            "started_by": batch.manifest.origin,
-            "outcome": outcome.cause if (outcome := batch.outcome()) else "unfinished",
-        }
-        for batch in store.batches(file.suite.mode)
-    ]
+    runs, rows = [], []
+    for batch in store.batches(file.suite.mode):
+        outcome, origin = batch.outcome(), batch.manifest.origin
+        cause = outcome.cause if outcome else "unfinished"
+        runs.append({"run": batch.id, "started_by": origin, "outcome": cause})
+        rows.append([batch.id, origin, outcome_title(outcome) if outcome and cause == "passed" else cause])
     trends = {cohort: str(page) for cohort, page in draw_trends(file, store).items()}
-    show_table(["Run", "Started by", "Outcome"], [list(run.values()) for run in runs[:MOST_RUNS_SHOWN]])
+    show_table(["Run", "Started by", "Outcome"], rows[:MOST_RUNS_SHOWN])
     say(f"Trend: {trends['suite']}" if trends else f"{file.key} has no history yet.")
     print_json({"runs": runs, "table": str(store.history), "trends": trends})
 

@@ -79,11 +79,10 @@ def _show_summary(report: Report, outcome: Outcome) -> None:
     if report.leaderboard:
         say("Leaderboard, unbeaten on accuracy, latency and cost together:")
         show_table(*unbeaten_table(report))
-    say(
-        MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in (*report.warnings, *outcome.warnings))
-    )
+    warnings = (each for each in (*report.warnings, *outcome.warnings) if each not in outcome.ungated)
+    say(MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in warnings))
     say(f"{clip(report.suite)}: {outcome_title(outcome)}")
-    for reason in (*outcome.reasons[:MOST_REASONS], *outcome.worse):
+    for reason in (*outcome.reasons[:MOST_REASONS], *outcome.worse, *outcome.ungated):
         say(f"  {reason}")
     if len(outcome.reasons) > MOST_REASONS:
         say(f"  and {len(outcome.reasons) - MOST_REASONS:,} more in the report")

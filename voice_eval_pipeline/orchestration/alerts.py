@@ -96,7 +96,8 @@ def notify(
         store, batch, details = None, None, []
         if outcome.cause == "passed":
             return None
-    findings = [*(outcome.reasons or ["Every turn completed and every gate passed."]), *outcome.worse]
+    reasons = outcome.reasons or ["Every turn completed and every gate passed."]
+    findings = [*reasons, *outcome.worse, *outcome.ungated]
     lines = findings[:MOST_LINES]
     if hidden := len(findings) - len(lines):
         lines.append(f"and {hidden} more")

@@ -1,10 +1,11 @@
 """Gates as asset checks. They inform; the core guards the money, and `verdict` fails the run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import dagster as dg
 from msgspec.structs import asdict
 
+from voice_eval_pipeline.analysis.gates import ungated_failures
 from voice_eval_pipeline.records.comparison import RegressionGate
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import Gate, Report
@@ -44,21 +45,20 @@ def report_checks(report: Report) -> Iterator[dg.AssetCheckResult]:
         description=RAN_LATE if late else None,
         metadata=asdict(instrument) if instrument else {},
     )
-    lines = sorted(gate_lines(report.gates), key=lambda line: line.status != "failed")
-    rows = [[markdown_text(line.name), line.actual, line.limit, line.status] for line in lines[:MOST_GATES]]
+    lines = gate_lines(report.gates)[:MOST_GATES]
+    rows = [[markdown_text(line.name), line.actual, line.limit, line.status] for line in lines]
     table = dg.MetadataValue.md(markdown_table(["Gate", "Actual", "Limit", "Status"], rows))
-    failed = "\n".join(_failed(report.gates))
-    yield dg.AssetCheckResult(
-        check_name="gates", passed=not failed, description=failed or None, metadata={"gates": table}
+    yield _result(
+        "gates", _failed(report.gates), ungated_failures(report.gates, report.aggregates), gates=table
     )
 
 
 def regression_check(compared: Compared) -> dg.AssetCheckResult:
-    if compared.comparison:
-        return _result("no_regression", _failed(compared.comparison.gates))
-    return _result(
-        "no_regression", [compared.refusal] if compared.refusal else [], "There is no baseline yet."
-    )
+    if comparison := compared.comparison:
+        return _result("no_regression", _failed(comparison.gates), reasons.worsened(comparison))
+    if compared.refusal:
+        return _result("no_regression", [compared.refusal])
+    return _result("no_regression", [], ["There is no baseline yet."])
 
 
 def judge_check(judged: Judged) -> dg.AssetCheckResult:
@@ -69,8 +69,11 @@ def judge_check(judged: Judged) -> dg.AssetCheckResult:
     return _result("judge_gates", [judged.refusal or "nothing was judged"])
 
 
-def _result(name: str, faults: list[str], otherwise: str | None = None) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(check_name=name, passed=not faults, description="\n".join(faults) or otherwise)
+def _result(
+    name: str, faults: list[str], notes: Iterable[str] = (), **metadata: dg.MetadataValue
+) -> dg.AssetCheckResult:
+    description = "\n".join([*faults, *notes]) or None
+    return dg.AssetCheckResult(check_name=name, passed=not faults, description=description, metadata=metadata)
 
 
 def _failed(gates: Sequence[Gate | RegressionGate]) -> list[str]:

@@ -18,3 +18,5 @@ class Outcome(Record):
     worse: list[str] = []
     # What makes the comparison with the baseline less than whole.
     warnings: list[str] = []
+    # One line for each variant or line condition that is past a limit, and that no gate judges.
+    ungated: list[str] = []

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 
 from voice_eval_pipeline.metrics.figures import format_value
 from voice_eval_pipeline.records.outcome import Cause, Outcome
@@ -12,8 +13,7 @@ MODE_NOTES: dict[Mode, str] = {
     "simulated": "A fixture was served on loopback. These figures are not any vendor's performance.",
     "mock": "A fixture was replayed without a clock. These figures are not any vendor's performance.",
 }
-OUTCOME_TITLES: dict[Cause, str] = {
-    "passed": "passed",
+_FAILURE_TITLES: dict[Cause, str] = {
     "regression": "failed",
     "outage": "incomplete",
     "budget": "stopped by its budget",
@@ -70,10 +70,16 @@ def show_interval(interval: Interval | None, unit: str, *, signed: bool = False)
     return f"{low.removesuffix(' ms')} to {high}"
 
 
+def passed_title(worse: Sequence[str], ungated: Sequence[str] = ()) -> str:
+    """A run is never called just "passed" while something is known against it."""
+    known = {"worse than its baseline": worse, "past a limit in another variant or line": ungated}
+    caveats = " and ".join(caveat for caveat, lines in known.items() if lines)
+    return f"passed, but {caveats}" if caveats else "passed"
+
+
 def outcome_title(outcome: Outcome) -> str:
-    """A run is never called just "passed" while something is known to be worse."""
-    title = OUTCOME_TITLES[outcome.cause]
-    return f"{title}, but worse than its baseline" if outcome.worse and outcome.cause == "passed" else title
+    passed = outcome.cause == "passed"
+    return passed_title(outcome.worse, outcome.ungated) if passed else _FAILURE_TITLES[outcome.cause]
 
 
 def show_age(hours: float) -> str:

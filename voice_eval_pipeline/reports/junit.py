@@ -38,8 +38,8 @@ def render_junit(
     if any(result.expectations for result in report.results):
         _add_expectations(_suite(root, "expectations", report), report)
     _add_turns(_suite(root, "turns", report), report)
-    if outcome.worse:
-        SubElement(root[-1], "system-out").text = "\n".join(clip(line, 2000) for line in outcome.worse)
+    if caveats := [*outcome.worse, *outcome.ungated]:
+        SubElement(root[-1], "system-out").text = "\n".join(clip(line, 2000) for line in caveats)
     if outcome.exit_code and root.find(".//failure") is None and root.find(".//error") is None:
         # A red run must never leave a green file.
         reasons = clip("; ".join(outcome.reasons), 1000) or f"exit code {outcome.exit_code}"

@@ -35,12 +35,14 @@ def render_summary(
 ) -> str:
     failed = sum(result.status == "failed" for result in report.results)
     turns = f"{len(report.results) - failed:,} of {counted(len(report.results), 'turn')} completed"
-    warnings = [*_carried_over(report), *report.warnings, *(comparison.warnings if comparison else ())]
+    own = (warning for warning in report.warnings if warning not in outcome.ungated)
+    warnings = [*_carried_over(report), *own, *(comparison.warnings if comparison else ())]
     blocks = [
         f"## {markdown_text(report.suite, 80)}: {outcome_title(outcome)}",
         f"**{report.mode.capitalize()} run.** {MODE_NOTES[report.mode]}",
         _bullets(outcome.reasons),
         "\n".join(f"- {markdown_text(line, 2000)}" for line in outcome.worse),
+        _bullets(outcome.ungated),
         _gates(report, comparison, judge_gates),
         _headlines(report, comparison),
         _languages(report),

@@ -1,6 +1,7 @@
 """`verdict`: the one place that decides how a run ended."""
 
 from voice_eval_pipeline.analysis.expectations import gate_failed
+from voice_eval_pipeline.analysis.gates import ungated_failures
 from voice_eval_pipeline.errors import BudgetRefused, ExitCode, Unreported, VoiceEvalError
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.records.outcome import Cause, Outcome
@@ -26,6 +27,7 @@ from voice_eval_pipeline.store.history import has_history
 def verdict(run: Run, report: Report, compared: Compared, judged: Judged | None) -> Outcome:
     """Also writes `summary.md` and `junit.xml`, which state it."""
     outcome = _decide(report, compared, judged, judged_replies(run))
+    outcome.ungated = list(ungated_failures(report.gates, report.aggregates))
     if compared.comparison:
         outcome.worse = list(reasons.worsened(compared.comparison))
         outcome.warnings = compared.comparison.warnings

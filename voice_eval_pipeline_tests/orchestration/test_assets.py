@@ -220,3 +220,21 @@ def test_repairing_a_backfill_from_the_ui_pays_for_no_language_that_it_carried_o
     assert not execute(["ta-IN"]).success
     vendor.by_language.clear()
     assert (execute(LANGUAGES, retry_failed=True).success, vendor.heard[2:]) == (True, ["ta-IN"] * 2)
+
+
+def test_a_check_that_passes_names_what_is_known_against_the_run(project, execute):
+    sections = {
+        "variants": [{"name": "best"}, {"name": "cheap", "pipeline": {"llm": {"max_tokens": 50}}}],
+        "regression": {"max_normalized_wer_increase": 0.5},
+        "mode": "mock",
+        "mock_events": project.fixture([turn()] * 6).name,
+    }
+    project.run(suite := project.suite([CASES[0]] * 6, **sections))
+    project.cli("baseline", suite, "--promote", "latest")
+    misheard = {f"c{n}": turn("please book the cap") for n in range(6)}
+    project.fixture([turn()] * 6, overrides=[{"variant": "cheap", "cases": misheard}])
+    result = execute(["hi-IN"])
+    said = {check.check_name: check.description for check in result.get_asset_check_evaluations()}
+    assert result.success and all(checks(result).values())
+    assert said["gates"].startswith("cheap on the clean line is past the limit on normalized WER mean")
+    assert "Normalized WER mean is worse than the baseline in cheap/clean (+0.500)" in said["no_regression"]

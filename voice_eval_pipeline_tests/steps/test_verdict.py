@@ -176,3 +176,19 @@ def test_a_longer_wait_names_the_part_that_rose(project):
         event["at_ms"] += 600
     baseline(project, cases, [turn()] * 8)
     assert "the part that rose most is endpointing (+600 ms)" in night(project, cases, [late] * 8).stderr
+
+
+def test_a_variant_that_no_gate_judges_is_on_every_surface_when_it_is_past_a_limit(project):
+    fixture = project.fixture([turn()], overrides=[{"variant": "cheap", "cases": {"c0": MISHEARD}}])
+    variants = [{"name": "best"}, {"name": "cheap", "pipeline": {"llm": {"max_tokens": 50}}}]
+    gates = LOOSE | {"max_normalized_wer": 0.1}
+    suite = project.suite(mode="mock", mock_events=fixture.name, variants=variants, gates=gates)
+    done = project.cli("run", suite, "--out", project.out)
+    assert done.returncode == 0
+    title = "assed, but past a limit in another variant or line"
+    named = "cheap on the clean line is past the limit on normalized WER mean"
+    for shown in (done.stderr, text(project, "summary.md"), words(text(project, "report.html"))):
+        assert title in shown and shown.count(named) == 1
+    assert named in text(project, "junit.xml") and 'class="verdict past"' in text(project, "report.html")
+    assert title in project.cli("history", suite).stderr
+    assert "is past a limit" in (project.data / "support/trends/mock/suite.html").read_text("utf-8")

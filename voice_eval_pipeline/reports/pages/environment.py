@@ -57,6 +57,10 @@ def _environment() -> Environment:
         time=display.show_time,
     )
     environment.globals.update(
-        FIGURES=FIGURES, MODE_NOTES=display.MODE_NOTES, OUTCOME_TITLES=display.OUTCOME_TITLES, charts=charts
+        FIGURES=FIGURES,
+        MODE_NOTES=display.MODE_NOTES,
+        charts=charts,
+        outcome_title=display.outcome_title,
+        passed_title=display.passed_title,
     )
     return environment

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from voice_eval_pipeline.analysis.config_changes import leaves
+from voice_eval_pipeline.analysis.gates import ungated_failures
 from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, LATENCY_TITLES, QUALITY_TITLES, WAITS
 from voice_eval_pipeline.records.comparison import Comparison, Evidence
 from voice_eval_pipeline.records.report import Gate, LeaderboardRow, Report
@@ -54,6 +55,7 @@ def render_report(
         later_faults=later_faults,
         comparison=comparison,
         worse=list(worsened(comparison)) if comparison else [],
+        ungated=list(ungated_failures(report.gates, aggregates)),
         under_test=next(iter(report.under_test.values()), {}),
         gates=gate_lines(report.gates),
         statuses=Counter(line.status for lines in families.values() for line in lines),
