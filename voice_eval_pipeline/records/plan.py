@@ -47,7 +47,7 @@ class Plan(Record, kw_only=True):
     # By the formula that reserves. A budget this large is never what stops a run.
     ceiling_inr: float
     combinations: list[PlannedCombination] | UnsetType = UNSET
-    # The judge asks about each turn at most once, under a budget of its own.
+    # Before retries. The judge has a budget of its own, and is in none of these costs.
     maximum_judge_calls: int | UnsetType = UNSET
     warnings: list[str]
     pricing: dict[str, Any]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from voice_eval_pipeline.metrics.figures import headline_figures
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison
+from voice_eval_pipeline.records.config import JUDGE_MODEL
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Cohort, Gate, Report
 from voice_eval_pipeline.reports.display import (
@@ -37,6 +38,7 @@ def render_summary(
     turns = f"{len(report.results) - failed:,} of {counted(len(report.results), 'turn')} completed"
     own = (warning for warning in report.warnings if warning not in outcome.ungated)
     warnings = [*_carried_over(report), *own, *(comparison.warnings if comparison else ())]
+    spend = _spend(report) + (", not counting the judge" if JUDGE_MODEL in report.config else "")
     blocks = [
         f"## {markdown_text(report.suite, 80)}: {outcome_title(outcome)}",
         f"**{report.mode.capitalize()} run.** {MODE_NOTES[report.mode]}",
@@ -48,8 +50,7 @@ def render_summary(
         _languages(report),
         _unbeaten(report),
         "**Warnings**\n\n" + _bullets(warnings) if warnings else "",
-        f"{turns} · {_spend(report)} · {markdown_text(show_time(report.created_at))} · "
-        f"exit code {outcome.exit_code}",
+        f"{turns} · {spend} · {markdown_text(show_time(report.created_at))} · exit code {outcome.exit_code}",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

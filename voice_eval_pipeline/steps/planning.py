@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 
 from voice_eval_pipeline.agents.interface import Charges
+from voice_eval_pipeline.analysis.expectations import expectations_of
 from voice_eval_pipeline.errors import BudgetRefused
 from voice_eval_pipeline.records.digests import KEY_VARIABLE, current_key
 from voice_eval_pipeline.records.plan import Plan, PlannedCase, PlannedCombination, Projection
@@ -77,8 +78,21 @@ def budget_projection(checked: CheckedSuite) -> Plan:
             for name, line in product(costs, file.conditions)
         ]
     if suite.judge:
-        plan.maximum_judge_calls = file.turn_count // (len(file.variants) * len(file.conditions))
+        plan.maximum_judge_calls = _most_judge_calls(file)
+        if not checked.fixture_lacks_text:
+            cap = suite.judge.budget_inr
+            limit = "no judge.budget_inr limits them" if cap is None else f"they may cost ₹{cap:,.2f} more"
+            calls = f"the judge's calls, of which there are at most {plan.maximum_judge_calls:,}"
+            plan.warnings = [*plan.warnings, f"these costs and the budget leave out {calls}; {limit}"]
     return plan
+
+
+def _most_judge_calls(file: SuiteFile) -> int:
+    """One for each transcript of the gated variant, and one for each sentence that any reply is held to."""
+    turns = [turn for case in file.suite.cases for turn in case.conversation]
+    sentences = sum(each.key == "judge" for turn in turns for each in expectations_of(turn, file.suite))
+    transcripts = len(turns) if file.suite.output.include_transcripts else 0
+    return transcripts * file.suite.execution.repetitions + sentences * file.runs_per_case
 
 
 def ceiling_inr(checked: CheckedSuite, rows: Iterable[Result]) -> float:

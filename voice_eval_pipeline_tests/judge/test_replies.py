@@ -108,3 +108,18 @@ def test_another_judges_verdicts_are_not_set_against_the_baselines(project, serv
     done = project.cli("run", judged(["please wait"] * 2, {"model": "second"}, cases), "--out", project.out)
     assert "1 case (c0) that the two sides did not score alike" in done.stderr
     assert (done.returncode, "against the baseline" in done.stderr) == (1, False)
+
+
+@pytest.mark.parametrize(("sections", "calls"), [({}, 12), (WITH_TEXT, 15)])
+def test_the_plan_counts_each_sentence_for_every_variant_and_no_cost_hides_the_judge(
+    project, judged, sections, calls
+):
+    cases = [{"expect": {"judge": ["The reply is polite.", "The reply is short."]}}]
+    variants = [{"name": "a"}, {"name": "b", "pipeline": {"llm": {"max_tokens": 50}}}]
+    suite = judged(["please wait"], cases=cases, variants=variants, execution={"repetitions": 3}, **sections)
+    done = project.cli("plan", suite)
+    assert json.loads(done.stdout)["maximum_judge_calls"] == calls
+    assert f"leave out the judge's calls, of which there are at most {calls}; no judge.budget" in done.stderr
+    project.run(suite)
+    for name in ("summary.md", "report.html"):
+        assert "o vendor was paid, not counting the judge" in (project.out / name).read_text("utf-8")

@@ -8,6 +8,7 @@ from voice_eval_pipeline.analysis.config_changes import leaves
 from voice_eval_pipeline.analysis.gates import ungated_failures
 from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, LATENCY_TITLES, QUALITY_TITLES, WAITS
 from voice_eval_pipeline.records.comparison import Comparison, Evidence
+from voice_eval_pipeline.records.config import JUDGE_MODEL
 from voice_eval_pipeline.records.report import Gate, LeaderboardRow, Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.display import show_setting
@@ -80,6 +81,7 @@ def render_report(
         focus=sorted(focus.accuracy | focus.latency),
         replies=replies_of(report),
         has_text=report.includes_text,
+        has_judge=JUDGE_MODEL in report.config,
         completed_cost=sum(result.cost.total_inr for result in report.results if result.cost),
         QUALITY_TITLES=QUALITY_TITLES,
         LATENCY_TITLES=LATENCY_TITLES,
