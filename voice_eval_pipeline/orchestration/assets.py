@@ -212,12 +212,13 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         run = runs.deriving(path)
         if not run.file.suite.judge:
             raise VoiceEvalError(f"{path}: no longer has a judge; reload the definitions")
-        found = judging.judgments(run, current_report(run), run.file.suite.judge)
+        made = current_report(run)
+        found = judging.judgments(run, made, run.file.suite.judge)
         facts: metadata.Metadata = {"path": metadata.of_path(run.artifacts.folder / "judge")}
         if summary := found.summary:
             facts |= {"intent_accuracy": summary.intent_accuracy, "entity_score": summary.entity_metrics.mean}
         facts = metadata.plotted(facts, if_new=runs.is_new(run))
-        yield dg.MaterializeResult(metadata=facts, check_results=[checks.judge_check(found)])
+        yield dg.MaterializeResult(metadata=facts, check_results=[checks.judge_check(found, made)])
 
     @graph.asset(
         "report", *judged, kinds={"parquet", "html"}, metadata=metadata.of_schema(schema_of(HistoryRow))

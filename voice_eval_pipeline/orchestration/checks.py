@@ -6,6 +6,7 @@ import dagster as dg
 from msgspec.structs import asdict
 
 from voice_eval_pipeline.analysis.gates import ungated_failures
+from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.records.comparison import RegressionGate
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import Gate, Report
@@ -61,12 +62,13 @@ def regression_check(compared: Compared) -> dg.AssetCheckResult:
     return _result("no_regression", [], ["There is no baseline yet."])
 
 
-def judge_check(judged: Judged) -> dg.AssetCheckResult:
-    if summary := judged.summary:
-        return _result(
-            "judge_gates", _failed(summary.gates) + ([] if summary.complete else ["rows are unjudged"])
-        )
-    return _result("judge_gates", [judged.refusal or "nothing was judged"])
+def judge_check(judged: Judged, report: Report) -> dg.AssetCheckResult:
+    """With the suite's gates on the judge's figures, which the `gates` check came too early for."""
+    if not (summary := judged.summary):
+        return _result("judge_gates", [judged.refusal or "nothing was judged"])
+    late = [gate for gate in report.gates if FIGURES[gate.figure or ""].metric.needs == "judge"]
+    unjudged = [] if summary.complete else ["rows are unjudged"]
+    return _result("judge_gates", _failed([*summary.gates, *late]) + unjudged)
 
 
 def _result(

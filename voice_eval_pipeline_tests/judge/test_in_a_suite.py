@@ -3,6 +3,9 @@ import json
 import pandas as pd
 import pytest
 
+from voice_eval_pipeline.orchestration.launching import QUIET
+from voice_eval_pipeline.orchestration.project import project_definitions
+from voice_eval_pipeline.orchestration.tags import language_range
 from voice_eval_pipeline_tests.vendor import turn
 
 CASES = [{"language": "hi-IN"}, {"language": "ta-IN"}]
@@ -88,3 +91,11 @@ def test_another_judge_is_named_and_is_no_regression(project, server, judged_sui
     assert "the judge changed from first to second" in done.stderr
     assert "left out of intent accuracy, entity score: 2 cases" in done.stderr
     assert "scoring changed" in (project.data / "support/trends/mock/suite.html").read_text()
+
+
+def test_a_suites_gate_on_the_judges_figure_fails_a_dagster_check(project, judged_suite):
+    judged_suite(["fine", "lost"], gates=LENIENT | {"min_intent_accuracy": 0.9})
+    job = project_definitions(project.suites).resolve_job_def("support_job")
+    result = job.execute_in_process(QUIET, raise_on_error=False, tags=language_range(["hi-IN", "ta-IN"]))
+    failed = [(c.check_name, c.description) for c in result.get_asset_check_evaluations() if not c.passed]
+    assert failed == [("judge_gates", "intent accuracy: 0.500 is below the limit of 0.900")]
