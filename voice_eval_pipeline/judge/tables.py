@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.errors import InvalidInput, Unreported
 from voice_eval_pipeline.judge.client import Answers
 from voice_eval_pipeline.judge.rubrics import Question
 from voice_eval_pipeline.languages import UNKNOWN, resolve_language
@@ -167,7 +167,7 @@ def check_writable(out: Location, results_file: str, dataset: Dataset) -> None:
         write_atomically(out / ".probe", b"")
         remove(out / ".probe")
     except OSError as error:
-        raise _unwritable(out, error) from None
+        raise InvalidInput(out, _unwritable(error)) from None
 
 
 def write_outputs(
@@ -203,8 +203,9 @@ def write_outputs(
         write_csv(out / FAILURES_FILE, _LOG_COLUMNS, failures, private=True)
         write_atomically(out / SUMMARY_FILE, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     except OSError as error:
-        raise _unwritable(out, error) from None
+        # Exit code 2 promises that nothing was spent.
+        raise Unreported(f"{out}: {_unwritable(error)}; the verdicts are cached, so run again") from None
 
 
-def _unwritable(out: Location, error: OSError) -> InvalidInput:
-    return InvalidInput(out, f"cannot be written to: {error.strerror or type(error).__name__}")
+def _unwritable(error: OSError) -> str:
+    return f"cannot be written to: {error.strerror or type(error).__name__}"

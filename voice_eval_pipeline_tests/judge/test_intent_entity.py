@@ -126,3 +126,14 @@ def test_words_stay_in_the_csv_files_and_the_key_in_none(judge, server, tmp_path
     assert "secret" in judge.rows("llm_failed_requests.csv")[0]["reply"]
     assert all(path.stat().st_mode & 0o077 == 0 for path in judge.out.glob("*.csv"))
     assert not any(b"key-for-tests" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_results_that_cannot_be_written_once_they_are_paid_for_are_no_refusal(project, judge, server):
+    def block_the_results(request):
+        (judge.out / "llm_intent_entity.csv").mkdir()
+        return server.by_marker(request)
+
+    server.respond = block_the_results
+    judge.write([("a", "fine")])
+    done = project.cli("judge", *judge.arguments())
+    assert (done.returncode, "the verdicts are cached" in done.stderr, len(server.requests)) == (3, True, 1)
