@@ -67,6 +67,8 @@ def repair_note(batch: Batch | None) -> str:
     """Raises if there is no batch: whoever asks for a repair does not expect to pay for a whole run."""
     if batch is None:
         raise VoiceEvalError("there is no run whose failed turns could be tried again")
+    if batch.is_finished and not batch.may_have_failed_turns:
+        return f"No turn of {batch.id} had failed."
     return f"Trying the failed turns of {batch.id} again."
 
 

@@ -12,7 +12,7 @@ from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import Location, children
-from voice_eval_pipeline.store.formats import DamagedFile, read_record, write_record
+from voice_eval_pipeline.store.formats import DamagedFile, read_record, read_table, write_record
 from voice_eval_pipeline.store.workspace import Workspace
 
 Origin = Literal["run", "manual", "automatic"]
@@ -86,7 +86,7 @@ class Batch:
 
     @property
     def has_captures(self) -> bool:
-        return bool(children(self.folder / "raw_stage_timings"))
+        return bool(self._sealed())
 
     @property
     def has_begun(self) -> bool:
@@ -95,8 +95,15 @@ class Batch:
     @property
     def is_finished(self) -> bool:
         """Whether it has a verdict, and resuming it would measure nothing."""
-        sealed = (self.capture(path.stem) for path in children(self.folder / "raw_stage_timings"))
-        return self.outcome_path.exists() and all(capture.is_finished for capture in sealed)
+        return self.outcome_path.exists() and all(capture.is_finished for capture in self._sealed())
+
+    @property
+    def may_have_failed_turns(self) -> bool:
+        """Some failures are found only in scoring, so a capture without records may hide one."""
+        return any(
+            not path.exists() or "failed" in read_table(path, ["status"])["status"].to_pylist()
+            for path in (capture.records_path for capture in self._sealed())
+        )
 
     @property
     def is_superseded(self) -> bool:
@@ -118,6 +125,9 @@ class Batch:
 
     def save(self) -> None:
         write_record(self.folder / "batch.json", self.manifest)
+
+    def _sealed(self) -> list[Capture]:
+        return [self.capture(path.stem) for path in children(self.folder / "raw_stage_timings")]
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,15 @@ def test_retry_failed_pays_for_the_failed_turns_alone_and_never_for_a_new_run(pr
     vendor.by_language["hi-IN"] = {"error": "down"}
     failed = json.loads(project.cli(*command).stdout)
     vendor.by_language.clear()
-    repaired = json.loads(project.cli(*command, "--retry-failed").stdout)
+    done = project.cli(*command, "--retry-failed")
+    repaired = json.loads(done.stdout)
+    assert done.stderr.startswith(f"Trying the failed turns of {failed['run']} again.")
     assert (failed["outcome"], repaired["outcome"], repaired["run"]) == ("outage", "passed", failed["run"])
     assert vendor.heard[3:] == ["hi-IN"]
+
+
+def test_retry_failed_says_when_no_turn_had_failed(project, vendor):
+    command = ["run", project.suite(), "--out", "out"]
+    run = json.loads(project.cli(*command).stdout)["run"]
+    done = project.cli(*command, "--retry-failed")
+    assert (done.stderr.splitlines()[0], vendor.heard) == (f"No turn of {run} had failed.", ["en-IN"])
