@@ -105,7 +105,7 @@ def notify(
     sent = _send(urls, key, outcome, [*lines, *details, f"Dagster run {run_id}"])
     if store:
         with suppress(OSError):
-            _note_sent(store, batch, outcome, record.create_timestamp.replace(tzinfo=UTC))
+            _note_alert(store, batch, outcome, record.create_timestamp.replace(tzinfo=UTC), sent=sent)
     return None if sent else f"the alert did not reach every address in {variable}"
 
 
@@ -117,12 +117,14 @@ def _is_due(store: SuiteStore, batch: Batch | None, outcome: Outcome) -> bool:
     return bool(alert and batch and (batch.id == alert.batch or batch.manifest.created_at > alert.since))
 
 
-def _note_sent(store: SuiteStore, batch: Batch | None, outcome: Outcome, started: datetime) -> None:
+def _note_alert(
+    store: SuiteStore, batch: Batch | None, outcome: Outcome, started: datetime, *, sent: bool
+) -> None:
     if outcome.cause == "passed":
         remove(store.folder / "alert.json")
         return
     write_record(store.folder / "alert.json", _OpenAlert(batch.id if batch else None, started))
-    if batch:
+    if batch and sent:
         write_atomically(batch.folder / "alerted" / outcome.cause, b"")
 
 

@@ -115,3 +115,12 @@ def test_retry_failed_says_when_no_turn_had_failed(project, vendor):
     run = json.loads(project.cli(*command).stdout)["run"]
     done = project.cli(*command, "--retry-failed")
     assert (done.stderr.splitlines()[0], vendor.heard) == (f"No turn of {run} had failed.", ["en-IN"])
+
+
+def test_an_alert_that_did_not_arrive_is_not_counted_as_sent(project, alerts, monkeypatch):
+    suite = project.mock_suite([CASES[1]], [MISHEARD])
+    with monkeypatch.context() as mistyped:
+        mistyped.setenv("VOICE_EVAL_ALERT_URLS", "no-address")
+        assert "the alert did not reach every address" in project.cli("materialize", suite).stderr
+    project.cli("materialize", suite, "--resume")
+    assert [alert["title"] for alert in alerts] == ["voice-eval support: regression"]
