@@ -6,7 +6,7 @@ import pandas as pd
 
 from voice_eval_pipeline.analysis.evidence import difference
 from voice_eval_pipeline.analysis.frame import combination
-from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, HEADLINES, WAITS
+from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, POSSIBLE_HEADLINES, WAITS
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.report import Cohort, Combination, ConditionEffect, LeaderboardRow, Standing
 from voice_eval_pipeline.records.result import CLEAN
@@ -29,7 +29,7 @@ def condition_effects(frame: pd.DataFrame, combinations: list[Combination]) -> l
     for each in combinations:
         if each.condition != CLEAN:
             clean, degraded = (combination(frame, each.variant, line) for line in (CLEAN, each.condition))
-            changes = {figure.name: difference(clean, degraded, figure) for figure in HEADLINES}
+            changes = {figure.name: difference(clean, degraded, figure) for figure in POSSIBLE_HEADLINES}
             effects.append(ConditionEffect(each.variant, each.condition, changes))
     return effects
 

@@ -95,3 +95,14 @@ def test_a_late_end_of_speech_is_a_cut_in_if_the_same_speech_goes_on(resumed_ms,
     moments = [("speech_end", 1000), ("vad_end", 1050), ("vad_start", resumed_ms), ("vad_end", 2000)]
     events = [*(Event(*each) for each in moments), Event("stt_transcript", 2100, 9), Event("stt_done", 2100)]
     assert Timeline(events, None).cut_in is cut_in
+
+
+def test_a_suite_without_a_reply_sees_what_a_line_does_to_the_latency_that_it_has(project):
+    late = turn()
+    late["stt"][2]["at_ms"] += 200
+    suite = project.suite(
+        pipeline={"llm": None, "tts": None}, conditions=[{"name": "phone", "telephone": True}]
+    )
+    fixture = project.fixture([turn()], overrides=[{"condition": "phone", "cases": {"c0": late}}])
+    (effect,) = project.run(suite, "--mock-events", fixture)[1]["condition_effects"]
+    assert effect["changes"]["stt_finalization_after_speech_end_p95_ms"]["delta"] == 200
