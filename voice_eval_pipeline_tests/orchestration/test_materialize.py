@@ -20,7 +20,7 @@ def test_the_command_and_dagster_give_the_same_report(project):
 
 
 def test_languages_that_are_not_neighbours_make_one_batch_and_one_report(project, vendor):
-    project.cli("materialize", project.suite(CASES))
+    project.run(project.suite(CASES))
     changed = project.suite([CASES[0] | {"context": "new"}, CASES[1], CASES[2] | {"context": "new"}])
     assert project.cli("materialize", changed, "--language", "bengali", "--language", "ta").returncode == 0
     assert vendor.heard[3:] == ["bn-IN", "ta-IN"]
@@ -61,13 +61,14 @@ def test_a_stopped_run_gives_up_its_pool_and_resumes_without_paying_twice(projec
     process.send_signal(stop)
     process.communicate(timeout=60)
     assert process.returncode == (130 if stop == signal.SIGINT else -stop)
+    project.suite(execution={"repetitions": 8, "concurrency": 8})
     assert project.cli("materialize", suite, "--resume").returncode == 0
     assert (len(vendor.heard) <= 9, alerts) == (True, [])
 
 
 def test_resuming_takes_up_a_language_that_was_asked_for_and_never_begun(project, vendor):
-    suite = project.suite(CASES, execution={"repetitions": 4, "concurrency": 4})
-    project.cli("materialize", suite)
+    quick = {"repetitions": 4, "concurrency": 12}
+    project.run(suite := project.suite(CASES, execution=quick))
     vendor.heard.clear()
     process = project.start(
         "materialize", project.suite(CASES, execution={"repetitions": 4}), "--language", "bn,ta"
@@ -75,6 +76,7 @@ def test_resuming_takes_up_a_language_that_was_asked_for_and_never_begun(project
     wait_for(lambda: vendor.heard, 120)
     process.kill()
     process.communicate()
+    project.suite(CASES, execution=quick)
     assert project.cli("materialize", suite, "--resume").returncode == 0
     assert (vendor.heard.count("ta-IN"), vendor.heard.count("hi-IN")) == (4, 0)
 
