@@ -75,13 +75,13 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def _gates(report: Report, comparison: Comparison | None, judge_gates: Sequence[Gate]) -> str:
     families = gate_families(report, comparison, judge_gates)
-    heard = [(family, line) for family in families for line in families[family] if line.status != "skipped"]
+    applied = [(family, line) for family in families for line in families[family] if line.status != "skipped"]
     failed = [
         (f"{markdown_text(line.name)} ({family})", line.actual, line.limit)
-        for family, line in heard
+        for family, line in applied
         if line.status == "failed"
     ]
-    count = f"{len(heard) - len(failed):,} of {counted(len(heard), 'gate')} passed."
+    count = f"{len(applied) - len(failed):,} of {counted(len(applied), 'gate')} passed."
     if not failed:
         return count
     if len(failed) > MOST_LINES:

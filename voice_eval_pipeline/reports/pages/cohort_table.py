@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from voice_eval_pipeline.analysis.gates import gate_status
 from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.report import Cohort, Difference, Gate
@@ -12,7 +13,7 @@ from voice_eval_pipeline.reports.readings import Alarm, FigureReading, read
 
 MOST_ROWS = 30
 
-Kind = Literal["language", "tag"]
+CohortKind = Literal["language", "tag"]
 # Against the baseline, by figure name.
 Changes = Mapping[str, Difference]
 
@@ -47,7 +48,7 @@ def headline_readings(suite: Cohort, gates: Sequence[Gate], changes: Changes) ->
 
 
 def cohort_table(
-    kind: Kind,
+    kind: CohortKind,
     cohorts: Mapping[str, Cohort],
     suite: Cohort,
     gates: Sequence[Gate],
@@ -57,11 +58,7 @@ def cohort_table(
     figures = headline_figures(suite)
     gates = [gate for gate in gates if gate.status != "skipped"]
     limits = {figure_of(gate): gate for gate in gates if not (gate.language or gate.tag)}
-    own = {
-        (gate.language or gate.tag, figure_of(gate)): gate
-        for gate in gates
-        if getattr(gate, kind) and not (gate.language and gate.tag)
-    }
+    own = {(getattr(gate, kind), figure_of(gate)): gate for gate in gates if getattr(gate, kind)}
     names = list(cohorts)
     if len(names) > MOST_ROWS:
         failing = {name for (name, _), gate in own.items() if gate.status == "failed"}
@@ -91,6 +88,4 @@ def cohort_table(
 
 
 def _is_past(value: float | None, gate: Gate | None) -> bool:
-    if value is None or gate is None or gate.threshold is None:
-        return False
-    return value > gate.threshold if gate.direction == "max" else value < gate.threshold
+    return bool(gate and value is not None and gate_status(value, gate.threshold, gate.direction) == "failed")
