@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from voice_eval_pipeline.api import Score, SuiteRun, load_report, run_suite, score, score_frame
-    from voice_eval_pipeline.judge.dataset import process_dataset_for_intent_entity_evaluation
+    from voice_eval_pipeline.judge.api import process_dataset_for_intent_entity_evaluation
     from voice_eval_pipeline.records.report import Report
 
     __version__: str
@@ -28,6 +28,6 @@ def __getattr__(name: str) -> object:
     if name == "__version__":
         return import_module("importlib.metadata").version("voice-eval-pipeline")
     if name in __all__:
-        module = "judge.dataset" if name == "process_dataset_for_intent_entity_evaluation" else "api"
+        module = "judge.api" if name == "process_dataset_for_intent_entity_evaluation" else "api"
         return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

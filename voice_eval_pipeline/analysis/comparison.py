@@ -28,7 +28,7 @@ from voice_eval_pipeline.records.report import Report, timestamp
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Result
 from voice_eval_pipeline.suite.limits import Regression
 
-Name = tuple[str, str]
+VariantAndLine = tuple[str, str]
 CasesByMetric = dict[Metric, set[str]]
 
 
@@ -157,7 +157,7 @@ def _limits(candidate: Report) -> Regression:
         raise NotComparable("the candidate's config.regression does not hold valid limits") from None
 
 
-def _combinations(report: Report) -> list[Name]:
+def _combinations(report: Report) -> list[VariantAndLine]:
     listed = report.aggregates.by_combination or ()
     return [(each.variant, each.condition) for each in listed] or [(ONLY_VARIANT, CLEAN)]
 

@@ -93,7 +93,7 @@ def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigCha
             yield f"the {noun} {verb} between the two sides in {some_cases(change.candidate)}"
         elif change.path == JUDGE_MODEL:
             yield f"the judge changed from {change.baseline} to {change.candidate}"
-        elif change.path.endswith("pipeline.stt.vad.silence_ms"):
+        elif change.path.endswith(".silence_ms"):
             was, now = (
                 "the vendor's default" if ms is None else f"{ms} ms"
                 for ms in (change.baseline, change.candidate)

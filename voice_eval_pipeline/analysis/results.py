@@ -6,14 +6,12 @@ from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.metrics.metric import Observed
 from voice_eval_pipeline.metrics.timeline import Timeline
 from voice_eval_pipeline.metrics.turn_taking import Exchange
-from voice_eval_pipeline.records.result import Cost, Result, TurnError, Usage
+from voice_eval_pipeline.records.result import NOTHING_HEARD, Cost, Result, TurnError, Usage
 from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.scoring.error_rates import count_edits
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores
 from voice_eval_pipeline.suite.case import Case, CaseTurn
-
-NOTHING_HEARD = TurnError("EmptyResponseError", "nothing was heard in the clip", None, "stt")
 
 
 def error_of(measured: Measured, said: CaseTurn) -> TurnError | None:

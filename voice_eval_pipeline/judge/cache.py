@@ -9,7 +9,7 @@ from typing import Generic
 
 import msgspec
 
-from voice_eval_pipeline.judge.rubrics import Question, Rubric, Verdict
+from voice_eval_pipeline.judge.rubrics import Question, Rubric, VerdictT
 from voice_eval_pipeline.store.files import Location, remove, write_atomically
 
 FORMAT_VERSION = 1
@@ -22,12 +22,12 @@ class _Entry(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class VerdictCache(Generic[Verdict]):
+class VerdictCache(Generic[VerdictT]):
     folder: Location
-    rubric: Rubric[Verdict]
+    rubric: Rubric[VerdictT]
     model: str
 
-    def get(self, question: Question) -> Verdict | None:
+    def get(self, question: Question) -> VerdictT | None:
         """A damaged entry, or one in another format, is a miss."""
         try:
             entry = msgspec.json.decode(self._path(question).read_bytes(), type=_Entry)
@@ -36,14 +36,14 @@ class VerdictCache(Generic[Verdict]):
             return None
         return verdict if entry.format_version == FORMAT_VERSION else None
 
-    def get_many(self, questions: Sequence[Question]) -> dict[Question, Verdict]:
+    def get_many(self, questions: Sequence[Question]) -> dict[Question, VerdictT]:
         with ThreadPoolExecutor(REMOTE_READS_AT_ONCE) as pool:
             verdicts = (
                 map(self.get, questions) if isinstance(self.folder, Path) else pool.map(self.get, questions)
             )
             return {question: found for question, found in zip(questions, verdicts, strict=True) if found}
 
-    def put(self, question: Question, verdict: Verdict) -> None:
+    def put(self, question: Question, verdict: VerdictT) -> None:
         entry = _Entry(FORMAT_VERSION, msgspec.Raw(msgspec.json.encode(verdict)))
         write_atomically(self._path(question), msgspec.json.encode(entry), private=True)
 

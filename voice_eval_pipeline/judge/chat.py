@@ -30,7 +30,7 @@ _PROBLEMS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Dialect:
+class RequestForm:
     """The parts of a request on which compatible servers disagree."""
 
     reply_format: Literal["json_schema", "json_object", None] = "json_schema"
@@ -38,7 +38,7 @@ class Dialect:
     sets_temperature: bool = True
 
     def after(self, complaint: str) -> Self | None:
-        """The next dialect to try after a refusal, if any is left."""
+        """The next form to try after a refusal, if any is left."""
         if "max_completion_tokens" in complaint and self.limit_key == "max_tokens":
             return replace(self, limit_key="max_completion_tokens")
         if "temperature" in complaint and self.sets_temperature:
@@ -68,7 +68,7 @@ class _Reply(Struct):
     usage: Any = None
 
 
-class Chat:
+class JudgeConnection:
     def __init__(self, endpoint: Endpoint, settings: JudgeSettings, rubric: Rubric[Any]) -> None:
         self._endpoint, self._settings, self._rubric = endpoint, settings, rubric
         self._schema = {"name": "verdict", "strict": True, "schema": rubric.schema}
@@ -77,9 +77,9 @@ class Chat:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def complete(self, question: Question, dialect: Dialect) -> Completion:
+    async def complete(self, question: Question, form: RequestForm) -> Completion:
         """Raises a Fault."""
-        body = await self._post(self._request(question, dialect))
+        body = await self._post(self._request(question, form))
         try:
             reply = msgspec.json.decode(body, type=_Reply)
         except (msgspec.DecodeError, RecursionError):
@@ -88,21 +88,21 @@ class Chat:
         text = choice.message.content if choice.message else None
         return Completion(text or "", choice.finish_reason == "length", _tokens(reply.usage))
 
-    def _request(self, question: Question, dialect: Dialect) -> dict[str, object]:
+    def _request(self, question: Question, form: RequestForm) -> dict[str, object]:
         request: dict[str, object] = {
             "model": self._endpoint.model,
             "messages": [
                 {"role": "system", "content": self._rubric.instructions},
                 {"role": "user", "content": question},
             ],
-            dialect.limit_key: self._settings.max_tokens,
+            form.limit_key: self._settings.max_tokens,
         }
-        if dialect.sets_temperature:
+        if form.sets_temperature:
             request["temperature"] = 0
-        if dialect.reply_format == "json_schema":
+        if form.reply_format == "json_schema":
             request["response_format"] = {"type": "json_schema", "json_schema": self._schema}
-        elif dialect.reply_format:
-            request["response_format"] = {"type": dialect.reply_format}
+        elif form.reply_format:
+            request["response_format"] = {"type": form.reply_format}
         return request
 
     async def _post(self, request: dict[str, object]) -> str:

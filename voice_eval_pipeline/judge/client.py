@@ -17,9 +17,15 @@ from msgspec import Struct
 from voice_eval_pipeline.errors import BudgetRefused, InvalidInput, VoiceEvalError
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.judge.cache import VerdictCache
-from voice_eval_pipeline.judge.chat import Chat, Completion, Dialect, is_hopeless, may_be_billed
+from voice_eval_pipeline.judge.chat import (
+    Completion,
+    JudgeConnection,
+    RequestForm,
+    is_hopeless,
+    may_be_billed,
+)
 from voice_eval_pipeline.judge.endpoints import Endpoint
-from voice_eval_pipeline.judge.rubrics import MalformedVerdict, Question, Rubric, Verdict
+from voice_eval_pipeline.judge.rubrics import MalformedVerdict, Question, Rubric, VerdictT
 from voice_eval_pipeline.store.files import Location
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.judge import JudgeSettings
@@ -37,8 +43,8 @@ MOST_REPLY_CHARACTERS_KEPT = 20_000
 
 
 @dataclass(slots=True)
-class Answer(Generic[Verdict]):
-    verdict: Verdict | None = None
+class Answer(Generic[VerdictT]):
+    verdict: VerdictT | None = None
     cached: bool = False
     # Why there is no verdict, in this project's words, which are safe to show.
     problem: str = ""
@@ -72,8 +78,8 @@ class Effort(Struct, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Answers(Generic[Verdict]):
-    by_question: dict[Question, Answer[Verdict]]
+class Answers(Generic[VerdictT]):
+    by_question: dict[Question, Answer[VerdictT]]
     effort: Effort
 
 
@@ -97,7 +103,7 @@ class Judge:
     on_start: Callable[[JudgePlan], None] = lambda estimate: None
     on_answer: Callable[[], None] = lambda: None
 
-    def ask(self, rubric: Rubric[Verdict], questions: Iterable[Question]) -> Answers[Verdict]:
+    def ask(self, rubric: Rubric[VerdictT], questions: Iterable[Question]) -> Answers[VerdictT]:
         """Refuses before the first call or not at all: later, a failure is an answer without a verdict."""
         distinct = list(dict.fromkeys(questions))
         try:
@@ -133,7 +139,7 @@ class Judge:
                     f"raise the {name} or lower max_tokens"
                 )
 
-    def _effort(self, rubric: Rubric[Verdict], answers: Sequence[Answer[Verdict]]) -> Effort:
+    def _effort(self, rubric: Rubric[VerdictT], answers: Sequence[Answer[VerdictT]]) -> Effort:
         spent_inr = round(sum(answer.spent_inr for answer in answers), 6)
         return Effort(
             model=self.endpoint.model,
@@ -149,19 +155,19 @@ class Judge:
         )
 
 
-class _Session(Generic[Verdict]):
+class _Session(Generic[VerdictT]):
     """The calls of one `ask`: paying for each, trying again, and knowing when to stop."""
 
-    def __init__(self, judge: Judge, cache: VerdictCache[Verdict]) -> None:
+    def __init__(self, judge: Judge, cache: VerdictCache[VerdictT]) -> None:
         self._judge, self._settings, self._cache = judge, judge.settings, cache
-        self._chat = Chat(judge.endpoint, judge.settings, cache.rubric)
+        self._connection = JudgeConnection(judge.endpoint, judge.settings, cache.rubric)
         self._budget = _budget(judge) if judge.settings.is_priced else None
-        self._proven_dialect: Dialect | None = None
+        self._proven_form: RequestForm | None = None
         self._outages_in_a_row = 0
         self._stopped = asyncio.Event()
         self._reason_to_stop = ""
 
-    def run(self, answers: dict[Question, Answer[Verdict]]) -> None:
+    def run(self, answers: dict[Question, Answer[VerdictT]]) -> None:
         """In a thread, so that Ctrl-C lands here, and a notebook's own event loop is no obstacle."""
         interrupted: Future[None] = Future()
         with (
@@ -173,7 +179,7 @@ class _Session(Generic[Verdict]):
             finally:
                 interrupted.cancel()
 
-    async def _ask_all(self, answers: dict[Question, Answer[Verdict]], interrupted: Future[None]) -> None:
+    async def _ask_all(self, answers: dict[Question, Answer[VerdictT]], interrupted: Future[None]) -> None:
         waiting = iter(answers.items())
 
         async def work() -> None:
@@ -181,7 +187,7 @@ class _Session(Generic[Verdict]):
                 await self._ask(question, answer)
                 self._judge.on_answer()
 
-        async with aclosing(self._chat):
+        async with aclosing(self._connection):
             workers = asyncio.gather(*(work() for _ in range(self._settings.concurrency)))
             either: list[asyncio.Future[Any]] = [workers, asyncio.wrap_future(interrupted)]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -193,7 +199,7 @@ class _Session(Generic[Verdict]):
         self._reason_to_stop = self._reason_to_stop or reason
         self._stopped.set()
 
-    async def _ask(self, question: Question, answer: Answer[Verdict]) -> None:
+    async def _ask(self, question: Question, answer: Answer[VerdictT]) -> None:
         started = time.monotonic()
         try:
             await self._keep_trying(question, answer)
@@ -207,10 +213,10 @@ class _Session(Generic[Verdict]):
         answer.reply = answer.reply[:MOST_REPLY_CHARACTERS_KEPT]
         answer.seconds = time.monotonic() - started
 
-    async def _keep_trying(self, question: Question, answer: Answer[Verdict]) -> None:
-        dialect, may_rephrase = self._proven_dialect or Dialect(), self._proven_dialect is None
+    async def _keep_trying(self, question: Question, answer: Answer[VerdictT]) -> None:
+        form, may_rephrase = self._proven_form or RequestForm(), self._proven_form is None
         retries, patience = self._settings.retries, self._settings.rate_limit_wait_seconds
-        while not self._stopped.is_set() and (fault := await self._attempt(question, dialect, answer)):
+        while not self._stopped.is_set() and (fault := await self._attempt(question, form, answer)):
             answer.problem, answer.status_code, answer.reply = fault.message, fault.status_code, fault.detail
             pause = max(fault.retry_after_seconds, _back_off(answer.attempts))
             if is_hopeless(fault):
@@ -226,8 +232,8 @@ class _Session(Generic[Verdict]):
                 if self._outages_in_a_row >= MOST_OUTAGES_IN_A_ROW:
                     self._stop(fault.message)
                 break
-            elif fault.status_code in (400, 422) and may_rephrase and (other := dialect.after(fault.detail)):
-                dialect = other
+            elif fault.status_code in (400, 422) and may_rephrase and (other := form.after(fault.detail)):
+                form = other
             else:
                 break
 
@@ -235,7 +241,7 @@ class _Session(Generic[Verdict]):
         with suppress(TimeoutError):
             await asyncio.wait_for(self._stopped.wait(), seconds)
 
-    async def _attempt(self, question: Question, dialect: Dialect, answer: Answer[Verdict]) -> Fault | None:
+    async def _attempt(self, question: Question, form: RequestForm, answer: Answer[VerdictT]) -> Fault | None:
         """Raises a Fault only if the budget refuses the call."""
         ceiling_inr, cost_inr = _ceiling_inr(self._settings, self._cache.rubric, question), 0.0
         async with self._budget.reserved(ceiling_inr) if self._budget else nullcontext() as reservation:
@@ -246,8 +252,8 @@ class _Session(Generic[Verdict]):
                 answer.attempts += 1
                 # A call whose cost never becomes known counts at its ceiling.
                 cost_inr = ceiling_inr
-                completion = await self._chat.complete(question, dialect)
-                self._proven_dialect, self._outages_in_a_row = self._proven_dialect or dialect, 0
+                completion = await self._connection.complete(question, form)
+                self._proven_form, self._outages_in_a_row = self._proven_form or form, 0
                 if tokens := completion.tokens:
                     answer.prompt_tokens, answer.completion_tokens = tokens.prompt, tokens.completion
                     cost_inr = self._settings.cost_inr(tokens.prompt, tokens.completion)
@@ -261,7 +267,7 @@ class _Session(Generic[Verdict]):
                     reservation.spent_inr = cost_inr
         return None
 
-    async def _keep(self, question: Question, completion: Completion, answer: Answer[Verdict]) -> None:
+    async def _keep(self, question: Question, completion: Completion, answer: Answer[VerdictT]) -> None:
         answer.status_code, answer.reply = 200, completion.text
         try:
             answer.verdict = verdict = self._cache.rubric.parse(completion.text)

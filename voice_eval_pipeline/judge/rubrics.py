@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, NewType, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-Verdict = TypeVar("Verdict", bound=Struct)
+VerdictT = TypeVar("VerdictT", bound=Struct)
 # The user message. Being JSON, it gives a transcript no way to close its quotes and speak for itself.
 Question = NewType("Question", str)
 
@@ -25,11 +25,11 @@ class MalformedVerdict(ValueError):
 
 
 @dataclass(frozen=True)
-class Rubric(Generic[Verdict]):
+class Rubric(Generic[VerdictT]):
     name: str
     # Raised with any change to the instructions, or old verdicts would be reused.
     version: int
-    verdict: type[Verdict]
+    verdict: type[VerdictT]
     instructions: str
 
     @property
@@ -42,7 +42,7 @@ class Rubric(Generic[Verdict]):
         fields = msgspec.json.schema(self.verdict)["$defs"][self.verdict.__name__]["properties"]
         return {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
 
-    def parse(self, reply: str) -> Verdict:
+    def parse(self, reply: str) -> VerdictT:
         """The whole reply, or its one fenced block. An object amid prose may be a transcript being quoted."""
         if reasoning := _REASONING.match(reply):
             reply = reply[reasoning.end() :]

@@ -11,7 +11,7 @@ from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA
 from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
 from voice_eval_pipeline.orchestration import checks, metadata, tags
 from voice_eval_pipeline.orchestration.backfills import left_to_another_run
-from voice_eval_pipeline.orchestration.graph import Results, SuiteGraph
+from voice_eval_pipeline.orchestration.graph import AssetResults, SuiteGraph
 from voice_eval_pipeline.orchestration.outcomes import failure
 from voice_eval_pipeline.orchestration.resources import RunResource, current_report, note_reported_suite
 from voice_eval_pipeline.records.history import HistoryRow
@@ -39,12 +39,12 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
     path = graph.path
 
     @graph.asset(kinds={"yaml"})
-    def suite_config(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
+    def suite_config(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """The suite file, with its audio and fixture checked."""
         yield dg.MaterializeResult(metadata=metadata.of_suite(runs.checked(path)))
 
     @graph.asset("suite_config", checks=checks.BUDGET, kinds={"python"})
-    def budget_projection(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
+    def budget_projection(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """The most that the suite should cost. Over budget, it fails."""
         plan = planning.budget_projection(runs.checked(path))
         yield checks.budget_check(plan)
@@ -60,7 +60,7 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         kinds={"parquet"},
         metadata=metadata.of_schema(schema_of(Turn)),
     )
-    def raw_stage_timings(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
+    def raw_stage_timings(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """One row per turn: its timestamped events, usage and errors."""
         run, request, languages = runs.measuring(path), runs.request(graph.key), list(context.partition_keys)
         graph.refuse_stale(run.file)
@@ -89,7 +89,7 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         kinds={"parquet"},
         metadata=metadata.of_schema(RESULT_SCHEMA),
     )
-    def case_records(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
+    def case_records(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """One row per turn: its error rates, latencies and cost. Scoring again costs nothing."""
         graph.refuse_stale(runs.checked(path).file)
         languages = list(context.partition_keys)
@@ -143,7 +143,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
     judged = ["judgments"] if graph.outline.judged else []
 
     @graph.asset("case_records", output_required=False, kinds={"pandas"}, paid=graph.outline.judged)
-    def aggregates(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
+    def aggregates(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """Every figure, with its interval, for the suite, each language and each tag."""
         run = runs.deriving(path)
         if reason := left_to_another_run(context.instance, context.run, runs.request(graph.key), run.batch):
@@ -160,7 +160,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         freshness_policy=_freshness(graph),
         kinds={"json", "html"},
     )
-    def report(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
+    def report(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """The gated report, as JSON and as a page."""
         run = runs.deriving(path)
         is_new = runs.is_new(run)
@@ -182,7 +182,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
 
     def export_asset(name: str) -> dg.AssetsDefinition:
         @graph.asset("report", name=name, kinds={"json"})
-        def export(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
+        def export(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
             """For an LLM judge: one line per transcribed turn if transcripts are included, else empty."""
             run = runs.deriving(path)
             reporting.export(run, current_report(run), EXPORTS[name])
@@ -195,7 +195,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         return export
 
     @graph.asset("report", *judged, checks=checks.REGRESSION, kinds={"json", "html"})
-    def comparison(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
+    def comparison(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """This run against the suite's baseline, if one has been promoted."""
         run = runs.deriving(path)
         compared = comparing.comparison(run, current_report(run))
@@ -207,7 +207,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         yield dg.MaterializeResult(metadata=facts, check_results=[checks.regression_check(compared)])
 
     @graph.asset(*EXPORTS, checks=checks.JUDGE, kinds={"csv"}, paid=True)
-    def judgments(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
+    def judgments(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """One row per turn: whether an LLM finds that the caller's intent and entities survived."""
         run = runs.deriving(path)
         if not run.file.suite.judge:
@@ -223,7 +223,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
     @graph.asset(
         "report", *judged, kinds={"parquet", "html"}, metadata=metadata.of_schema(schema_of(HistoryRow))
     )
-    def history(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
+    def history(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """One row per run, cohort and figure, and a trend page for each language."""
         run = runs.deriving(path)
         added = add_to_history(run, current_report(run))
@@ -232,7 +232,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         yield dg.MaterializeResult(metadata={"rows_added": added.rows_added, "path": table, **trends})
 
     @graph.asset(*EXPORTS, "comparison", "history")
-    def verdict(_: dg.AssetExecutionContext, runs: RunResource) -> Results:
+    def verdict(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """Fails the run, once every artifact is written, if a gate failed or a turn is missing."""
         run = runs.deriving(path)
         made = current_report(run)

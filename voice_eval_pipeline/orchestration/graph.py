@@ -19,8 +19,8 @@ from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.suite.file import SuiteFile, suite_key
 from voice_eval_pipeline.suite.model import Automation
 
-Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
-Body = Callable[[dg.AssetExecutionContext, RunResource], Results]
+AssetResults = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
+Body = Callable[[dg.AssetExecutionContext, RunResource], AssetResults]
 
 # They store nothing, so no later asset needs to wait for them.
 _CHECKS_ONLY = {"suite_config", "budget_projection"}
@@ -96,7 +96,7 @@ class SuiteGraph:
             key = self.asset_key(name or body.__name__)
             self.parents[key.path[-1]] = deps
 
-            decorate: Callable[[Callable[..., Results]], dg.AssetsDefinition] = dg.asset(
+            decorate: Callable[[Callable[..., AssetResults]], dg.AssetsDefinition] = dg.asset(
                 key=key,
                 deps=[self.asset_key(dep) for dep in deps],
                 group_name=self.key,
@@ -108,7 +108,7 @@ class SuiteGraph:
                 **options,
             )
 
-            def step(context: dg.AssetExecutionContext, runs: RunResource) -> Results:
+            def step(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
                 with refusals_fail():
                     runs.withdraw_verdict(self.path)
                     self._refuse_gap(runs.request(self.key).selection)

@@ -149,6 +149,9 @@ class TurnError(Record):
     detail: str | UnsetType = UNSET
 
 
+NOTHING_HEARD = TurnError("EmptyResponseError", "nothing was heard in the clip", None, "stt")
+
+
 class RequestIds(Record):
     stt: str | None = None
     llm: str | None = None

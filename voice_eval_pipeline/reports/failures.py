@@ -25,7 +25,7 @@ class FailureGroup:
     combinations: list[str]
 
 
-def error_of(result: Result) -> TurnError:
+def recorded_error(result: Result) -> TurnError:
     return result.error or _UNRECORDED
 
 
@@ -51,13 +51,13 @@ def group_failures(results: Iterable[Result]) -> list[FailureGroup]:
     groups: defaultdict[tuple[str, str, int | None], list[Result]] = defaultdict(list)
     for result in results:
         if result.status == "failed":
-            error = error_of(result)
+            error = recorded_error(result)
             groups[error.stage or "", error.type, error.status_code].append(result)
     return [
         FailureGroup(
             stage=stage.upper(),
             kind=clip(kind) + (f" ({status})" if status else ""),
-            message=clip(error_of(turns[0]).message, 300),
+            message=clip(recorded_error(turns[0]).message, 300),
             turns=len(turns),
             languages=dict(Counter(turn.language for turn in turns).most_common()),
             case_ids=cases_by_weight(turns),

@@ -12,7 +12,7 @@ from voice_eval_pipeline.records.report import Gate, Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.display import clip, counted
 from voice_eval_pipeline.reports.expectations import places
-from voice_eval_pipeline.reports.failures import error_of, turn_name
+from voice_eval_pipeline.reports.failures import recorded_error, turn_name
 from voice_eval_pipeline.reports.gate_lines import gate_families
 
 MOST_FAILED_TURNS = 200
@@ -59,7 +59,7 @@ def _add_turns(suite: Element, report: Report) -> None:
     if not failed:
         _case(suite, "every turn completed")
     for result in failed[:MOST_FAILED_TURNS]:
-        error = error_of(result)
+        error = recorded_error(result)
         stage = f"{error.stage}: " if error.stage else ""
         status = f" (status {error.status_code})" if error.status_code else ""
         message = stage + clip(error.message, 300) + status

@@ -8,7 +8,14 @@ from itertools import islice
 from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.tables.grid import MOST_TITLE_ROWS, Grid, MissingColumns, Record, Wanted, check_width
+from voice_eval_pipeline.tables.grid import (
+    MOST_TITLE_ROWS,
+    Grid,
+    MissingColumns,
+    NumberedCells,
+    Wanted,
+    check_width,
+)
 
 DELIMITERS = ",;\t|"
 MOST_CELL_CHARACTERS = 1_000_000
@@ -55,7 +62,7 @@ def _find_header(path: Path, text: str, wanted: Wanted) -> tuple[int, str, list[
     raise MissingColumns(path, wanted.no_header(rejected)) if text.strip() else InvalidInput(path, "is empty")
 
 
-def _records(path: Path, text: str, first: int, delimiter: str, header: list[str]) -> list[Record]:
+def _records(path: Path, text: str, first: int, delimiter: str, header: list[str]) -> list[NumberedCells]:
     """The header and all that follows it."""
     # In a file that is typed as `a, b, c`, the space belongs to the delimiter.
     spaced = {cell[0] for cell in header[1:] if cell} == {" "}

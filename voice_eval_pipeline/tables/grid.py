@@ -13,7 +13,7 @@ MOST_COLUMNS = 2_000
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f]")
 _WORD_BREAKS = re.compile(r"[\s_-]+")
 # The line on which a row starts, and as many cells as the header has.
-Record = tuple[int, list[str]]
+NumberedCells = tuple[int, list[str]]
 
 
 class MissingColumns(InvalidInput):
@@ -24,7 +24,7 @@ class MissingColumns(InvalidInput):
 class Grid:
     header_line: int
     header: list[str]
-    records: list[Record]
+    records: list[NumberedCells]
 
 
 def check_width(source: object, columns: int) -> None:

@@ -15,7 +15,14 @@ from openpyxl.utils.escape import unescape
 from openpyxl.worksheet.worksheet import Worksheet
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.tables.grid import MOST_TITLE_ROWS, Grid, MissingColumns, Record, Wanted, check_width
+from voice_eval_pipeline.tables.grid import (
+    MOST_TITLE_ROWS,
+    Grid,
+    MissingColumns,
+    NumberedCells,
+    Wanted,
+    check_width,
+)
 
 MOST_UNPACKED_BYTES = 300_000_000
 # These look different on every computer, so they are read as ISO 8601.
@@ -81,7 +88,7 @@ def _visible_sheets(path: Path, data: bytes) -> list[tuple[Worksheet, _Written]]
     raise InvalidInput(path, f"unpacks to over the limit of {MOST_UNPACKED_BYTES / 1e6:g} MB; save it as CSV")
 
 
-def _rows(path: Path, sheet: Worksheet, written: _Written) -> list[Record]:
+def _rows(path: Path, sheet: Worksheet, written: _Written) -> list[NumberedCells]:
     texts: defaultdict[int, dict[int, str]] = defaultdict(dict)
     for row, column in written:
         if text := displayed((cell := sheet.cell(row, column)).value, cell.number_format):

@@ -22,7 +22,7 @@ MOST_POINTS_IN_A_CHART = 640
 MOST_RUNS = 180
 MOST_RUNS_LISTED = 30
 
-Combination = tuple[str, str]
+VariantAndLine = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +125,7 @@ def _utc(row: HistoryRow) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _combinations(rows: Sequence[HistoryRow], order: Sequence[str]) -> list[Combination]:
+def _combinations(rows: Sequence[HistoryRow], order: Sequence[str]) -> list[VariantAndLine]:
     """Those of the newest run first, and among them the clean line."""
     age = {run: index for index, run in enumerate(reversed(order))}
     ranked = sorted(rows, key=lambda row: (age[row.run], row.condition != CLEAN))
@@ -134,9 +134,9 @@ def _combinations(rows: Sequence[HistoryRow], order: Sequence[str]) -> list[Comb
 
 def _lines(
     rows: Sequence[HistoryRow], steps: dict[str, int], titles: dict[str, tuple[str, str]]
-) -> dict[tuple[str, Combination], list[Point]]:
-    lines: defaultdict[tuple[str, Combination], list[Point]] = defaultdict(list)
-    previous: dict[tuple[str, Combination], HistoryRow] = {}
+) -> dict[tuple[str, VariantAndLine], list[Point]]:
+    lines: defaultdict[tuple[str, VariantAndLine], list[Point]] = defaultdict(list)
+    previous: dict[tuple[str, VariantAndLine], HistoryRow] = {}
     for row in sorted(rows, key=lambda row: steps[row.run]):
         key = row.metric, (row.variant, row.condition)
         before = previous.get(key, row)
