@@ -103,7 +103,7 @@ class EndOfTurn:
 
 
 @dataclass(frozen=True, slots=True)
-class Recording:
+class FramedClip:
     """A clip made ready before the clock starts."""
 
     # Each frame, after the time at which a microphone would have it: the end of its audio.
@@ -114,7 +114,7 @@ class Recording:
 
 def cut(
     sound: Sound, settings: Stt, stt: SpeechToText, speech_end_ms: float | None, *, paced: bool
-) -> Recording:
+) -> FramedClip:
     rate = settings.sample_rate
     pcm, size = sound.at_rate(rate).pcm(), 2 * (rate * settings.chunk_ms // 1000)
     length_ms = len(pcm) / 2 / rate * 1000
@@ -124,12 +124,12 @@ def cut(
         # The whole clip goes, so that no word is lost, but its trailing silence is not waited out.
         silence_ms = DEFAULT_SILENCE_MS if settings.vad.silence_ms is None else settings.vad.silence_ms
         due = length_ms if speech_end_ms is None else min(length_ms, speech_end_ms + silence_ms)
-        return Recording([(due, stt.encode(pcm))], paced, speech_end_ms)
+        return FramedClip([(due, stt.encode(pcm))], paced, speech_end_ms)
     frames = [
         (min(length_ms, (start + size) / 2 / rate * 1000), stt.encode(pcm[start : start + size]))
         for start in range(0, len(pcm), size)
     ]
-    return Recording(frames, paced, speech_end_ms)
+    return FramedClip(frames, paced, speech_end_ms)
 
 
 class Listener:
@@ -140,17 +140,15 @@ class Listener:
         stt: SpeechToText,
         stream: SttStream,
         call: Call,
-        recording: Recording,
+        framed: FramedClip,
         log: TurnLog,
         clock: Stopwatch,
         scripted_speech: bool = False,
     ) -> None:
-        self._stt, self._stream, self._recording, self._log, self._clock = stt, stream, recording, log, clock
+        self._stt, self._stream, self._framed, self._log, self._clock = stt, stream, framed, log, clock
         self._call, self._patience = call, asyncio.timeout(None)
-        has_speech = scripted_speech or recording.speech_end_ms is not None
-        self._end = EndOfTurn(
-            log, paced=recording.paced, has_speech=has_speech, confirms_end=stt.confirms_end
-        )
+        has_speech = scripted_speech or framed.speech_end_ms is not None
+        self._end = EndOfTurn(log, paced=framed.paced, has_speech=has_speech, confirms_end=stt.confirms_end)
 
     async def listen(self) -> None:
         try:
@@ -166,15 +164,15 @@ class Listener:
         self._log.mark("stt_done", self._clock.now())
 
     async def _speak(self, opened_ms: float) -> None:
-        recording, log, clock, end = self._recording, self._log, self._clock, self._end
-        speech_end_ms = recording.speech_end_ms
+        framed, log, clock, end = self._framed, self._log, self._clock, self._end
+        speech_end_ms = framed.speech_end_ms
         end.speech_end_ms = speech_end_ms or 0.0
-        if recording.paced and speech_end_ms is not None:
+        if framed.paced and speech_end_ms is not None:
             log.mark("speech_end", opened_ms + speech_end_ms)
         # A connection that cannot be written to explains itself to the reader.
         with suppress(Fault):
-            for due_ms, frame in recording.frames:
-                if recording.paced:
+            for due_ms, frame in framed.frames:
+                if framed.paced:
                     await clock.until(opened_ms + due_ms)
                     log.pacing_error_ms = max(log.pacing_error_ms or 0, clock.now() - opened_ms - due_ms)
                 await self._stream.send(frame)
@@ -210,12 +208,12 @@ async def transcribe(
 ) -> str:
     """Of a spoken reply, off the clock. Only its cost goes into `log`."""
     heard, seconds = TurnLog(log.turn), billed_seconds(sound.seconds)
-    recording = await asyncio.to_thread(cut, sound, settings, stt, sound.seconds * 1000, paced=False)
+    framed = await asyncio.to_thread(cut, sound, settings, stt, sound.seconds * 1000, paced=False)
     await attempt.commit(log, replace(log.usage, reply_audio_seconds=seconds))
     try:
         with log.free_if_unserved(reply_audio_seconds=seconds):
             async with asyncio.timeout(timeout_seconds), stt.open(call) as stream:
-                await Listener(stt, stream, call, recording, heard, Stopwatch()).listen()
+                await Listener(stt, stream, call, framed, heard, Stopwatch()).listen()
     except TimeoutError:
         raise Fault(Kind.TIMEOUT, f"its {timeout_seconds:g} s ran out") from None
     # Half of a reply could pass for one that said nothing forbidden.

@@ -14,7 +14,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from voice_eval_pipeline.audio.containers import ID3V1_BYTES, Part, parts_of
+from voice_eval_pipeline.audio.containers import ID3V1_BYTES, FilePart, parts_of
 
 if TYPE_CHECKING:
     from av import AudioFrame
@@ -61,7 +61,7 @@ class Block:
 
 def decode_blocks(data: bytes, **raw_format: Any) -> Iterator[Block]:
     """Never by FFmpeg, so that what is made of a vendor's reply does not depend on an extra."""
-    parts = [Part(0, len(data))] if raw_format else parts_of(data)
+    parts = [FilePart(0, len(data))] if raw_format else parts_of(data)
     return checked(joined_blocks(io.BytesIO(data), parts, 0, {}, raw_format))
 
 
@@ -77,9 +77,9 @@ def checked(blocks: Iterator[Block]) -> Iterator[Block]:
 
 def joined_blocks(
     file: io.BufferedIOBase,
-    parts: list[Part],
+    parts: list[FilePart],
     seconds: float,
-    ends: dict[Part, Block],
+    ends: dict[FilePart, Block],
     raw_format: dict[str, Any] | None,
 ) -> Iterator[Block]:
     """`ends` keeps where each part was found to end, so that a later read can pass over it."""
@@ -101,7 +101,7 @@ def joined_blocks(
 class _Window(io.RawIOBase):
     """A part, as a file of its own."""
 
-    def __init__(self, file: io.BufferedIOBase, part: Part) -> None:
+    def __init__(self, file: io.BufferedIOBase, part: FilePart) -> None:
         self._file, self._part, self._size, self._position = file, part, part.size, 0
 
     def readable(self) -> bool:
@@ -134,7 +134,7 @@ class Stream(soundfile.SoundFile):  # type: ignore[misc]
 
 
 def _part_blocks(
-    file: io.BufferedIOBase, part: Part, seconds: float, raw_format: dict[str, Any] | None
+    file: io.BufferedIOBase, part: FilePart, seconds: float, raw_format: dict[str, Any] | None
 ) -> Iterator[Block]:
     seconds = max(0, seconds - RUN_UP_SECONDS)
     try:
@@ -148,13 +148,15 @@ def _part_blocks(
 
 
 def _by_libsndfile(
-    file: io.BufferedIOBase, part: Part, wanted: int, raw_format: dict[str, Any]
+    file: io.BufferedIOBase, part: FilePart, wanted: int, raw_format: dict[str, Any]
 ) -> Iterator[Block]:
     part, position = part.skipping(wanted)
     window, size = _Window(file, part), MP3_FRAMES if part.overstated else BLOCK_FRAMES
     try:
         # Given a name, libsndfile reads for itself, which makes a seek through an MP3 many times quicker.
-        name = getattr(file, "name", None) if wanted and part == Part(0, file.seek(0, io.SEEK_END)) else None
+        name = (
+            getattr(file, "name", None) if wanted and part == FilePart(0, file.seek(0, io.SEEK_END)) else None
+        )
         with Stream(name or window, **raw_format) as stream:
             if wanted and not position:
                 try:

@@ -28,7 +28,7 @@ Data = bytes | mmap
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class FilePart:
     """One recording, as a decoder is to see it: `header`, then the file's bytes from `start` to `stop`."""
 
     start: int
@@ -44,7 +44,7 @@ class Part:
         true = len(self.header) + self.stop - self.start
         return true * MP3_BIT_RATE_RANGE + ID3V1_BYTES if self.overstated else true
 
-    def skipping(self, frames: int) -> tuple["Part", int]:
+    def skipping(self, frames: int) -> tuple["FilePart", int]:
         """This part less at most so many frames, and how many. libsndfile is slow to seek in these."""
         if passed := [mark for mark in self.marks if 0 < mark[0] <= frames]:
             return replace(self, start=passed[-1][1], marks=()), passed[-1][0]
@@ -56,7 +56,7 @@ class Part:
         return replace(self, start=start, header=header), blocks * GSM_BLOCK_FRAMES
 
 
-def parts_of(data: Data) -> list[Part]:
+def parts_of(data: Data) -> list[FilePart]:
     """More than one where files were joined end to end."""
     if wav_data_start(data):
         return list(_wav_parts(data))
@@ -69,7 +69,7 @@ def parts_of(data: Data) -> list[Part]:
         starts += (first for first in firsts if data[data.rfind(b"OggS\0", 0, first) + 5] != 2)
     elif data[:4] == b"fLaC":
         starts += (head.start() for head in re.finditer(rb"fLaC[\0\x80]\0\0\x22", data) if head.start())
-    return [Part(start, stop) for start, stop in pairwise([*starts, len(data)])]
+    return [FilePart(start, stop) for start, stop in pairwise([*starts, len(data)])]
 
 
 def wav_data_start(data: Data, start: int = 0) -> int | None:
@@ -85,7 +85,7 @@ def wav_data_start(data: Data, start: int = 0) -> int | None:
     return None
 
 
-def _wav_parts(data: Data) -> Iterator[Part]:
+def _wav_parts(data: Data) -> Iterator[FilePart]:
     start = 0
     while samples := wav_data_start(data, start):
         stop = samples + struct.unpack_from("<I", data, samples - 4)[0]
@@ -93,7 +93,7 @@ def _wav_parts(data: Data) -> Iterator[Part]:
         # A WAV written to a pipe has a placeholder for its length, often 0.
         if stop > len(data) or not _only_metadata(data, stop):
             stop = following = len(data)
-        yield Part(samples, stop, _with_length(data[start:samples], stop - samples))
+        yield FilePart(samples, stop, _with_length(data[start:samples], stop - samples))
         start = max(stop, following)
 
 
@@ -113,7 +113,7 @@ def _only_metadata(data: Data, position: int) -> bool:
     return fits and re.fullmatch(rb"[\w ]{4}", head[:4]) is not None
 
 
-def _mp3_parts(data: Data) -> list[Part]:
+def _mp3_parts(data: Data) -> list[FilePart]:
     """A recording starts at a Xing frame, after the frames that one counted, or where the format changes."""
     starts: list[tuple[int, bool, list[tuple[int, int]]]] = []
     first, counted, layout, seen, stated = 0, False, None, 0, None
@@ -129,9 +129,19 @@ def _mp3_parts(data: Data) -> list[Part]:
     starts = starts or [(0, counted, [])]
     stops = [start for start, _, _ in starts[1:]] + [len(data)]
     return [
-        Part(start, stop, overstated=not xing, marks=tuple(marks))
+        FilePart(start, stop, overstated=not xing, marks=tuple(marks))
         for (start, xing, marks), stop in zip(starts, stops, strict=True)
     ]
+
+
+def mp3_frame(head: bytes) -> tuple[int, int]:
+    """The bytes and the sample rate of the Layer III frame that starts so. Its size is 0 if it is none."""
+    if head[0] != 0xFF or not _MP3_START.match(head):
+        return 0, 0
+    version = head[1] >> 3 & 3
+    samples, rate = 1152 if version == 3 else 576, _MP3_RATES[version][head[2] >> 2 & 3]
+    size = rate and samples * 125 * _MP3_KBITS[samples][head[2] >> 4] // rate
+    return size and size + (head[2] >> 1 & 1), rate
 
 
 def _mp3_frames(data: Data) -> Iterator[tuple[int, tuple[int, bool]]]:
@@ -143,10 +153,8 @@ def _mp3_frames(data: Data) -> Iterator[tuple[int, tuple[int, bool]]]:
             is_tag = head[3] in (2, 3, 4) and max(head[6:]) < 128
             position += 10 + sum(byte << 7 * n for n, byte in enumerate(head[:5:-1])) if is_tag else 1
             continue
-        version = head[1] >> 3 & 3
-        samples, rate = 1152 if version == 3 else 576, _MP3_RATES[version][head[2] >> 2 & 3]
-        size = rate and samples * 125 * _MP3_KBITS[samples][head[2] >> 4] // rate
-        end = position + size + (head[2] >> 1 & 1)
+        size, rate = mp3_frame(head)
+        end = position + size
         # Among other bytes, a header is believed only if another follows its frame.
         if size and (position == expected or data[end : end + 2] == head[:2]):
             yield position, (rate, head[3] >> 6 == 3)

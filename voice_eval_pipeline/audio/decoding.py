@@ -17,7 +17,6 @@ from voice_eval_pipeline.audio.blocks import Block, Stream, decode_blocks
 from voice_eval_pipeline.audio.blocks import Samples as Samples
 from voice_eval_pipeline.audio.blocks import UnreadableAudio as UnreadableAudio
 from voice_eval_pipeline.audio.containers import UNKNOWN_LENGTH
-from voice_eval_pipeline.audio.containers import wav_data_start as wav_data_start
 from voice_eval_pipeline.audio.reading import audio_file, read_blocks
 
 MOST_BYTES = 512 * 2**20

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import soundfile
 
 from voice_eval_pipeline.audio.blocks import NOT_AUDIO, Block, UnreadableAudio, checked, joined_blocks
-from voice_eval_pipeline.audio.containers import Part, parts_of
+from voice_eval_pipeline.audio.containers import FilePart, parts_of
 
 # A file's size, and what else changes when it does.
 _Version: TypeAlias = tuple[int, ...]
@@ -40,7 +40,7 @@ class AudioFile:
 
     def __init__(self, path: Path, size: int) -> None:
         self._path, self.size = path, size
-        self._part_ends: dict[Part, Block] = {}
+        self._part_ends: dict[FilePart, Block] = {}
 
     def _open(self) -> io.BufferedIOBase:
         return self._path.open("rb")
@@ -51,12 +51,12 @@ class AudioFile:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[FilePart]:
         if not self.size:
             raise UnreadableAudio(NOT_AUDIO)
         return self._find_parts()
 
-    def _find_parts(self) -> list[Part]:
+    def _find_parts(self) -> list[FilePart]:
         with self._open() as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             return parts_of(data)
 
@@ -94,7 +94,7 @@ class _ParquetCell(AudioFile):
     def _open(self) -> io.BufferedIOBase:
         return io.BytesIO(self._data())
 
-    def _find_parts(self) -> list[Part]:
+    def _find_parts(self) -> list[FilePart]:
         return parts_of(self._data())
 
 

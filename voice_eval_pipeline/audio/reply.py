@@ -9,14 +9,8 @@ from itertools import accumulate, takewhile
 import numpy as np
 import soundfile
 
-from voice_eval_pipeline.audio.decoding import (
-    Sound,
-    TooLong,
-    UnreadableAudio,
-    decode,
-    starts_to_play,
-    wav_data_start,
-)
+from voice_eval_pipeline.audio.containers import mp3_frame, wav_data_start
+from voice_eval_pipeline.audio.decoding import Sound, TooLong, UnreadableAudio, decode, starts_to_play
 from voice_eval_pipeline.faults import Fault, Kind, too_large
 from voice_eval_pipeline.records.turn import ReplySound
 
@@ -34,13 +28,6 @@ MOST_SECONDS, MOST_SAMPLES = 600, 2**24
 # A server may ignore the codec that it was asked for, and these bytes as PCM would be loud noise.
 CONTAINER = re.compile(rb"ID3[\x02-\x04]\0|OggS|fLaC|\x1a\x45\xdf\xa3|\0\0\0.ftyp", re.DOTALL)
 TEXT = re.compile(r"(?=.*[A-Za-z]{3})(?=.*[ <{])[^\0-\x08\x0e-\x1f\x7f\ufffd]+", re.DOTALL)
-# Layer III, by MPEG version: the bit rates in kbit/s, the sample rates, and an eighth of a frame's samples.
-_LOW_BIT_RATES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
-MP3_VERSIONS = {
-    0xFA: ((32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320), (44100, 48000, 32000), 144),
-    0xF2: (_LOW_BIT_RATES, (22050, 24000, 16000), 72),
-    0xE2: (_LOW_BIT_RATES, (11025, 12000, 8000), 72),
-}
 FRAMES_TO_BE_SURE = 4
 
 
@@ -120,11 +107,7 @@ def _frame_length(header: bytes) -> int:
         return 0
     if header[1] in (0xF1, 0xF9) and header[2] >> 6 == 1:
         return int.from_bytes(header[3:]) >> 5 & 0x1FFF
-    version, bit_rate, rate = header[1] & 0xFE, header[2] >> 4, header[2] >> 2 & 3
-    if version not in MP3_VERSIONS or bit_rate in (0, 15) or rate == 3:
-        return 0
-    bit_rates, rates, size = MP3_VERSIONS[version]
-    return size * 1000 * bit_rates[bit_rate - 1] // rates[rate] + (header[2] >> 1 & 1)
+    return mp3_frame(header)[0]
 
 
 def _describe(sound: Sound) -> ReplySound:

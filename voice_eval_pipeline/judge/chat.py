@@ -11,8 +11,9 @@ from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.judge.endpoints import Endpoint
 from voice_eval_pipeline.judge.rubrics import Question, Rubric
 from voice_eval_pipeline.languages import UNKNOWN
-from voice_eval_pipeline.providers.http import bearer, http_client, post
+from voice_eval_pipeline.providers.http import bearer, post
 from voice_eval_pipeline.providers.protocols import Call, Link, Tokens
+from voice_eval_pipeline.providers.transport import http_client
 from voice_eval_pipeline.suite.judge import JudgeSettings
 
 MOST_REPLY_BYTES = 4_000_000

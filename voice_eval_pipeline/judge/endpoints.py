@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
 from voice_eval_pipeline.faults import Fault, Kind
-from voice_eval_pipeline.providers.http import is_loopback
+from voice_eval_pipeline.providers.transport import is_loopback
 from voice_eval_pipeline.suite.judge import JudgeSettings
 from voice_eval_pipeline.text_files import read_text
 

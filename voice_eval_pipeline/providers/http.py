@@ -19,9 +19,6 @@ from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.providers.protocols import Call, Link, Signal
 from voice_eval_pipeline.providers.settings import Stt, Tts
 from voice_eval_pipeline.providers.transport import ARRIVED_AT, connection_faults
-from voice_eval_pipeline.providers.transport import http_client as http_client
-from voice_eval_pipeline.providers.transport import is_loopback as is_loopback
-from voice_eval_pipeline.providers.transport import tls_context as tls_context
 
 MOST_REPLY_BYTES = 64 * 2**20
 WARM_UP_SECONDS = 3

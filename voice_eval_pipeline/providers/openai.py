@@ -19,7 +19,7 @@ class _Transcript(Struct):
     text: str
 
 
-class Transcription(UploadRecognizer):
+class OpenAiRecognizer(UploadRecognizer):
     async def transcribe(self, wav: bytes, call: Call) -> str:
         link, model = self.link, self.settings.model
         form = {"model": model, "response_format": "json"}
@@ -30,7 +30,7 @@ class Transcription(UploadRecognizer):
 
 
 @dataclass(frozen=True)
-class Chat:
+class OpenAiChat:
     settings: Llm
     link: Link
 
@@ -44,7 +44,7 @@ class Chat:
         return stream_chat(self.link, "/chat/completions", call, bearer(self.link), body)
 
 
-class Speech(HttpVoice):
+class OpenAiVoice(HttpVoice):
     def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
         settings = self.settings
         body = {
@@ -59,6 +59,6 @@ class Speech(HttpVoice):
 
 _CODECS = ("wav", "linear16", "mp3", "flac", "aac", "opus")
 
-STT = {"openai": Provider(OPENAI, Transcription, default_url=URL, ignores=("mode",))}
-LLM = {"openai": Provider(OPENAI, Chat, default_url=URL)}
-TTS = {"openai": Provider(OPENAI, Speech, default_url=URL, codecs=_CODECS, ignores=("temperature",))}
+STT = {"openai": Provider(OPENAI, OpenAiRecognizer, default_url=URL, ignores=("mode",))}
+LLM = {"openai": Provider(OPENAI, OpenAiChat, default_url=URL)}
+TTS = {"openai": Provider(OPENAI, OpenAiVoice, default_url=URL, codecs=_CODECS, ignores=("temperature",))}

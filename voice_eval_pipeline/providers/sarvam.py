@@ -31,7 +31,7 @@ from voice_eval_pipeline.providers.protocols import (
     TextToSpeech,
 )
 from voice_eval_pipeline.providers.settings import Llm, Provider, StageSettings, Stt, Tts, Vendor
-from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer, SocketSynthesizer, Speech
+from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer, SocketSynthesizer, VoiceMessage
 
 # Served under /v2. The list keeps changing, so a base_url that ends in /v2 sends any model there.
 V2_FAMILIES = ("gemma", "glm", "deepseek")
@@ -229,7 +229,7 @@ class SaarasRest(UploadRecognizer):
 
 
 @dataclass(frozen=True)
-class Chat:
+class SarvamChat:
     settings: Llm
     link: Link
 
@@ -283,12 +283,12 @@ class BulbulRealtime(SocketSynthesizer):
         messages = [*({"type": "text", "data": {"text": part}} for part in parts), {"type": "flush"}]
         return list(map(msgspec.json.encode, messages))
 
-    def read(self, frame: bytes) -> Speech:
+    def read(self, frame: bytes) -> VoiceMessage:
         message = parse(frame, _Message)
         data = message.data or _Data()
         if message.type == "error":
             raise data.refusal()
-        return Speech(data.audio or b"", data.event_type == "final", data.request_id)
+        return VoiceMessage(data.audio or b"", data.event_type == "final", data.request_id)
 
 
 def _refusals(stage: StageSettings, languages: Collection[str]) -> Iterator[str]:
@@ -344,7 +344,7 @@ STT: dict[str, Provider[Stt, SpeechToText]] = {
     ),
     "sarvam-rest": Provider(SARVAM, SaarasRest, "saaras:v3", *_HTTP),
 }
-LLM = {"sarvam": Provider(SARVAM, Chat, "sarvam-105b-conversations", *_HTTP)}
+LLM = {"sarvam": Provider(SARVAM, SarvamChat, "sarvam-105b-conversations", *_HTTP)}
 TTS: dict[str, Provider[Tts, TextToSpeech]] = {
     "sarvam": Provider(SARVAM, Bulbul, "bulbul:v3", *_HTTP, "shubh", _TTS_RATES),
     "sarvam-realtime": Provider(

@@ -188,15 +188,13 @@ class _Stream:
         raise_if_refused(self.socket)
 
 
-class Speech(NamedTuple):
-    """What one message from a voice holds."""
-
+class VoiceMessage(NamedTuple):
     audio: bytes
     ends_text: bool
     request_id: object
 
 
-_Arrivals = asyncio.Queue[tuple[Speech, float] | Fault]
+_Arrivals = asyncio.Queue[tuple[VoiceMessage, float] | Fault]
 
 
 @dataclass
@@ -222,7 +220,7 @@ class SocketSynthesizer(ABC):
         """The frames that have this text spoken now."""
 
     @abstractmethod
-    def read(self, frame: bytes) -> Speech:
+    def read(self, frame: bytes) -> VoiceMessage:
         """Raises a Fault for an error message."""
 
     @asynccontextmanager
@@ -256,11 +254,11 @@ class _Voice:
         call.on_leaving()
         await self.send(frames, call.language)
         while not isinstance(arrival := await arrivals.get(), Fault):
-            speech, call.arrived_at = arrival
-            note_request_id(call, speech.request_id)
-            if speech.audio:
-                yield speech.audio
-            if speech.ends_text:
+            message, call.arrived_at = arrival
+            note_request_id(call, message.request_id)
+            if message.audio:
+                yield message.audio
+            if message.ends_text:
                 return
         raise arrival
 
@@ -278,13 +276,12 @@ class _Voice:
         size = 0
         try:
             while (frame := await receive(self._socket)) is not None:
-                came_at, speech = arrived_at(self._socket), self._provider.read(frame)
+                came_at, message = arrived_at(self._socket), self._provider.read(frame)
                 if (size := size + len(frame)) > MOST_REPLY_BYTES:
                     raise too_large(f"{MOST_REPLY_BYTES // 2**20} MiB")
                 if self._owed:
-                    (self._owed.popleft() if speech.ends_text else self._owed[0]).put_nowait(
-                        (speech, came_at)
-                    )
+                    arrivals = self._owed.popleft() if message.ends_text else self._owed[0]
+                    arrivals.put_nowait((message, came_at))
             raise ended_early()
         except Fault as fault:
             self._fault = fault

@@ -22,7 +22,7 @@ Script = Iterator[tuple[float, Message]]
 
 
 @dataclass(frozen=True)
-class Dialect:
+class SttDialect:
     script: Callable[[list[SttEvent]], Script]
     # The client's message that ends the audio, and the server's last word after it.
     end_of_audio: Message | None = None
@@ -98,11 +98,11 @@ def _deepgram(events: list[SttEvent]) -> Script:
 
 
 DIALECTS = {
-    "/speech-to-text/ws": Dialect(_saaras),
-    "/speech-to-text-realtime/ws": Dialect(
+    "/speech-to-text/ws": SttDialect(_saaras),
+    "/speech-to-text-realtime/ws": SttDialect(
         _realtime, {"event": "end"}, {"event": "session.end", "request_id": REQUEST_ID, "audio_duration_s": 0}
     ),
-    "/v1/listen": Dialect(
+    "/v1/listen": SttDialect(
         _deepgram,
         {"type": "CloseStream"},
         {"type": "Metadata", "request_id": REQUEST_ID, "duration": 0.0, "channels": 1}

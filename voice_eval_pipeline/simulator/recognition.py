@@ -8,12 +8,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from voice_eval_pipeline.simulator.dialects import REQUEST_ID, Dialect
+from voice_eval_pipeline.simulator.dialects import REQUEST_ID, SttDialect
 from voice_eval_pipeline.simulator.scripts import Clock, Scripts, refuse
 from voice_eval_pipeline.suite.fixture import ScriptedError, SttEvent
 
 
-async def stream(scripts: Scripts, dialect: Dialect, socket: WebSocket) -> None:
+async def stream(scripts: Scripts, dialect: SttDialect, socket: WebSocket) -> None:
     entry = scripts.entry(socket)
     await Clock().until(entry.connection_ms)
     if entry.fault:
@@ -31,7 +31,7 @@ async def stream(scripts: Scripts, dialect: Dialect, socket: WebSocket) -> None:
 
 
 async def _play(
-    socket: WebSocket, dialect: Dialect, events: list[SttEvent], audio_ended: asyncio.Event
+    socket: WebSocket, dialect: SttDialect, events: list[SttEvent], audio_ended: asyncio.Event
 ) -> None:
     clock = Clock()
     # The client may hang up at any moment.

@@ -10,7 +10,8 @@ from math import ceil, inf
 
 import msgspec
 
-from voice_eval_pipeline.agents.phone.carriers import Carrier, Pcm, decode
+from voice_eval_pipeline.agents.phone.carriers import Carrier
+from voice_eval_pipeline.agents.phone.encoding import Pcm, decode
 from voice_eval_pipeline.agents.phone.playout import Playout
 from voice_eval_pipeline.agents.phone.utterances import CallerAudio, Utterance
 from voice_eval_pipeline.audio.speech_spans import Span

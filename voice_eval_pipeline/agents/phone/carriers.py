@@ -2,51 +2,23 @@
 
 import base64
 import hmac
-import io
 import os
 import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlencode
 
 import msgspec
-import numpy as np
-import soundfile
-from numpy.typing import NDArray
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.suite.agent import Encoding, PhoneSettings, Protocol, Secret
 
-Pcm = NDArray[np.int16]
-
 KEY_PRESS_MS = 100
 EXOTEL_MOST_QUERY_CHARACTERS = 256
-_MU_LAW = {"format": "RAW", "subtype": "ULAW", "samplerate": 8000}
-
-
-def encode(samples: Pcm, encoding: Encoding) -> bytes:
-    if encoding == "linear16":
-        return samples.astype("<i2").tobytes()
-    encoded = io.BytesIO()
-    soundfile.write(encoded, samples, **_MU_LAW)
-    return encoded.getvalue()
-
-
-def decode(data: bytes, encoding: Encoding) -> Pcm:
-    if encoding == "linear16":
-        return np.frombuffer(data, "<i2")
-    return _mu_law_table().take(np.frombuffer(data, np.uint8))
-
-
-@cache
-def _mu_law_table() -> Pcm:
-    table: Pcm = soundfile.read(io.BytesIO(bytes(range(256))), dtype="int16", channels=1, **_MU_LAW)[0]
-    return table
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,13 @@
 """A call over a real socket, in real time."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from math import ceil
 
 from websockets.asyncio.client import ClientConnection
 
+from voice_eval_pipeline.agents.clock import Stopwatch
 from voice_eval_pipeline.agents.phone.call import PhoneCall, dropped, refused
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers import sockets
@@ -40,19 +40,19 @@ async def place_call(call: PhoneCall, url: str, headers: Mapping[str, str]) -> N
 class _Line:
     def __init__(self, call: PhoneCall, socket: ClientConnection) -> None:
         self._call, self._socket = call, socket
-        self._started = 0.0
+        self._clock = Stopwatch()
 
     async def hold(self) -> None:
         call = self._call
         # If a send fails, the reason is in what is still to be received.
         with suppress(Fault):
             await self._send(call.carrier.start())
-        self._started, call.connected = time.perf_counter(), True
+        self._clock, call.connected = Stopwatch(), True
         sides = asyncio.create_task(self._listen()), asyncio.create_task(self._speak())
         try:
             while not any(side.done() for side in sides):
-                if (left := (call.deadline_ms - self._now()) / 1000 + STUCK_SECONDS) <= 0:
-                    call.now_ms = self._now()
+                if (left := (call.deadline_ms - self._clock.now()) / 1000 + STUCK_SECONDS) <= 0:
+                    call.now_ms = self._clock.now()
                     raise Fault(Kind.TIMEOUT, "the agent stopped reading the caller's audio")
                 await asyncio.wait(sides, timeout=left, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -67,11 +67,11 @@ class _Line:
         """Each deadline counts from the call's start, so that lateness never adds up."""
         call = self._call
         while not call.over:
-            if (wait_ms := call.next_tick_ms - self._now()) > 0:
+            if (wait_ms := call.next_tick_ms - self._clock.now()) > 0:
                 await asyncio.sleep(ceil(wait_ms) / 1000)
                 continue
             try:
-                await self._send(call.tick(self._now()))
+                await self._send(call.tick(self._clock.now()))
             except Fault:
                 # Left to the listener, which learns why the line closed.
                 await asyncio.Event().wait()
@@ -85,12 +85,9 @@ class _Line:
             except Fault as fault:
                 raise dropped(fault.status_code, fault.detail) if fault.status_code else fault from None
             if message is None:
-                return self._call.hang_up(self._now())
-            self._call.receive(message, self._now())
+                return self._call.hang_up(self._clock.now())
+            self._call.receive(message, self._clock.now())
 
     async def _send(self, messages: list[bytes]) -> None:
         for message in messages:
             await sockets.send(self._socket, message)
-
-    def _now(self) -> float:
-        return (time.perf_counter() - self._started) * 1000

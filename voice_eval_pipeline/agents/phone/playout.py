@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from voice_eval_pipeline.agents.phone.carriers import Pcm, decode
+from voice_eval_pipeline.agents.phone.encoding import Pcm, decode
 from voice_eval_pipeline.audio.speech_spans import FRAME_MS, LevelMeter, Span, find_speech
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.suite.agent import Encoding

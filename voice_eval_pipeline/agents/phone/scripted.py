@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 
 from voice_eval_pipeline.agents.phone.call import Cue
-from voice_eval_pipeline.agents.phone.carriers import CARRIERS, Pcm, encode
+from voice_eval_pipeline.agents.phone.carriers import CARRIERS
+from voice_eval_pipeline.agents.phone.encoding import Pcm, encode
 from voice_eval_pipeline.suite.agent import Encoding, Protocol
 from voice_eval_pipeline.suite.fixture import PhoneScript, Speech
 

@@ -7,7 +7,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from voice_eval_pipeline.agents.phone.carriers import KEY_PRESS_MS, encode
+from voice_eval_pipeline.agents.phone.carriers import KEY_PRESS_MS
+from voice_eval_pipeline.agents.phone.encoding import encode
 from voice_eval_pipeline.audio.conditions import Condition, degrade, speech_power
 from voice_eval_pipeline.audio.decoding import Samples, Sound
 from voice_eval_pipeline.audio.speech_spans import Span, find_speech, measure_levels

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.clock import Stopwatch
 from voice_eval_pipeline.agents.interface import Session
-from voice_eval_pipeline.agents.listening import Listener, Recording, cut, transcribe
+from voice_eval_pipeline.agents.listening import FramedClip, Listener, cut, transcribe
 from voice_eval_pipeline.agents.log import Attempt, Job
 from voice_eval_pipeline.agents.pipeline.turn import Conversation, no_audio, timed_out
 from voice_eval_pipeline.agents.prices import billed_seconds
@@ -31,7 +31,7 @@ class PipelineSession(Session):
     def __init__(self, file: SuiteFile, addresses: Mapping[StageSettings, Address], clips: Clips) -> None:
         self._file, self._clips, self._clients = file, clips, Clients(addresses)
         self._keys = {address.key for address in addresses.values() if address.key}
-        self._recordings: list[Recording | None] = []
+        self._framed_clips: list[FramedClip | None] = []
         self._turns: list[_LiveStages] = []
         # Closing takes a round trip, so a turn's sockets are closed off its clock.
         self._sockets = AsyncExitStack()
@@ -39,7 +39,7 @@ class PipelineSession(Session):
     async def prepare(self, job: Job) -> None:
         settings = self._file.pipelines[job.key.variant].stt
 
-        def record() -> list[Recording | None]:
+        def cut_clips() -> list[FramedClip | None]:
             stt, rate, paced = self._clients.stt(settings), settings.sample_rate, settings.realtime_pacing
             return [
                 cut(self._clips.on_the_line(turn, rate), settings, stt, turn.speech_end_ms, paced=paced)
@@ -49,15 +49,15 @@ class PipelineSession(Session):
             ]
 
         has_audio = any(job.seconds)
-        self._recordings = await asyncio.to_thread(record) if has_audio else [None] * len(job.turns)
+        self._framed_clips = await asyncio.to_thread(cut_clips) if has_audio else [None] * len(job.turns)
 
     async def converse(self, attempt: Attempt) -> None:
         pipeline = self._file.pipelines[attempt.job.key.variant]
         conversation, self._turns = Conversation(attempt, pipeline), []
-        for recording in self._recordings:
+        for framed in self._framed_clips:
             await self._sockets.aclose()
             await self._clients.warm_up(self._file.stages_of(pipeline))
-            self._turns.append(_LiveStages(self._file, attempt, self._clients, self._sockets, recording))
+            self._turns.append(_LiveStages(self._file, attempt, self._clients, self._sockets, framed))
             await self._turns[-1].run(conversation)
 
     async def finish(self, attempt: Attempt) -> None:
@@ -82,9 +82,7 @@ class PipelineSession(Session):
 
 
 @dataclass
-class _Speech:
-    """One request to the voice."""
-
+class _VoiceRequest:
     call: Call
     chunks: list[bytes] = field(default_factory=list)
     arrivals: list[float] = field(default_factory=list)
@@ -97,10 +95,10 @@ class _LiveStages:
         attempt: Attempt,
         clients: Clients,
         sockets: AsyncExitStack,
-        recording: Recording | None,
+        framed: FramedClip | None,
     ) -> None:
         self._file, self._attempt, self._clients, self._sockets = file, attempt, clients, sockets
-        self._recording, self._log = recording, attempt.begin_turn()
+        self._framed, self._log = framed, attempt.begin_turn()
         self._case, self._pipeline = attempt.job.case, file.pipelines[attempt.job.key.variant]
         self._stt_call = self._call(file.recognition_language(self._case, self._pipeline))
         self._llm_call = self._call(self._case.language)
@@ -108,7 +106,7 @@ class _LiveStages:
         self._clock, self._deadline = Stopwatch(), asyncio.timeout(file.suite.execution.timeout_seconds)
         self._stream: SttStream | None = None
         self._voice: Voice | None = None
-        self._speeches: list[_Speech] = []
+        self._speeches: list[_VoiceRequest] = []
         self._speaking: list[asyncio.Task[None]] = []
         self._room_to_speak = asyncio.Semaphore(MOST_SENTENCES_AT_ONCE)
 
@@ -147,7 +145,7 @@ class _LiveStages:
         self._own_time(waited.now())
 
     async def listen(self) -> None:
-        assert self._recording
+        assert self._framed
         log, stt = self._log, self._clients.stt(self._pipeline.stt)
         self._stream = await self._sockets.enter_async_context(stt.open(self._stt_call))
         if stt.streams:
@@ -156,7 +154,7 @@ class _LiveStages:
         scripted = self._file.suite.mode == "simulated" and bool(log.turn.stated.reference)
         with log.free_if_unserved(audio_seconds=log.usage.audio_seconds):
             await Listener(
-                stt, self._stream, self._stt_call, self._recording, log, self._clock, scripted
+                stt, self._stream, self._stt_call, self._framed, log, self._clock, scripted
             ).listen()
         if (detected := self._stt_call.detected_language) and self._case.language == UNKNOWN:
             self._voice_call.language = voice_language(self._case, self._pipeline.tts, detected)
@@ -176,7 +174,7 @@ class _LiveStages:
 
     def say(self, text: str) -> None:
         request = len(self._speeches)
-        speech = _Speech(self._call(self._voice_call.language, request))
+        speech = _VoiceRequest(self._call(self._voice_call.language, request))
         self._mark_request("tts_request", speech.call, request, excluded=not request)
         self._speeches.append(speech)
         self._speaking.append(asyncio.create_task(self._speak(text, speech, request)))
@@ -205,7 +203,7 @@ class _LiveStages:
             fault.message = f"checking the spoken reply: {fault.message}"
             self._attempt.check_fault = fault
 
-    async def _speak(self, text: str, speech: _Speech, request: int) -> None:
+    async def _speak(self, text: str, speech: _VoiceRequest, request: int) -> None:
         assert self._voice
         log, clock = self._log, self._clock
         with log.free_if_unserved(tts_characters=len(text)):

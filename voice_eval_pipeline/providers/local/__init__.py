@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from voice_eval_pipeline.languages import iso_code
-from voice_eval_pipeline.providers.openai import Chat, Speech, Transcription
+from voice_eval_pipeline.providers.openai import OpenAiChat, OpenAiRecognizer, OpenAiVoice
 from voice_eval_pipeline.providers.settings import Provider, StageSettings, Tts, Vendor
 
 
@@ -16,13 +16,15 @@ def _warnings(stage: StageSettings, languages: Collection[str]) -> Iterator[str]
 
 LOCAL = Vendor("local", "free", simulated=False, warnings=_warnings)
 STT = {
-    "local": Provider(LOCAL, Transcription, "openai/whisper-small", sample_rates=(16000,), ignores=("mode",))
+    "local": Provider(
+        LOCAL, OpenAiRecognizer, "openai/whisper-small", sample_rates=(16000,), ignores=("mode",)
+    )
 }
-LLM = {"local": Provider(LOCAL, Chat, "HuggingFaceTB/SmolLM2-135M-Instruct")}
+LLM = {"local": Provider(LOCAL, OpenAiChat, "HuggingFaceTB/SmolLM2-135M-Instruct")}
 TTS = {
     "local": Provider(
         LOCAL,
-        Speech,
+        OpenAiVoice,
         "rhasspy/piper-voices",
         default_speaker="en_US-ljspeech-medium",
         codecs=("wav",),

@@ -27,7 +27,7 @@ def build_app(wanted: list[list[str]]) -> Starlette:
         from voice_eval_pipeline.providers.local import models
     except ImportError as error:
         raise VoiceEvalError(f"local models need the extra `local`, and {error.name} is missing") from error
-    listeners, writers = _load(wanted, "stt", models.Whisper), _load(wanted, "llm", models.Chat)
+    listeners, writers = _load(wanted, "stt", models.Whisper), _load(wanted, "llm", models.LanguageModel)
     voices = _load(wanted, "tts", models.Piper)
 
     async def transcribe(request: Request) -> Response:

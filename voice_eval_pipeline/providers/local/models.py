@@ -44,7 +44,7 @@ class Whisper:
         return " ".join(texts)
 
 
-class Chat:
+class LanguageModel:
     def __init__(self, name: str) -> None:
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self._model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
