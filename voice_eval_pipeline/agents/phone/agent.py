@@ -8,7 +8,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from voice_eval_pipeline.agents.clips import Clips
-from voice_eval_pipeline.agents.interface import Agent, Charges, Gives, Session
+from voice_eval_pipeline.agents.interface import Agent, Charges, Gives, Languages, Session
 from voice_eval_pipeline.agents.log import Attempt
 from voice_eval_pipeline.agents.phone.carriers import read_credentials
 from voice_eval_pipeline.agents.phone.replay import entry_of, replay
@@ -63,6 +63,13 @@ class PhoneAgent(Agent):
 
     def sent(self) -> Sequence[object]:
         return ({name: self._sent_to(agent) for name, agent in self.file.agents.items()},)
+
+    def sent_for(self, case: Case) -> object:
+        return case.tts_language
+
+    def languages(self, variant: str, case: Case) -> Languages:
+        reply = case.tts_language or case.language
+        return Languages(case.language, reply, reply)
 
     def warnings(self) -> Iterator[str]:
         yield from stale_prices(self.file, datetime.now(UTC).date())

@@ -78,6 +78,15 @@ def test_what_follows_a_backchannel_is_checked_as_part_of_the_reply(calls):
     assert [row["billable_units"].get("reply_audio_seconds", 0) for row in rows] == [4, 0]
 
 
+def test_a_reply_is_scored_and_fingerprinted_in_the_language_that_it_is_transcribed_in(calls):
+    case, found = {"id": "c0", "language": "ta-IN", "turns": [calls.say()]}, []
+    for stated in ({}, {"tts_language": "hi-IN"}):
+        _, (row,) = calls.run([], [reply("नमस्ते, बताइए")], agent={"stt": {}}, cases=[case | stated])
+        found.append((row["flags"], calls.report["provenance"]["captures"]["ta-IN"]["fingerprint"]))
+    (unstated_flags, unstated), (stated_flags, stated) = found
+    assert (unstated_flags, stated_flags, unstated == stated) == (["reply_wrong_script"], [], False)
+
+
 @pytest.mark.parametrize(
     ("second", "message"),
     [
