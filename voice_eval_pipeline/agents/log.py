@@ -2,8 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import product
+
+from msgspec import Struct
 
 from voice_eval_pipeline.faults import MOST_DETAIL_CHARACTERS, Fault
 from voice_eval_pipeline.records.result import RequestIds, Stage, Text, TurnError, Usage
@@ -11,8 +12,7 @@ from voice_eval_pipeline.records.turn import Event, EventKind, Measured, ReplySo
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 
 
-@dataclass(frozen=True, slots=True)
-class JobTurn:
+class JobTurn(Struct, frozen=True, gc=False):
     key: TurnKey
     stated: CaseTurn
     # Of its audio; 0 without any.
@@ -21,8 +21,7 @@ class JobTurn:
     speech_end_ms: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(Struct, frozen=True, gc=False):
     """One repetition of one case, for one variant on one line: the unit of retry, budget and resume."""
 
     key: TurnKey

@@ -44,7 +44,7 @@ def expectations_of(turn: CaseTurn, suite: Suite) -> list[Expectation]:
     own = turn.expect
     # A backchannel is owed no reply.
     if not suite.expect or turn.backchannel_after_ms is not None:
-        return list(_listed(own, ""))
+        return list(_listed(own, "")) if own else []
     replaced = ["tool", "no_tool"] if own and (own.tool or own.no_tool is not None) else []
     replaced += ["hangs_up"] if own and own.hangs_up is not None else []
     return [
@@ -55,7 +55,7 @@ def expectations_of(turn: CaseTurn, suite: Suite) -> list[Expectation]:
 
 def has_expectations(suite: Suite, key: str | None = None) -> bool:
     """Of this key, or of any."""
-    turns = (turn for case in suite.cases for turn in case.conversation)
+    turns = (turn for case in suite.cases for turn in case.conversation if turn.expect or suite.expect)
     return any(key in (None, each.key) for turn in turns for each in expectations_of(turn, suite))
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Literal
 
+from msgspec import Struct
+
 from voice_eval_pipeline.metrics.timeline import Timeline
 from voice_eval_pipeline.records.report import Cohort, Summary
 from voice_eval_pipeline.records.result import Edits, Result
@@ -17,8 +19,7 @@ Source = Literal["quality", "latency_ms", "corpus", "flag_rates", "cohort"]
 Need = Literal["transcript", "stages", "call", "expectations", "judge"]
 
 
-@dataclass(frozen=True, slots=True)
-class Observed:
+class Observed(Struct, frozen=True, gc=False):
     """A turn that succeeded, and all else that a metric may read."""
 
     turn: Turn

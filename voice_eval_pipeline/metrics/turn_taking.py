@@ -62,9 +62,9 @@ class Exchange:
     @classmethod
     def from_events(cls, events: Sequence[Event]) -> Self | None:
         """None for a turn that is not a call's. `events` are in time order."""
-        if all(event.kind != "turn_end" for event in events):
-            return None
         at = {event.kind: event.at_ms for event in events}
+        if "turn_end" not in at:
+            return None
         backchannel = "backchannel_start" in at
         clears = [event.at_ms for event in events if event.kind == "agent_cleared"]
         return cls(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 import httpcore
+from msgspec import Struct
 
 from voice_eval_pipeline.records.turn import ToolCall
 
@@ -39,7 +40,7 @@ class Call:
     arrived_at: float | None = None
 
 
-class Signal(NamedTuple):
+class Signal(Struct, frozen=True, gc=False):
     """`finished` is the vendor's word that nothing more will come; `closed` is a normal close without it."""
 
     kind: Literal["start", "end", "partial", "transcript", "finished", "closed"]
@@ -79,7 +80,7 @@ class Tokens(NamedTuple):
     cached: int = 0
 
 
-class ChatDelta(NamedTuple):
+class ChatDelta(Struct, frozen=True, gc=False):
     content: str = ""
     finish_reason: str | None = None
     tokens: Tokens | None = None

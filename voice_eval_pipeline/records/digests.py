@@ -17,7 +17,8 @@ def text_digest(text: str) -> str:
 
 def keyed(digest: str) -> str:
     """A digest that already has a key stays as it is."""
-    key = _key()
+    # A secret that was pasted, or read from a file, often ends in a line break.
+    key = os.environ.get(KEY_VARIABLE, "").strip()
     if not key or key_of(digest):
         return digest
     return f"hmac-{_sign(key, 'key id')[:8]}:{_sign(key, digest)}"
@@ -39,10 +40,5 @@ def differ(one: str, other: str) -> bool | None:
     return one != other if key_of(one) == key_of(other) else None
 
 
-def _key() -> bytes:
-    # A secret that was pasted, or read from a file, often ends in a line break.
-    return os.fsencode(os.environ.get(KEY_VARIABLE, "").strip())
-
-
-def _sign(key: bytes, message: str) -> str:
-    return hmac.new(key, message.encode(), "sha256").hexdigest()
+def _sign(key: str, message: str) -> str:
+    return hmac.new(os.fsencode(key), message.encode(), "sha256").hexdigest()

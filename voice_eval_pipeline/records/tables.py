@@ -1,14 +1,14 @@
 """Records as Arrow tables, with the schema taken from their fields."""
 
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import islice
-from typing import TypeVar
+from itertools import accumulate, chain, count, islice
+from operator import attrgetter
+from typing import Any, TypeVar
 
 import msgspec
 import pyarrow as pa
-from msgspec import inspect
+from msgspec import UNSET, Struct, inspect
 
 from voice_eval_pipeline.records.result import Record
 
@@ -36,9 +36,24 @@ def schema_of(kind: type[Record]) -> pa.Schema:
 def to_table(records: Iterable[R], kind: type[R] | pa.Schema) -> pa.Table:
     schema, remaining = kind if isinstance(kind, pa.Schema) else schema_of(kind), iter(records)
     slices = iter(lambda: list(islice(remaining, ROWS_AT_ONCE)), [])
-    rows = (msgspec.to_builtins(part, builtin_types=(datetime,)) for part in slices)
-    batches = (pa.RecordBatch.from_struct_array(pa.array(part, pa.struct(schema))) for part in rows)
+    batches = (pa.RecordBatch.from_struct_array(_column(part, pa.struct(schema))) for part in slices)
     return pa.Table.from_batches(batches, schema)
+
+
+def _column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """Built a field at a time, which is quicker than making a dictionary of each record."""
+    if pa.types.is_list(kind) and pa.types.is_struct(kind.value_type):
+        offsets = [0, *accumulate(map(len, values))]
+        return pa.ListArray.from_arrays(offsets, _column([*chain(*values)], kind.value_type), kind)
+    if not isinstance(next(filter(None, values), None), Struct):
+        return pa.array([None if value is UNSET else value for value in values], kind)
+    records = list(filter(None, values))
+    columns = [_column(list(map(attrgetter(field.name), records)), field.type) for field in kind]
+    whole = pa.StructArray.from_arrays(columns, fields=list(kind))
+    if len(records) == len(values):
+        return whole
+    places = count()
+    return whole.take([next(places) if value else None for value in values])
 
 
 def from_table(table: pa.Table, kind: type[R]) -> Iterator[R]:

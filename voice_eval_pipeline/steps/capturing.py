@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from functools import cache
 from itertools import chain, product, zip_longest
+
+from msgspec.structs import replace
 
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.interface import Agent

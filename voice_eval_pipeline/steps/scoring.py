@@ -38,6 +38,8 @@ def case_records(run: Run, source: Source) -> pa.Table:
 
 def case_rows(run: Run, source: Source) -> Iterable[Result]:
     """`case_records` as rows, which are the caller's to change."""
+    if rows := run.just_scored.pop(source.capture.records_path, None):
+        return rows
     table = case_records(run, source)
     return run.just_scored.pop(source.capture.records_path, None) or from_table(table, Result)
 
