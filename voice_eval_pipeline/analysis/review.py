@@ -40,14 +40,9 @@ class TurnToReview:
         return self.result.status == "failed", worsened, past_a_limit, size
 
 
-def turn_key(result: Result) -> TurnKey:
-    variant, condition = result.variant or ONLY_VARIANT, result.condition or CLEAN
-    return TurnKey(result.case_id, result.repetition, variant, condition, result.turn or None)
-
-
 def turns_to_review(report: Report, baseline: Report | None) -> list[TurnToReview]:
     """The worst first."""
-    earlier = {turn_key(result): result for result in baseline.results} if baseline else {}
+    earlier = {TurnKey.of(result): result for result in baseline.results} if baseline else {}
     failed_gates = [gate for gate in report.gates if gate.status == "failed"]
     gates = [(gate, _turn_metric(FIGURES.get(gate.figure or ""))) for gate in failed_gates]
     headlines = {_turn_metric(figure) for figure in FIGURES.values() if figure.metric.headline}
@@ -58,7 +53,7 @@ def turns_to_review(report: Report, baseline: Report | None) -> list[TurnToRevie
     gated = (first.variant, first.condition) if first else (ONLY_VARIANT, CLEAN)
     turns = []
     for result in report.results:
-        key = turn_key(result)
+        key = TurnKey.of(result)
         limits = {
             metric: gate.threshold
             for gate, metric in (gates if (key.variant, key.condition) == gated else ())

@@ -91,7 +91,7 @@ def record(
     from voice_eval_pipeline.cli.terminal import print_json
     from voice_eval_pipeline.steps.baselines import find_batch
     from voice_eval_pipeline.steps.checking import suite_config
-    from voice_eval_pipeline.steps.recording import record_fixture
+    from voice_eval_pipeline.steps.fixtures import record_fixture
     from voice_eval_pipeline.steps.run import stored_run
     from voice_eval_pipeline.steps.suite_store import open_store
     from voice_eval_pipeline.store.outputs import FIXTURE, require_own_file

@@ -1,11 +1,20 @@
 """A measured turn: timestamped events, from which every latency, score and cost is derived."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
 from voice_eval_pipeline.records.report import Mode
-from voice_eval_pipeline.records.result import Record, RequestIds, Text, TurnError, Usage
+from voice_eval_pipeline.records.result import (
+    CLEAN,
+    ONLY_VARIANT,
+    Record,
+    RequestIds,
+    Result,
+    Text,
+    TurnError,
+    Usage,
+)
 
 EventKind = Literal[
     "stt_connected",
@@ -62,6 +71,11 @@ class TurnKey(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
     condition: str
     # Counted from 1, in a case that has `turns`. Without it, this is also the key of the whole conversation.
     turn: int | None = None
+
+    @classmethod
+    def of(cls, row: Result) -> Self:
+        variant, condition = row.variant or ONLY_VARIANT, row.condition or CLEAN
+        return cls(row.case_id, row.repetition, variant, condition, row.turn or None)
 
 
 class Event(Record):

@@ -8,7 +8,7 @@ from voice_eval_pipeline.records.result import EntityCounts
 from voice_eval_pipeline.scoring.case_endings import is_declined, nouns_in, spell_out_chillus
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.indic import Passage, read_passage
-from voice_eval_pipeline.scoring.matches import Match, Side, find_matches
+from voice_eval_pipeline.scoring.matches import AlignedText, Match, find_matches
 from voice_eval_pipeline.scoring.memo import per_language
 from voice_eval_pipeline.scoring.numbers.amounts import HUNDREDTHS
 from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
@@ -88,7 +88,7 @@ def _in_other_words(
     """Stretches that `indic_wer` would score as the entity, without an error."""
     wanted, anywhere = range(len(entity.texts)), range(len(heard.texts))
     matches = find_matches(
-        Side(entity, wanted, wanted), Side(heard, anywhere, anywhere), language, equivalents
+        AlignedText(entity, wanted, wanted), AlignedText(heard, anywhere, anywhere), language, equivalents
     )
     values = [(text, at, at + 1) for at, text in enumerate(heard.texts)]
     if any(text[0].isdecimal() for text in entity.texts):

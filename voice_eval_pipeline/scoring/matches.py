@@ -46,7 +46,7 @@ class Match(NamedTuple):
         return Match(self.other_start, self.other_end, self.start, self.end)
 
 
-class Side(NamedTuple):
+class AlignedText(NamedTuple):
     passage: Passage
     # The positions of the words that a plain alignment gets wrong.
     wrong: Collection[int]
@@ -58,7 +58,9 @@ class Side(NamedTuple):
         return places.intersection(range(len(self.passage.texts)))
 
 
-def find_matches(first: Side, second: Side, language: str, equivalents: Equivalents) -> set[Match]:
+def find_matches(
+    first: AlignedText, second: AlignedText, language: str, equivalents: Equivalents
+) -> set[Match]:
     texts, others = first.passage.texts, second.passage.texts
     matches: set[Match] = set()
     has_terms = has_numbers = False
@@ -81,7 +83,7 @@ def find_matches(first: Side, second: Side, language: str, equivalents: Equivale
     return {m for m in matches if texts[m.start : m.end] != others[m.other_start : m.other_end]}
 
 
-def _split_words(side: Side, other: Side) -> list[Match]:
+def _split_words(side: AlignedText, other: AlignedText) -> list[Match]:
     """Words in an Indian script that the other text writes as several: इसके and इस के.
 
     English is left alone, where "now here" is not "nowhere".
@@ -100,7 +102,7 @@ def _split_words(side: Side, other: Side) -> list[Match]:
     return found
 
 
-def _may_be_a_number(side: Side, other: Side, language: str) -> bool:
+def _may_be_a_number(side: AlignedText, other: AlignedText, language: str) -> bool:
     """Whether a number is wrong, or a word that goes with one, and the other text has one in doubt too."""
     texts = side.passage.texts
     for at in side.wrong:
@@ -112,7 +114,7 @@ def _may_be_a_number(side: Side, other: Side, language: str) -> bool:
     return False
 
 
-def _number_readings(side: Side, language: str) -> Iterator[Reading]:
+def _number_readings(side: AlignedText, language: str) -> Iterator[Reading]:
     for offset, end in numeric_runs(side.passage.texts, side.near(), language):
         for start, after, meaning, is_sure in number_readings(
             tuple(side.passage.words[offset:end]), language
@@ -130,7 +132,9 @@ def _shared(readings: Iterable[Reading], others: Iterable[Reading]) -> Iterator[
                 yield Match(reading.start, reading.end, other.start, other.end)
 
 
-def _english_and_codes(side: Side, other: Side, language: str, by_sound: bool) -> Iterator[Match]:
+def _english_and_codes(
+    side: AlignedText, other: AlignedText, language: str, by_sound: bool
+) -> Iterator[Match]:
     spellings, others = side.passage.spellings, other.passage.texts
     # The other text's words, by the first character that they can spell.
     code_starts: dict[str, set[int]] = {}

@@ -12,7 +12,7 @@ from rapidfuzz.distance import Levenshtein
 
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.indic import read_passage
-from voice_eval_pipeline.scoring.matches import Match, Side, find_matches
+from voice_eval_pipeline.scoring.matches import AlignedText, Match, find_matches
 
 # Such as <noise>, </noise> and [background speech]. A tag has no digits, so none hides a value.
 _TAG = re.compile(r"</?[A-Za-z_][A-Za-z_ -]{0,30}/?>|\[[A-Za-z_][A-Za-z_ -]{0,30}\]")
@@ -42,7 +42,7 @@ def align_pair(
         other_places = [other_start + edit[2] for edit in edits]
         wrong = [start + edit[1] for edit in edits if edit[0] != "insert"]
         other_wrong = [other_start + edit[2] for edit in edits if edit[0] != "delete"]
-        sides = Side(first, wrong, places), Side(second, other_wrong, other_places)
+        sides = AlignedText(first, wrong, places), AlignedText(second, other_wrong, other_places)
         if matches := find_matches(*sides, language, equivalents):
             for match in reversed(_fewest_errors(said, heard, section, matches)):
                 respelt[match.other_start : match.other_end] = said[match.start : match.end]

@@ -13,7 +13,7 @@ from voice_eval_pipeline.metrics.catalog import METRICS
 from voice_eval_pipeline.metrics.figures import QUALITIES
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Record, Result
+from voice_eval_pipeline.records.result import Record, Result
 from voice_eval_pipeline.records.turn import Spoken, TurnKey
 from voice_eval_pipeline.reports.documents import MOST_REPORT_BYTES, json_chunks, parse_report
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
@@ -84,7 +84,7 @@ def _rescore(run: Run, baseline: Report, report: Report) -> set[str]:
         with suppress(InvalidInput):
             rows |= score_again(run, capture, cases) if cases else {}
     for place, old in enumerate(baseline.results):
-        if new := rows.get(_key(old)):
+        if new := rows.get(TurnKey.of(old)):
             # What it cost then, and what a judge found, cannot be had again.
             judged = {metric.name: old.value(metric.name) for metric in QUALITIES if not metric.compute}
             quality, cost = (new.quality | judged, old.cost) if new.quality else (None, None)
@@ -100,7 +100,7 @@ def _restore_replies(baseline: Report, store: SuiteStore) -> None:
         with suppress(InvalidInput):
             spoken |= capture.spoken()
     for row in baseline.results:
-        if (key := _key(row)) in spoken:
+        if (key := TurnKey.of(row)) in spoken:
             include_text(row, spoken[key])
 
 
@@ -110,11 +110,6 @@ def _with_text(baseline: Report, store: SuiteStore) -> Iterator[Capture]:
         with suppress(InvalidInput):
             if (batch := store.batch(source.batch)) and batch.capture(language).has_text:
                 yield batch.capture(language)
-
-
-def _key(row: Result) -> TurnKey:
-    variant, condition = row.variant or ONLY_VARIANT, row.condition or CLEAN
-    return TurnKey(row.case_id, row.repetition, variant, condition, row.turn or None)
 
 
 def _write(

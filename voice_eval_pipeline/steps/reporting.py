@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from itertools import chain
+from typing import Literal
 
 import pyarrow as pa
 from msgspec import UNSET
@@ -22,6 +23,7 @@ from voice_eval_pipeline.metrics.figures import FIGURES, redefined
 from voice_eval_pipeline.records.report import (
     REPORT_SCHEMA,
     CaptureSource,
+    Gate,
     Provenance,
     Report,
     Spend,
@@ -60,7 +62,7 @@ def report(run: Run, analysis: Analysis) -> Report:
         suite=file.suite.name,
         mode=file.suite.mode,
         created_at=timestamp(),
-        gate_status="failed" if any(gate.status == "failed" for gate in gates) else "passed",
+        gate_status=_gate_status(gates),
         complete=all(result.is_complete for result in results),
         mixed=any(source.header.batch != run.batch.id for source in sources.values()),
         under_test={variant: run.agent.describe(variant) for variant in file.variants},
@@ -84,9 +86,13 @@ def amend(run: Run, made: Report) -> None:
     for name, value in asdict(analysis).items():
         setattr(made, name, value)
     made.gates = apply_gates(run.agent, made.aggregates, judged=True)
-    made.gate_status = "failed" if any(gate.status == "failed" for gate in made.gates) else "passed"
+    made.gate_status = _gate_status(made.gates)
     remove(run.batch.compared_path)
     _write(run, made)
+
+
+def _gate_status(gates: list[Gate]) -> Literal["passed", "failed"]:
+    return "failed" if any(gate.status == "failed" for gate in gates) else "passed"
 
 
 def _write(run: Run, made: Report) -> None:
@@ -118,13 +124,7 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
     )
     keyed = []
     for result in chain.from_iterable(case_rows(run, each) for each in sources.values()):
-        key = TurnKey(
-            result.case_id,
-            result.repetition,
-            result.variant or "",
-            result.condition or "",
-            result.turn or None,
-        )
+        key = TurnKey.of(result)
         if key in spoken:
             include_text(result, spoken[key])
         if result.expectations and key in reasonings:
@@ -139,18 +139,8 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
             if audio.exists():
                 result.retained_audio = name
                 run.artifacts.write(name, audio.read_bytes())
-        keyed.append(
-            (
-                (
-                    key.case_id,
-                    key.repetition,
-                    variants[key.variant],
-                    conditions[key.condition],
-                    key.turn or 0,
-                ),
-                result,
-            )
-        )
+        order = key.case_id, key.repetition, variants[key.variant], conditions[key.condition], key.turn or 0
+        keyed.append((order, result))
     return [result for _, result in sorted(keyed, key=lambda pair: pair[0])]
 
 

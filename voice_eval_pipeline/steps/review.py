@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.log import JobTurn
-from voice_eval_pipeline.analysis.review import TurnToReview, turn_key, turns_to_review
+from voice_eval_pipeline.analysis.review import TurnToReview, turns_to_review
 from voice_eval_pipeline.audio.decoding import ClipFacts, Sound, wav_header
 from voice_eval_pipeline.audio.reply import decode_reply
 from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
@@ -67,7 +67,7 @@ def review(file: SuiteFile, store: SuiteStore, name: str, case_ids: Collection[s
     replies: dict[TurnKey, str | None] = {}
     for number, each in enumerate(shown, 1):
         result = each.turn.result
-        case, key = cases.get(result.case_id), turn_key(result)
+        case, key = cases.get(result.case_id), TurnKey.of(result)
         if stated := case and dict(case.numbered).get(key.turn):
             _add_words(each, stated, file)
             each.caller_audio = _keep(batch, f"{number}-caller.wav", _caller(each, stated, file, report))
@@ -112,9 +112,9 @@ def _baseline(store: SuiteStore, report: Report) -> Report | None:
 def _of_cases(report: Report, turns: list[TurnToReview], case_ids: Collection[str]) -> list[TurnToReview]:
     if unknown := sorted(set(case_ids) - {result.case_id for result in report.results}):
         raise InvalidInput("--case", f"that run has no case {', '.join(unknown)}")
-    found = {turn_key(turn.result): turn for turn in turns}
+    found = {TurnKey.of(turn.result): turn for turn in turns}
     wanted = (result for result in report.results if result.case_id in case_ids)
-    return [found.get(turn_key(result)) or TurnToReview(result, []) for result in wanted]
+    return [found.get(TurnKey.of(result)) or TurnToReview(result, []) for result in wanted]
 
 
 class _StoredText:
@@ -138,7 +138,7 @@ class _StoredText:
                 capture.spoken() if capture and capture.has_text else {}
             )
             self.has_expired |= bool(self._report and not words)
-        return self._by_language[result.language].get(turn_key(result))
+        return self._by_language[result.language].get(TurnKey.of(result))
 
 
 def _add_words(reviewed: ReviewedTurn, stated: CaseTurn, file: SuiteFile) -> None:
@@ -161,7 +161,10 @@ def _caller(reviewed: ReviewedTurn, stated: CaseTurn, file: SuiteFile, report: R
     """As the line delivered it, and only if it is still the clip that was sent."""
     if not stated.audio:
         return None
-    key, digests = turn_key(reviewed.turn.result), report.provenance.audio_sha256 if report.provenance else {}
+    key, digests = (
+        TurnKey.of(reviewed.turn.result),
+        report.provenance.audio_sha256 if report.provenance else {},
+    )
     line = file.conditions.get(key.condition)
     clips = [stated.clip, *([Clip(line.noise_file)] if line and line.noise_file else [])]
     if line and all(str(clip) in digests for clip in clips):

@@ -26,18 +26,18 @@ Milliseconds = Annotated[float, Meta(ge=0, le=3_600_000)]
 Quantity = Annotated[int, Meta(ge=0, le=64 * 2**20)]
 
 
-class Part(Record, omit_defaults=True):
-    pass
+class FixtureRecord(Record, omit_defaults=True):
+    """Written without its defaults, so that a recorded fixture is short enough to edit."""
 
 
-class ScriptedError(Part):
+class ScriptedError(FixtureRecord):
     message: str = ""
     status_code: int | None = None
     code: str | None = None
     retry_after_seconds: Annotated[int, Meta(ge=0)] | None = None
 
 
-class SttEvent(Part):
+class SttEvent(FixtureRecord):
     at_ms: Milliseconds
     type: Literal["events", "data", "partial", "error"]
     signal_type: Literal["START_SPEECH", "END_SPEECH"] | None = None
@@ -48,30 +48,30 @@ class SttEvent(Part):
     status_code: int | None = None
 
 
-class LlmChunk(Part):
+class LlmChunk(FixtureRecord):
     at_ms: Milliseconds
     content: str | None = None
     reasoning_content: str | None = None
     finish_reason: str | None = None
 
 
-class TokenDetails(Part):
+class TokenDetails(FixtureRecord):
     cached_tokens: Quantity | None = None
 
 
-class TokenUsage(Part):
+class TokenUsage(FixtureRecord):
     prompt_tokens: Quantity = 0
     completion_tokens: Quantity = 0
     prompt_tokens_details: TokenDetails | None = None
 
 
-class ScriptedCall(Part):
+class ScriptedCall(FixtureRecord):
     name: str
     # An object, or the very text that the model writes.
     arguments: dict[str, Any] | str = {}
 
 
-class LlmScript(Part):
+class LlmScript(FixtureRecord):
     chunks: list[LlmChunk] = []
     usage: TokenUsage | None = None
     error: ScriptedError | None = None
@@ -89,14 +89,14 @@ def _as_written(arguments: dict[str, Any] | str) -> str:
     return arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
 
 
-class TtsChunk(Part):
+class TtsChunk(FixtureRecord):
     at_ms: Milliseconds
     bytes: Quantity = 0
     # How long the chunk plays; by default, as long as that many bytes of the suite's codec.
     audio_ms: Milliseconds | None = None
 
 
-class TtsScript(Part):
+class TtsScript(FixtureRecord):
     chunks: list[TtsChunk] = []
     lead_silence_ms: Milliseconds = 0
     # What a listener makes of the reply; by default, the reply itself.
@@ -104,18 +104,18 @@ class TtsScript(Part):
     error: ScriptedError | None = None
 
 
-class Speech(Part):
+class ScriptedSpeech(FixtureRecord):
     at_ms: Annotated[float, Meta(ge=-3_600_000, le=3_600_000)]
     for_ms: Annotated[float, Meta(ge=0, le=300_000)]
 
 
-class PhoneScript(Part):
+class PhoneScript(FixtureRecord):
     """What a phone agent does about one turn of the caller's."""
 
     # From the start of the call; read in the first turn only.
-    greeting: list[Speech] = []
+    greeting: list[ScriptedSpeech] = []
     # From the caller's last word. Speech that starts before it cuts in.
-    reply: list[Speech] = []
+    reply: list[ScriptedSpeech] = []
     # From the caller's first word, to when it clears what it was saying. Null talks on.
     stops_after_ms: Milliseconds | None = None
     # What `agent.stt` makes of the reply. Null leaves it unknown.
@@ -124,7 +124,7 @@ class PhoneScript(Part):
     crashes: bool = False
 
 
-class Entry(Part):
+class Entry(FixtureRecord):
     connection_ms: Milliseconds = 0
     stt: list[SttEvent] = []
     # A list gives each of the turn's requests its own script, and the last repeats.
@@ -177,7 +177,7 @@ CaseEntries = Entry | Annotated[list[Entry], Meta(min_length=1)]
 Entries = dict[str, CaseEntries]
 
 
-class Override(Part):
+class Override(FixtureRecord):
     """Entries for one variant, one condition, or both. The last that fits a turn wins."""
 
     cases: Entries
@@ -185,7 +185,7 @@ class Override(Part):
     condition: str | None = None
 
 
-class Fixture(Part):
+class Fixture(FixtureRecord):
     schema_version: str
     cases: Entries
     overrides: list[Override] = []
@@ -257,7 +257,7 @@ def load_fixture(path: Path, turn_counts: Mapping[str, int] = {}) -> Fixture:
     return fixture
 
 
-class _Outline(Part):
+class _Outline(FixtureRecord):
     cases: dict[str, msgspec.Raw] = {}
     overrides: list["_Outline"] = []
 

@@ -14,7 +14,7 @@ from voice_eval_pipeline.metrics.turn_taking import Exchange
 from voice_eval_pipeline.records.turn import Measured
 from voice_eval_pipeline.suite.case import Clip
 from voice_eval_pipeline.suite.file import SuiteFile
-from voice_eval_pipeline.suite.fixture import Entry, PhoneScript, ScriptedError, Speech
+from voice_eval_pipeline.suite.fixture import Entry, PhoneScript, ScriptedError, ScriptedSpeech
 
 # Added to a reply that was cleared, so that its replay has something left to clear.
 CLEARED_MS = 500
@@ -69,9 +69,9 @@ def entry_of(measured: Measured, include_text: bool) -> Entry:
             )
             for_ms = round(span.end_ms - span.start_ms + (CLEARED_MS if cleared else 0), 3)
             if start < span.start_ms <= exchange.until_ms:
-                script.reply.append(Speech(round(span.start_ms - end, 3), for_ms))
+                script.reply.append(ScriptedSpeech(round(span.start_ms - end, 3), for_ms))
             elif exchange.first and span.start_ms <= start:
-                script.greeting.append(Speech(round(span.start_ms, 3), for_ms))
+                script.greeting.append(ScriptedSpeech(round(span.start_ms, 3), for_ms))
         stops = (round(at - start, 3) for at in clears or () if start <= at < exchange.until_ms)
         script.stops_after_ms = next(stops, None)
     script.hangs_up = any(event.kind == "agent_hung_up" for event in turn.events)

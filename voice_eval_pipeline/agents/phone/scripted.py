@@ -14,7 +14,7 @@ from voice_eval_pipeline.agents.phone.call import Cue
 from voice_eval_pipeline.agents.phone.carriers import CARRIERS
 from voice_eval_pipeline.agents.phone.encoding import Pcm, encode
 from voice_eval_pipeline.suite.agent import Encoding, Protocol
-from voice_eval_pipeline.suite.fixture import PhoneScript, Speech
+from voice_eval_pipeline.suite.fixture import PhoneScript, ScriptedSpeech
 
 CHUNK_MS = 1000
 HANG_UP_AFTER_MS = 100
@@ -63,7 +63,7 @@ class ScriptedAgent:
             at_ms = max([cue.end_ms, *ends]) + HANG_UP_AFTER_MS
             heapq.heappush(self._plan, (at_ms, next(self._order), close))
 
-    def _speak(self, from_ms: float, speech: Speech) -> float:
+    def _speak(self, from_ms: float, speech: ScriptedSpeech) -> float:
         """All at once, and then a mark. Returns when it will have been played."""
         at_ms, voice = from_ms + speech.at_ms, _voice(self._encoding, self._rate)
         for sent_ms in range(0, round(speech.for_ms), CHUNK_MS):
