@@ -124,6 +124,8 @@ def check_reply(
     measured: Measured, turn: CaseTurn, suite: Suite, language: str, verdicts: Verdicts
 ) -> Expectations | None:
     """None for a turn without expectations. `language` is the reply's."""
+    if not (turn.expect or suite.expect):
+        return None
     spoken, words, expected = measured.spoken, reply_words(measured), expectations_of(turn, suite)
     if turn.has_reference and not turn.reference and words == "" and not spoken.tool_calls:
         # A clip without speech is owed no reply, so the suite's expectations wait for one.

@@ -16,7 +16,9 @@ SIGNAL_DELAY_MS = 300
 
 def span(start: float | None, end: float | None, less: float = 0) -> float | None:
     """To the microsecond. None without both instants, and 0 where the end came first."""
-    return None if start is None or end is None else _rounded(end - start - less)
+    if start is None or end is None:
+        return None
+    return round(ms * 1000) / 1000 if (ms := end - start - less) > 0 else 0.0
 
 
 class Timeline:
@@ -88,7 +90,8 @@ class Timeline:
         noticed = max(start, self.endpoint or 0)
         llm = 0 if self.llm_request is None else min(self.last["llm_done"], tts) - self.llm_request
         handoff = tts - ready - llm - self.unheard
-        return Breakdown(*map(_rounded, (noticed - start, ready - noticed, llm, audible - tts, handoff)))
+        parts = noticed - start, ready - noticed, llm, audible - tts, handoff
+        return Breakdown(*[span(0, ms) or 0.0 for ms in parts])
 
     def _read_recognition(self) -> None:
         events, last, done = self.events, self.last, self.last["stt_done"]
@@ -113,10 +116,6 @@ class Timeline:
         went_on = min(done, self.first.get("llm_request", done), self.first.get("tts_request", done))
         self.excluded += went_on - ready
         self.unheard += went_on - self.reply_start
-
-
-def _rounded(ms: float) -> float:
-    return round(ms * 1000) / 1000 if ms > 0 else 0.0
 
 
 def _playback(events: Sequence[Event], sound: ReplySound) -> tuple[float | None, float]:

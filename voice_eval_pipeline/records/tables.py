@@ -46,7 +46,11 @@ def _column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
         offsets = [0, *accumulate(map(len, values))]
         return pa.ListArray.from_arrays(offsets, _column([*chain(*values)], kind.value_type), kind)
     if not isinstance(next(filter(None, values), None), Struct):
-        return pa.array([None if value is UNSET else value for value in values], kind)
+        try:
+            return pa.array(values, kind)
+        except pa.ArrowException:
+            # Few columns ever hold UNSET, so it is not looked for first.
+            return pa.array([None if value is UNSET else value for value in values], kind)
     records = list(filter(None, values))
     columns = [_column(list(map(attrgetter(field.name), records)), field.type) for field in kind]
     whole = pa.StructArray.from_arrays(columns, fields=list(kind))

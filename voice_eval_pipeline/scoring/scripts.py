@@ -1,6 +1,8 @@
 """Which script a word is in, and whether a text is in a script foreign to its language."""
 
+import re
 import unicodedata
+from itertools import chain
 
 from voice_eval_pipeline.languages import LANGUAGES
 from voice_eval_pipeline.scoring.memo import Memo
@@ -26,12 +28,21 @@ def script_of(word: str) -> str | None:
     return None
 
 
-_SCRIPTS = Memo(script_of)
+def _other_scripts(language: str) -> re.Pattern[str]:
+    """Finds what may be a foreign letter. Most texts have none, and need no counting."""
+    characters = map(chr, chain(range(0x80), range(0x600, 0xE00)))
+    own = (each for each in characters if script_of(each) in (None, *OWN_SCRIPTS[language]))
+    return re.compile(f"[^{re.escape(''.join(own))}]")
+
+
+_SCRIPTS, _OTHER_SCRIPTS = Memo(script_of), Memo(_other_scripts)
 
 
 def in_wrong_script(text: str, language: str) -> bool:
     """Words are counted, not letters, since Latin spends more letters on a word than Indic scripts do."""
     if language not in OWN_SCRIPTS:
+        return False
+    if not _OTHER_SCRIPTS[language].search(text):
         return False
     scripts = list(filter(None, map(_SCRIPTS.__getitem__, text.split())))
     own = sum(map(scripts.count, OWN_SCRIPTS[language]))

@@ -29,7 +29,7 @@ def read_yaml(path: Path) -> tuple[Any, list[str]]:
     """The document, and a problem for each duplicate key in it."""
     text = read_text(path, MOST_BYTES)
     try:
-        builder = _Builder(yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        builder = _Builder(iter(getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text).get_event, None))
         return builder.document(), builder.duplicates
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a caller's words.
