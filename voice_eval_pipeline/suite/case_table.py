@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path, PurePosixPath
@@ -79,18 +80,19 @@ def read_cases(source: CaseTable, suite_folder: Path, suite: Mapping[str, Any]) 
             typed["language"] = re.split("[-_]", typed["language"])[0]
     _give_ids(rows, columns, path)
     _locate_audio(rows, columns, path, suite_folder)
+    warnings = (*columns.warnings, *_parted_conversations(rows, path))
     groups = _conversations(rows)
     cases = [_case(group, problems) for group in groups]
     if problems:
         raise InvalidInput(path, problems)
     places = [[f"{path.name} line {line}" for line, _ in group] for group in groups]
-    return TableCases(cases, places, tuple(columns.warnings))
+    return TableCases(cases, places, warnings)
 
 
 def _typed(row: Row, names: Mapping[str, str]) -> Typed:
     """Raises ValueError."""
     cells = {key: row.get(name) for key, name in names.items()}
-    typed = {key: _value(key, cell) for key, cell in cells.items() if cell.strip()}
+    typed = {key: _value(key, cell, names[key]) for key, cell in cells.items() if cell.strip()}
     if "audio" in typed or not typed.keys() & {"text", "dtmf"}:
         # Here a blank says something: no speech under `reference`, and a mistake under the others.
         typed |= {key: cells[key] for key in ("audio", "reference") if key in cells}
@@ -107,17 +109,17 @@ def _typed(row: Row, names: Mapping[str, str]) -> Typed:
     return typed
 
 
-def _value(key: str, cell: str) -> Any:
+def _value(key: str, cell: str, column: str) -> Any:
     text = cell.strip()
     if key in SECONDS:
         if not re.fullmatch(r"\d+(\.\d*)?([eE][-+]?\d{1,2})?|\.\d+", text):
-            raise ValueError(f"{key}: must be a plain number of seconds, such as 2.5")
+            raise ValueError(f"{column}: must be a plain number of seconds, such as 2.5")
         return Decimal(text)
     if key in ("history", "tool_results") or (key == "tool" and text.startswith("{")):
         try:
             return msgspec.json.decode(text)
         except (ValueError, RecursionError):
-            raise ValueError(f"{key}: is not valid JSON; put double quotes around keys and text") from None
+            raise ValueError(f"{column}: is not valid JSON; put double quotes around keys and text") from None
     if key not in SEPARATORS:
         return cell if key in ("context", "text") else text
     if not text.startswith(("[", "{")):
@@ -169,6 +171,20 @@ def _locate_audio(
         elif name := _file_name(cell):
             in_clips = clips and os.path.isfile(clips / name)  # noqa: PTH113
             typed["audio"] = (folder / "clips" / name if in_clips else folder / name).as_posix()
+
+
+def _parted_conversations(rows: list[tuple[int, Typed]], table: Path) -> Iterator[str]:
+    """A spreadsheet capitalises an id as it is typed, and that turn would be played without the others."""
+    first: dict[str, tuple[int, str]] = {}
+    for line, typed in rows:
+        if "turn" in typed:
+            loosely = unicodedata.normalize("NFKC", typed["id"]).casefold().rstrip(".,")
+            earlier_line, earlier_id = first.setdefault(loosely, (line, typed["id"]))
+            if typed["id"] != earlier_id:
+                yield (
+                    f"{table.name}: the ids on lines {earlier_line} and {line} differ only in how they are "
+                    "typed, so they are two cases; for one conversation, type them alike"
+                )
 
 
 def _conversations(rows: list[tuple[int, Typed]]) -> list[list[tuple[int, Typed]]]:

@@ -163,6 +163,19 @@ def test_a_duration_describes_a_clip_unless_the_turn_has_a_start(load, table):
         assert f"the column {column} is not read" in warning
 
 
+def test_a_bad_time_is_named_by_the_tables_own_column(problems, table):
+    [found] = problems(table("audio_filepath,text,offset,duration\na.wav,x,N/A,2\n"))
+    assert found == "line 2, offset: must be a plain number of seconds, such as 2.5"
+
+
+@pytest.mark.parametrize("mistyped", ["Bill", "bill.", "ｂｉｌｌ"])
+def test_a_conversation_that_a_mistyped_id_parts_is_named(load, table, mistyped):
+    rows = "id,turn,audio,reference\nbill,1,a.wav,x\n{},2,a.wav,y\n"
+    [warning] = load(table(rows.format(mistyped))).warnings
+    assert "the ids on lines 2 and 3 differ only in how they are typed" in warning
+    assert load(table(rows.format("bill"))).warnings == load(table(rows.format("bill2"))).warnings == ()
+
+
 def test_a_blank_column_of_references_is_named(load, table):
     [warning] = load(table("path,sentence\na.mp3,\n")).warnings
     assert "the column sentence is blank" in warning
