@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.scratch import SCRIPTED_MS, take, write_suite
 
-LEVELS = (1, 16, 64, 100, 256)
+LEVELS = (1, 16, 64, 128, 192, 256)
 TURNS_EACH = 8
 
 
