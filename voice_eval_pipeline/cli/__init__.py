@@ -16,6 +16,7 @@ INTERRUPT_RETRY_SECONDS = 0.01
 
 
 def main() -> None:
+    sys.unraisablehook = _on_unraisable
     signal.signal(signal.SIGTERM, _interrupt)
     # A shell starts its background jobs with Ctrl-C ignored, and they stay so.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
@@ -39,12 +40,25 @@ def main() -> None:
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
     """Waits for an import to end: one that is interrupted may swallow that, or raise another error."""
-    if frame and any("importlib._bootstrap" in f.f_code.co_filename for f, _ in traceback.walk_stack(frame)):
-        again = threading.Timer(INTERRUPT_RETRY_SECONDS, os.kill, (os.getpid(), number))
-        again.daemon = True
-        again.start()
+    running = [each.f_code for each, _ in traceback.walk_stack(frame)] if frame else []
+    if any("importlib._bootstrap" in code.co_filename or code is _on_unraisable.__code__ for code in running):
+        _signal_again(number)
     else:
         raise KeyboardInterrupt
+
+
+def _on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops an interrupt that lands in a finalizer or a callback, and the run would go on spending."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        _signal_again(signal.SIGTERM)
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
+def _signal_again(number: int) -> None:
+    again = threading.Timer(INTERRUPT_RETRY_SECONDS, os.kill, (os.getpid(), number))
+    again.daemon = True
+    again.start()
 
 
 @contextmanager
