@@ -2,12 +2,15 @@
 
 import base64
 import json
+import threading
 import time
+from contextlib import suppress
 from itertools import count
 
 import numpy as np
 import pytest
 import soundfile
+from websockets.exceptions import ConnectionClosed
 
 from voice_eval_pipeline_tests.voices import voice
 
@@ -30,7 +33,7 @@ def answers_a_key(socket):
 
 
 def test_a_paced_agent_with_hiss_and_padding_is_timed_by_its_speech(calls, agent_at, project):
-    seen = []
+    seen, ended = [], threading.Event()
 
     def paced(socket):
         """Each of the caller's frames draws one of its own."""
@@ -41,13 +44,18 @@ def test_a_paced_agent_with_hiss_and_padding_is_timed_by_its_speech(calls, agent
                 reply = np.pad(voice(400), (2400, 0))
             elif message["event"] == "media":
                 frame, reply = np.pad(reply, (0, 800))[:800], reply[800:]
-                socket.send(media(frame + random.normal(0, 0.008, 800)))
+                # The caller may have hung up, with its last messages still to be read.
+                with suppress(ConnectionClosed):
+                    socket.send(media(frame + random.normal(0, 0.008, 800)))
+            elif message["event"] == "stop":
+                ended.set()
 
     code, [row] = calls.run(
         KEY, agent={"protocol": "exotel", "url": agent_at(paced), "greeting_wait_ms": 700}
     )
     assert (code, row["flags"], row["latency_ms"]["greeting"]) == (0, [], None)
     assert 300 <= row["latency_ms"]["speech_end_to_audible"] < 700
+    assert ended.wait(10)
     assert (seen[:2], seen[-1], seen.count("dtmf")) == (["connected", "start"], "stop", 1)
     assert any("3,200" in warning for warning in calls.report["warnings"])
     assert calls.report["instrument"]["pacing_error_max_ms"] > 0
