@@ -29,9 +29,9 @@ local: install .venv/.local
 test: install
 	$(BIN)/pytest -q -n 2
 
-# The tests that need real models, a browser, a wheel, servers or plugins; .ci/run installs those.
+# The slow tests, and those that need real models, a browser, a wheel, servers or plugins, which .ci/run installs.
 test-all: test .venv/.local .venv/.cluster .venv/.livekit $(PIPECAT)/.installed
-	$(BIN)/pytest -q -m "models or browser or wheel or cluster or daemon or livekit or pipecat"
+	$(BIN)/pytest -q -m "slow or models or browser or wheel or cluster or daemon or livekit or pipecat"
 
 check: install
 	$(BIN)/ruff check .

@@ -5,6 +5,8 @@ import re
 import shlex
 import shutil
 
+import pytest
+
 from voice_eval_pipeline.suite.loading import load_suite
 from voice_eval_pipeline_tests.orchestration.conftest import receiving_alerts
 from voice_eval_pipeline_tests.project import CHECKOUT
@@ -25,6 +27,7 @@ def files_to_open(project):
     return [html.unescape(re.sub(r"<[^>]+>", " ", path.read_text("utf-8"))) for path in paths]
 
 
+@pytest.mark.slow
 def test_the_tutorial_shows_what_its_commands_give(project, monkeypatch):
     page, suite = (CHECKOUT / "docs/tutorial.md").read_text("utf-8"), project.suites / "support.yaml"
     said, lines_found = [], 0

@@ -2,9 +2,12 @@ import os
 import re
 import subprocess
 
+import pytest
 import yaml
 
 from voice_eval_pipeline_tests.project import CHECKOUT, COMMAND, read_json
+
+pytestmark = pytest.mark.slow
 
 JOBS = yaml.safe_load((CHECKOUT / "docs/examples/github-actions.yml").read_text())["jobs"]
 

@@ -6,6 +6,8 @@ import pytest
 from voice_eval_pipeline_tests.project import wait_for
 from voice_eval_pipeline_tests.vendor import SAID, turn
 
+pytestmark = pytest.mark.slow
+
 CASES = [{"language": language} for language in ("bn-IN", "hi-IN", "ta-IN")]
 MISHEARD = turn("please look at that")
 

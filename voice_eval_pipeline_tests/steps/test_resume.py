@@ -18,6 +18,7 @@ def turns_on_disk():
     return len(batch.capture("en-IN").kept())
 
 
+@pytest.mark.slow
 def test_kill_9_at_20_random_moments_loses_no_finished_turn(project, vendor):
     suite, moments = project.suite(execution={"repetitions": 50}), random.Random(7)
     processes = multiprocessing.get_context("forkserver")

@@ -1,12 +1,14 @@
 """A suite of calls, night after night in Dagster: baseline, history, a backfill and alerts."""
 
 import pandas as pd
+import pytest
 
 from voice_eval_pipeline_tests.orchestration.conftest import receiving_alerts
 
 LANGUAGES = ("hi-IN", "ta-IN")
 
 
+@pytest.mark.slow
 def test_a_slow_night_alerts_as_does_its_backfill_until_the_agent_recovers(calls, project, monkeypatch):
     turns = [calls.say(expect={"never_says": ["OTP"]}), {"dtmf": "1"}]
     cases = [{"id": f"c{n}", "language": language, "turns": turns} for n, language in enumerate(LANGUAGES)]
