@@ -3,7 +3,7 @@
 import math
 from datetime import date
 
-from voice_eval_pipeline.providers.sarvam import Pricing
+from voice_eval_pipeline.providers.sarvam_models import Pricing
 from voice_eval_pipeline.providers.settings import StageSettings, Stt
 from voice_eval_pipeline.suite.file import SuiteFile
 

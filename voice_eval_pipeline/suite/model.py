@@ -16,7 +16,7 @@ from voice_eval_pipeline.fields import (
     VariableName,
     blank_is,
 )
-from voice_eval_pipeline.providers.sarvam import Pricing
+from voice_eval_pipeline.providers.sarvam_models import Pricing
 from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.suite.agent import PhoneSettings, overridden_agent

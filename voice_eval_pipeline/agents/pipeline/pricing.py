@@ -9,7 +9,7 @@ from typing import Any
 from voice_eval_pipeline.agents.interface import Charges
 from voice_eval_pipeline.agents.prices import billed_seconds, in_rupees, is_free, stt_rate
 from voice_eval_pipeline.providers.prices import LlmPrice, StagePrice, TtsPrice
-from voice_eval_pipeline.providers.sarvam import Pricing
+from voice_eval_pipeline.providers.sarvam_models import Pricing
 from voice_eval_pipeline.providers.settings import Llm, StageSettings, Tts
 from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.suite.case import Case, CaseTurn, Message
