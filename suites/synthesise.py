@@ -17,7 +17,7 @@ import soxr
 
 from voice_eval_pipeline.audio.decoding import Samples, Sound, decode, read_clip
 from voice_eval_pipeline.audio.speech_end import find_speech_end_ms
-from voice_eval_pipeline.steps.importing import BEFORE_MS
+from voice_eval_pipeline.commands.importing import BEFORE_MS
 from voice_eval_pipeline.suite.fixture import (
     FIXTURE_SCHEMA,
     Entries,

@@ -20,7 +20,7 @@ from voice_eval_pipeline.records.result import Edits
 from voice_eval_pipeline.scoring.equivalents import Equivalents
 from voice_eval_pipeline.scoring.list_cells import alternatives_in, entities_in
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
-from voice_eval_pipeline.scoring.transcripts import Heard, score_transcript
+from voice_eval_pipeline.scoring.transcripts import TranscriptPair, score_transcript
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,7 +74,7 @@ def score(
         raise TypeError("the reference and the hypothesis must be strings; score_frame takes many at once")
     lists = alternatives_in(alternative_references), entities_in(entities)
     equivalents = _equivalents(loanwords, glossary)
-    return _score(Heard(reference, hypothesis, resolve_language(language), *lists, equivalents))
+    return _score(TranscriptPair(reference, hypothesis, resolve_language(language), *lists, equivalents))
 
 
 def score_frame(
@@ -110,7 +110,7 @@ def score_frame(
             code = resolve_language(str(code).strip() or language)
             scores.append(
                 _score(
-                    Heard(
+                    TranscriptPair(
                         said, heard, code, alternatives_in(alternatives), entities_in(entities), equivalents
                     )
                 )
@@ -167,11 +167,11 @@ def run_suite(
 
 def load_report(path: str | PathLike[str]) -> Report:
     """A run's `report.json`, or the folder that holds it. Raises VoiceEvalError for anything else."""
-    from voice_eval_pipeline.reports.documents import MOST_REPORT_BYTES, parse_report
+    from voice_eval_pipeline.reports.documents import MAX_REPORT_BYTES, parse_report
     from voice_eval_pipeline.text_files import read_text
 
     file = Path(path, "report.json") if Path(path).is_dir() else Path(path)
-    return parse_report(read_text(file, MOST_REPORT_BYTES), file)
+    return parse_report(read_text(file, MAX_REPORT_BYTES), file)
 
 
 def _equivalents(loanwords: bool, glossary: Sequence[Sequence[str]]) -> Equivalents:
@@ -185,7 +185,7 @@ def _equivalents(loanwords: bool, glossary: Sequence[Sequence[str]]) -> Equivale
         raise ValueError(error.problems[0].removeprefix("scoring.")) from None
 
 
-def _score(heard: Heard) -> Score:
+def _score(heard: TranscriptPair) -> Score:
     scores = score_transcript(heard)
     return Score(
         **{name: getattr(scores.edits, name).rate for name in Edits.__struct_fields__},

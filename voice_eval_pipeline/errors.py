@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
-MOST_PROBLEMS_SHOWN = 50
+MAX_PROBLEMS_SHOWN = 50
 
 
 class ExitCode(IntEnum):
@@ -29,7 +29,7 @@ class InvalidInput(VoiceEvalError):
     def __str__(self) -> str:
         if len(self.problems) == 1:
             return f"{self.source}: {self.problems[0]}"
-        lines = self.problems[:MOST_PROBLEMS_SHOWN]
+        lines = self.problems[:MAX_PROBLEMS_SHOWN]
         if hidden := len(self.problems) - len(lines):
             lines.append(f"and {hidden} more")
         return "\n  ".join([f"{self.source}: {len(self.problems)} problems", *lines])

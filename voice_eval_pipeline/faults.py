@@ -52,8 +52,8 @@ _KIND_BY_STATUS = {401: Kind.AUTH, 403: Kind.AUTH, 402: Kind.QUOTA, 408: Kind.TI
 _TRANSIENT_CLOSES = {1001: Kind.TRANSPORT, 1006: Kind.TRANSPORT} | dict.fromkeys(
     range(1011, 1015), Kind.SERVER
 )
-MOST_DETAIL_CHARACTERS = 2000
-MOST_WAIT_SECONDS = 86_400.0
+MAX_DETAIL_CHARACTERS = 2000
+MAX_WAIT_SECONDS = 86_400.0
 
 
 @dataclass(eq=False)
@@ -125,7 +125,7 @@ def seconds_to_wait(retry_after: str) -> float:
         seconds = mktime_tz(date) - time.time() if date else float(retry_after)
     except (ValueError, OverflowError):
         return 0.0
-    return min(seconds, MOST_WAIT_SECONDS) if seconds > 0 else 0.0
+    return min(seconds, MAX_WAIT_SECONDS) if seconds > 0 else 0.0
 
 
 def closure(code: int, reason: str) -> Fault:

@@ -17,8 +17,8 @@ from pydantic import (
 
 from voice_eval_pipeline.languages import LANGUAGES, resolve_language
 
-MOST_TEXT_CHARACTERS = 20_000
-MOST_NAME_CHARACTERS = 200
+MAX_TEXT_CHARACTERS = 20_000
+MAX_NAME_CHARACTERS = 200
 
 
 class Section(BaseModel):
@@ -68,10 +68,10 @@ def _with_voice(code: str) -> str:
     return code
 
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MOST_NAME_CHARACTERS)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_CHARACTERS)]
 Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
 FilePath = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4096)]
-Words = Annotated[str, Field(max_length=MOST_TEXT_CHARACTERS)]
+Words = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
 LanguageCode = Annotated[str, AfterValidator(resolve_language)]
 VoicedLanguageCode = Annotated[LanguageCode, AfterValidator(_with_voice)]
 Url = Annotated[str, AfterValidator(check_url)]

@@ -15,7 +15,7 @@ from voice_eval_pipeline.tables.grid import column_key
 from voice_eval_pipeline.text_files import read_text
 
 SUFFIXES = (".srt", ".vtt", ".json")
-MOST_BYTES = 200_000_000
+MAX_BYTES = 200_000_000
 
 _TIME = r"(?:(\d{1,3}):)?([0-5]?\d):([0-5]?\d)(?:[.,](\d{1,6}))?"
 _TIMING = re.compile(rf"{_TIME}\s*-->\s*{_TIME}(?:\s.*)?")
@@ -69,7 +69,7 @@ def transcript_beside(recording: Path) -> Path:
 
 def read_segments(path: Path) -> list[Segment]:
     """Those that hold words, in order of time. Raises InvalidInput, whose message never quotes them."""
-    text = re.sub(r"\r\n?", "\n", read_text(path, MOST_BYTES))
+    text = re.sub(r"\r\n?", "\n", read_text(path, MAX_BYTES))
     segments = list(_from_json(path, text) if path.suffix.lower() == ".json" else _from_subtitles(path, text))
     if backwards := [
         f"{each.place}: ends before it starts" for each in segments if each.end_ms < each.start_ms

@@ -11,7 +11,7 @@ from voice_eval_pipeline.agents.log import Attempt, TurnLog
 from voice_eval_pipeline.agents.prices import billed_seconds
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.faults import Fault, Kind, ended_early, too_large
-from voice_eval_pipeline.providers.protocols import Call, Signal, SpeechToText, SttStream
+from voice_eval_pipeline.providers.protocols import Signal, SpeechToText, StageRequest, SttStream
 from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.records.turn import EventKind
 
@@ -19,8 +19,8 @@ OWED_SECONDS = 5.0
 QUIET_SECONDS = 0.8
 # The end of speech may have been found this much too late, which is less than any word.
 SPEECH_END_ERROR_MS = 100
-MOST_TRANSCRIPT_CHARACTERS = 100_000
-MOST_SIGNALS = 100_000
+MAX_TRANSCRIPT_CHARACTERS = 100_000
+MAX_SIGNALS = 100_000
 # What an agent's own voice detector would wait before it uploads to an API that does not stream.
 DEFAULT_SILENCE_MS = 500
 
@@ -77,8 +77,8 @@ class EndOfTurn:
                 if not self.flushed or self._something_is_owed:
                     raise ended_early()
                 self._finished = True
-        if self._characters > MOST_TRANSCRIPT_CHARACTERS or len(self._log.events) > MOST_SIGNALS:
-            raise too_large(f"{MOST_TRANSCRIPT_CHARACTERS:,} characters or messages in a transcript")
+        if self._characters > MAX_TRANSCRIPT_CHARACTERS or len(self._log.events) > MAX_SIGNALS:
+            raise too_large(f"{MAX_TRANSCRIPT_CHARACTERS:,} characters or messages in a transcript")
 
     @property
     def heard_out(self) -> bool:
@@ -139,7 +139,7 @@ class Listener:
         self,
         stt: SpeechToText,
         stream: SttStream,
-        call: Call,
+        call: StageRequest,
         framed: FramedClip,
         log: TurnLog,
         clock: Stopwatch,
@@ -201,7 +201,7 @@ async def transcribe(
     sound: Sound,
     settings: Stt,
     stt: SpeechToText,
-    call: Call,
+    call: StageRequest,
     attempt: Attempt,
     log: TurnLog,
     timeout_seconds: float,

@@ -6,9 +6,9 @@ from itertools import product
 
 from msgspec import Struct
 
-from voice_eval_pipeline.faults import MOST_DETAIL_CHARACTERS, Fault
+from voice_eval_pipeline.faults import MAX_DETAIL_CHARACTERS, Fault
 from voice_eval_pipeline.records.result import RequestIds, Stage, Text, TurnError, Usage
-from voice_eval_pipeline.records.turn import Event, EventKind, Measured, ReplySound, Spoken, Turn, TurnKey
+from voice_eval_pipeline.records.turn import Event, EventKind, Measured, ReplySound, Turn, TurnKey, TurnText
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 
 
@@ -44,7 +44,7 @@ class TurnLog:
         self.stage: Stage | None = None
         self.fault: Fault | None = None
         self.events: list[Event] = []
-        self.spoken = Spoken(turn.key, [])
+        self.spoken = TurnText(turn.key, [])
         # A call counts at its worst from the moment it is sent, until its reply says what it really used.
         self.usage = Usage()
         self.usage_exact = True
@@ -132,7 +132,7 @@ class Attempt:
     def _row(self, log: TurnLog, earlier_errors: list[TurnError], finished: bool) -> Measured:
         spoken, error = log.spoken, log.error
         if log.fault and log.fault.detail:
-            spoken.error_detail = log.fault.detail[:MOST_DETAIL_CHARACTERS]
+            spoken.error_detail = log.fault.detail[:MAX_DETAIL_CHARACTERS]
         log.events.sort(key=lambda event: event.at_ms)
         turn = Turn(
             key=log.turn.key,
@@ -167,7 +167,7 @@ def _unmeasured(
 ) -> Measured:
     error = TurnError(cause.type, f"{why}: {cause.message}", cause.status_code, cause.stage)
     row = Turn(key=turn.key, attempts=len(earlier), finished=finished, error=error, attempt_errors=[*earlier])
-    return Measured(row, Spoken(turn.key))
+    return Measured(row, TurnText(turn.key))
 
 
 def _was_transcribed(log: TurnLog) -> bool:

@@ -16,7 +16,7 @@ from voice_eval_pipeline.records.report import Aggregates, Cohort, Combination, 
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Breakdown
 from voice_eval_pipeline.suite.file import SuiteFile
 
-FEWEST_FOR_P95 = 20
+MIN_FOR_P95 = 20
 
 
 def aggregate(frame: pd.DataFrame, file: SuiteFile) -> Aggregates:
@@ -73,7 +73,7 @@ def summarize(values: Floats) -> Summary:
     if not len(values):
         return Summary(0, None, None, None)
     mean, p50, p95 = (round(float(x), 6) for x in (values.mean(), *np.percentile(values, [50, 95])))
-    return Summary(len(values), mean, p50, p95, p95_too_few_samples=len(values) < FEWEST_FOR_P95)
+    return Summary(len(values), mean, p50, p95, p95_too_few_samples=len(values) < MIN_FOR_P95)
 
 
 def _ratios(rows: pd.DataFrame, source: Source) -> dict[str, float | None]:

@@ -17,7 +17,7 @@ IGNORED = frozenset({"version", "name", "output"})
 CASES = "cases."
 # With one of these changed, a case's id names something else that the caller said.
 SENT = ("audio", "text", "dtmf", "channel", "start_ms", "end_ms", "language")
-MOST_IDS_NAMED = 5
+MAX_IDS_NAMED = 5
 
 
 def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
@@ -121,7 +121,7 @@ def _digest_keys(report: Report) -> set[str]:
 
 
 def some_cases(case_ids: Collection[str]) -> str:
-    named = ", ".join(sorted(case_ids)[:MOST_IDS_NAMED]) + (", …" if len(case_ids) > MOST_IDS_NAMED else "")
+    named = ", ".join(sorted(case_ids)[:MAX_IDS_NAMED]) + (", …" if len(case_ids) > MAX_IDS_NAMED else "")
     return f"{len(case_ids)} case{'' if len(case_ids) == 1 else 's'}" + (f" ({named})" if case_ids else "")
 
 

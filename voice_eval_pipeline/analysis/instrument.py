@@ -7,7 +7,7 @@ from voice_eval_pipeline.records.report import Instrument
 
 COLUMNS = ["loop_lag_ms", "pacing_error_ms"]
 # A fifth of the default regression limit on latency.
-MOST_LATENESS_MS = 50.0
+MAX_LATENESS_MS = 50.0
 
 
 def assess_instrument(timings: pa.Table) -> Instrument | None:
@@ -18,4 +18,4 @@ def assess_instrument(timings: pa.Table) -> Instrument | None:
     (lag_p95, lag_max), (pacing_p95, pacing_max) = (
         np.percentile(values if len(values) else [0], [95, 100]).round(3).tolist() for values in (lag, pacing)
     )
-    return Instrument(lag_p95, lag_max, pacing_p95, pacing_max, max(lag_p95, pacing_p95) <= MOST_LATENESS_MS)
+    return Instrument(lag_p95, lag_max, pacing_p95, pacing_max, max(lag_p95, pacing_p95) <= MAX_LATENESS_MS)

@@ -3,7 +3,7 @@
 from voice_eval_pipeline.agents.interface import Agent, Charges
 from voice_eval_pipeline.analysis.expectations import Verdicts, check_reply
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
-from voice_eval_pipeline.metrics.metric import Observed
+from voice_eval_pipeline.metrics.metric import TurnFacts
 from voice_eval_pipeline.metrics.timeline import Timeline
 from voice_eval_pipeline.metrics.turn_taking import Exchange
 from voice_eval_pipeline.records.result import NOTHING_HEARD, Cost, Result, TurnError, Usage
@@ -59,11 +59,11 @@ def score_turn(
             reply, spoken.heard_response, voice, (), agent.file.suite.scoring.equivalents
         )
     timeline = Timeline(turn.events, turn.sound)
-    apply_metrics(Observed(turn, spoken, timeline, result, said.reference, written, answered, reply_edits))
+    apply_metrics(TurnFacts(turn, spoken, timeline, result, said.reference, written, answered, reply_edits))
     return result
 
 
-def apply_metrics(observed: Observed) -> None:
+def apply_metrics(observed: TurnFacts) -> None:
     """Fills in its row."""
     row, timeline = observed.row, observed.timeline
     values = ((metric.name, metric.compute(observed) if metric.compute else None) for metric in QUALITIES)

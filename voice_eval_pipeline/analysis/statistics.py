@@ -18,11 +18,11 @@ from voice_eval_pipeline.records.report import Interval
 SEED = 20260101
 RESAMPLES = 1000
 ALPHA = 0.05
-FEWEST_CASES = 5
+MIN_CASES = 5
 # Past this many, cases are resampled in random blocks. They are independent, so the spread is the same.
-MOST_BLOCKS = 200
+MAX_BLOCKS = 200
 # A resampled quantile is looked for among this many order statistics around the observed one.
-MOST_CANDIDATES = 200
+MAX_CANDIDATES = 200
 _NORMAL = NormalDist()
 
 
@@ -46,7 +46,7 @@ class Paired:
 
 def interval(observations: Observations) -> Interval | None:
     cases = np.unique(observations.cases)
-    return _interval(_resampled(observations, cases), len(cases)) if len(cases) >= FEWEST_CASES else None
+    return _interval(_resampled(observations, cases), len(cases)) if len(cases) >= MIN_CASES else None
 
 
 def proportion_interval(observations: Observations) -> Interval | None:
@@ -65,7 +65,7 @@ def paired(first: Observations, second: Observations) -> Paired:
     if before is None or after is None:
         return Paired(None, 0)
     delta = round(after - before, 6)
-    if len(cases) < FEWEST_CASES:
+    if len(cases) < MIN_CASES:
         return Paired(delta, len(cases))
     deltas = _resampled(second, cases) - _resampled(first, cases)
     return Paired(delta, len(cases), _interval(deltas, len(cases)), float(deltas.std()), before)
@@ -99,7 +99,7 @@ def _draws(blocks: int) -> Floats:
 
 
 def _resampled(observations: Observations, cases: NDArray[np.int64]) -> Floats:
-    blocks = min(len(cases), MOST_BLOCKS)
+    blocks = min(len(cases), MAX_BLOCKS)
     block_of_case = np.random.default_rng(SEED).permutation(len(cases)) % blocks
     block, draws = block_of_case[np.searchsorted(cases, observations.cases)], _draws(blocks)
     totals = draws @ np.bincount(block, observations.weights, blocks)
@@ -122,10 +122,10 @@ def _resampled(observations: Observations, cases: NDArray[np.int64]) -> Floats:
 def _candidates(observations: Observations, cases: int) -> Floats:
     """All distinct values if few; else a grid over five standard errors each way, and the largest."""
     values, quantile = np.unique(observations.values), observations.quantile or 0.5
-    if len(values) <= MOST_CANDIDATES:
+    if len(values) <= MAX_CANDIDATES:
         return values
     reach = 5 * math.sqrt(quantile * (1 - quantile) / cases)
-    levels = np.linspace(max(0, quantile - reach), min(1, quantile + reach), MOST_CANDIDATES)
+    levels = np.linspace(max(0, quantile - reach), min(1, quantile + reach), MAX_CANDIDATES)
     ranks = np.rint(levels * (observations.weights.sum() - 1))
     return np.unique(np.append(at_ranks(observations, ranks), values[-1]))
 

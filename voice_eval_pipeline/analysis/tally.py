@@ -3,7 +3,7 @@
 import numpy as np
 
 from voice_eval_pipeline.analysis.frame import QUANTILES, Floats, Observations
-from voice_eval_pipeline.analysis.statistics import MOST_BLOCKS, at_ranks, interval, proportion_interval
+from voice_eval_pipeline.analysis.statistics import MAX_BLOCKS, at_ranks, interval, proportion_interval
 from voice_eval_pipeline.audio.speech_spans import STEP_MS
 from voice_eval_pipeline.metrics.metric import Figure, Latency, Metric
 from voice_eval_pipeline.records.recordings import Estimate
@@ -17,12 +17,10 @@ class Tally:
     def __init__(self, metric: Metric) -> None:
         # Speech is timed in whole steps, so nothing is lost.
         self._step, most = (STEP_MS, LONGEST_MS) if isinstance(metric, Latency) else (1, 1)
-        self._counts = np.zeros((MOST_BLOCKS, most // self._step + 1), np.uint32)
+        self._counts = np.zeros((MAX_BLOCKS, most // self._step + 1), np.uint32)
 
     def add(self, call_number: int, value: float) -> None:
-        self._counts[
-            call_number % MOST_BLOCKS, min(round(value / self._step), self._counts.shape[1] - 1)
-        ] += 1
+        self._counts[call_number % MAX_BLOCKS, min(round(value / self._step), self._counts.shape[1] - 1)] += 1
 
     def estimate(self, figure: Figure) -> Estimate:
         blocks, steps = np.nonzero(self._counts)

@@ -12,7 +12,7 @@ ID3V1_BYTES = 128
 # An MP3's largest frame over its smallest.
 MP3_BIT_RATE_RANGE = 21
 # Fewer frames than this are chance bytes in a tag, or an encoder's own way of counting.
-FEWEST_MP3_FRAMES = 4
+MIN_MP3_FRAMES = 4
 MP3_FRAMES_A_MARK = 256
 GSM_BLOCK_BYTES, GSM_BLOCK_FRAMES = 65, 320
 
@@ -124,7 +124,7 @@ def _mp3_parts(data: Data) -> list[FilePart]:
             stated = int.from_bytes(xing[2]) + 1 if xing and xing[1][0] & 1 and any(xing[2]) else None
         elif not counted and seen % MP3_FRAMES_A_MARK == 0:
             starts[-1][2].append((seen * (1152 if this_layout[0] >= 32000 else 576), position))
-        if (seen := seen + 1) == FEWEST_MP3_FRAMES:
+        if (seen := seen + 1) == MIN_MP3_FRAMES:
             starts.append((first if starts else 0, counted, []))
     starts = starts or [(0, counted, [])]
     stops = [start for start, _, _ in starts[1:]] + [len(data)]

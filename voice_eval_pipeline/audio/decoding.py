@@ -19,8 +19,8 @@ from voice_eval_pipeline.audio.blocks import UnreadableAudio as UnreadableAudio
 from voice_eval_pipeline.audio.containers import UNKNOWN_LENGTH
 from voice_eval_pipeline.audio.reading import audio_file, read_blocks
 
-MOST_BYTES = 512 * 2**20
-MOST_SECONDS = 1800
+MAX_BYTES = 512 * 2**20
+MAX_SECONDS = 1800
 WAV_HEADER_BYTES = 44
 # A transcript's last time is often rounded up past the recording's last sample.
 END_TOLERANCE_MS = 500
@@ -99,8 +99,8 @@ def _digest(path: Path, stretch: Stretch) -> str:
 
 def _read(path: Path, stretch: Stretch) -> Sound:
     start_ms, end_ms = stretch.start_ms or 0, stretch.end_ms
-    if stretch.is_whole and audio_file(path).size > MOST_BYTES:
-        raise UnreadableAudio(f"is larger than the limit of {MOST_BYTES // 2**20} MiB; {CUT_IT}")
+    if stretch.is_whole and audio_file(path).size > MAX_BYTES:
+        raise UnreadableAudio(f"is larger than the limit of {MAX_BYTES // 2**20} MiB; {CUT_IT}")
     if end_ms is not None and end_ms <= start_ms:
         raise UnreadableAudio(f"has nothing from {start_ms:.0f} to {end_ms:.0f} ms; end_ms must be the later")
     sound, cancelled = _mono(read_blocks(path, start_ms, end_ms), stretch)
@@ -123,7 +123,7 @@ def _mono(blocks: Iterable[Block], stretch: Stretch, most_samples: int = sys.max
         if channel is None and channels > 1:
             apart += np.square(block.samples, dtype=float).sum() / channels**2
             mixed += np.square(pieces[-1], dtype=float).sum()
-        if frames > (most := min(MOST_SECONDS * block.rate, most_samples)):
+        if frames > (most := min(MAX_SECONDS * block.rate, most_samples)):
             raise TooLong(f"is longer than the limit of {most // block.rate} s; {CUT_IT}")
         frames += len(block.samples)
     if not pieces and stretch.start_ms:

@@ -17,14 +17,14 @@ from voice_eval_pipeline.records.turn import ReplySound
 # -40 dBFS: above a synthesiser's noise floor and a codec's pre-echo, and far below speech.
 AUDIBLE_ABOVE = 0.01
 CLIPPED_ABOVE = 0.975
-MOST_CLIPPED_SHARE = 0.005
+MAX_CLIPPED_SHARE = 0.005
 # Codecs without a header: soundfile's name for each, and its bytes per sample. Servers send "wav" so too.
 RAW_CODECS = {"wav": ("PCM_16", 2), "linear16": ("PCM_16", 2), "mulaw": ("ULAW", 1), "alaw": ("ALAW", 1)}
 HEADED_CODECS = {"wav": ("WAV", "PCM_16"), "flac": ("FLAC", "PCM_16"), "opus": ("OGG", "OPUS")}
 UNDECODABLE_CODECS = frozenset({"aac"})
-MOST_HEADER_CHUNKS = 16
+MAX_HEADER_CHUNKS = 16
 # A few kilobytes of FLAC can decode to gigabytes. Memory goes by samples, whatever rate the header claims.
-MOST_SECONDS, MOST_SAMPLES = 600, 2**24
+MAX_SECONDS, MAX_SAMPLES = 600, 2**24
 # A server may ignore the codec that it was asked for, and these bytes as PCM would be loud noise.
 CONTAINER = re.compile(rb"ID3[\x02-\x04]\0|OggS|fLaC|\x1a\x45\xdf\xa3|\0\0\0.ftyp", re.DOTALL)
 TEXT = re.compile(r"(?=.*[A-Za-z]{3})(?=.*[ <{])[^\0-\x08\x0e-\x1f\x7f\ufffd]+", re.DOTALL)
@@ -72,13 +72,13 @@ def decode_reply(chunks: Sequence[bytes], codec: str, rate: int) -> Reply | None
     try:
         if start is None and codec in RAW_CODECS and not (CONTAINER.match(data) or _is_frames(data)):
             layout = {"format": "RAW", "subtype": RAW_CODECS[codec][0], "samplerate": rate, "channels": 1}
-            sound, start = decode(data, MOST_SAMPLES, **layout), 0
+            sound, start = decode(data, MAX_SAMPLES, **layout), 0
         else:
-            sound = decode(data, MOST_SAMPLES)
-        if sound.seconds > MOST_SECONDS:
+            sound = decode(data, MAX_SAMPLES)
+        if sound.seconds > MAX_SECONDS:
             raise TooLong
     except TooLong:
-        raise too_large(f"{MOST_SECONDS // 60} minutes or {MOST_SAMPLES:,} samples") from None
+        raise too_large(f"{MAX_SECONDS // 60} minutes or {MAX_SAMPLES:,} samples") from None
     except UnreadableAudio:
         if codec in UNDECODABLE_CODECS:
             return None
@@ -114,10 +114,10 @@ def _describe(sound: Sound) -> ReplySound:
     level = np.abs(sound.samples)
     audible = level > AUDIBLE_ABOVE
     lead = float(audible.argmax() * 1000 / sound.rate) if audible.any() else None
-    return ReplySound(lead, bool(np.mean(level > CLIPPED_ABOVE) > MOST_CLIPPED_SHARE))
+    return ReplySound(lead, bool(np.mean(level > CLIPPED_ABOVE) > MAX_CLIPPED_SHARE))
 
 
 def _end_of_headers(data: bytes, ends: list[int]) -> int:
     """The end of the last chunk at which a compressed stream still decodes to nothing."""
-    early = (end for end in ends[:MOST_HEADER_CHUNKS] if end < len(data))
+    early = (end for end in ends[:MAX_HEADER_CHUNKS] if end < len(data))
     return max(takewhile(lambda end: not starts_to_play(data[:end]), early), default=0)

@@ -13,10 +13,10 @@ FRAME = 512
 # Silero's own hysteresis: speech starts above the first probability and lasts until below the second.
 STARTS_ABOVE, ENDS_BELOW = 0.5, 0.35
 # A click is shorter than this, and a word is not.
-FEWEST_FRAMES = 2
+MIN_FRAMES = 2
 # Silero stays on for some 75 ms after the last sound, which would come off every latency that starts there.
 # So its end moves back, in steps of 8 ms and by at most 320 ms, over what is this far below the loudest step.
-STEP, MOST_STEPS, QUIET_BELOW_DB = 128, 40, 35
+STEP, MAX_STEPS, QUIET_BELOW_DB = 128, 40, 35
 
 
 @cache
@@ -40,13 +40,13 @@ def find_speech_end_ms(sound: Sound) -> float | None:
     for start in range(0, len(samples) - FRAME + 1, FRAME):
         probability = detector.process_samples(samples[start : start + FRAME].tolist())
         run = run + 1 if probability >= (ENDS_BELOW if run else STARTS_ABOVE) else 0
-        if run >= FEWEST_FRAMES:
+        if run >= MIN_FRAMES:
             end = start + FRAME
     return None if end is None else _end_of_sound(samples[:end]) * 1000 / RATE
 
 
 def _end_of_sound(speech: Samples) -> int:
     power = (speech.reshape(-1, STEP) ** 2).mean(axis=1)
-    sounding = power[-MOST_STEPS:] > power.max() / 10 ** (QUIET_BELOW_DB / 10)
+    sounding = power[-MAX_STEPS:] > power.max() / 10 ** (QUIET_BELOW_DB / 10)
     # When none of it is that loud, the last words are soft, and Silero knows best.
     return len(speech) - STEP * int(np.argmax(sounding[::-1]))

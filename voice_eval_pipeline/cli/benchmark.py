@@ -16,8 +16,8 @@ RetryFailed = Annotated[
 def plan(suite: SuitePath) -> None:
     """Check a suite, and print what a run would do and at most cost. Spends nothing."""
     from voice_eval_pipeline.cli.terminal import print_json, say
-    from voice_eval_pipeline.steps.checking import suite_config
-    from voice_eval_pipeline.steps.planning import budget_projection, guessable_text_warnings
+    from voice_eval_pipeline.steps.budget_projection import budget_projection, guessable_text_warnings
+    from voice_eval_pipeline.steps.suite_config import suite_config
 
     planned = budget_projection(checked := suite_config(suite))
     planned.warnings = [*planned.warnings, *guessable_text_warnings(checked)]
@@ -55,9 +55,9 @@ def run(
     out, subset, resumed = out.resolve(), bool(case or tag), None
     try:
         from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
-        from voice_eval_pipeline.steps.checking import suite_config
+        from voice_eval_pipeline.commands.run import batch_to_resume, repair_note, run_whole, select_cases
         from voice_eval_pipeline.steps.run import Run, new_batch, resumption_note
-        from voice_eval_pipeline.steps.standalone import batch_to_resume, repair_note, run_whole, select_cases
+        from voice_eval_pipeline.steps.suite_config import suite_config
         from voice_eval_pipeline.steps.suite_store import open_store
         from voice_eval_pipeline.store.batches import new_batch_id
         from voice_eval_pipeline.suite.loading import Overrides

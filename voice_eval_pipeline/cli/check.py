@@ -17,8 +17,8 @@ def check(
 ) -> None:
     """Send one short turn through each stage or agent, and say what works and what to fix."""
     from voice_eval_pipeline.cli.terminal import print_json, say
-    from voice_eval_pipeline.steps.checking import suite_config
-    from voice_eval_pipeline.steps.probing import probe_agent
+    from voice_eval_pipeline.commands.check import probe_agent
+    from voice_eval_pipeline.steps.suite_config import suite_config
     from voice_eval_pipeline.store.workspace import Workspace
     from voice_eval_pipeline.suite.loading import Overrides
 

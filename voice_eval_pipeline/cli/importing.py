@@ -25,10 +25,10 @@ def import_(
 ) -> None:
     """Make cases from recorded calls and their timed transcripts. The table holds callers' words."""
     from voice_eval_pipeline.cli.terminal import print_json, say
+    from voice_eval_pipeline.commands.importing import Caller, import_calls
     from voice_eval_pipeline.errors import InvalidInput
     from voice_eval_pipeline.languages import resolve_language
     from voice_eval_pipeline.reports.display import counted
-    from voice_eval_pipeline.steps.importing import Caller, import_calls
 
     try:
         code = resolve_language(language) if language else ""

@@ -17,9 +17,9 @@ def recordings(
     out: Annotated[Path, typer.Option(help="Folder for report.json and report.html.")],
 ) -> None:
     """Time the waits and interruptions in recorded calls. Needs no key and no transcript."""
+    from voice_eval_pipeline.commands.recordings import REPORT_FILE, report_recordings
     from voice_eval_pipeline.metrics.figures import FIGURES
     from voice_eval_pipeline.reports.display import counted, short_label, show, show_interval
-    from voice_eval_pipeline.steps.recorded_calls import REPORT_FILE, report_recordings
     from voice_eval_pipeline.store.outputs import PAGE
 
     summary = report_recordings(paths, caller_channel, out)

@@ -37,7 +37,7 @@ def score(
     ] = False,
 ) -> None:
     """Score transcripts that you already have. The CSV and the page hold their text."""
-    from voice_eval_pipeline.steps.score_table import PAGE_FILE, SCORES_FILE, SUMMARY_FILE, score_table
+    from voice_eval_pipeline.commands.score import PAGE_FILE, SCORES_FILE, SUMMARY_FILE, score_table
     from voice_eval_pipeline.suite.scoring import Scoring, read_scoring
 
     equivalents = (read_scoring(scoring) if scoring else Scoring()).equivalents

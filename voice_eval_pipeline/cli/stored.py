@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from voice_eval_pipeline.store.batches import SuiteStore
     from voice_eval_pipeline.suite.file import SuiteFile
 
-MOST_RUNS_SHOWN = 30
+MAX_RUNS_SHOWN = 30
 
 
 def baseline(
@@ -56,7 +56,7 @@ def history(suite: SuitePath) -> None:
         runs.append({"run": batch.id, "started_by": origin, "outcome": cause})
         rows.append([batch.id, origin, outcome_title(outcome) if outcome and cause == "passed" else cause])
     trends = {cohort: str(page) for cohort, page in draw_trends(file, store).items()}
-    show_table(["Run", "Started by", "Outcome"], rows[:MOST_RUNS_SHOWN])
+    show_table(["Run", "Started by", "Outcome"], rows[:MAX_RUNS_SHOWN])
     say(f"Trend: {trends['suite']}" if trends else f"{file.key} has no history yet.")
     print_json({"runs": runs, "table": str(store.history), "trends": trends})
 
@@ -70,8 +70,8 @@ def review(
 ) -> None:
     """Write a private page on which to hear and read a run's worst turns. Measures nothing."""
     from voice_eval_pipeline.cli.terminal import print_json, say
+    from voice_eval_pipeline.commands.review import review as write_review
     from voice_eval_pipeline.reports.display import counted
-    from voice_eval_pipeline.steps.review import review as write_review
 
     written = write_review(*_open(suite), run, case or ())
     address = written.page.as_uri() if isinstance(written.page, Path) else written.page
@@ -89,10 +89,10 @@ def record(
 ) -> None:
     """Write a stored run as a fixture, which replays its timings for nothing."""
     from voice_eval_pipeline.cli.terminal import print_json
+    from voice_eval_pipeline.commands.record import record_fixture
     from voice_eval_pipeline.steps.baselines import find_batch
-    from voice_eval_pipeline.steps.checking import suite_config
-    from voice_eval_pipeline.steps.fixtures import record_fixture
     from voice_eval_pipeline.steps.run import stored_run
+    from voice_eval_pipeline.steps.suite_config import suite_config
     from voice_eval_pipeline.steps.suite_store import open_store
     from voice_eval_pipeline.store.outputs import FIXTURE, require_own_file
 
@@ -112,7 +112,7 @@ def prune(
 ) -> None:
     """Remove private text, then runs, that have passed their retention. Baselines and history stay."""
     from voice_eval_pipeline.cli.terminal import print_json, say
-    from voice_eval_pipeline.steps import pruning
+    from voice_eval_pipeline.commands import prune as pruning
     from voice_eval_pipeline.store.workspace import Workspace, suites_folder
     from voice_eval_pipeline.suite.file import suite_paths
     from voice_eval_pipeline.suite.loading import load_suite

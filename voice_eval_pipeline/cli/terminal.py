@@ -14,7 +14,7 @@ from voice_eval_pipeline.reports.display import MODE_NOTES, clip, outcome_title,
 from voice_eval_pipeline.reports.readings import unbeaten_table
 from voice_eval_pipeline.store.files import Location
 
-MOST_REASONS = 20
+MAX_REASONS = 20
 
 
 def say(*lines: str) -> None:
@@ -82,7 +82,7 @@ def _show_summary(report: Report, outcome: Outcome) -> None:
     warnings = (each for each in (*report.warnings, *outcome.warnings) if each not in outcome.ungated)
     say(MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in warnings))
     say(f"{clip(report.suite)}: {outcome_title(outcome)}")
-    for reason in (*outcome.reasons[:MOST_REASONS], *outcome.worse, *outcome.ungated):
+    for reason in (*outcome.reasons[:MAX_REASONS], *outcome.worse, *outcome.ungated):
         say(f"  {reason}")
-    if len(outcome.reasons) > MOST_REASONS:
-        say(f"  and {len(outcome.reasons) - MOST_REASONS:,} more in the report")
+    if len(outcome.reasons) > MAX_REASONS:
+        say(f"  and {len(outcome.reasons) - MAX_REASONS:,} more in the report")

@@ -12,11 +12,11 @@ from voice_eval_pipeline.judge.endpoints import Endpoint
 from voice_eval_pipeline.judge.rubrics import Question, Rubric
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.providers.http import bearer, post
-from voice_eval_pipeline.providers.protocols import Call, Link, Tokens
+from voice_eval_pipeline.providers.protocols import Link, StageRequest, Tokens
 from voice_eval_pipeline.providers.transport import http_client
 from voice_eval_pipeline.suite.judge import JudgeSettings
 
-MOST_REPLY_BYTES = 4_000_000
+MAX_REPLY_BYTES = 4_000_000
 # Anything shorter is a placeholder for a server without keys, and blanking it would garble replies.
 _SHORTEST_SECRET = 8
 _Count = Annotated[int, Meta(ge=0, le=10**9)]
@@ -112,13 +112,15 @@ class JudgeConnection:
         try:
             async with (
                 asyncio.timeout(self._settings.timeout_seconds),
-                post(link, "/chat/completions", Call(UNKNOWN, {}), bearer(link), json=request) as reply,
+                post(
+                    link, "/chat/completions", StageRequest(UNKNOWN, {}), bearer(link), json=request
+                ) as reply,
             ):
                 async for chunk in reply.aiter_bytes():
                     body += chunk
-                    if len(body) > MOST_REPLY_BYTES:
+                    if len(body) > MAX_REPLY_BYTES:
                         raise Fault(
-                            Kind.PROTOCOL, f"the reply is over the limit of {MOST_REPLY_BYTES / 1e6:g} MB"
+                            Kind.PROTOCOL, f"the reply is over the limit of {MAX_REPLY_BYTES / 1e6:g} MB"
                         )
         except TimeoutError:
             raise Fault(Kind.TIMEOUT, "the judge did not answer in time") from None

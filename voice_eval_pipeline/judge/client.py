@@ -38,8 +38,8 @@ LONGEST_PAUSE_SECONDS = 30
 # How long Ctrl-C waits for calls that are already paid for.
 GRACE_SECONDS = 5
 # This many questions in a row that use up their retries mean that the server is down.
-MOST_OUTAGES_IN_A_ROW = 10
-MOST_REPLY_CHARACTERS_KEPT = 20_000
+MAX_OUTAGES_IN_A_ROW = 10
+MAX_REPLY_CHARACTERS_KEPT = 20_000
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class Answer(Generic[VerdictT]):
     out_of_budget: bool = False
 
 
-class Effort(Struct, kw_only=True):
+class JudgeUsage(Struct, kw_only=True):
     """Who judged, and what it took."""
 
     model: str
@@ -80,7 +80,7 @@ class Effort(Struct, kw_only=True):
 @dataclass(frozen=True)
 class Answers(Generic[VerdictT]):
     by_question: dict[Question, Answer[VerdictT]]
-    effort: Effort
+    effort: JudgeUsage
 
 
 class JudgePlan(NamedTuple):
@@ -139,9 +139,9 @@ class Judge:
                     f"raise the {name} or lower max_tokens"
                 )
 
-    def _effort(self, rubric: Rubric[VerdictT], answers: Sequence[Answer[VerdictT]]) -> Effort:
+    def _effort(self, rubric: Rubric[VerdictT], answers: Sequence[Answer[VerdictT]]) -> JudgeUsage:
         spent_inr = round(sum(answer.spent_inr for answer in answers), 6)
-        return Effort(
+        return JudgeUsage(
             model=self.endpoint.model,
             rubric=rubric.label,
             distinct_questions=len(answers),
@@ -210,7 +210,7 @@ class _Session(Generic[VerdictT]):
             answer.problem = ""
         elif not answer.problem:
             answer.problem = f"not asked: {self._reason_to_stop}"
-        answer.reply = answer.reply[:MOST_REPLY_CHARACTERS_KEPT]
+        answer.reply = answer.reply[:MAX_REPLY_CHARACTERS_KEPT]
         answer.seconds = time.monotonic() - started
 
     async def _keep_trying(self, question: Question, answer: Answer[VerdictT]) -> None:
@@ -229,7 +229,7 @@ class _Session(Generic[VerdictT]):
                 await self._pause(min(pause, LONGEST_PAUSE_SECONDS))
             elif fault.retryable or fault.kind is Kind.RATE_LIMIT:
                 self._outages_in_a_row += 1
-                if self._outages_in_a_row >= MOST_OUTAGES_IN_A_ROW:
+                if self._outages_in_a_row >= MAX_OUTAGES_IN_A_ROW:
                     self._stop(fault.message)
                 break
             elif fault.status_code in (400, 422) and may_rephrase and (other := form.after(fault.detail)):

@@ -16,7 +16,7 @@ from voice_eval_pipeline.suite.judge import JudgeSettings
 from voice_eval_pipeline.text_files import read_text
 
 VERTEX_SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
-MOST_KEY_FILE_BYTES = 1_000_000
+MAX_KEY_FILE_BYTES = 1_000_000
 TOKEN_TIMEOUT_SECONDS = 30
 INSTALL_HINT = "Vertex AI and Sheets need an extra: pip install 'voice-eval-pipeline[google]'"
 _SIGN_IN_DOWN = "Google's sign-in service could not be reached"
@@ -70,7 +70,7 @@ class ServiceAccount:
             from google.oauth2.service_account import Credentials
         except ImportError:
             raise VoiceEvalError(INSTALL_HINT) from None
-        text = read_text(path, MOST_KEY_FILE_BYTES)
+        text = read_text(path, MAX_KEY_FILE_BYTES)
         try:
             key_file = json.loads(text)
             self.project: str = key_file["project_id"]

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from voice_eval_pipeline.judge.calibration import Calibration, Labelling, calibrate, read_labels
-from voice_eval_pipeline.judge.client import Answer, Effort, Judge
+from voice_eval_pipeline.judge.client import Answer, Judge, JudgeUsage
 from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY, MeaningVerdict, Question, pose
 from voice_eval_pipeline.judge.tables import (
     UNJUDGED,
@@ -64,7 +64,7 @@ class JudgeSummary(MeaningCohort, kw_only=True):
     # False when any row is unjudged.
     complete: bool
     gates: list[Gate]
-    judge: Effort
+    judge: JudgeUsage
     warnings: list[str]
     calibration: Calibration | UnsetType = UNSET
 

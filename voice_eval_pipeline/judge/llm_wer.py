@@ -8,7 +8,7 @@ from itertools import groupby
 import msgspec
 from msgspec import Struct
 
-from voice_eval_pipeline.judge.client import Answers, Effort, Judge
+from voice_eval_pipeline.judge.client import Answers, Judge, JudgeUsage
 from voice_eval_pipeline.judge.rubrics import LLM_WER, Question, SpanVerdict, pose
 from voice_eval_pipeline.judge.tables import (
     UNJUDGED,
@@ -47,7 +47,7 @@ class WerCohort(Struct):
 class WerSummary(WerCohort, kw_only=True):
     by_language: dict[str, WerCohort]
     complete: bool
-    judge: Effort
+    judge: JudgeUsage
     warnings: list[str]
 
 

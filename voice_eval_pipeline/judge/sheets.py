@@ -23,9 +23,9 @@ SCOPES = (
     "https://www.googleapis.com/auth/spreadsheets",
     "https://www.googleapis.com/auth/drive.metadata.readonly",
 )
-MOST_CELL_CHARACTERS = 50_000
-MOST_CELLS = 10_000_000
-MOST_REQUEST_BYTES = 1_500_000
+MAX_CELL_CHARACTERS = 50_000
+MAX_CELLS = 10_000_000
+MAX_REQUEST_BYTES = 1_500_000
 TIMEOUT_SECONDS = 120
 # Together longer than the minute over which Google counts requests.
 PAUSES_SECONDS: Sequence[float] = (1, 4, 15, 45)
@@ -90,8 +90,8 @@ class SheetUpload:
 
         existing = _patiently(spreadsheet.worksheets)
         width = len(rows[0])
-        if len(rows) * width + sum(sheet.row_count * sheet.col_count for sheet in existing) > MOST_CELLS:
-            raise UploadFailed(f"the spreadsheet would pass Google's limit of {MOST_CELLS:,} cells")
+        if len(rows) * width + sum(sheet.row_count * sheet.col_count for sheet in existing) > MAX_CELLS:
+            raise UploadFailed(f"the spreadsheet would pass Google's limit of {MAX_CELLS:,} cells")
         taken = {sheet.title.casefold() for sheet in existing}
         titles = (self._worksheet if number == 1 else f"{self._worksheet} ({number})" for number in count(1))
         title = next(title for title in titles if title.casefold() not in taken)
@@ -122,9 +122,9 @@ def _fitted(cell: Cell) -> Cell:
         return "" if cell is None else cell
     # Counted in UTF-16 units, in which an emoji is two, to be safe whichever way Google counts.
     units = cell.encode("utf-16-le")
-    if len(units) <= 2 * MOST_CELL_CHARACTERS:
+    if len(units) <= 2 * MAX_CELL_CHARACTERS:
         return cell
-    return units[: 2 * (MOST_CELL_CHARACTERS - len(CUT_MARK))].decode("utf-16-le", "ignore") + CUT_MARK
+    return units[: 2 * (MAX_CELL_CHARACTERS - len(CUT_MARK))].decode("utf-16-le", "ignore") + CUT_MARK
 
 
 def _chunks(rows: list[list[Cell]]) -> Iterator[tuple[int, list[list[Cell]]]]:
@@ -133,7 +133,7 @@ def _chunks(rows: list[list[Cell]]) -> Iterator[tuple[int, list[list[Cell]]]]:
     for index, row in enumerate(rows):
         # Escaped as it will be sent, at six bytes to an Indic letter.
         row_size = len(json.dumps(row))
-        if size and size + row_size > MOST_REQUEST_BYTES:
+        if size and size + row_size > MAX_REQUEST_BYTES:
             yield first, rows[first:index]
             first, size = index, 0
         size += row_size

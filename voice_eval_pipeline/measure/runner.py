@@ -22,7 +22,7 @@ USUAL_REPLY_SECONDS = 0.65
 FAULTS_IN_AN_OUTAGE = 5
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1.0, 30.0
 # The most that a run waits without a conversation going well, so that a dead server cannot hold it for ever.
-MOST_PAUSED_SECONDS = 150.0
+MAX_PAUSED_SECONDS = 150.0
 
 # Puts a conversation's turns, and the audio of each, on disk. It blocks, so it is called in a thread.
 Keep = Callable[[Job, Sequence[Measured], Sequence[bytes]], None]
@@ -189,7 +189,7 @@ class _Outage:
                 pause = max(pause, min(LONGEST_PAUSE_SECONDS, FIRST_PAUSE_SECONDS + self._paused_seconds))
             now = time.monotonic()
             start = max(now, self.paused_until)
-            if (more := min(now + pause - start, MOST_PAUSED_SECONDS - self._paused_seconds)) > 0:
+            if (more := min(now + pause - start, MAX_PAUSED_SECONDS - self._paused_seconds)) > 0:
                 self.paused_until, self._paused_seconds = start + more, self._paused_seconds + more
 
 

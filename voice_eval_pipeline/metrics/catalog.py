@@ -6,29 +6,29 @@ history, pages and the JSON Schemas all follow from this list.
 
 from collections.abc import Callable
 
-from voice_eval_pipeline.metrics.metric import ErrorRate, Flag, Latency, Metric, Observed, Pooled, Quality
+from voice_eval_pipeline.metrics.metric import ErrorRate, Flag, Latency, Metric, Pooled, Quality, TurnFacts
 from voice_eval_pipeline.metrics.timeline import span
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
 
 
-def _rate(name: str) -> Callable[[Observed], float | None]:
+def _rate(name: str) -> Callable[[TurnFacts], float | None]:
     return lambda o: getattr(o.row.edits, name).rate if o.row.edits else None
 
 
-def _transcript_in_wrong_script(o: Observed) -> bool | None:
+def _transcript_in_wrong_script(o: TurnFacts) -> bool | None:
     if o.row.edits is None:
         return None
     language = o.transcript_language
     return in_wrong_script(o.spoken.transcript, language) and not in_wrong_script(o.reference, language)
 
 
-def _reply_in_wrong_script(o: Observed) -> bool | None:
+def _reply_in_wrong_script(o: TurnFacts) -> bool | None:
     if o.timeline.call and not o.spoken.response:
         return None
     return in_wrong_script(o.spoken.response or "", o.reply_language)
 
 
-def _of_stages(raised: Callable[[Observed], bool]) -> Callable[[Observed], bool | None]:
+def _of_stages(raised: Callable[[TurnFacts], bool]) -> Callable[[TurnFacts], bool | None]:
     """A call's stages are not seen, so it is not counted as free of their faults."""
     return lambda o: None if o.timeline.call else raised(o)
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from voice_eval_pipeline.metrics.timeline import Timeline
 from voice_eval_pipeline.records.report import Cohort, Summary
 from voice_eval_pipeline.records.result import Edits, Result
-from voice_eval_pipeline.records.turn import Spoken, Turn
+from voice_eval_pipeline.records.turn import Turn, TurnText
 
 Unit = Literal["ratio", "ms", "INR"]
 Statistic = Literal["mean", "p50", "p95"]
@@ -19,11 +19,11 @@ Source = Literal["quality", "latency_ms", "corpus", "flag_rates", "cohort"]
 Need = Literal["transcript", "stages", "call", "expectations", "judge"]
 
 
-class Observed(Struct, frozen=True, gc=False):
+class TurnFacts(Struct, frozen=True, gc=False):
     """A turn that succeeded, and all else that a metric may read."""
 
     turn: Turn
-    spoken: Spoken
+    spoken: TurnText
     timeline: Timeline
     # The row so far, with the counts that scoring its text gave.
     row: Result
@@ -108,7 +108,7 @@ class Quality(Metric):
     """A number in a row's `quality`. Its figures are `<name>`, the mean, and `<name>_p50` and `_p95`."""
 
     # None for one that the judge fills in later.
-    compute: Callable[[Observed], float | None] | None
+    compute: Callable[[TurnFacts], float | None] | None
     percentiles: bool = True
 
     def figures(self) -> Iterator[Figure]:
@@ -157,7 +157,7 @@ class Latency(Metric):
 class Flag(Metric):
     """A name in a row's `flags`. Its figure is `<name>_rate`, over the turns for which it is not None."""
 
-    compute: Callable[[Observed], bool | None]
+    compute: Callable[[TurnFacts], bool | None]
     # Whether it makes a variant look quicker than it is, so that raising it more often forfeits a ranking.
     disqualifies: bool = False
 

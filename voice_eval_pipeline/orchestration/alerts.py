@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 import apprise
 import dagster as dg
 
+from voice_eval_pipeline.commands.review import worst_cases
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.orchestration.backfills import batch_worked_on
 from voice_eval_pipeline.orchestration.outcomes import outcome_of
@@ -19,16 +20,15 @@ from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.server import link
 from voice_eval_pipeline.steps.reporting import REPORT_HTML
-from voice_eval_pipeline.steps.review import worst_cases
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
 from voice_eval_pipeline.store.files import remove, write_atomically
 from voice_eval_pipeline.store.formats import read_record, write_record
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.model import Automation
 
-MOST_LINES = 12
-MOST_WARNINGS = 4
-MOST_CASES = 5
+MAX_LINES = 12
+MAX_WARNINGS = 4
+MAX_CASES = 5
 _HEADINGS: dict[Cause, str] = {
     "passed": "recovered",
     "regression": "regression",
@@ -98,10 +98,10 @@ def notify(
             return None
     reasons = outcome.reasons or ["Every turn completed and every gate passed."]
     findings = [*reasons, *outcome.worse, *outcome.ungated]
-    lines = findings[:MOST_LINES]
+    lines = findings[:MAX_LINES]
     if hidden := len(findings) - len(lines):
         lines.append(f"and {hidden} more")
-    lines += (f"Warning: {warning}" for warning in outcome.warnings[:MOST_WARNINGS])
+    lines += (f"Warning: {warning}" for warning in outcome.warnings[:MAX_WARNINGS])
     sent = _send(urls, key, outcome, [*lines, *details, f"Dagster run {run_id}"])
     if store:
         with suppress(OSError):
@@ -132,8 +132,8 @@ def _details(batch: Batch, outcome: Outcome) -> Iterator[str]:
     if batch.outcome() == outcome:
         yield f"Report: {link(batch.store.workspace.root, batch.artifacts / REPORT_HTML)}"
         if outcome.cause != "passed" and (cases := worst_cases(batch)):
-            more = f" and {len(cases) - MOST_CASES} more" if len(cases) > MOST_CASES else ""
-            yield f"Worst cases: {', '.join(map(clip, cases[:MOST_CASES]))}{more}"
+            more = f" and {len(cases) - MAX_CASES} more" if len(cases) > MAX_CASES else ""
+            yield f"Worst cases: {', '.join(map(clip, cases[:MAX_CASES]))}{more}"
             yield f"To hear them: voice-eval review {shlex.quote(batch.manifest.suite_path)} {batch.id}"
     yield f"Run {batch.id}"
 

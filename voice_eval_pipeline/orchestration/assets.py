@@ -18,17 +18,17 @@ from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.tables import schema_of
 from voice_eval_pipeline.records.turn import Turn
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
+from voice_eval_pipeline.steps import budget_projection as planning
 from voice_eval_pipeline.steps import (
-    capturing,
     comparing,
     expectations,
     judging,
-    planning,
     reporting,
     scoring,
 )
-from voice_eval_pipeline.steps.capturing import Progress
+from voice_eval_pipeline.steps import raw_stage_timings as capturing
 from voice_eval_pipeline.steps.history import history as add_to_history
+from voice_eval_pipeline.steps.raw_stage_timings import Progress
 from voice_eval_pipeline.steps.verdict import verdict as decide
 
 EXPORTS = {"llm_wer_export": LLM_WER, "llm_intent_entity_export": LLM_INTENT_ENTITY}

@@ -11,13 +11,13 @@ from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
 from voice_eval_pipeline.orchestration import tags
 from voice_eval_pipeline.orchestration.backfills import batch_worked_on, request_of, selection_of
 from voice_eval_pipeline.orchestration.graph import SuiteGraph
-from voice_eval_pipeline.steps.checking import CheckedSuite, digest, suite_config
+from voice_eval_pipeline.steps.suite_config import CheckedSuite, digest, suite_config
 from voice_eval_pipeline.steps.suite_store import open_store
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.files import children, remove
 from voice_eval_pipeline.store.workspace import Workspace
 
-MOST_REPORTS_DUE = 10
+MAX_REPORTS_DUE = 10
 _UP_TO_MEASURING = {"suite_config", "budget_projection", "raw_stage_timings"}
 
 
@@ -98,7 +98,7 @@ def report_sensor(graphs: Sequence[SuiteGraph], jobs: Sequence[Any]) -> dg.Senso
     )
     def finish_reports(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         due = dg.RunsFilter(statuses=[dg.DagsterRunStatus.SUCCESS], tags={tags.REPORT_DUE: "true"})
-        runs = context.instance.get_runs(due, limit=MOST_REPORTS_DUE)
+        runs = context.instance.get_runs(due, limit=MAX_REPORTS_DUE)
         requests = [each for run in runs for each in _rest_of_backfill(context.instance, run, graphs)]
         return dg.SensorResult(requests, skip_reason=None if requests else "No report is due.")
 

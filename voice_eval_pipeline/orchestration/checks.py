@@ -16,7 +16,7 @@ from voice_eval_pipeline.reports.summary import markdown_table, markdown_text
 from voice_eval_pipeline.steps.comparing import Compared
 from voice_eval_pipeline.steps.judging import Judged
 
-MOST_GATES = 200
+MAX_GATES = 200
 RAN_LATE = "The measuring process ran late, so timings may be too long. Lower execution.concurrency."
 
 BUDGET = {"within_budget": "The projected cost is within the suite's budget."}
@@ -46,7 +46,7 @@ def report_checks(report: Report) -> Iterator[dg.AssetCheckResult]:
         description=RAN_LATE if late else None,
         metadata=asdict(instrument) if instrument else {},
     )
-    lines = gate_lines(report.gates)[:MOST_GATES]
+    lines = gate_lines(report.gates)[:MAX_GATES]
     rows = [[markdown_text(line.name), line.actual, line.limit, line.status] for line in lines]
     table = dg.MetadataValue.md(markdown_table(["Gate", "Actual", "Limit", "Status"], rows))
     yield _result(

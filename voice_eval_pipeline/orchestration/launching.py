@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from voice_eval_pipeline.commands.run import repair_note
 from voice_eval_pipeline.errors import ExitCode, InvalidInput
 from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.orchestration import tags
@@ -18,10 +19,9 @@ from voice_eval_pipeline.orchestration.outcomes import outcome_of
 from voice_eval_pipeline.orchestration.project import suite_definitions
 from voice_eval_pipeline.orchestration.resources import RunResource
 from voice_eval_pipeline.records.outcome import Outcome
-from voice_eval_pipeline.steps.capturing import Progress
-from voice_eval_pipeline.steps.checking import suite_config
+from voice_eval_pipeline.steps.raw_stage_timings import Progress
 from voice_eval_pipeline.steps.run import Run, resumption_note, stored_run
-from voice_eval_pipeline.steps.standalone import repair_note
+from voice_eval_pipeline.steps.suite_config import suite_config
 from voice_eval_pipeline.steps.suite_store import find_store, open_store
 from voice_eval_pipeline.store.artifacts import Artifacts
 from voice_eval_pipeline.store.batches import new_batch_id

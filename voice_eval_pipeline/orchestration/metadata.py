@@ -11,12 +11,12 @@ from voice_eval_pipeline.records.report import Aggregates
 from voice_eval_pipeline.reports.display import short_label, show
 from voice_eval_pipeline.reports.server import link
 from voice_eval_pipeline.reports.summary import markdown_table, markdown_text
-from voice_eval_pipeline.steps.checking import CheckedSuite
 from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.steps.suite_config import CheckedSuite
 from voice_eval_pipeline.store.files import Location
 
 Metadata = dict[str, dg.MetadataValue | str | int | float | bool | None]
-MOST_TAGS = 50
+MAX_TAGS = 50
 
 
 def of_path(path: Location) -> dg.MetadataValue:
@@ -78,7 +78,7 @@ def of_figures(aggregates: Aggregates) -> Metadata:
 def of_cohorts(aggregates: Aggregates) -> Metadata:
     figures = headline_figures(aggregates.suite)
     tags = [(f"tag {tag}", cohort) for tag, cohort in aggregates.by_tag.items()]
-    cohorts = [("suite", aggregates.suite), *aggregates.by_language.items(), *tags[:MOST_TAGS]]
+    cohorts = [("suite", aggregates.suite), *aggregates.by_language.items(), *tags[:MAX_TAGS]]
     cohorts += ((f"{each.variant}/{each.condition}", each.suite) for each in aggregates.by_combination or ())
     table = markdown_table(
         ["Cohort", *(short_label(figure.label) for figure in figures)],

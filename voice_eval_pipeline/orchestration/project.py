@@ -15,7 +15,7 @@ from voice_eval_pipeline.orchestration.graph import Outline, SuiteGraph
 from voice_eval_pipeline.orchestration.outcomes import refusals_fail
 from voice_eval_pipeline.orchestration.resources import RunResource
 from voice_eval_pipeline.orchestration.tags import language_range
-from voice_eval_pipeline.steps.checking import digest
+from voice_eval_pipeline.steps.suite_config import digest
 from voice_eval_pipeline.store.files import Location
 from voice_eval_pipeline.store.formats import read_record, write_record
 from voice_eval_pipeline.store.workspace import Workspace

@@ -17,9 +17,9 @@ from voice_eval_pipeline.records.digests import keyed
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.steps import reporting
-from voice_eval_pipeline.steps.capturing import Progress
-from voice_eval_pipeline.steps.checking import CheckedSuite, digest, suite_config
+from voice_eval_pipeline.steps.raw_stage_timings import Progress
 from voice_eval_pipeline.steps.run import Run, new_batch, stored_run
+from voice_eval_pipeline.steps.suite_config import CheckedSuite, digest, suite_config
 from voice_eval_pipeline.steps.suite_store import find_store, open_store
 from voice_eval_pipeline.store.artifacts import Artifacts
 from voice_eval_pipeline.store.batches import Batch, Origin, SuiteStore

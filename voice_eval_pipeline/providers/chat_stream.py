@@ -13,13 +13,13 @@ from msgspec import Meta, Struct
 
 from voice_eval_pipeline.faults import Fault, Kind, ended_early, too_large
 from voice_eval_pipeline.providers.http import error_reply, note_request_id, parse, post
-from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, Link, Tokens
+from voice_eval_pipeline.providers.protocols import ChatDelta, ChatMessage, Link, StageRequest, Tokens
 from voice_eval_pipeline.providers.settings import Llm
 from voice_eval_pipeline.records.turn import ToolCall
 
 # Reading to the end keeps the connection for the next call, which would otherwise be timed with a handshake.
 DRAIN_SECONDS = 0.25
-MOST_TOOL_CALLS, MOST_TOOL_CHARACTERS = 64, 100_000
+MAX_TOOL_CALLS, MAX_TOOL_CHARACTERS = 64, 100_000
 # An event stream is UTF-8, whatever its label says.
 EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8-sig"}
 
@@ -101,7 +101,7 @@ def chat_body(
 
 
 async def stream_chat(
-    link: Link, path: str, call: Call, headers: dict[str, str], body: Mapping[str, object]
+    link: Link, path: str, call: StageRequest, headers: dict[str, str], body: Mapping[str, object]
 ) -> AsyncGenerator[ChatDelta, None]:
     async with post(link, path, call, headers, json=body) as reply:
         if "text/event-stream" not in reply.headers.get("content-type", ""):
@@ -135,7 +135,7 @@ async def stream_chat(
                 await anext(events, None)
 
 
-def _read(data: str, call: Call, words: "SpokenText", tools: "_ToolCalls") -> ChatDelta:
+def _read(data: str, call: StageRequest, words: "SpokenText", tools: "_ToolCalls") -> ChatDelta:
     chunk = parse(data, _Chunk)
     if chunk.error:
         raise error_reply(None, data)
@@ -199,8 +199,8 @@ class _ToolCalls:
         call.name += "" if name == call.name else name
         call.arguments += text
         size = sum(len(each.id) + len(each.name) + len(each.arguments) for each in self._calls)
-        if len(self._calls) > MOST_TOOL_CALLS or size > MOST_TOOL_CHARACTERS:
-            raise too_large(f"{MOST_TOOL_CALLS} tool calls or {MOST_TOOL_CHARACTERS:,} characters in them")
+        if len(self._calls) > MAX_TOOL_CALLS or size > MAX_TOOL_CHARACTERS:
+            raise too_large(f"{MAX_TOOL_CALLS} tool calls or {MAX_TOOL_CHARACTERS:,} characters in them")
 
     @staticmethod
     def _starts_another(fragment: _Fragment, name: str, text: str, call: ToolCall) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from voice_eval_pipeline.faults import refusal
 from voice_eval_pipeline.languages import iso_code
 from voice_eval_pipeline.providers.http import note_language, note_request_id, parse
-from voice_eval_pipeline.providers.protocols import Call, Signal
+from voice_eval_pipeline.providers.protocols import Signal, StageRequest
 from voice_eval_pipeline.providers.settings import Provider, Vendor
 from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer
 
@@ -71,7 +71,7 @@ class Deepgram(SocketRecognizer):
     def encode(self, pcm: bytes) -> bytes:
         return pcm
 
-    def reader(self, call: Call) -> Reader:
+    def reader(self, call: StageRequest) -> Reader:
         mid_utterance = False
 
         def results(message: _Results) -> list[Signal]:

@@ -16,11 +16,11 @@ import msgspec
 from voice_eval_pipeline.audio.decoding import wav_header
 from voice_eval_pipeline.faults import Fault, Kind, refusal, seconds_to_wait, too_large
 from voice_eval_pipeline.languages import resolve_language
-from voice_eval_pipeline.providers.protocols import Call, Link, Signal
+from voice_eval_pipeline.providers.protocols import Link, Signal, StageRequest
 from voice_eval_pipeline.providers.settings import Stt, Tts
 from voice_eval_pipeline.providers.transport import ARRIVED_AT, connection_faults
 
-MOST_REPLY_BYTES = 64 * 2**20
+MAX_REPLY_BYTES = 64 * 2**20
 WARM_UP_SECONDS = 3
 # Compression would hold back the first bytes.
 HEADERS = {"user-agent": "voice-eval", "accept": "*/*", "accept-encoding": "identity"}
@@ -32,12 +32,12 @@ def bearer(link: Link) -> dict[str, str]:
     return {"authorization": f"Bearer {link.key}"} if link.key else {}
 
 
-def note_request_id(call: Call, request_id: object) -> None:
+def note_request_id(call: StageRequest, request_id: object) -> None:
     if isinstance(request_id, str) and re.fullmatch(r"[A-Za-z0-9_.:-]{1,100}", request_id):
         call.request_id = request_id
 
 
-def note_language(call: Call, language: object) -> None:
+def note_language(call: StageRequest, language: object) -> None:
     if isinstance(language, str):
         with suppress(ValueError):
             call.detected_language = resolve_language(language[:20])
@@ -83,7 +83,7 @@ async def warm_up(link: Link) -> None:
 async def post(
     link: Link,
     path: str,
-    call: Call,
+    call: StageRequest,
     headers: dict[str, str],
     *,
     json: object = None,
@@ -139,7 +139,7 @@ def _multipart(form: Mapping[str, str] | None, wav: bytes) -> tuple[str, bytes]:
     return built.headers["content-type"], built.read()
 
 
-async def _bounded(raw: httpcore.Response, call: Call) -> AsyncIterator[bytes]:
+async def _bounded(raw: httpcore.Response, call: StageRequest) -> AsyncIterator[bytes]:
     size, chunks = 0, raw.aiter_stream()
     with connection_faults():
         # A server may compress although it was asked not to, and the bound is on what that grows to.
@@ -147,8 +147,8 @@ async def _bounded(raw: httpcore.Response, call: Call) -> AsyncIterator[bytes]:
             chunks = httpx.Response(raw.status, headers=raw.headers, content=chunks).aiter_bytes()
         async for chunk in chunks:
             size += len(chunk)
-            if size > MOST_REPLY_BYTES:
-                raise too_large(f"{MOST_REPLY_BYTES // 2**20} MiB")
+            if size > MAX_REPLY_BYTES:
+                raise too_large(f"{MAX_REPLY_BYTES // 2**20} MiB")
             call.arrived_at = raw.extensions["network_stream"].get_extra_info(ARRIVED_AT)
             yield chunk
 
@@ -160,11 +160,11 @@ class HttpVoice:
     settings: Tts
     link: Link
 
-    def open(self, call: Call) -> AbstractAsyncContextManager[Self]:
+    def open(self, call: StageRequest) -> AbstractAsyncContextManager[Self]:
         return nullcontext(self)
 
     async def stream_audio(
-        self, path: str, call: Call, headers: dict[str, str], body: Mapping[str, object]
+        self, path: str, call: StageRequest, headers: dict[str, str], body: Mapping[str, object]
     ) -> AsyncGenerator[bytes, None]:
         async with post(self.link, path, call, headers, json=body) as reply:
             # Raw PCM has no signature, so an error page sent as a 200 would pass for sound.
@@ -184,22 +184,24 @@ class UploadRecognizer(ABC):
     confirms_end = True
 
     @abstractmethod
-    async def transcribe(self, wav: bytes, call: Call) -> str: ...
+    async def transcribe(self, wav: bytes, call: StageRequest) -> str: ...
 
     def encode(self, pcm: bytes) -> bytes:
         return pcm
 
-    def open(self, call: Call) -> AbstractAsyncContextManager["Upload"]:
+    def open(self, call: StageRequest) -> AbstractAsyncContextManager["Upload"]:
         return nullcontext(Upload(self._transcribe_pcm, call))
 
-    def _transcribe_pcm(self, pcm: bytes, call: Call) -> Awaitable[str]:
+    def _transcribe_pcm(self, pcm: bytes, call: StageRequest) -> Awaitable[str]:
         return self.transcribe(wav_header(self.settings.sample_rate, len(pcm)) + pcm, call)
 
 
 class Upload:
     """Gathers the clip, and has it transcribed on the flush."""
 
-    def __init__(self, transcribe: Callable[[bytes, Call], Awaitable[str]], call: Call) -> None:
+    def __init__(
+        self, transcribe: Callable[[bytes, StageRequest], Awaitable[str]], call: StageRequest
+    ) -> None:
         self._transcribe, self._call, self._pcm, self._flushed = transcribe, call, b"", asyncio.Event()
 
     async def send(self, frame: bytes) -> None:

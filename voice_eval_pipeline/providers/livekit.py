@@ -12,8 +12,8 @@ from voice_eval_pipeline.audio.decoding import wav_header
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.faults import Fault, Kind, closure, refusal, too_large
 from voice_eval_pipeline.languages import UNKNOWN, iso_code
-from voice_eval_pipeline.providers.http import MOST_REPLY_BYTES, Upload, note_language, note_request_id
-from voice_eval_pipeline.providers.protocols import Call, Link, Signal, SttStream
+from voice_eval_pipeline.providers.http import MAX_REPLY_BYTES, Upload, note_language, note_request_id
+from voice_eval_pipeline.providers.protocols import Link, Signal, StageRequest, SttStream
 from voice_eval_pipeline.providers.settings import Provider, SpeechSettings, StageSettings, Stt, Tts, Vendor
 from voice_eval_pipeline.providers.transport import is_loopback, tls_context
 
@@ -172,7 +172,7 @@ class PluginRecognizer(_Adapter["agents.stt.STT[str]", Stt]):
         return pcm
 
     @asynccontextmanager
-    async def open(self, call: Call) -> AsyncIterator[SttStream]:
+    async def open(self, call: StageRequest) -> AsyncIterator[SttStream]:
         if not self.streams:
             self._plugin(call.language)
             yield Upload(self.transcribe, call)
@@ -185,7 +185,7 @@ class PluginRecognizer(_Adapter["agents.stt.STT[str]", Stt]):
             with suppress(Exception):
                 await stream.aclose()
 
-    async def transcribe(self, pcm: bytes, call: Call) -> str:
+    async def transcribe(self, pcm: bytes, call: StageRequest) -> str:
         with _plugin_faults():
             event = await self._plugin(call.language).recognize([self.frame(pcm)], conn_options=_no_retries())
             note_request_id(call, event.request_id)
@@ -199,7 +199,7 @@ class PluginRecognizer(_Adapter["agents.stt.STT[str]", Stt]):
 
 class _Stream:
     def __init__(
-        self, stream: "agents.stt.RecognizeStream", recognizer: PluginRecognizer, call: Call
+        self, stream: "agents.stt.RecognizeStream", recognizer: PluginRecognizer, call: StageRequest
     ) -> None:
         self._stream, self._recognizer, self._call = stream, recognizer, call
         self._flushed = self._answered = False
@@ -246,11 +246,11 @@ class PluginVoice(_Adapter["agents.tts.TTS[str]", Tts]):
         # So that wrong options are refused before any turn is paid for.
         self._build("en-IN", None)
 
-    def open(self, call: Call) -> AbstractAsyncContextManager[Self]:
+    def open(self, call: StageRequest) -> AbstractAsyncContextManager[Self]:
         self._plugin(call.language)
         return nullcontext(self)
 
-    async def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
+    async def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
         size = 0
         with _plugin_faults():
             plugin = self._plugin(call.language)
@@ -259,8 +259,8 @@ class PluginVoice(_Adapter["agents.tts.TTS[str]", Tts]):
                 async for event in stream:
                     frame = event.frame
                     header = b"" if size else wav_header(frame.sample_rate)
-                    if (size := size + frame.data.nbytes) > MOST_REPLY_BYTES:
-                        raise too_large(f"{MOST_REPLY_BYTES // 2**20} MiB")
+                    if (size := size + frame.data.nbytes) > MAX_REPLY_BYTES:
+                        raise too_large(f"{MAX_REPLY_BYTES // 2**20} MiB")
                     yield header + frame.data[:: frame.num_channels].tobytes()
 
 

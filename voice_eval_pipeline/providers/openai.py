@@ -8,7 +8,7 @@ from msgspec import Struct
 from voice_eval_pipeline.languages import iso_code
 from voice_eval_pipeline.providers.chat_stream import chat_body, stream_chat
 from voice_eval_pipeline.providers.http import HttpVoice, UploadRecognizer, bearer, parse, post
-from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, Link
+from voice_eval_pipeline.providers.protocols import ChatDelta, ChatMessage, Link, StageRequest
 from voice_eval_pipeline.providers.settings import Llm, Provider, Vendor
 
 OPENAI = Vendor("openai", "stated in the suite", "OPENAI_API_KEY")
@@ -20,7 +20,7 @@ class _Transcript(Struct):
 
 
 class OpenAiRecognizer(UploadRecognizer):
-    async def transcribe(self, wav: bytes, call: Call) -> str:
+    async def transcribe(self, wav: bytes, call: StageRequest) -> str:
         link, model = self.link, self.settings.model
         form = {"model": model, "response_format": "json"}
         if language := iso_code(call.language):
@@ -34,7 +34,7 @@ class OpenAiChat:
     settings: Llm
     link: Link
 
-    def reply(self, messages: Sequence[ChatMessage], call: Call) -> AsyncGenerator[ChatDelta, None]:
+    def reply(self, messages: Sequence[ChatMessage], call: StageRequest) -> AsyncGenerator[ChatDelta, None]:
         own: dict[str, object] = {"stream_options": {"include_usage": True}}
         if self.settings.reasoning_effort:
             own["reasoning_effort"] = self.settings.reasoning_effort
@@ -45,7 +45,7 @@ class OpenAiChat:
 
 
 class OpenAiVoice(HttpVoice):
-    def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
+    def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
         settings = self.settings
         body = {
             "model": settings.model,

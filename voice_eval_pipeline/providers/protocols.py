@@ -26,7 +26,7 @@ class Link:
 
 
 @dataclass(slots=True)
-class Call:
+class StageRequest:
     language: str
     # Extra headers, which only the simulator is ever sent.
     headers: dict[str, str]
@@ -71,7 +71,7 @@ class SpeechToText(Protocol):
     def encode(self, pcm: bytes) -> bytes:
         """One chunk of 16-bit mono audio as a frame for `send`. Called before the clock starts."""
 
-    def open(self, call: Call) -> AbstractAsyncContextManager[SttStream]: ...
+    def open(self, call: StageRequest) -> AbstractAsyncContextManager[SttStream]: ...
 
 
 class Tokens(NamedTuple):
@@ -91,15 +91,15 @@ class ChatDelta(Struct, frozen=True, gc=False):
 
 
 class ChatModel(Protocol):
-    def reply(self, messages: Sequence[ChatMessage], call: Call) -> AsyncGenerator[ChatDelta, None]:
+    def reply(self, messages: Sequence[ChatMessage], call: StageRequest) -> AsyncGenerator[ChatDelta, None]:
         """`messages` follow the system prompt. Raises a Fault if the stream ends before the reply does."""
 
 
 class Voice(Protocol):
-    def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
+    def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
         """One piece of a reply, as audio that decodes by itself. Several may be under way at once."""
 
 
 class TextToSpeech(Protocol):
-    def open(self, call: Call) -> AbstractAsyncContextManager[Voice]:
+    def open(self, call: StageRequest) -> AbstractAsyncContextManager[Voice]:
         """For one turn, before its clock starts. An agent's voice is connected before it has to speak."""

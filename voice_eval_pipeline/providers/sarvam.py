@@ -17,12 +17,12 @@ from voice_eval_pipeline.providers.http import (
     post,
 )
 from voice_eval_pipeline.providers.protocols import (
-    Call,
     ChatDelta,
     ChatMessage,
     Link,
     Signal,
     SpeechToText,
+    StageRequest,
     TextToSpeech,
 )
 from voice_eval_pipeline.providers.sarvam_models import SARVAM, V2_FAMILIES
@@ -84,7 +84,7 @@ class Saaras(SocketRecognizer):
         audio = {"data": pcm, "sample_rate": self.settings.sample_rate, "encoding": "audio/wav"}
         return msgspec.json.encode({"audio": audio})
 
-    def reader(self, call: Call) -> Reader:
+    def reader(self, call: StageRequest) -> Reader:
         def read(frame: bytes) -> list[Signal]:
             message = parse(frame, _Message)
             data = message.data or _Data()
@@ -147,7 +147,7 @@ class SaarasRealtime(SocketRecognizer):
     def encode(self, pcm: bytes) -> bytes:
         return msgspec.json.encode({"event": "audio_input", "audio": pcm})
 
-    def reader(self, call: Call) -> Reader:
+    def reader(self, call: StageRequest) -> Reader:
         def read(frame: bytes) -> list[Signal]:
             event = parse(frame, _Event)
             note_request_id(call, event.request_id)
@@ -168,7 +168,7 @@ class _Transcript(Struct):
 
 
 class SaarasRest(UploadRecognizer):
-    async def transcribe(self, wav: bytes, call: Call) -> str:
+    async def transcribe(self, wav: bytes, call: StageRequest) -> str:
         link = self.link
         form = {"model": self.settings.model, "mode": self.settings.mode, "language_code": call.language}
         async with post(link, "/speech-to-text", call, _key_header(link), form=form, wav=wav) as reply:
@@ -183,7 +183,7 @@ class SarvamChat:
     settings: Llm
     link: Link
 
-    def reply(self, messages: Sequence[ChatMessage], call: Call) -> AsyncGenerator[ChatDelta, None]:
+    def reply(self, messages: Sequence[ChatMessage], call: StageRequest) -> AsyncGenerator[ChatDelta, None]:
         link, settings = self.link, self.settings
         # The null must be sent: without the key, the model reasons.
         own: dict[str, object] = {"reasoning_effort": settings.reasoning_effort}
@@ -206,7 +206,7 @@ def _voice(settings: Tts, language: str) -> dict[str, object]:
 
 
 class Bulbul(HttpVoice):
-    def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
+    def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
         body = {"text": text, "model": self.settings.model, **_voice(self.settings, call.language)}
         return self.stream_audio("/text-to-speech/stream", call, _key_header(self.link), body)
 

@@ -16,12 +16,12 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from voice_eval_pipeline.faults import Fault, closure, ended_early, model_forbidden, too_large
-from voice_eval_pipeline.providers.http import MOST_REPLY_BYTES, error_reply, note_request_id
-from voice_eval_pipeline.providers.protocols import Call, Link, Signal, SttStream, Voice
+from voice_eval_pipeline.providers.http import MAX_REPLY_BYTES, error_reply, note_request_id
+from voice_eval_pipeline.providers.protocols import Link, Signal, StageRequest, SttStream, Voice
 from voice_eval_pipeline.providers.settings import Stt, Tts
 from voice_eval_pipeline.providers.transport import connection_faults, last_arrival, proxy_for, tls_context
 
-MOST_MESSAGE_BYTES = 4 * 2**20
+MAX_MESSAGE_BYTES = 4 * 2**20
 # A server may refuse with a close frame and keep the TCP connection; sending then blocks for this long.
 CLOSE_SECONDS = 1
 # The second is a close frame without a code.
@@ -62,7 +62,7 @@ async def connect(url: str, headers: Mapping[str, str]) -> AsyncIterator[ClientC
                 open_timeout=None,
                 ping_interval=None,
                 close_timeout=CLOSE_SECONDS,
-                max_size=MOST_MESSAGE_BYTES,
+                max_size=MAX_MESSAGE_BYTES,
                 **proxy_tls,  # type: ignore[arg-type]
             )
         except InvalidStatus as refused:
@@ -110,7 +110,7 @@ async def receive(socket: ClientConnection) -> bytes | None:
         return await socket.recv(decode=False)
     except ConnectionClosed as closed:
         if closed.sent and closed.sent.code == TOO_LARGE and not closed.rcvd_then_sent:
-            raise too_large(f"{MOST_MESSAGE_BYTES // 2**20} MiB in one message") from None
+            raise too_large(f"{MAX_MESSAGE_BYTES // 2**20} MiB in one message") from None
         if closed.rcvd is None:
             raise closure(NO_CLOSE_FRAME, "") from None
         raise_if_refused(socket)
@@ -146,11 +146,11 @@ class SocketRecognizer(ABC):
     def encode(self, pcm: bytes) -> bytes: ...
 
     @abstractmethod
-    def reader(self, call: Call) -> Reader:
+    def reader(self, call: StageRequest) -> Reader:
         """Turns one connection's messages into signals, and raises a Fault for an error message."""
 
     @asynccontextmanager
-    async def open(self, call: Call) -> AsyncIterator[SttStream]:
+    async def open(self, call: StageRequest) -> AsyncIterator[SttStream]:
         url = socket_url(self.link, self.path, self.query(call.language))
         async with AsyncExitStack() as stack:
             try:
@@ -171,7 +171,7 @@ class _Stream:
     socket: ClientConnection
     provider: SocketRecognizer
     read: Reader
-    call: Call
+    call: StageRequest
 
     async def send(self, frame: bytes) -> None:
         await send(self.socket, frame, text=not self.provider.binary_audio)
@@ -224,7 +224,7 @@ class SocketSynthesizer(ABC):
         """Raises a Fault for an error message."""
 
     @asynccontextmanager
-    async def open(self, call: Call) -> AsyncIterator[Voice]:
+    async def open(self, call: StageRequest) -> AsyncIterator[Voice]:
         url = socket_url(self.link, self.path, self.query())
         async with connect(url, self.headers() | call.headers) as socket:
             voice = _Voice(socket, self)
@@ -245,7 +245,7 @@ class _Voice:
         self._owed: deque[_Arrivals] = deque()
         self._fault: Fault | None = None
 
-    async def speak(self, text: str, call: Call) -> AsyncGenerator[bytes, None]:
+    async def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
         if self._fault:
             raise self._fault
         arrivals: _Arrivals = asyncio.Queue()
@@ -277,8 +277,8 @@ class _Voice:
         try:
             while (frame := await receive(self._socket)) is not None:
                 came_at, message = arrived_at(self._socket), self._provider.read(frame)
-                if (size := size + len(frame)) > MOST_REPLY_BYTES:
-                    raise too_large(f"{MOST_REPLY_BYTES // 2**20} MiB")
+                if (size := size + len(frame)) > MAX_REPLY_BYTES:
+                    raise too_large(f"{MAX_REPLY_BYTES // 2**20} MiB")
                 if self._owed:
                     arrivals = self._owed.popleft() if message.ends_text else self._owed[0]
                     arrivals.put_nowait((message, came_at))

@@ -127,7 +127,7 @@ class ToolCall(Record):
     arguments: str
 
 
-class Spoken(Record):
+class TurnText(Record):
     """A turn's private text."""
 
     key: TurnKey
@@ -146,7 +146,7 @@ class Spoken(Record):
 
 class Measured(Record):
     turn: Turn
-    spoken: Spoken
+    spoken: TurnText
 
 
 class CaptureHeader(Record, kw_only=True):

@@ -13,7 +13,7 @@ from voice_eval_pipeline.records.config import redact_config
 from voice_eval_pipeline.records.report import REPORT_SCHEMA, Report
 from voice_eval_pipeline.records.result import Record, Result, Text
 
-MOST_REPORT_BYTES = 4 * 2**30
+MAX_REPORT_BYTES = 4 * 2**30
 # Lists that grow with the run. Each item takes one line, and the whole is never in memory as text.
 _LONG_LISTS = ("results", "cases")
 

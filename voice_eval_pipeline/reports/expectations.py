@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.display import clip, counted
 
-MOST_NAMED = 4
+MAX_NAMED = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,5 +61,5 @@ def _lines(groups: Sequence[UnmetGroup], outcome: str) -> Iterator[str]:
 
 
 def _some(items: Sequence[str], separator: str) -> str:
-    more = [f"and {len(items) - MOST_NAMED:,} more"] if len(items) > MOST_NAMED else []
-    return separator.join([*items[:MOST_NAMED], *more])
+    more = [f"and {len(items) - MAX_NAMED:,} more"] if len(items) > MAX_NAMED else []
+    return separator.join([*items[:MAX_NAMED], *more])

@@ -15,7 +15,7 @@ from voice_eval_pipeline.reports.expectations import places
 from voice_eval_pipeline.reports.failures import recorded_error, turn_name
 from voice_eval_pipeline.reports.gate_lines import gate_families
 
-MOST_FAILED_TURNS = 200
+MAX_FAILED_TURNS = 200
 
 
 def render_junit(
@@ -58,14 +58,14 @@ def _add_turns(suite: Element, report: Report) -> None:
     failed = [result for result in report.results if result.status == "failed"]
     if not failed:
         _case(suite, "every turn completed")
-    for result in failed[:MOST_FAILED_TURNS]:
+    for result in failed[:MAX_FAILED_TURNS]:
         error = recorded_error(result)
         stage = f"{error.stage}: " if error.stage else ""
         status = f" (status {error.status_code})" if error.status_code else ""
         message = stage + clip(error.message, 300) + status
         _problem(_case(suite, turn_name(result)), "error", clip(error.type), message)
-    if len(failed) > MOST_FAILED_TURNS:
-        rest = counted(len(failed) - MOST_FAILED_TURNS, "more failed turn")
+    if len(failed) > MAX_FAILED_TURNS:
+        rest = counted(len(failed) - MAX_FAILED_TURNS, "more failed turn")
         _problem(_case(suite, "further failed turns"), "error", "TurnsFailed", f"{rest}; see report.json")
 
 
@@ -77,7 +77,7 @@ def _add_expectations(suite: Element, report: Report) -> None:
             unmet[result.case_id].append(result)
     if not unmet:
         _case(suite, "every expectation held")
-    for case_id, rows in islice(unmet.items(), MOST_FAILED_TURNS):
+    for case_id, rows in islice(unmet.items(), MAX_FAILED_TURNS):
         case = _case(suite, clip(case_id))
         for how, tag, kind in (
             ("failed", "failure", "ExpectationFailed"),
@@ -90,8 +90,8 @@ def _add_expectations(suite: Element, report: Report) -> None:
                 )
             elif lines:
                 _problem(case, tag, kind, clip("; ".join(lines), 1000))
-    if len(unmet) > MOST_FAILED_TURNS:
-        rest = counted(len(unmet) - MOST_FAILED_TURNS, "more case")
+    if len(unmet) > MAX_FAILED_TURNS:
+        rest = counted(len(unmet) - MAX_FAILED_TURNS, "more case")
         SubElement(suite, "system-out").text = f"{rest} did not hold; see report.json"
 
 

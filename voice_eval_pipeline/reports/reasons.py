@@ -10,7 +10,7 @@ from voice_eval_pipeline.reports.display import clip, counted, short_label, show
 from voice_eval_pipeline.reports.failures import group_failures
 from voice_eval_pipeline.reports.gate_lines import figure_of, gate_line
 
-MOST_COHORTS_NAMED = 3
+MAX_COHORTS_NAMED = 3
 
 
 def failed_turns(report: Report) -> Iterator[str]:
@@ -73,7 +73,7 @@ def worsened(comparison: Comparison) -> Iterator[str]:
             worse.sort(key=lambda each: -abs(each[0]))
             if worse and not places and figure is WAITS[0]:
                 part = _slower_part(family[worse[0][1]], worse[0][0])
-            shown = worse if family is evidence.by_language else worse[:MOST_COHORTS_NAMED]
+            shown = worse if family is evidence.by_language else worse[:MAX_COHORTS_NAMED]
             places += [f"{cohort} ({show(delta, figure.unit, signed=True)})" for delta, cohort in shown]
             places += [f"{len(worse) - len(shown):,} more"] * (len(worse) > len(shown))
         if places:

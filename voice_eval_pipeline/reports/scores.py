@@ -15,7 +15,7 @@ from voice_eval_pipeline.records.comparison import Evidence
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import EditCounts, Edits, EntityCounts, Record, Result
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
-from voice_eval_pipeline.scoring.transcripts import Heard
+from voice_eval_pipeline.scoring.transcripts import TranscriptPair
 from voice_eval_pipeline.suite.limits import Regression
 
 SCORES_SCHEMA = "voice-eval.scores/v1"
@@ -31,7 +31,7 @@ class ScoredRow(Record):
     line: int
     # Rows that share one are a single case to the statistics. Empty without an `id` column.
     id: str
-    heard: Heard
+    heard: TranscriptPair
     edits: Edits
     entities: EntityCounts
     wrong_script: bool

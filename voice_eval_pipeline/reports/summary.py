@@ -23,8 +23,8 @@ from voice_eval_pipeline.reports.display import (
 from voice_eval_pipeline.reports.gate_lines import gate_families
 from voice_eval_pipeline.reports.readings import read, unbeaten_table
 
-MOST_LINES = 10
-MOST_LANGUAGES = 24
+MAX_LINES = 10
+MAX_LANGUAGES = 24
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=\d)[.)](?= |$)")
 # Forges link mentions, issue numbers, addresses and emoji names even when they are escaped.
@@ -62,9 +62,9 @@ def markdown_text(words: str, most: int = 300) -> str:
 
 
 def _bullets(lines: Sequence[str]) -> str:
-    shown = [f"- {markdown_text(line)}" for line in lines[:MOST_LINES]]
-    if len(lines) > MOST_LINES:
-        shown.append(f"- and {len(lines) - MOST_LINES:,} more")
+    shown = [f"- {markdown_text(line)}" for line in lines[:MAX_LINES]]
+    if len(lines) > MAX_LINES:
+        shown.append(f"- and {len(lines) - MAX_LINES:,} more")
     return "\n".join(shown)
 
 
@@ -84,9 +84,9 @@ def _gates(report: Report, comparison: Comparison | None, judge_gates: Sequence[
     count = f"{len(applied) - len(failed):,} of {counted(len(applied), 'gate')} passed."
     if not failed:
         return count
-    if len(failed) > MOST_LINES:
-        count += f" The first {MOST_LINES} that failed:"
-    return f"{count}\n\n{markdown_table(('Failed gate', 'Actual', 'Limit'), failed[:MOST_LINES])}"
+    if len(failed) > MAX_LINES:
+        count += f" The first {MAX_LINES} that failed:"
+    return f"{count}\n\n{markdown_table(('Failed gate', 'Actual', 'Limit'), failed[:MAX_LINES])}"
 
 
 def _value(figure: Figure, cohort: Cohort) -> str:
@@ -122,7 +122,7 @@ def _languages(report: Report) -> str:
     figures = headline_figures(report.aggregates.suite)
     rows = [
         [markdown_text(code, 40), *(_value(figure, cohort) for figure in figures)]
-        for code, cohort in languages[:MOST_LANGUAGES]
+        for code, cohort in languages[:MAX_LANGUAGES]
     ]
     table = markdown_table(["Language", *(short_label(figure.label) for figure in figures)], rows)
     return f"<details><summary>By language</summary>\n\n{table}\n\n</details>"
@@ -132,7 +132,7 @@ def _unbeaten(report: Report) -> str:
     if not report.leaderboard:
         return ""
     header, rows = unbeaten_table(report)
-    header, *rows = ([markdown_text(cell, 120) for cell in row[:MOST_LINES]] for row in (header, *rows))
+    header, *rows = ([markdown_text(cell, 120) for cell in row[:MAX_LINES]] for row in (header, *rows))
     return f"<details><summary>Unbeaten variants</summary>\n\n{markdown_table(header, rows)}\n\n</details>"
 
 

@@ -30,7 +30,7 @@ from voice_eval_pipeline.scoring.tokens import Word
 
 _ENGLISH = re.compile("[a-z]+")
 _NOT_ASCII = "\x80"
-_MOST_WORDS_RUN_TOGETHER = 3
+_MAX_WORDS_RUN_TOGETHER = 3
 _LONGEST_CODE = 40
 
 
@@ -190,7 +190,7 @@ def _by_sound(
 ) -> Iterator[Match]:
     english, following = passage.spellings[index], word_at(passage.words, index + 1).text
     written: list[str] = []
-    for word in words[start : start + _MOST_WORDS_RUN_TOGETHER]:
+    for word in words[start : start + _MAX_WORDS_RUN_TOGETHER]:
         # A number of the language's own is never an English word: दस is not "thus".
         is_own_number = word.is_spoken and not is_borrowed(word.source[0], language)
         if len(word.source) > 1 or is_own_number or not sounds_of(word.source[0]):

@@ -6,7 +6,7 @@ from typing import TypeVar
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
-_MOST_REMEMBERED = 1 << 15
+_MAX_REMEMBERED = 1 << 15
 
 
 class Memo(dict[Key, Value]):
@@ -19,7 +19,7 @@ class Memo(dict[Key, Value]):
         self._compute = compute
 
     def __missing__(self, key: Key) -> Value:
-        if len(self) >= _MOST_REMEMBERED:
+        if len(self) >= _MAX_REMEMBERED:
             self.clear()
         value = self[key] = self._compute(key)
         return value

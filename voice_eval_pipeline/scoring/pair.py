@@ -18,8 +18,8 @@ from voice_eval_pipeline.scoring.matches import AlignedText, Match, find_matches
 _TAG = re.compile(r"</?[A-Za-z_][A-Za-z_ -]{0,30}/?>|\[[A-Za-z_][A-Za-z_ -]{0,30}\]")
 # These two bound the work on a very long or very repetitive text.
 _LONGEST_SECTION = 100
-_MOST_MATCHES = 200
-_FEWEST_AGREED = 6
+_MAX_MATCHES = 200
+_MIN_AGREED = 6
 
 
 def align_pair(
@@ -54,7 +54,7 @@ def _sections(said: list[str], heard: list[str]) -> list[Match]:
     if max(len(said), len(heard)) <= _LONGEST_SECTION:
         return [Match(0, len(said), 0, len(heard))]
     blocks = Levenshtein.editops(said, heard).as_matching_blocks()
-    agreed = [(b.a + b.size // 2, b.b + b.size // 2) for b in blocks if b.size >= _FEWEST_AGREED]
+    agreed = [(b.a + b.size // 2, b.b + b.size // 2) for b in blocks if b.size >= _MIN_AGREED]
     cuts = [(0, 0)]
     for end, other_end in (*agreed, (len(said), len(heard))):
         start, other_start = cuts[-1]
@@ -80,7 +80,7 @@ def _fewest_errors(said: list[str], heard: list[str], section: Match, matches: s
     nearest = sorted(inside, key=lambda m: (abs(m.start - start - m.other_start + other_start), m))
     # For each match, the fewest edits up to its end, and the matches that lead there.
     paths = [(0, [Match(start, start, other_start, other_start)])]
-    for match in (*sorted(nearest[:_MOST_MATCHES]), Match(end, end, other_end, other_end)):
+    for match in (*sorted(nearest[:_MAX_MATCHES]), Match(end, end, other_end, other_end)):
         edits, _, path = min(
             (
                 edits

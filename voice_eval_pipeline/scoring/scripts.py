@@ -9,9 +9,9 @@ from voice_eval_pipeline.scoring.memo import Memo
 
 LATIN = "LATIN"
 # "OK sir" is an ordinary thing to say in any language.
-_MOST_LATIN_WORDS_ALONE = 2
+_MAX_LATIN_WORDS_ALONE = 2
 # Code-mixing can leave only the verb in the language's own script: "credit card bill download करो".
-_MOST_LATIN_WORDS_PER_OWN_WORD = 4
+_MAX_LATIN_WORDS_PER_OWN_WORD = 4
 
 # As the first word of a letter's Unicode name has them: OL for Ol Chiki.
 OWN_SCRIPTS = {
@@ -48,4 +48,4 @@ def in_wrong_script(text: str, language: str) -> bool:
     own = sum(map(scripts.count, OWN_SCRIPTS[language]))
     latin = 0 if LATIN in OWN_SCRIPTS[language] else scripts.count(LATIN)
     foreign = len(scripts) - own - latin
-    return foreign > own or latin > max(_MOST_LATIN_WORDS_ALONE, _MOST_LATIN_WORDS_PER_OWN_WORD * own)
+    return foreign > own or latin > max(_MAX_LATIN_WORDS_ALONE, _MAX_LATIN_WORDS_PER_OWN_WORD * own)

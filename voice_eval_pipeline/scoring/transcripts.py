@@ -17,12 +17,12 @@ from voice_eval_pipeline.scoring.entities import match_entities
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.error_rates import count_edits
 
-FEWEST_FOR_WORKERS = 1000
-MOST_WORKERS = 3
+MIN_FOR_WORKERS = 1000
+MAX_WORKERS = 3
 CHUNK = 200
 
 
-class Heard(NamedTuple):
+class TranscriptPair(NamedTuple):
     reference: str
     transcript: str
     language: str
@@ -37,7 +37,7 @@ class TranscriptScores(Record, array_like=True):
     entities: EntityCounts
 
 
-def score_transcript(heard: Heard) -> TranscriptScores:
+def score_transcript(heard: TranscriptPair) -> TranscriptScores:
     reference, transcript, language, alternatives, entities, equivalents = heard
     return TranscriptScores(
         count_edits(reference, transcript, language, alternatives, equivalents),
@@ -45,10 +45,10 @@ def score_transcript(heard: Heard) -> TranscriptScores:
     )
 
 
-def score_transcripts(texts: Sequence[Heard], in_all: int = 0) -> Iterator[TranscriptScores]:
+def score_transcripts(texts: Sequence[TranscriptPair], in_all: int = 0) -> Iterator[TranscriptScores]:
     """Workers start on them at once. `in_all` counts them together with those that are handed over apart."""
-    spare_cores = min(MOST_WORKERS, (os.cpu_count() or 1) - 1)
-    few = max(len(texts), in_all) < FEWEST_FOR_WORKERS
+    spare_cores = min(MAX_WORKERS, (os.cpu_count() or 1) - 1)
+    few = max(len(texts), in_all) < MIN_FOR_WORKERS
     # A daemonic process, such as a Celery worker's, may have no children.
     if few or not spare_cores or multiprocessing.current_process().daemon:
         return map(score_transcript, texts)
@@ -64,7 +64,7 @@ def _workers(count: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
 
 
-def _score_chunk(texts: Sequence[Heard]) -> bytes:
+def _score_chunk(texts: Sequence[TranscriptPair]) -> bytes:
     return msgspec.msgpack.encode(list(map(score_transcript, texts)))
 
 

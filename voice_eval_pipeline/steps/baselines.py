@@ -4,7 +4,7 @@ from pathlib import Path
 
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.records.report import Mode, Report
-from voice_eval_pipeline.reports.documents import MOST_REPORT_BYTES, json_chunks, parse_report, without_text
+from voice_eval_pipeline.reports.documents import MAX_REPORT_BYTES, json_chunks, parse_report, without_text
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
 from voice_eval_pipeline.store.files import atomic_writer
 from voice_eval_pipeline.suite.file import SuiteFile
@@ -30,7 +30,7 @@ def find_batch(store: SuiteStore, mode: Mode, name: str) -> Batch:
 def promote(file: SuiteFile, store: SuiteStore, name: str) -> Report:
     """`name` is a run, or the path of a report.json."""
     if Path(name).is_file():
-        report = parse_report(read_text(Path(name), MOST_REPORT_BYTES), name)
+        report = parse_report(read_text(Path(name), MAX_REPORT_BYTES), name)
     else:
         report = report_of(find_batch(store, file.suite.mode, name))
     if failed := sum(result.status == "failed" for result in report.results):

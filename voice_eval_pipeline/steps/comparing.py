@@ -14,8 +14,8 @@ from voice_eval_pipeline.metrics.figures import QUALITIES
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Record, Result
-from voice_eval_pipeline.records.turn import Spoken, TurnKey
-from voice_eval_pipeline.reports.documents import MOST_REPORT_BYTES, json_chunks, parse_report
+from voice_eval_pipeline.records.turn import TurnKey, TurnText
+from voice_eval_pipeline.reports.documents import MAX_REPORT_BYTES, json_chunks, parse_report
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.reports.pages.replies import reply_changes
 from voice_eval_pipeline.steps.baselines import read_baseline
@@ -60,7 +60,7 @@ def stored_comparison(run: Run, report: Report) -> Compared:
 def compare_files(baseline: Path, candidate: Path, out: Path) -> tuple[Comparison, Report]:
     """Also returns the candidate."""
     paths = [path / "report.json" if path.is_dir() else path for path in (baseline, candidate)]
-    reports = [parse_report(read_text(path, MOST_REPORT_BYTES), path) for path in paths]
+    reports = [parse_report(read_text(path, MAX_REPORT_BYTES), path) for path in paths]
     for path in paths:
         for name in ("report.json", "report.html"):
             if (out / name).exists() and (out / name).samefile(path):
@@ -95,7 +95,7 @@ def _rescore(run: Run, baseline: Report, report: Report) -> set[str]:
 
 
 def _restore_replies(baseline: Report, store: SuiteStore) -> None:
-    spoken: dict[TurnKey, Spoken] = {}
+    spoken: dict[TurnKey, TurnText] = {}
     for capture in _with_text(baseline, store):
         with suppress(InvalidInput):
             spoken |= capture.spoken()

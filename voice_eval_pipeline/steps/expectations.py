@@ -9,7 +9,7 @@ from voice_eval_pipeline.analysis.expectations import (
     reply_words,
 )
 from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
-from voice_eval_pipeline.judge.client import Effort, Judge
+from voice_eval_pipeline.judge.client import Judge, JudgeUsage
 from voice_eval_pipeline.judge.endpoints import Endpoint, open_endpoint
 from voice_eval_pipeline.judge.rubrics import REPLY, Question, ReplyVerdict, pose
 from voice_eval_pipeline.languages import language_name
@@ -27,7 +27,7 @@ JUDGED_REPLIES = "judged_replies.json"
 class JudgedReplies(Record):
     """What judging took, or the reason why it did not start."""
 
-    effort: Effort | None = None
+    effort: JudgeUsage | None = None
     refusal: str | None = None
     over_budget: bool = False
 

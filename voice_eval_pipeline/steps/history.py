@@ -11,9 +11,9 @@ from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.metrics.figures import POSSIBLE_HEADLINES
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.reports.pages.trend import Ending, render_trend
-from voice_eval_pipeline.steps.checking import digest
+from voice_eval_pipeline.reports.pages.trend import RunResult, render_trend
 from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.steps.suite_config import digest
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.files import Location, write_atomically
 from voice_eval_pipeline.store.history import kept_outcome, read_history, write_history
@@ -40,15 +40,15 @@ def draw_trends(file: SuiteFile, store: SuiteStore) -> dict[str, Location]:
     pages = {cohort: store.trends / file.suite.mode / f"{cohort}.html" for cohort in by_cohort}
 
     @cache
-    def ending_of(run_id: str) -> Ending:
+    def ending_of(run_id: str) -> RunResult:
         try:
             batch = store.batch(run_id)
             outcome = batch.outcome() if batch else kept_outcome(store, run_id)
         except InvalidInput:
             # One damaged old run must not stop tonight's verdict.
-            return Ending()
+            return RunResult()
         kept = batch and (batch.artifacts / "report.html").exists()
-        return Ending(outcome, f"../../batches/{quote(run_id)}/artifacts/report.html" if kept else None)
+        return RunResult(outcome, f"../../batches/{quote(run_id)}/artifacts/report.html" if kept else None)
 
     for cohort, rows in by_cohort.items():
         page = render_trend(

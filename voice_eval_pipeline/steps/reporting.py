@@ -30,15 +30,15 @@ from voice_eval_pipeline.records.report import (
     timestamp,
 )
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.records.turn import Spoken, TurnKey
+from voice_eval_pipeline.records.turn import TurnKey, TurnText
 from voice_eval_pipeline.reports.config import resolved_config
 from voice_eval_pipeline.reports.documents import json_chunks, parse_report
 from voice_eval_pipeline.reports.expectations import failed_expectations
 from voice_eval_pipeline.reports.exports import export_lines
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
+from voice_eval_pipeline.steps.budget_projection import ceiling_inr
 from voice_eval_pipeline.steps.expectations import judges_reasonings
-from voice_eval_pipeline.steps.planning import ceiling_inr
 from voice_eval_pipeline.steps.run import Run, Source
 from voice_eval_pipeline.steps.scoring import Analysis, analyze, case_rows
 from voice_eval_pipeline.store.files import Location, remove
@@ -113,7 +113,7 @@ def export(run: Run, made: Report, name: str) -> Location:
 
 def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) -> list[Result]:
     file, output = run.file, run.file.suite.output
-    spoken: dict[TurnKey, Spoken] = {}
+    spoken: dict[TurnKey, TurnText] = {}
     reasonings: dict[TurnKey, dict[str, str]] = {}
     if output.include_transcripts:
         for source in sources.values():
@@ -144,7 +144,7 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
     return [result for _, result in sorted(keyed, key=lambda pair: pair[0])]
 
 
-def include_text(result: Result, spoken: Spoken) -> None:
+def include_text(result: Result, spoken: TurnText) -> None:
     for text, words in ((result.transcript, spoken.transcript), (result.response, spoken.response)):
         if text and words is not None:
             text.redacted, text.text = False, words

@@ -17,8 +17,8 @@ from voice_eval_pipeline.records.turn import CaptureHeader, Measured
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores
-from voice_eval_pipeline.steps.checking import CheckedSuite, digest
-from voice_eval_pipeline.steps.planning import project
+from voice_eval_pipeline.steps.budget_projection import project
+from voice_eval_pipeline.steps.suite_config import CheckedSuite, digest
 from voice_eval_pipeline.store.artifacts import Artifacts
 from voice_eval_pipeline.store.batches import Batch, Manifest, Origin, SuiteStore
 from voice_eval_pipeline.store.capture import Capture

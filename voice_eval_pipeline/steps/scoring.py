@@ -16,7 +16,7 @@ from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, Lead
 from voice_eval_pipeline.records.result import Record, Result
 from voice_eval_pipeline.records.tables import from_table, to_table
 from voice_eval_pipeline.records.turn import Measured, TurnKey
-from voice_eval_pipeline.scoring.transcripts import Heard, TranscriptScores, score_transcripts
+from voice_eval_pipeline.scoring.transcripts import TranscriptPair, TranscriptScores, score_transcripts
 from voice_eval_pipeline.steps.expectations import verdicts_on
 from voice_eval_pipeline.steps.run import Run, Source
 from voice_eval_pipeline.store.capture import Capture
@@ -75,14 +75,14 @@ def score_again(run: Run, capture: Capture, case_ids: Collection[str]) -> dict[T
     return dict(zip(keys, map(_scorer(run, capture), turns, score_transcripts(heard)), strict=True))
 
 
-def _heard(run: Run, language: str, turns: Sequence[Measured]) -> list[Heard]:
+def _heard(run: Run, language: str, turns: Sequence[Measured]) -> list[TranscriptPair]:
     cases = {case.id: case for case in run.file.cases_by_language[language]}
     equivalents = run.file.suite.scoring.equivalents
 
-    def heard(key: TurnKey, transcript: str) -> Heard:
+    def heard(key: TurnKey, transcript: str) -> TranscriptPair:
         said = cases[key.case_id].turn(key.turn)
         spellings = [entity.spellings for entity in said.entities]
-        return Heard(
+        return TranscriptPair(
             said.reference, transcript, language, said.alternative_references, spellings, equivalents
         )
 

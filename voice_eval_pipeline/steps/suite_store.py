@@ -10,7 +10,7 @@ from operator import eq
 from pathlib import Path
 
 from voice_eval_pipeline.errors import VoiceEvalError
-from voice_eval_pipeline.steps.checking import digest, suite_config
+from voice_eval_pipeline.steps.suite_config import digest, suite_config
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
 from voice_eval_pipeline.store.files import children
 from voice_eval_pipeline.store.workspace import Workspace

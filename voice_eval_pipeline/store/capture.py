@@ -15,7 +15,7 @@ import pyarrow as pa
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.records.tables import from_table, to_table
-from voice_eval_pipeline.records.turn import CaptureHeader, Measured, Spoken, Turn, TurnKey
+from voice_eval_pipeline.records.turn import CaptureHeader, Measured, Turn, TurnKey, TurnText
 from voice_eval_pipeline.store.files import Location, children, remove, write_atomically
 from voice_eval_pipeline.store.formats import read_record, read_table, write_record, write_table
 
@@ -27,7 +27,7 @@ class _Conversation(Measured):
 
 
 class _SpokenFile(Record):
-    turns: list[Spoken]
+    turns: list[TurnText]
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Capture:
     def timings(self, columns: list[str] | None = None) -> pa.Table:
         return read_table(self.timings_path, columns)
 
-    def spoken(self) -> dict[TurnKey, Spoken]:
+    def spoken(self) -> dict[TurnKey, TurnText]:
         stored = read_record(self._spoken_path, _SpokenFile)
         if stored is None:
             raise VoiceEvalError(

@@ -19,7 +19,7 @@ FORMATS: dict[Protocol, tuple[tuple[Encoding, int], ...]] = {
     "exotel": (("linear16", 8000), ("linear16", 16000), ("linear16", 24000)),
     "plivo": (("mulaw", 8000), ("linear16", 8000), ("linear16", 16000)),
 }
-EXOTEL_MOST_PARAMETERS = 3
+EXOTEL_MAX_PARAMETERS = 3
 
 
 class CallPrice(StagePrice):
@@ -81,8 +81,8 @@ class PhoneSettings(Section):
             raise ValueError(f"{self.protocol} streams only {offered}; change encoding or sample_rate")
         if self.query and self.protocol != "plivo":
             raise ValueError(f"{self.protocol} takes no query of its own; move it to parameters")
-        if self.protocol == "exotel" and len(self.parameters) > EXOTEL_MOST_PARAMETERS:
-            raise ValueError(f"exotel passes at most {EXOTEL_MOST_PARAMETERS} parameters")
+        if self.protocol == "exotel" and len(self.parameters) > EXOTEL_MAX_PARAMETERS:
+            raise ValueError(f"exotel passes at most {EXOTEL_MAX_PARAMETERS} parameters")
         return self
 
 

@@ -21,7 +21,7 @@ from voice_eval_pipeline.fields import (
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.suite.expectations import Entities, Expect, as_list
 
-MOST_TURNS_IN_A_CASE = 200
+MAX_TURNS_IN_A_CASE = 200
 _OF_AUDIO = (
     *("reference", "alternative_references", "entities"),
     *("channel", "start_ms", "end_ms", "speech_start_ms", "speech_end_ms"),
@@ -99,7 +99,7 @@ class Case(CaseTurn):
     context: Annotated[Words, blank_is("")] = ""
     tags: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()
     history: Annotated[tuple[Message, ...], blank_is(())] = Field((), description="What was said before.")
-    turns: Annotated[tuple[CaseTurn, ...], blank_is(())] = Field((), max_length=MOST_TURNS_IN_A_CASE)
+    turns: Annotated[tuple[CaseTurn, ...], blank_is(())] = Field((), max_length=MAX_TURNS_IN_A_CASE)
 
     @property
     def conversation(self) -> tuple[CaseTurn, ...]:

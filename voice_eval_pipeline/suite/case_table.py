@@ -15,7 +15,7 @@ import msgspec
 from pydantic import Field, field_validator
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.fields import MOST_NAME_CHARACTERS, FilePath, Name, Section, blank_is
+from voice_eval_pipeline.fields import MAX_NAME_CHARACTERS, FilePath, Name, Section, blank_is
 from voice_eval_pipeline.scoring.list_cells import BETWEEN_ENTITIES, BETWEEN_SENTENCES, split_cell
 from voice_eval_pipeline.suite.case import CaseTurn
 from voice_eval_pipeline.suite.case_columns import KEYS, SECONDS, CaseColumns, read_case_columns
@@ -152,7 +152,7 @@ def _give_ids(rows: list[tuple[int, Typed]], columns: CaseColumns, table: Path) 
     for file, (line, typed) in zip(files, rows, strict=True):
         name = file.stem if namesakes[file.stem] == 1 else file.as_posix().lstrip("/")
         stretch = [f"{typed[key]}".removesuffix(".0") for key in ("channel", "start_ms") if key in typed]
-        name = "-".join([name or f"{table.stem}-{line}", *stretch])[10 - MOST_NAME_CHARACTERS :]
+        name = "-".join([name or f"{table.stem}-{line}", *stretch])[10 - MAX_NAME_CHARACTERS :]
         used[name] += 1
         typed["id"] = name if used[name] == 1 else f"{name} ({used[name]})"
 

@@ -20,7 +20,7 @@ from voice_eval_pipeline.text_files import read_text
 
 FIXTURE_SCHEMA = "sarvam.voice-mock/v1"
 TURN_HEADER = "x-simulated-turn"
-MOST_BYTES = 500_000_000
+MAX_BYTES = 500_000_000
 
 Milliseconds = Annotated[float, Meta(ge=0, le=3_600_000)]
 Quantity = Annotated[int, Meta(ge=0, le=64 * 2**20)]
@@ -238,7 +238,7 @@ def read_turn_header(value: str) -> SimulatedTurn:
 
 def load_fixture(path: Path, turn_counts: Mapping[str, int] = {}) -> Fixture:
     """Raises InvalidInput unless the fixture is well formed and covers every turn of these cases."""
-    text = read_text(path, MOST_BYTES)
+    text = read_text(path, MAX_BYTES)
     try:
         fixture = msgspec.json.decode(text, type=Fixture, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:

@@ -13,11 +13,11 @@ from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.suite.case import CaseTurn, Clip
 from voice_eval_pipeline.suite.case_table import CaseTable, TableCases, read_cases
 from voice_eval_pipeline.suite.file import SuiteFile
-from voice_eval_pipeline.suite.model import MOST_CASES, Suite
+from voice_eval_pipeline.suite.model import MAX_CASES, Suite
 from voice_eval_pipeline.suite.problems import describe, dotted, place_of
 from voice_eval_pipeline.suite.yaml_reader import read_yaml
 
-MOST_TURNS = 1_000_000
+MAX_TURNS = 1_000_000
 
 # Given a clip and the longest that it may last in seconds, says what is wrong with the audio.
 AudioCheck = Callable[[Clip, float | None], str | None]
@@ -49,8 +49,8 @@ def load_suite(
     if table:
         document["cases"] = table.cases
     cases: list[Any] = listed if isinstance(listed := document.get("cases"), list) else []
-    if len(cases) > MOST_CASES:
-        raise InvalidInput(path, f"has {len(cases):,} cases, over the limit of {MOST_CASES:,}; split it")
+    if len(cases) > MAX_CASES:
+        raise InvalidInput(path, f"has {len(cases):,} cases, over the limit of {MAX_CASES:,}; split it")
     _inherit_language(document, cases)
 
     def place(index: int, *inside: int | str) -> str:
@@ -245,8 +245,8 @@ def _contradictions(file: SuiteFile) -> Iterator[str]:
     if suite.gates.by_tag:
         for tag in sorted(suite.gates.by_tag.keys() - {tag for case in suite.cases for tag in case.tags}):
             yield f"gates.by_tag.{tag}: no case has this tag; add one or remove the gate"
-    if (turns := file.turn_count) > MOST_TURNS:
-        yield f"execution.repetitions: makes {turns:,} turns, over the limit of {MOST_TURNS:,}; lower it"
+    if (turns := file.turn_count) > MAX_TURNS:
+        yield f"execution.repetitions: makes {turns:,} turns, over the limit of {MAX_TURNS:,}; lower it"
 
 
 def _judges_only_replies(suite: Suite) -> bool:

@@ -28,9 +28,9 @@ from voice_eval_pipeline.suite.pipeline import Pipeline, overridden
 from voice_eval_pipeline.suite.scoring import Scoring
 
 FORMAT_VERSION = 1
-MOST_CASES = 200_000
-MOST_CONCURRENCY = 1024
-MOST_RETRIES = 10
+MAX_CASES = 200_000
+MAX_CONCURRENCY = 1024
+MAX_RETRIES = 10
 _CRON_FIELD = r"[\w*/,#-]+"
 _CRON_RANGES = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1, 12), ("weekday", 0, 7))
 
@@ -38,8 +38,8 @@ _CRON_RANGES = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1,
 class Execution(Section):
     repetitions: int = Field(1, ge=1, le=100_000)
     timeout_seconds: float = Field(60, gt=0, le=3600, description="For one attempt at a whole turn.")
-    retries: int = Field(0, ge=0, le=MOST_RETRIES)
-    concurrency: int = Field(1, ge=1, le=MOST_CONCURRENCY)
+    retries: int = Field(0, ge=0, le=MAX_RETRIES)
+    concurrency: int = Field(1, ge=1, le=MAX_CONCURRENCY)
     budget_inr: Amount = 10.0
     max_turns_per_minute: float | None = Field(None, gt=0, description="30 against Sarvam; null for none.")
 
@@ -117,7 +117,7 @@ class Suite(Section):
     output: Annotated[Output, blank_is({})] = Field(default_factory=Output)
     automation: Annotated[Automation, blank_is({})] = Field(default_factory=Automation)
     retention: Annotated[Retention, blank_is({})] = Field(default_factory=Retention)
-    cases: list[Case] = Field(min_length=1, max_length=MOST_CASES)
+    cases: list[Case] = Field(min_length=1, max_length=MAX_CASES)
 
     @model_validator(mode="before")
     @classmethod

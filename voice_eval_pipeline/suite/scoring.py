@@ -13,7 +13,7 @@ from voice_eval_pipeline.suite.expectations import Spelling
 from voice_eval_pipeline.suite.problems import describe, dotted, place_of
 from voice_eval_pipeline.suite.yaml_reader import read_yaml
 
-MOST_TERMS = 10_000
+MAX_TERMS = 10_000
 
 
 def _has_two_forms(forms: tuple[str, ...]) -> tuple[str, ...]:
@@ -32,7 +32,7 @@ class Scoring(Section):
 
     loanwords: bool = Field(True, description="Whether an English word counts in either script.")
     glossary: Annotated[tuple[Term, ...], blank_is(())] = Field(
-        (), max_length=MOST_TERMS, description="Each item lists the ways to write one term."
+        (), max_length=MAX_TERMS, description="Each item lists the ways to write one term."
     )
 
     @cached_property

@@ -17,9 +17,9 @@ from voice_eval_pipeline.fields import Unquoted
 from voice_eval_pipeline.suite.problems import is_key_like
 from voice_eval_pipeline.text_files import read_text
 
-MOST_BYTES = 100_000_000
-MOST_DEPTH = 32
-MOST_ALIASED_VALUES = 2_000_000
+MAX_BYTES = 100_000_000
+MAX_DEPTH = 32
+MAX_ALIASED_VALUES = 2_000_000
 NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 MERGE_KEY = "<<"
 _JSON_LITERAL = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?|[Tt]rue|[Ff]alse")
@@ -27,7 +27,7 @@ _JSON_LITERAL = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?|[Tt]rue|[Ff]alse"
 
 def read_yaml(path: Path) -> tuple[Any, list[str]]:
     """The document, and a problem for each duplicate key in it."""
-    text = read_text(path, MOST_BYTES)
+    text = read_text(path, MAX_BYTES)
     try:
         builder = _Builder(iter(getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text).get_event, None))
         return builder.document(), builder.duplicates
@@ -90,8 +90,8 @@ class _Builder:
             value = None if event.value in NULLS and event.implicit[0] else event.value
             if value and event.implicit[0] and _JSON_LITERAL.fullmatch(value):
                 value = Unquoted(value)
-        elif depth >= MOST_DEPTH:
-            raise _Refused(event, f"nested more than {MOST_DEPTH} deep, which no suite needs")
+        elif depth >= MAX_DEPTH:
+            raise _Refused(event, f"nested more than {MAX_DEPTH} deep, which no suite needs")
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(depth + 1)
         else:
@@ -136,6 +136,6 @@ class _Builder:
         value, size = self._anchors[event.anchor]
         self._built += size
         self._aliased += size
-        if self._aliased > MOST_ALIASED_VALUES:
-            raise _Refused(event, f"aliases expand to over {MOST_ALIASED_VALUES:,} values; use fewer")
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise _Refused(event, f"aliases expand to over {MAX_ALIASED_VALUES:,} values; use fewer")
         return value

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.tables.grid import (
-    MOST_TITLE_ROWS,
+    MAX_TITLE_ROWS,
     Grid,
     MissingColumns,
     NumberedCells,
@@ -18,12 +18,12 @@ from voice_eval_pipeline.tables.grid import (
 )
 
 DELIMITERS = ",;\t|"
-MOST_CELL_CHARACTERS = 1_000_000
-_MOST_HEADER_LINES = 20
+MAX_CELL_CHARACTERS = 1_000_000
+_MAX_HEADER_LINES = 20
 
 
 def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     (header_line, header), *records = _records(path, text, *_find_header(path, text, wanted))
     check_width(path, len(header))
     records = [(line, cells) for line, cells in records if any(map(str.strip, cells))]
@@ -46,11 +46,11 @@ def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
 
 def _find_header(path: Path, text: str, wanted: Wanted) -> tuple[int, str, list[str]]:
     """Its line, its delimiter and its cells."""
-    lines = list(islice(io.StringIO(text), MOST_TITLE_ROWS + _MOST_HEADER_LINES))
+    lines = list(islice(io.StringIO(text), MAX_TITLE_ROWS + _MAX_HEADER_LINES))
     fitting, rejected = [], []
     # Each line is tried afresh, since a title need not be valid CSV.
-    for start in range(min(len(lines), MOST_TITLE_ROWS + 1)):
-        window = lines[start : start + _MOST_HEADER_LINES]
+    for start in range(min(len(lines), MAX_TITLE_ROWS + 1)):
+        window = lines[start : start + _MAX_HEADER_LINES]
         for delimiter in DELIMITERS:
             with suppress(csv.Error):
                 cells = next(csv.reader(window, delimiter=delimiter, skipinitialspace=True))
@@ -89,7 +89,7 @@ def _records(path: Path, text: str, first: int, delimiter: str, header: list[str
             return records
     except csv.Error as error:
         if "field limit" in str(error):
-            cause = f"a quote is not closed, or a cell has over {MOST_CELL_CHARACTERS:,} characters"
+            cause = f"a quote is not closed, or a cell has over {MAX_CELL_CHARACTERS:,} characters"
     if unquoted:
         return rows
     raise InvalidInput(path, f"line {first + done}: {cause}")

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from voice_eval_pipeline.errors import InvalidInput
 
-MOST_TITLE_ROWS = 100
-MOST_COLUMNS = 2_000
+MAX_TITLE_ROWS = 100
+MAX_COLUMNS = 2_000
 
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f]")
 _WORD_BREAKS = re.compile(r"[\s_-]+")
@@ -28,8 +28,8 @@ class Grid:
 
 
 def check_width(source: object, columns: int) -> None:
-    if columns > MOST_COLUMNS:
-        raise InvalidInput(source, f"has more than the limit of {MOST_COLUMNS:,} columns")
+    if columns > MAX_COLUMNS:
+        raise InvalidInput(source, f"has more than the limit of {MAX_COLUMNS:,} columns")
 
 
 @lru_cache(maxsize=4096)

@@ -12,8 +12,8 @@ from voice_eval_pipeline.tables.grid import Grid, MissingColumns, Wanted, column
 from voice_eval_pipeline.tables.json_lines import read_json_lines
 from voice_eval_pipeline.text_files import decode, read_bytes
 
-MOST_TABLE_BYTES = 500_000_000
-MOST_ROWS = 1_000_000
+MAX_TABLE_BYTES = 500_000_000
+MAX_ROWS = 1_000_000
 
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
@@ -55,8 +55,8 @@ def read_columns(path: Path, wanted: Wanted) -> Table:
     records = [
         (line, cells) for line, cells in grid.records if any(map(str.strip, cells)) and cells != grid.header
     ]
-    if len(records) > MOST_ROWS:
-        raise InvalidInput(path, f"has more than the limit of {MOST_ROWS:,} rows; split it")
+    if len(records) > MAX_ROWS:
+        raise InvalidInput(path, f"has more than the limit of {MAX_ROWS:,} rows; split it")
 
     kept = [
         position
@@ -79,7 +79,7 @@ def _read_grid(path: Path, wanted: Wanted) -> Grid:
     """The content decides the format, since files get renamed. Parquet is too large to be read first."""
     if path.suffix.lower() == ".parquet" and path.is_file():
         return _read_parquet(path, wanted)
-    data = read_bytes(path, MOST_TABLE_BYTES)
+    data = read_bytes(path, MAX_TABLE_BYTES)
     if data.startswith(_OLD_OFFICE_SIGNATURE):
         raise InvalidInput(path, "is an .xls or password-protected workbook; save it as plain .xlsx or CSV")
     if data.startswith(_ZIP_SIGNATURE):
@@ -103,7 +103,7 @@ def _read_parquet(path: Path, wanted: Wanted) -> Grid:
             if wanted.missing(header := file.schema_arrow.names):
                 raise MissingColumns(path, wanted.no_header([header]))
             leaves = [leaf.path for leaf in file.schema if not _holds_audio(leaf)]
-            rows = file.read(leaves).slice(0, MOST_ROWS + 1).to_pylist()
+            rows = file.read(leaves).slice(0, MAX_ROWS + 1).to_pylist()
     except (pa.ArrowException, OSError):
         raise InvalidInput(path, "is damaged, or not a Parquet file; download or write it again") from None
     for name in (header[position] for position in Wanted(wanted.required, ()).positions(header)):

@@ -16,7 +16,7 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.tables.grid import (
-    MOST_TITLE_ROWS,
+    MAX_TITLE_ROWS,
     Grid,
     MissingColumns,
     NumberedCells,
@@ -24,7 +24,7 @@ from voice_eval_pipeline.tables.grid import (
     check_width,
 )
 
-MOST_UNPACKED_BYTES = 300_000_000
+MAX_UNPACKED_BYTES = 300_000_000
 # These look different on every computer, so they are read as ISO 8601.
 _LOCAL_DATE_FORMATS = (BUILTIN_FORMATS[14], BUILTIN_FORMATS[22], "General")
 _LITERAL = r'"[^"]*"|\[[^\]]*\]|[\\_*].'
@@ -39,7 +39,7 @@ def read_workbook(path: Path, data: bytes, wanted: Wanted) -> Grid:
     fitting, rejected = [], []
     for sheet, written in _visible_sheets(path, data):
         rows = _rows(path, sheet, written)
-        for number, cells in rows[: MOST_TITLE_ROWS + 1]:
+        for number, cells in rows[: MAX_TITLE_ROWS + 1]:
             if wanted.is_header(cells):
                 fitting.append((sheet, written, Grid(number, cells, [r for r in rows if r[0] > number])))
                 break
@@ -72,7 +72,7 @@ def _visible_sheets(path: Path, data: bytes) -> list[tuple[Worksheet, _Written]]
     try:
         # The warnings are about styles and extensions, and some quote a cell.
         with zipfile.ZipFile(io.BytesIO(data)) as archive, warnings.catch_warnings(action="ignore"):
-            if sum(member.file_size for member in archive.infolist()) <= MOST_UNPACKED_BYTES:
+            if sum(member.file_size for member in archive.infolist()) <= MAX_UNPACKED_BYTES:
                 results = openpyxl.load_workbook(io.BytesIO(data), data_only=True, keep_links=False)
                 # To walk a loaded sheet would make every cell up to the last styled one, however far off.
                 streamed = openpyxl.load_workbook(io.BytesIO(data), read_only=True, keep_links=False)
@@ -85,7 +85,7 @@ def _visible_sheets(path: Path, data: bytes) -> list[tuple[Worksheet, _Written]]
                 return sheets
     except Exception:  # A damaged file surfaces as any error of the zip, XML or openpyxl layers.
         raise InvalidInput(path, "is damaged, or not an .xlsx workbook; save it again as .xlsx") from None
-    raise InvalidInput(path, f"unpacks to over the limit of {MOST_UNPACKED_BYTES / 1e6:g} MB; save it as CSV")
+    raise InvalidInput(path, f"unpacks to over the limit of {MAX_UNPACKED_BYTES / 1e6:g} MB; save it as CSV")
 
 
 def _rows(path: Path, sheet: Worksheet, written: _Written) -> list[NumberedCells]:

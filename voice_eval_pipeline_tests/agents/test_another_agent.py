@@ -6,7 +6,7 @@ from voice_eval_pipeline.agents.interface import Agent, Charges, Session
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.records.turn import ReplySound
-from voice_eval_pipeline.steps import checking
+from voice_eval_pipeline.steps import suite_config as checking
 
 
 class Parrot(Agent, Session):

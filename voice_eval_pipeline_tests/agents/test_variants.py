@@ -4,8 +4,8 @@ import soundfile
 
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.audio.decoding import read_clip
-from voice_eval_pipeline.steps.capturing import jobs_of
-from voice_eval_pipeline.steps.checking import suite_config
+from voice_eval_pipeline.steps.raw_stage_timings import jobs_of
+from voice_eval_pipeline.steps.suite_config import suite_config
 
 VARIANTS = [{"name": "a"}, {"name": "b", "pipeline": {"llm": {"temperature": 1}}}]
 

@@ -99,7 +99,7 @@ def test_a_piped_mp3_whose_bit_rate_falls_is_read_to_its_end(cut):
     ids=["missing", "empty", "text", "header alone", "nan", "too long"],
 )
 def test_what_cannot_be_used_says_why(tmp_path, monkeypatch, content, problem):
-    monkeypatch.setattr(decoding, "MOST_SECONDS", 5)
+    monkeypatch.setattr(decoding, "MAX_SECONDS", 5)
     if content is not None:
         (tmp_path / "clip").write_bytes(content)
     with pytest.raises(UnreadableAudio, match=problem):

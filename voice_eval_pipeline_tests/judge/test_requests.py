@@ -70,7 +70,7 @@ def test_a_reply_that_trickles_is_timed_out(judge, server):
 
 
 def test_an_endless_reply_is_cut(judge, server):
-    server.respond = lambda _: (200, itertools.repeat(b" " * (chat.MOST_REPLY_BYTES // 4)))
+    server.respond = lambda _: (200, itertools.repeat(b" " * (chat.MAX_REPLY_BYTES // 4)))
     assert judge(ONE) == 3
     assert "over the limit of 4 MB" in judge.stderr
 

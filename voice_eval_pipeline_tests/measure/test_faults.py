@@ -9,7 +9,7 @@ import soundfile
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.measure import processes, runner
 from voice_eval_pipeline.providers.settings import Stt
-from voice_eval_pipeline.steps.checking import suite_config
+from voice_eval_pipeline.steps.suite_config import suite_config
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline_tests.vendor import NO_CREDIT, turn
 

@@ -11,7 +11,7 @@ from voice_eval_pipeline.agents.listening import Listener, cut
 from voice_eval_pipeline.agents.log import JobTurn, TurnLog
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.providers.clients import Address, Clients
-from voice_eval_pipeline.providers.protocols import Call
+from voice_eval_pipeline.providers.protocols import StageRequest
 from voice_eval_pipeline.providers.settings import Llm, Stt, Tts
 from voice_eval_pipeline.records.turn import TurnKey
 from voice_eval_pipeline_tests.project import KEY
@@ -71,7 +71,7 @@ def settings(stage, provider, **more):
 
 def call(server, stage, *, language="hi-IN", clip_ms=40, speech_end_ms=None):
     """Returns the STT's log, the LLM's deltas or the TTS's chunks, and the call."""
-    made = Call(language, {})
+    made = StageRequest(language, {})
     if stage.provider == "livekit":
         stage = stage.model_copy(update={"base_url": server.url})
 

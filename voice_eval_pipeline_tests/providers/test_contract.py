@@ -260,7 +260,7 @@ def test_a_web_page_is_not_an_answer(server, stage, provider):
 @pytest.mark.parametrize("compressed", [False, True])
 @pytest.mark.parametrize(("stage", "provider"), OVER_HTTP)
 def test_an_http_reply_has_a_size_limit(server, monkeypatch, stage, provider, compressed):
-    monkeypatch.setattr(http, "MOST_REPLY_BYTES", 2**20)
+    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 2**20)
     body = b" " * (2**20 + 1)
     reply = Stream(MEDIA_TYPES[stage], [body])
     if compressed:
@@ -270,7 +270,7 @@ def test_an_http_reply_has_a_size_limit(server, monkeypatch, stage, provider, co
 
 @pytest.mark.parametrize("provider", SOCKETS)
 def test_a_message_and_a_transcript_have_size_limits(server, monkeypatch, provider):
-    monkeypatch.setattr(sockets, "MOST_MESSAGE_BYTES", 2**20)
+    monkeypatch.setattr(sockets, "MAX_MESSAGE_BYTES", 2**20)
     assert "1 MiB in one message" in fault_of(server, "stt", provider, [FLUSH, " " * (2**20 + 1)]).message
     assert (
         "100,000 characters" in fault_of(server, "stt", provider, utterance(provider, "a" * 100_001)).message

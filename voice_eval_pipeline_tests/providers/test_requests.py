@@ -14,7 +14,7 @@ from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers.clients import read_key
 from voice_eval_pipeline.providers.deepgram import Deepgram
 from voice_eval_pipeline.providers.http import error_reply
-from voice_eval_pipeline.providers.protocols import Call
+from voice_eval_pipeline.providers.protocols import StageRequest
 from voice_eval_pipeline.providers.settings import Llm
 from voice_eval_pipeline_tests.project import KEY
 from voice_eval_pipeline_tests.providers.server import FLUSH, Stream, delta, sse
@@ -123,7 +123,7 @@ def test_speech_requests_name_the_codec_as_each_vendor_does(server):
 
 def test_deepgram_is_told_to_wait_as_long_as_sarvam_and_says_what_audio_an_end_covers(server):
     assert heard_by(server, "deepgram").query["endpointing"] == "500"
-    read = Deepgram(None, None).reader(Call("hi-IN", {}))
+    read = Deepgram(None, None).reader(StageRequest("hi-IN", {}))
     assert read(json.dumps(results("ok", ends=True) | {"start": 1.5, "duration": 0.75}))[-1].audio_ms == 2250
     assert read(json.dumps(results("ok", ends=True)))[-1].audio_ms is None
 

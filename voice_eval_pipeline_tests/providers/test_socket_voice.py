@@ -9,7 +9,7 @@ import uvloop
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers import sockets
 from voice_eval_pipeline.providers.clients import Address, Clients
-from voice_eval_pipeline.providers.protocols import Call
+from voice_eval_pipeline.providers.protocols import StageRequest
 from voice_eval_pipeline_tests.providers.server import FINAL, FLUSH, Close, Received, spoken
 from voice_eval_pipeline_tests.providers.stacks import settings
 
@@ -19,13 +19,13 @@ def say(server, *texts, language="hi-IN"):
     stage = settings("tts", "sarvam-realtime")
 
     async def hear(voice, text):
-        return b"".join([chunk async for chunk in voice.speak(text, Call(language, {}))])
+        return b"".join([chunk async for chunk in voice.speak(text, StageRequest(language, {}))])
 
     async def run():
         async with (
             asyncio.timeout(30),
             aclosing(Clients({stage: Address(server.url, "key")})) as clients,
-            clients.tts(stage).open(Call("hi-IN", {})) as voice,
+            clients.tts(stage).open(StageRequest("hi-IN", {})) as voice,
         ):
             return await asyncio.gather(*(hear(voice, text) for text in texts), return_exceptions=True)
 
@@ -76,7 +76,7 @@ def test_an_idle_socket_is_pinged(server, monkeypatch):
     ids=["error", "nonsense", "refused", "closed", "too much"],
 )
 def test_a_failure_reaches_every_sentence_that_is_owed(server, monkeypatch, step, kind):
-    monkeypatch.setattr(sockets, "MOST_REPLY_BYTES", 2000)
+    monkeypatch.setattr(sockets, "MAX_REPLY_BYTES", 2000)
     server.reply = [Received(7), spoken(b"a"), FINAL, step]
     first, *rest = say(server, "1", "2", "3")
     assert (first, [(type(fault), fault.kind) for fault in rest]) == (b"a", [(Fault, kind)] * 2)

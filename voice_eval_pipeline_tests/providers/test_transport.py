@@ -16,7 +16,7 @@ from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers import sockets, transport
 from voice_eval_pipeline.providers.http import post, warm_up
-from voice_eval_pipeline.providers.protocols import Call, Link
+from voice_eval_pipeline.providers.protocols import Link, StageRequest
 from voice_eval_pipeline.providers.transport import http_client, proxy_for, tls_context
 from voice_eval_pipeline_tests.certificates import self_signed
 
@@ -65,7 +65,7 @@ async def linked(url):
 
 
 async def fetch(link, call=None):
-    async with post(link, "/", call or Call("hi-IN", {}), {}, json={}) as reply:
+    async with post(link, "/", call or StageRequest("hi-IN", {}), {}, json={}) as reply:
         return await reply.aread()
 
 
@@ -199,7 +199,7 @@ def test_the_clock_starts_before_the_first_byte_of_a_request_leaves():
         async def run():
             async with asyncio.timeout(20), linked(f"http://127.0.0.1:{listener.getsockname()[1]}") as link:
                 await asyncio.gather(asyncio.to_thread(greet), warm_up(link))
-                await fetch(link, Call("hi-IN", {}, on_leaving=look))
+                await fetch(link, StageRequest("hi-IN", {}, on_leaving=look))
 
         uvloop.run(run())
         with accepted[0] as connection:
@@ -223,7 +223,7 @@ def test_a_warm_connection_that_the_server_closed_is_opened_again_off_the_clock(
                 while not link.http.connections[0].has_expired():  # noqa: ASYNC110
                     await asyncio.sleep(0.005)
             idle.set()
-            return await fetch(link, Call("hi-IN", {}, on_leaving=lambda: moments.append("clock")))
+            return await fetch(link, StageRequest("hi-IN", {}, on_leaving=lambda: moments.append("clock")))
 
     assert uvloop.run(run()) == BODY
     assert sorted(moments) == (["clock", "connected", "connected"] if was_warm else ["connected"])
@@ -242,7 +242,7 @@ def test_calls_share_one_connection_and_only_the_first_is_timed_with_its_handsha
             for number in range(3):
                 began, call = (
                     time.perf_counter(),
-                    Call("hi-IN", {}, on_leaving=lambda n=number: told.append(n)),
+                    StageRequest("hi-IN", {}, on_leaving=lambda n=number: told.append(n)),
                 )
                 assert await fetch(link, call) == BODY
                 assert began < call.arrived_at < time.perf_counter()

@@ -20,7 +20,7 @@ from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.reports.pages.scores import render_scores
 from voice_eval_pipeline.reports.pages.trend import render_trend
 from voice_eval_pipeline.reports.scores import ScoredRow, summarize_scores
-from voice_eval_pipeline.scoring.transcripts import Heard
+from voice_eval_pipeline.scoring.transcripts import TranscriptPair
 from voice_eval_pipeline_tests.reports.samples import (
     cohort,
     comparison,
@@ -114,7 +114,7 @@ def trend_page(text: str, size: int) -> str:
 
 
 def scores_page(text: str, size: int) -> str:
-    heard = Heard(speech(text, "𐌰", size), speech(text, "𐌱", size), "ur-IN", (), [(text,)] * 20)
+    heard = TranscriptPair(speech(text, "𐌰", size), speech(text, "𐌱", size), "ur-IN", (), [(text,)] * 20)
     row = ScoredRow(2, text, heard, turn().edits, EntityCounts(20, list(range(20))), True)
     rows = [replace(row, heard=heard._replace(language=code)) for code in LANGUAGES]
     names = [f"{n}{text}" for n in range(3)]

@@ -1,6 +1,6 @@
 import pytest
 
-from voice_eval_pipeline.reports.pages.alignment import MOST_COLUMNS, align, direction_of
+from voice_eval_pipeline.reports.pages.alignment import MAX_COLUMNS, align, direction_of
 from voice_eval_pipeline.scoring.error_rates import count_edits
 
 
@@ -45,7 +45,7 @@ def test_a_long_agreement_is_folded_so_that_a_late_error_is_seen():
 
 def test_a_cut_alignment_keeps_the_counts_of_the_whole():
     alignment = aligned("yes " * 3000, "no " * 3000)
-    assert (len(alignment.columns), alignment.is_cut, alignment.counts.errors) == (MOST_COLUMNS, True, 3000)
+    assert (len(alignment.columns), alignment.is_cut, alignment.counts.errors) == (MAX_COLUMNS, True, 3000)
 
 
 def test_an_empty_side_aligns():

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.result import TurnError
-from voice_eval_pipeline.reports.junit import MOST_FAILED_TURNS, render_junit
+from voice_eval_pipeline.reports.junit import MAX_FAILED_TURNS, render_junit
 from voice_eval_pipeline.reports.summary import render_summary
 from voice_eval_pipeline_tests.reports.samples import (
     HOSTILE,
@@ -100,8 +100,8 @@ def test_junit_is_green_only_when_the_run_is():
 
 
 def test_junit_is_valid_and_capped_whatever_the_turns_hold():
-    turns = [failed_turn(HOSTILE, TurnError(HOSTILE, HOSTILE), variant=HOSTILE)] * (MOST_FAILED_TURNS + 50)
+    turns = [failed_turn(HOSTILE, TurnError(HOSTILE, HOSTILE), variant=HOSTILE)] * (MAX_FAILED_TURNS + 50)
     run = report(turns, suite=HOSTILE, gates=[gate(name=HOSTILE)])
     errors = ElementTree.fromstring(render_junit(run, FAILED)).findall(".//error")
-    assert len(errors) == MOST_FAILED_TURNS + 1
+    assert len(errors) == MAX_FAILED_TURNS + 1
     assert errors[-1].text == "50 more failed turns; see report.json"

@@ -23,7 +23,7 @@ def test_kill_9_at_20_random_moments_loses_no_finished_turn(project, vendor):
     suite, moments = project.suite(execution={"repetitions": 50}), random.Random(7)
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(
-        ["voice_eval_pipeline.steps.standalone", "voice_eval_pipeline.measure.runner"]
+        ["voice_eval_pipeline.commands.run", "voice_eval_pipeline.measure.runner"]
     )
     arguments = ["run", str(suite), "--out", str(project.out), "--resume"]
     kept = 0

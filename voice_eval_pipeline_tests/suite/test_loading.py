@@ -92,7 +92,7 @@ def test_a_key_in_the_file_is_refused_and_not_repeated(problems, setting):
     assert "secret" not in problem
 
 
-@pytest.mark.parametrize(("limit", "cause"), [("MOST_CASES", "1 cases"), ("MOST_TURNS", "1 turns")])
+@pytest.mark.parametrize(("limit", "cause"), [("MAX_CASES", "1 cases"), ("MAX_TURNS", "1 turns")])
 def test_sizes_over_a_limit_are_refused(problems, monkeypatch, limit, cause):
     monkeypatch.setattr(loading, limit, 0)
     assert f"{cause}, over the limit" in problems("")[0]

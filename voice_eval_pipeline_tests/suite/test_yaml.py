@@ -82,7 +82,7 @@ def test_aliases_that_multiply_are_refused(problems):
 
 
 def test_an_oversized_file_is_refused(problems, monkeypatch):
-    monkeypatch.setattr(yaml_reader, "MOST_BYTES", 10)
+    monkeypatch.setattr(yaml_reader, "MAX_BYTES", 10)
     assert "larger than the limit" in problems(HINDI)[0]
 
 
@@ -101,5 +101,5 @@ def test_no_message_quotes_a_callers_words(problems, case):
 
 
 def test_a_generous_limit_is_not_allocated(load, monkeypatch):
-    monkeypatch.setattr(yaml_reader, "MOST_BYTES", 2**60)
+    monkeypatch.setattr(yaml_reader, "MAX_BYTES", 2**60)
     assert load(HINDI).suite.cases[0].reference == "मेरा बिल"

@@ -150,7 +150,7 @@ def test_limits_and_missing_files(read, tmp_path, monkeypatch):
     for path, message in ((tmp_path / "absent.csv", "does not exist"), (tmp_path, "cannot be read")):
         with pytest.raises(InvalidInput, match=message):
             read_table(path, ["id"])
-    for limit in ("MOST_ROWS", "MOST_TABLE_BYTES"):
+    for limit in ("MAX_ROWS", "MAX_TABLE_BYTES"):
         monkeypatch.setattr(tables, limit, 1)
         with pytest.raises(InvalidInput, match="the limit of"):
             read(CLEAN)

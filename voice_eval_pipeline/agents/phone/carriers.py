@@ -18,7 +18,7 @@ from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.suite.agent import Encoding, PhoneSettings, Protocol, Secret
 
 KEY_PRESS_MS = 100
-EXOTEL_MOST_QUERY_CHARACTERS = 256
+EXOTEL_MAX_QUERY_CHARACTERS = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,8 +221,8 @@ class Exotel(Carrier):
     def check(cls, settings: PhoneSettings, credentials: Credentials) -> None:
         if credentials.token and ":" not in credentials.token:
             raise InvalidInput(settings.auth_env, "must hold Exotel's key and token as key:token")
-        if len(urlencode(credentials.parameters)) > EXOTEL_MOST_QUERY_CHARACTERS:
-            raise InvalidInput("agent.parameters", f"exotel passes {EXOTEL_MOST_QUERY_CHARACTERS} characters")
+        if len(urlencode(credentials.parameters)) > EXOTEL_MAX_QUERY_CHARACTERS:
+            raise InvalidInput("agent.parameters", f"exotel passes {EXOTEL_MAX_QUERY_CHARACTERS} characters")
 
     def request(self, url: str) -> tuple[str, dict[str, str]]:
         query = self._credentials.parameters | ({} if self.rate == 8000 else {"sample-rate": str(self.rate)})

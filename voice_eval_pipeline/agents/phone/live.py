@@ -19,7 +19,7 @@ from voice_eval_pipeline.audio.speech_spans import Span
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.providers.clients import Address, Clients
-from voice_eval_pipeline.providers.protocols import Call
+from voice_eval_pipeline.providers.protocols import StageRequest
 from voice_eval_pipeline.providers.settings import StageSettings, Stt
 from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.records.turn import TurnKey
@@ -104,7 +104,7 @@ class PhoneSession(Session):
         sound = Sound(heard.astype(np.float32) / np.float32(32768), rate)
         case = attempt.job.case
         language = case.tts_language or (stt.language if case.language == UNKNOWN else case.language)
-        request = Call(language, self._headers(log.turn.key, checks_reply=True))
+        request = StageRequest(language, self._headers(log.turn.key, checks_reply=True))
         client = self._clients.stt(stt)
         return await transcribe(sound, stt, client, request, attempt, log, self._call.turn_seconds)
 

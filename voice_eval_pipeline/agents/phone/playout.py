@@ -9,7 +9,7 @@ from voice_eval_pipeline.audio.speech_spans import FRAME_MS, LevelMeter, Span, f
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.suite.agent import Encoding
 
-MOST_QUEUED_MS = 300_000
+MAX_QUEUED_MS = 300_000
 # An agent that paces its audio may leave the queue empty for a frame or two in the middle of a reply.
 UNDERRUN_MS = 60
 
@@ -39,8 +39,8 @@ class Playout:
         samples = decode(audio, self._encoding)
         start = max(self._queue_end, round(now_ms * self._per_ms))
         end = start + len(samples)
-        if end / self._per_ms - now_ms > MOST_QUEUED_MS:
-            raise Fault(Kind.PROTOCOL, f"the agent queued more than {MOST_QUEUED_MS // 1000} s of audio")
+        if end / self._per_ms - now_ms > MAX_QUEUED_MS:
+            raise Fault(Kind.PROTOCOL, f"the agent queued more than {MAX_QUEUED_MS // 1000} s of audio")
         self._reach(end)
         self._tape[start:end] = samples
         self._queue_end = end

@@ -16,7 +16,14 @@ from voice_eval_pipeline.audio.reply import Reply, decode_reply, holds_no_sample
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.providers.clients import Address, Clients
-from voice_eval_pipeline.providers.protocols import Call, ChatDelta, ChatMessage, SttStream, Tokens, Voice
+from voice_eval_pipeline.providers.protocols import (
+    ChatDelta,
+    ChatMessage,
+    StageRequest,
+    SttStream,
+    Tokens,
+    Voice,
+)
 from voice_eval_pipeline.providers.settings import StageSettings, Stt, Tts
 from voice_eval_pipeline.records.result import RequestIds, Usage
 from voice_eval_pipeline.records.turn import Event, EventKind
@@ -24,7 +31,7 @@ from voice_eval_pipeline.suite.file import SuiteFile, voice_language
 from voice_eval_pipeline.suite.fixture import SimulatedTurn
 
 # The later sentences of a long reply wait their turn, so that it does not open a connection for each.
-MOST_SENTENCES_AT_ONCE = 4
+MAX_SENTENCES_AT_ONCE = 4
 
 
 class PipelineSession(Session):
@@ -83,7 +90,7 @@ class PipelineSession(Session):
 
 @dataclass
 class _VoiceRequest:
-    call: Call
+    call: StageRequest
     chunks: list[bytes] = field(default_factory=list)
     arrivals: list[float] = field(default_factory=list)
 
@@ -108,7 +115,7 @@ class _LiveStages:
         self._voice: Voice | None = None
         self._speeches: list[_VoiceRequest] = []
         self._speaking: list[asyncio.Task[None]] = []
-        self._room_to_speak = asyncio.Semaphore(MOST_SENTENCES_AT_ONCE)
+        self._room_to_speak = asyncio.Semaphore(MAX_SENTENCES_AT_ONCE)
 
     async def run(self, conversation: Conversation) -> None:
         log = self._log
@@ -237,7 +244,7 @@ class _LiveStages:
             log.audio = reply.as_one_file([b"".join(each.chunks) for each in self._speeches], tts.codec)
         return reply
 
-    def _mark_request(self, kind: EventKind, call: Call, request: int, *, excluded: bool) -> float:
+    def _mark_request(self, kind: EventKind, call: StageRequest, request: int, *, excluded: bool) -> float:
         """A call's time starts when it leaves. Building it is the instrument's own work."""
         began = self._clock.now()
         building, sent = Event("pause", began, 0), Event(kind, began, request=request)
@@ -255,7 +262,7 @@ class _LiveStages:
         if not self._speeches:
             self._log.mark("pause", self._clock.now(), ms)
 
-    def _call(self, language: str, request: int = 0, *, checks_reply: bool = False) -> Call:
+    def _call(self, language: str, request: int = 0, *, checks_reply: bool = False) -> StageRequest:
         if self._file.suite.mode != "simulated":
-            return Call(language, {})
-        return Call(language, SimulatedTurn(self._log.turn.key, checks_reply, request).header())
+            return StageRequest(language, {})
+        return StageRequest(language, SimulatedTurn(self._log.turn.key, checks_reply, request).header())

@@ -17,7 +17,7 @@ from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.pipeline import Pipeline
 
 CHARACTERS_PER_TOKEN = 4
-MOST_PROJECTED_CHARACTERS = 2500
+MAX_PROJECTED_CHARACTERS = 2500
 # Slow speech, so that the length of a spoken reply is rarely underestimated.
 SPOKEN_CHARACTERS_PER_SECOND = 10
 METHOD = (
@@ -27,9 +27,9 @@ METHOD = (
 
 # For the ceiling. No tokeniser makes more than one token of a byte, and a chat template adds its own few.
 TEMPLATE_TOKENS, MESSAGE_TOKENS = 96, 32
-MOST_CHARACTERS_PER_TOKEN = 8
+MAX_CHARACTERS_PER_TOKEN = 8
 # Nobody speaks faster, and an Indic letter takes three bytes.
-MOST_CHARACTERS_PER_SECOND, MOST_BYTES_PER_CHARACTER = 40, 3
+MAX_CHARACTERS_PER_SECOND, MAX_BYTES_PER_CHARACTER = 40, 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ def projected_usage(file: SuiteFile, pipeline: Pipeline, case: Case, seconds: Se
                 asked += _results(turn) if request else ()
                 usage.llm_prompt_tokens += estimated_tokens(*asked) + written
                 written = usage.llm_completion_tokens = written + llm.max_tokens
-                characters += min(MOST_PROJECTED_CHARACTERS, CHARACTERS_PER_TOKEN * llm.max_tokens)
+                characters += min(MAX_PROJECTED_CHARACTERS, CHARACTERS_PER_TOKEN * llm.max_tokens)
         _add_speech(usage, characters, file, pipeline)
     return usage
 
@@ -85,14 +85,14 @@ def ceiling_usage(file: SuiteFile, pipeline: Pipeline, case: Case, seconds: Sequ
         prompt = most_prompt_tokens(llm, case.history) + _bytes(case.context, "\n\n")
     for turn, length in zip(case.conversation, seconds, strict=True):
         usage.audio_seconds += billed_seconds(length) if turn.audio else 0
-        characters = max(len(turn.text or turn.reference), math.ceil(length * MOST_CHARACTERS_PER_SECOND))
+        characters = max(len(turn.text or turn.reference), math.ceil(length * MAX_CHARACTERS_PER_SECOND))
         if llm:
-            prompt += MESSAGE_TOKENS + (_bytes(turn.text) or characters * MOST_BYTES_PER_CHARACTER)
+            prompt += MESSAGE_TOKENS + (_bytes(turn.text) or characters * MAX_BYTES_PER_CHARACTER)
             characters = 0
             for _ in range(_requests(pipeline, turn)):
                 usage.llm_prompt_tokens += prompt
                 usage.llm_completion_tokens += llm.max_tokens
-                characters += MOST_CHARACTERS_PER_TOKEN * llm.max_tokens
+                characters += MAX_CHARACTERS_PER_TOKEN * llm.max_tokens
                 prompt += MESSAGE_TOKENS + llm.max_tokens + most_message_tokens("null", *_results(turn))
         _add_speech(usage, characters, file, pipeline)
     return usage

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 
 from voice_eval_pipeline.agents.pipeline.sentences import first_sentence_length
-from voice_eval_pipeline.records.turn import Event, Measured, Spoken, ToolCall, Turn
+from voice_eval_pipeline.records.turn import Event, Measured, ToolCall, Turn, TurnText
 from voice_eval_pipeline.suite import fixture
 from voice_eval_pipeline.suite.fixture import Entry, LlmChunk, LlmScript, SttEvent, TtsChunk, TtsScript
 
@@ -35,7 +35,7 @@ def entry_of(measured: Measured, include_text: bool) -> Entry:
     return entry
 
 
-def _recognition(turn: Turn, spoken: Spoken, opened_ms: float, include_text: bool) -> list[SttEvent]:
+def _recognition(turn: Turn, spoken: TurnText, opened_ms: float, include_text: bool) -> list[SttEvent]:
     segments, events = iter(spoken.segments), []
     uploaded = all(event.kind != "stt_connected" for event in turn.events)
     for event in turn.events:
@@ -65,7 +65,7 @@ def _requests(turn: Turn, done: str) -> list[list[Event]]:
     return [[event for event in turn.events if (event.request or 0) == number] for number in numbers]
 
 
-def _replies(turn: Turn, spoken: Spoken, include_text: bool) -> Iterator[LlmScript]:
+def _replies(turn: Turn, spoken: TurnText, include_text: bool) -> Iterator[LlmScript]:
     requests, rest, calls = _requests(turn, "llm_done"), spoken.response or "", iter(spoken.tool_calls)
     for place, events in enumerate(requests):
         length = next(event.value for event in events if event.kind == "llm_done")

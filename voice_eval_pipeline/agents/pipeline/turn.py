@@ -22,9 +22,9 @@ from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.records.turn import ToolCall
 from voice_eval_pipeline.suite.pipeline import Pipeline
 
-MOST_REPLY_CHARACTERS = 100_000
+MAX_REPLY_CHARACTERS = 100_000
 # Some servers bill reasoning, or a prompt of their own, beyond what was asked for. Past this, it is a bug.
-MOST_UNASKED_TOKENS = 65_536
+MAX_UNASKED_TOKENS = 65_536
 
 
 class Stages(Protocol):
@@ -109,8 +109,8 @@ class Conversation:
                 thoughts.append(delta.reasoning)
                 if delta.content:
                     pieces.append((at_ms, delta.content))
-                    if (characters := characters + len(delta.content)) > MOST_REPLY_CHARACTERS:
-                        raise too_large(f"{MOST_REPLY_CHARACTERS:,} characters")
+                    if (characters := characters + len(delta.content)) > MAX_REPLY_CHARACTERS:
+                        raise too_large(f"{MAX_REPLY_CHARACTERS:,} characters")
                     for sentence, end in sentences.add(delta.content) if sentences else ():
                         log.mark("llm_sentence", at_ms, end, request)
                         await self._say(sentence, log, stages)
@@ -139,7 +139,7 @@ class Conversation:
             written = text + "".join(call.name + call.arguments for call in calls)
             stated = Tokens(estimated_tokens(llm.preamble, *self._texts), estimated_tokens(written))
             log.usage_exact = False
-        elif max(stated.prompt - most.prompt, stated.completion - most.completion) > MOST_UNASKED_TOKENS:
+        elif max(stated.prompt - most.prompt, stated.completion - most.completion) > MAX_UNASKED_TOKENS:
             # Booked as stated, one absurd figure would close the day for every suite.
             stated, log.usage_exact = most, False
         change = Tokens(stated.prompt - most.prompt, stated.completion - most.completion, stated.cached)

@@ -15,7 +15,7 @@ from voice_eval_pipeline.audio.decoding import Sound, wav_header
 WHISPER_RATE = 16000
 WHISPER_WINDOW_SECONDS = 30
 # Whisper can loop for ever. Indic scripts take up to about 30 of its tokens for a second of speech.
-WHISPER_TOKENS_PER_SECOND, WHISPER_MOST_TOKENS = 40, 440
+WHISPER_TOKENS_PER_SECOND, WHISPER_MAX_TOKENS = 40, 440
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -38,7 +38,7 @@ class Whisper:
         for start in range(0, len(samples), window):
             piece = samples[start : start + window]
             features = self._processor(piece, sampling_rate=WHISPER_RATE, return_tensors="pt").input_features
-            most = min(WHISPER_MOST_TOKENS, 8 + WHISPER_TOKENS_PER_SECOND * len(piece) // WHISPER_RATE)
+            most = min(WHISPER_MAX_TOKENS, 8 + WHISPER_TOKENS_PER_SECOND * len(piece) // WHISPER_RATE)
             tokens = self._model.generate(features, max_new_tokens=most, **task)
             texts.append(self._processor.batch_decode(tokens, skip_special_tokens=True)[0].strip())
         return " ".join(texts)

@@ -14,7 +14,7 @@ from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.scoring.pair import align_pair
 
 LONGEST_ALIGNED = 8000
-MOST_COLUMNS = 1000
+MAX_COLUMNS = 1000
 # Past these, the rest is folded away.
 FIRST_COLUMNS = 80
 LONGEST_WORD = 32
@@ -83,13 +83,13 @@ def align(
         spans = align_words(normalize(best[:LONGEST_ALIGNED]), normalize(heard))
     columns = [column for span in spans for column in _columns(span)]
     return Alignment(
-        columns=columns[:MOST_COLUMNS],
+        columns=columns[:MAX_COLUMNS],
         metric=metric,
         counts=getattr(edits, metric),
         reference=best,
         hypothesis=hypothesis,
         is_alternative=best != reference,
-        is_cut=len(columns) > MOST_COLUMNS or max(len(best), len(hypothesis)) > LONGEST_ALIGNED,
+        is_cut=len(columns) > MAX_COLUMNS or max(len(best), len(hypothesis)) > LONGEST_ALIGNED,
         direction=direction_of(best or hypothesis),
         html_language=(iso_code(language) or "") if language in LANGUAGES else "",
     )

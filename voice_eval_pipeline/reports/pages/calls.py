@@ -9,9 +9,9 @@ from voice_eval_pipeline.records.recordings import RecordedTurn, RecordingsSumma
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.pages.environment import render
 
-MOST_CALLS = 10
-MOST_NOTES = 6
-MOST_TICKS = 10
+MAX_CALLS = 10
+MAX_NOTES = 6
+MAX_TICKS = 10
 TICK_SECONDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 # Of the drawing, in its own units.
 WIDTH = 800
@@ -55,7 +55,7 @@ def worst_calls(results: Iterable[Result]) -> list[DrawnCall]:
         if row.speech_ms:
             calls[row.case_id, row.variant, row.condition, row.repetition].append(row)
     worst = {turns[0].case_id: turns for turns in sorted(calls.values(), key=badness)}
-    return [_draw(turns, _details(turns[0])) for turns in nlargest(MOST_CALLS, worst.values(), key=badness)]
+    return [_draw(turns, _details(turns[0])) for turns in nlargest(MAX_CALLS, worst.values(), key=badness)]
 
 
 def render_recordings(summary: RecordingsSummary, worst: Iterable[Sequence[RecordedTurn]]) -> str:
@@ -96,10 +96,10 @@ def _draw(turns: Sequence[CallTurn], details: list[str]) -> DrawnCall:
             faults.append(f"the agent spoke on for {stop:,.0f} ms")
         if faults:
             notes.append((not caller[-1].alarm, f"Turn {turn.turn or 1}: {', '.join(faults)}"))
-    step = next((s for s in TICK_SECONDS if length_ms / 1000 / s <= MOST_TICKS), TICK_SECONDS[-1])
+    step = next((s for s in TICK_SECONDS if length_ms / 1000 / s <= MAX_TICKS), TICK_SECONDS[-1])
     ticks = [
         bar(s * 1000, s * 1000, f"{s // 60}:{s % 60:02}") for s in range(0, int(length_ms / 1000) + 1, step)
     ]
-    shown = [note for _, note in sorted(notes, key=lambda pair: pair[0])[:MOST_NOTES]]
+    shown = [note for _, note in sorted(notes, key=lambda pair: pair[0])[:MAX_NOTES]]
     lane = [bar(*span) for span in agent]
     return DrawnCall(turns[0].case_id, details, caller, lane, waits, ticks, shown, len(notes) - len(shown))

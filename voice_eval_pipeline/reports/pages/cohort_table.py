@@ -11,7 +11,7 @@ from voice_eval_pipeline.records.report import Cohort, Difference, Gate
 from voice_eval_pipeline.reports.gate_lines import figure_of
 from voice_eval_pipeline.reports.readings import Alarm, FigureReading, read
 
-MOST_ROWS = 30
+MAX_ROWS = 30
 
 CohortKind = Literal["language", "tag"]
 # Against the baseline, by figure name.
@@ -60,7 +60,7 @@ def cohort_table(
     limits = {figure_of(gate): gate for gate in gates if not (gate.language or gate.tag)}
     own = {(getattr(gate, kind), figure_of(gate)): gate for gate in gates if getattr(gate, kind)}
     names = list(cohorts)
-    if len(names) > MOST_ROWS:
+    if len(names) > MAX_ROWS:
         failing = {name for (name, _), gate in own.items() if gate.status == "failed"}
         failing |= {name for name in changes if any(c.verdict == "worse" for c in changes[name].values())}
         wer = FIGURES["normalized_wer"]
@@ -74,7 +74,7 @@ def cohort_table(
             alarm = "past" if _is_past(figure.of(cohorts[name]), limits.get(figure)) else ""
         return read(figure, cohorts[name], alarm, changes.get(name, {}).get(figure.name))
 
-    rows = [CohortRow(name, cohorts[name], [reading(name, f) for f in figures]) for name in names[:MOST_ROWS]]
+    rows = [CohortRow(name, cohorts[name], [reading(name, f) for f in figures]) for name in names[:MAX_ROWS]]
     readings = [each for row in rows for each in row.readings]
     return CohortTable(
         figures=figures,

@@ -11,14 +11,14 @@ from voice_eval_pipeline.records.comparison import CaseChange, Comparison, Confi
 from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.reports.display import show_setting
 from voice_eval_pipeline.reports.gate_lines import GateLine, gate_line, gate_lines
-from voice_eval_pipeline.reports.pages.cohort_table import MOST_ROWS, Changes
+from voice_eval_pipeline.reports.pages.cohort_table import MAX_ROWS, Changes
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.pages.replies import ReplyChanges
 from voice_eval_pipeline.reports.readings import read
 from voice_eval_pipeline.reports.reasons import worsened
 
-MOST_CASES = 10
-MOST_SETTINGS = 60
+MAX_CASES = 10
+MAX_SETTINGS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +59,14 @@ def render_comparison(
         others=[figure for figure in others if any(each.value is not None for each in readings[figure])],
         readings=readings,
         families={kind: (_worst_first(rows), len(rows)) for kind, rows in families.items() if rows},
-        settings=list(map(_setting, comparison.config_diff[:MOST_SETTINGS])),
+        settings=list(map(_setting, comparison.config_diff[:MAX_SETTINGS])),
         status_changes=sorted(
             (case for case in cases if case.baseline_status != case.candidate_status),
             key=lambda case: case.candidate_status != "failed",
         ),
         less_accurate=_largest(cases, "normalized_wer_delta"),
         slower=_largest(cases, "eos_to_first_audio_delta_ms"),
-        most_cases=MOST_CASES,
+        most_cases=MAX_CASES,
     )
 
 
@@ -103,8 +103,8 @@ def _worst_first(cohorts: Mapping[str, Changes]) -> dict[str, Changes]:
         wer = cohorts[name].get("normalized_wer")
         return sum(change.verdict == "worse" for change in cohorts[name].values()), (wer and wer.delta) or 0
 
-    names = sorted(cohorts, key=harm, reverse=True) if len(cohorts) > MOST_ROWS else list(cohorts)
-    return {name: cohorts[name] for name in names[:MOST_ROWS]}
+    names = sorted(cohorts, key=harm, reverse=True) if len(cohorts) > MAX_ROWS else list(cohorts)
+    return {name: cohorts[name] for name in names[:MAX_ROWS]}
 
 
 def _largest(cases: Sequence[CaseChange], delta: str) -> list[CaseChange]:

@@ -10,7 +10,7 @@ from voice_eval_pipeline.reports.pages.charts import tick_label, ticks
 
 WIDTH, HEIGHT = 520, 190
 LEFT, RIGHT, TOP, FLOOR = 48, 506, 12, 164
-MOST_DATES = 5
+MAX_DATES = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ def line_chart(
         for mark in marks
     ]
     # Counted back from the newest run, which always has its date.
-    for step in range(len(dates) - 1, -1, -((len(dates) - 1) // MOST_DATES + 1)):
+    for step in range(len(dates) - 1, -1, -((len(dates) - 1) // MAX_DATES + 1)):
         anchor = "end" if step_width * (len(dates) - step - 0.5) < 20 else "middle"
         shapes.append(
             f'<text x="{x(step)}" y="{FLOOR + 18}" text-anchor="{anchor}">{escape(dates[step])}</text>'

@@ -9,8 +9,8 @@ from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.expectations import UnmetGroup, group_unmet, places
 
-MOST_UNMET_REPLIES = 40
-MOST_OTHER_REPLIES = 100
+MAX_UNMET_REPLIES = 40
+MAX_OTHER_REPLIES = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,9 +107,9 @@ def replies_of(report: Report) -> Replies:
         sum(row.expectations is not None for row in rows),
         len(unmet),
         *groups,
-        unmet=list(map(read, shown[:MOST_UNMET_REPLIES])),
+        unmet=list(map(read, shown[:MAX_UNMET_REPLIES])),
         unmet_count=len(shown),
-        others=list(map(read, others[:MOST_OTHER_REPLIES])),
+        others=list(map(read, others[:MAX_OTHER_REPLIES])),
         other_count=len(others),
     )
 
@@ -139,7 +139,7 @@ def reply_changes(
     return ReplyChanges(
         newly_failing=sum(trend(pair) < 0 for pair in changed),
         newly_holding=sum(trend(pair) > 0 for pair in changed),
-        pairs=[(before(old), after(new)) for old, new in distinct[:MOST_OTHER_REPLIES]],
+        pairs=[(before(old), after(new)) for old, new in distinct[:MAX_OTHER_REPLIES]],
         count=len(distinct),
         has_text=candidate.includes_text,
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from voice_eval_pipeline.analysis.review import Finding, TurnToReview
 from voice_eval_pipeline.metrics.metric import Flag
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.records.turn import Spoken
+from voice_eval_pipeline.records.turn import TurnText
 from voice_eval_pipeline.reports.display import sentence_case, show
 from voice_eval_pipeline.reports.pages.alignment import Alignment, direction_of
 from voice_eval_pipeline.reports.pages.environment import render
@@ -16,8 +16,8 @@ from voice_eval_pipeline.reports.pages.environment import render
 class ReviewedTurn:
     turn: TurnToReview
     # None once the text has expired, or where the baseline has no such turn.
-    spoken: Spoken | None
-    spoken_before: Spoken | None
+    spoken: TurnText | None
+    spoken_before: TurnText | None
     # What the suite says that the caller said, typed or pressed.
     said: str = ""
     alignment: Alignment | None = None

@@ -23,8 +23,8 @@ from voice_eval_pipeline.reports.pages.worst_cases import Focus, find_worst
 from voice_eval_pipeline.reports.readings import leaderboards, read
 from voice_eval_pipeline.reports.reasons import worsened
 
-MOST_LEADERBOARD_ROWS = 300
-MOST_SETTINGS = 12
+MAX_LEADERBOARD_ROWS = 300
+MAX_SETTINGS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,8 +130,8 @@ def _leaderboards(report: Report) -> dict[tuple[str, str], tuple[list[Leaderboar
     boards = [
         ((name, line), rows) for name, lines in leaderboards(report).items() for line, rows in lines.items()
     ]
-    boards = boards[:MOST_LEADERBOARD_ROWS]
-    return {key: (rows[: MOST_LEADERBOARD_ROWS // len(boards)], len(rows)) for key, rows in boards}
+    boards = boards[:MAX_LEADERBOARD_ROWS]
+    return {key: (rows[: MAX_LEADERBOARD_ROWS // len(boards)], len(rows)) for key, rows in boards}
 
 
 def _ranked_figures(report: Report) -> set[str]:
@@ -147,7 +147,7 @@ def _variant_settings(report: Report) -> dict[str, dict[str, str]]:
     settings = {str(each.get("name")): dict(leaves(each | {"name": None})) for each in listed}
     paths = dict.fromkeys(path for each in settings.values() for path in each)
     values = {path: [show_setting(each.get(path)) for each in settings.values()] for path in paths}
-    differing = [path for path in paths if len(set(values[path])) > 1][:MOST_SETTINGS]
+    differing = [path for path in paths if len(set(values[path])) > 1][:MAX_SETTINGS]
     return {name: {path: values[path][n] for path in differing} for n, name in enumerate(settings)}
 
 

@@ -7,12 +7,12 @@ from voice_eval_pipeline.reports.pages.alignment import Alignment, align
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.scores import RATES, ScoredRow, ScoreSummary
 
-MOST_ALIGNED = 30
+MAX_ALIGNED = 30
 
 
 def render_scores(summary: ScoreSummary, columns: dict[str, list[ScoredRow]]) -> str:
     misheard = [rows for rows in zip(*columns.values(), strict=True) if any(_badness(rows))]
-    worst = nlargest(max(MOST_ALIGNED // len(columns), 1), misheard, key=_badness)
+    worst = nlargest(max(MAX_ALIGNED // len(columns), 1), misheard, key=_badness)
     return render(
         "scores.html",
         mode=None,

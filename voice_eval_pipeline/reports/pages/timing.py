@@ -10,7 +10,7 @@ from voice_eval_pipeline.metrics.figures import LATENCIES, LATENCY_TITLES, WAITS
 from voice_eval_pipeline.records.report import Aggregates, Cohort, Summary
 from voice_eval_pipeline.records.result import Breakdown, Result
 from voice_eval_pipeline.reports.pages.charts import histogram
-from voice_eval_pipeline.reports.pages.cohort_table import MOST_ROWS
+from voice_eval_pipeline.reports.pages.cohort_table import MAX_ROWS
 
 _SPAN_TITLES = {"llm": "LLM", "tts": "TTS"}
 SPANS = [_SPAN_TITLES.get(name, name.capitalize()) for name in Breakdown.__struct_fields__]
@@ -42,7 +42,7 @@ class Distribution:
 
 
 def time_spent(aggregates: Aggregates) -> list[TimeSpent]:
-    languages = list(aggregates.by_language.items())[:MOST_ROWS] if len(aggregates.by_language) > 1 else []
+    languages = list(aggregates.by_language.items())[:MAX_ROWS] if len(aggregates.by_language) > 1 else []
     cohorts: list[tuple[str | None, Cohort]] = [(None, aggregates.suite), *languages]
     spans = [(name, astuple(cohort.breakdown_ms)) for name, cohort in cohorts if cohort.breakdown_ms]
     return [TimeSpent(name, parts, sum(parts)) for name, parts in spans]

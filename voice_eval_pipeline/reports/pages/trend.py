@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from markupsafe import Markup
 
-from voice_eval_pipeline.analysis.aggregates import FEWEST_FOR_P95
+from voice_eval_pipeline.analysis.aggregates import MIN_FOR_P95
 from voice_eval_pipeline.metrics.figures import headlines_where
 from voice_eval_pipeline.records.history import HistoryRow
 from voice_eval_pipeline.records.outcome import Outcome
@@ -17,10 +17,10 @@ from voice_eval_pipeline.reports.display import short_label, show, show_interval
 from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.reports.pages.line_chart import Point, line_chart
 
-MOST_SERIES = 8
-MOST_POINTS_IN_A_CHART = 640
-MOST_RUNS = 180
-MOST_RUNS_LISTED = 30
+MAX_SERIES = 8
+MAX_POINTS_IN_A_CHART = 640
+MAX_RUNS = 180
+MAX_RUNS_LISTED = 30
 
 VariantAndLine = tuple[str, str]
 
@@ -36,7 +36,7 @@ class Plot:
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class RunResult:
     """What is still stored of a run: its outcome, and the address of its page from a trend's."""
 
     outcome: Outcome | None = None
@@ -53,7 +53,7 @@ class Step:
     reconfigured: bool
     carried_over: bool
     redefined: bool
-    ending: Ending
+    ending: RunResult
 
 
 def render_trend(
@@ -62,7 +62,7 @@ def render_trend(
     suite: str,
     cohort: str,
     cohorts: Sequence[str] = (),
-    ending_of: Callable[[str], Ending] = lambda _: Ending(),
+    ending_of: Callable[[str], RunResult] = lambda _: RunResult(),
 ) -> str:
     """`rows` are those of one cohort (a language code, or "suite") in one mode, in any order.
 
@@ -77,8 +77,8 @@ def render_trend(
     times = {row.run: _utc(row) for row in sorted(plotted, key=_utc)}
     order = sorted(times, key=lambda run: (times[run], run))
     combinations = _combinations(plotted, order)
-    shown = combinations[:MOST_SERIES]
-    names = order[-min(MOST_RUNS, MOST_POINTS_IN_A_CHART // max(len(shown), 1)) :]
+    shown = combinations[:MAX_SERIES]
+    names = order[-min(MAX_RUNS, MAX_POINTS_IN_A_CHART // max(len(shown), 1)) :]
     # Runs that fall off the chart get negative steps: the first one shown is still compared with them.
     steps = {run: step for step, run in enumerate(order, start=len(names) - len(order))}
     lines = _lines(plotted, steps, titles)
@@ -87,7 +87,7 @@ def render_trend(
     failed = [n for n, ending in enumerate(endings) if ending.outcome and ending.outcome.exit_code]
     dates = _dates([times[run] for run in names])
     p95s = {figure.name for figure in figures if figure.statistic == "p95"}
-    thin = p95s & {row.metric for row in plotted if row.sample_count < FEWEST_FOR_P95 and steps[row.run] >= 0}
+    thin = p95s & {row.metric for row in plotted if row.sample_count < MIN_FOR_P95 and steps[row.run] >= 0}
     plots = []
     for metric, (label, unit) in titles.items():
         series = [lines.get((metric, combination), []) for combination in shown]
@@ -112,7 +112,7 @@ def render_trend(
         plots=plots,
         runs=runs,
         listed=[
-            run for run in reversed(runs) if run.step >= len(runs) - MOST_RUNS_LISTED or run.step in failed
+            run for run in reversed(runs) if run.step >= len(runs) - MAX_RUNS_LISTED or run.step in failed
         ],
         run_count=len(order),
         combinations=shown,

@@ -12,8 +12,8 @@ from voice_eval_pipeline.reports.pages.alignment import Alignment, align
 from voice_eval_pipeline.scoring.equivalents import Equivalents
 from voice_eval_pipeline.suite.scoring import configured_equivalents
 
-MOST_MISHEARD = 12
-MOST_LISTED = 10
+MAX_MISHEARD = 12
+MAX_LISTED = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +65,11 @@ def find_worst(
         return case_turn(by_id.get(result.case_id, {}), result.turn)
 
     return WorstCases(
-        misheard=[_explained(result, said(result), equivalents) for result in misheard[:MOST_MISHEARD]],
+        misheard=[_explained(result, said(result), equivalents) for result in misheard[:MAX_MISHEARD]],
         misheard_count=len(misheard),
-        lost_entities=[WorstCase(r, None, _missed(r, said(r))) for r in lost[:MOST_LISTED]],
+        lost_entities=[WorstCase(r, None, _missed(r, said(r))) for r in lost[:MAX_LISTED]],
         lost_entities_count=len(lost),
-        slowest=slowest[:MOST_LISTED],
+        slowest=slowest[:MAX_LISTED],
     )
 
 
@@ -116,4 +116,4 @@ def _missed(result: Result, case: dict[str, Any]) -> list[str]:
     entities = case.get("entities") or ()
     missed = (entities[index] for index in result.entities.missed if index < len(entities))
     values = (entity.get("value") if isinstance(entity, dict) else entity for entity in missed)
-    return list(islice((value for value in values if isinstance(value, str)), MOST_LISTED))
+    return list(islice((value for value in values if isinstance(value, str)), MAX_LISTED))

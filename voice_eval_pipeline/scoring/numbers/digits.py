@@ -14,12 +14,12 @@ _OH = folded_words("oh o ओ ஓ ఓ ಓ ഓ")
 _DOT_WORDS = folded_words("dot डॉट")
 DIGIT_WORDS = _OH | _DOT_WORDS | {*_REPEATS, "plus"}
 # Fewer single digits may be a guess: "दो तीन दिन" is not 23 days.
-_FEWEST_DICTATED = 4
+_MIN_DICTATED = 4
 # So many digits are one identifier, wherever the spaces fall.
-_FEWEST_REGROUPED = 6
-_FEWEST_ACROSS_PAUSES = 7
+_MIN_REGROUPED = 6
+_MIN_ACROSS_PAUSES = 7
 _PHONE_LENGTH = 10
-_MOST_DIGITS = 24
+_MAX_DIGITS = 24
 
 
 class Group(NamedTuple):
@@ -61,7 +61,7 @@ def close_up_dictation(words: list[Word]) -> list[Word]:
             digits, position = digits + group.digits, group.end
         while position > index and words[position - 1].text in _OH and words[position - 2].text.isdecimal():
             digits, position = digits[:-1], position - 1
-        if len(digits) >= _FEWEST_DICTATED:
+        if len(digits) >= _MIN_DICTATED:
             source = tuple(token for word in words[index:position] for token in word.source)
             closed.append(Word(digits, source, words[index].mark))
             index = position
@@ -96,21 +96,21 @@ def is_said_with_a_scale(word: Word) -> bool:
 def _strings(words: Sequence[Word], start: int) -> Iterator[tuple[int, str, bool]]:
     groups: list[Group] = []
     digits, position = "", start
-    while len(digits) < _MOST_DIGITS and (group := group_at(words, position)):
+    while len(digits) < _MAX_DIGITS and (group := group_at(words, position)):
         groups.append(group)
         digits, position = digits + group.digits, group.end
         if len(groups) == 1:
             if position - start > 1 or not group.is_dictated:
                 yield position, digits, not group.is_dictated
         elif _is_one_string(words[start:position], groups, digits):
-            yield position, digits, len(digits) >= _FEWEST_REGROUPED
+            yield position, digits, len(digits) >= _MIN_REGROUPED
 
 
 def _is_one_string(words: Sequence[Word], groups: list[Group], digits: str) -> bool:
     marks = {word.mark for word in words[1:]} - {""}
     if ":" in marks or (marks and _is_date(groups)):
         return False
-    if marks - {HYPHEN} and len(digits) < (_PHONE_LENGTH if DOT in marks else _FEWEST_ACROSS_PAUSES):
+    if marks - {HYPHEN} and len(digits) < (_PHONE_LENGTH if DOT in marks else _MIN_ACROSS_PAUSES):
         return False
     if any(map(is_said_with_a_scale, words)):
         return len(groups) > 2 and len(digits) >= _PHONE_LENGTH and len(groups[-1].digits) < len(digits) / 2
@@ -119,7 +119,7 @@ def _is_one_string(words: Sequence[Word], groups: list[Group], digits: str) -> b
     if len(groups) > 2:
         return not all(group.digits.endswith("00") for group in groups)
     first, second = (group.digits for group in groups)
-    if _is_range(int(first[:_MOST_DIGITS]), int(second[:_MOST_DIGITS])):
+    if _is_range(int(first[:_MAX_DIGITS]), int(second[:_MAX_DIGITS])):
         # "Twenty twenty five" is a year, but बीस पच्चीस is a guess.
         return first in ("19", "20") and len(second) == 2 and _is_english(words[0])
     if "00" in (first[-2:], second[-2:]):
@@ -148,7 +148,7 @@ def _is_english(word: Word) -> bool:
 def _dotted(words: Sequence[Word], start: int) -> Iterator[Reading]:
     """An address such as 10.0.0.1, whose dots may be said."""
     text, position, is_written = "", start, True
-    while len(text) < _MOST_DIGITS and (group := group_at(words, position)):
+    while len(text) < _MAX_DIGITS and (group := group_at(words, position)):
         text, position = text + group.digits, group.end
         if text.count(".") > 1:
             yield Reading(start, position, ("digits", text), is_written)

@@ -91,7 +91,7 @@ _OBLIQUE_STEMS = {"த்த": "ம்", "ற்ற": "று", "ത്ത": "�
 _DIGITS_AND_ENDING = re.compile(r"(0|[1-9]\d{0,11}(?:\.\d{1,6})?)(\D+)")
 # The vowel or glide that joins an ending to a word, which digits go without.
 _LINK = re.compile("^[ிுஇஉയിുഇಿುಇుిাे]")
-_MOST_WORDS_BEFORE = 2
+_MAX_WORDS_BEFORE = 2
 
 
 class Ended(NamedTuple):
@@ -117,7 +117,7 @@ def ended_numbers(words: Sequence[Word], language: str) -> Iterator[EndedNumber]
     for index, word in enumerate(words):
         for last in _ENDED[language](word.text):
             parts = last.parts
-            for start in range(index, max(index - _MOST_WORDS_BEFORE, 0) - 1, -1):
+            for start in range(index, max(index - _MAX_WORDS_BEFORE, 0) - 1, -1):
                 if start < index:
                     if last.is_written or words[start + 1].mark not in ("", HYPHEN):
                         break

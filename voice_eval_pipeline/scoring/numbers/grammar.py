@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 HUNDRED, THOUSAND, LAKH, CRORE = (10**power for power in (2, 3, 5, 7))
-_MOST_DECIMALS = 12
+_MAX_DECIMALS = 12
 
 
 class Role(Enum):
@@ -143,7 +143,7 @@ def _read_decimals(parts: Sequence[Part], position: int) -> tuple[str, int]:
     if (first := _at(parts, position)).role is Role.PADDED_DIGITS:
         return f"{first.value:f}".removeprefix("0."), position + 1
     decimals = ""
-    while len(decimals) < _MOST_DECIMALS:
+    while len(decimals) < _MAX_DECIMALS:
         is_oh = _at(parts, position).role is Role.OH
         count, end = (Decimal(0), position + 1) if is_oh else _read_whole(parts, position)
         if count is None or not (digits := str(count)).isdecimal() or (decimals and count > 9):

@@ -59,7 +59,7 @@ _NAMES = [
     (letter, name.translate(_LONG)) for letter, names in _LETTER_NAMES.items() for name in names.split()
 ]
 _NAMES_OUTSIDE_TAMIL = [name for name in _NAMES if name not in _TAMIL_ONLY]
-_MOST_INITIALS = 8
+_MAX_INITIALS = 8
 
 
 @lru_cache(maxsize=1 << 14)
@@ -129,7 +129,7 @@ def _initials(word: str) -> frozenset[str]:
         return frozenset()
     names = _NAMES if script_of_letter(word[0]) is Script.TAMIL else _NAMES_OUTSIDE_TAMIL
     found, partial = set(), {("", sounds)}
-    for _ in range(_MOST_INITIALS):
+    for _ in range(_MAX_INITIALS):
         partial = {
             (letters + letter, after)
             for letters, rest in partial

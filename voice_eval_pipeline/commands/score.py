@@ -17,7 +17,7 @@ from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.list_cells import alternatives_in, entities_in
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
-from voice_eval_pipeline.scoring.transcripts import Heard, score_transcripts
+from voice_eval_pipeline.scoring.transcripts import TranscriptPair, score_transcripts
 from voice_eval_pipeline.store.files import write_atomically
 from voice_eval_pipeline.store.outputs import require_own_folder
 from voice_eval_pipeline.tables.grid import MissingColumns, column_key
@@ -54,7 +54,7 @@ def score_table(
 
     def scored(column: str) -> list[ScoredRow]:
         texts = [
-            Heard(row.get(reference), row.get(column), language, others, expected, equivalents)
+            TranscriptPair(row.get(reference), row.get(column), language, others, expected, equivalents)
             for row, language, others, expected in zip(
                 table.rows, languages, alternatives, entities, strict=True
             )

@@ -13,7 +13,7 @@ from voice_eval_pipeline.audio.speech_spans import Span, speech_by_channel
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
 from voice_eval_pipeline.store.files import write_atomically
-from voice_eval_pipeline.suite.case import MOST_TURNS_IN_A_CASE
+from voice_eval_pipeline.suite.case import MAX_TURNS_IN_A_CASE
 from voice_eval_pipeline.timed_transcripts import SUFFIXES, Segment, read_segments, transcript_beside
 
 # A transcript's times are rough, so a turn takes up to this much more, as far as the next words.
@@ -66,8 +66,8 @@ def import_calls(
             problems += (f"{error.source}: {problem}" for problem in error.problems)
             continue
         others += passed_over
-        if conversations and len(turns) > MOST_TURNS_IN_A_CASE:
-            problems.append(f"{recording}: has over {MOST_TURNS_IN_A_CASE} turns; leave out --conversations")
+        if conversations and len(turns) > MAX_TURNS_IN_A_CASE:
+            problems.append(f"{recording}: has over {MAX_TURNS_IN_A_CASE} turns; leave out --conversations")
         # A spreadsheet would take +919876543210.wav for a formula.
         audio = re.sub(r"^(?=[^\w.])", "./", Path(os.path.relpath(recording, out.parent)).as_posix())
         for number, turn in enumerate(turns, 1):

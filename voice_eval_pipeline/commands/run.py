@@ -11,11 +11,11 @@ from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports.documents import json_chunks, without_text
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
 from voice_eval_pipeline.steps import comparing, expectations, judging, reporting, scoring
-from voice_eval_pipeline.steps.capturing import Progress, raw_stage_timings
-from voice_eval_pipeline.steps.checking import CheckedSuite
+from voice_eval_pipeline.steps.budget_projection import require_within_budget
 from voice_eval_pipeline.steps.history import history
-from voice_eval_pipeline.steps.planning import require_within_budget
+from voice_eval_pipeline.steps.raw_stage_timings import Progress, raw_stage_timings
 from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.steps.suite_config import CheckedSuite
 from voice_eval_pipeline.steps.verdict import verdict
 from voice_eval_pipeline.store.artifacts import Artifacts, earlier_report
 from voice_eval_pipeline.store.batches import Batch, SuiteStore

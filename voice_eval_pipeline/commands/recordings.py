@@ -12,12 +12,12 @@ import msgspec
 from voice_eval_pipeline.analysis.tally import Tally
 from voice_eval_pipeline.audio.decoding import UnreadableAudio
 from voice_eval_pipeline.audio.speech_spans import speech_by_channel
-from voice_eval_pipeline.errors import MOST_PROBLEMS_SHOWN, InvalidInput
+from voice_eval_pipeline.errors import MAX_PROBLEMS_SHOWN, InvalidInput
 from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, LATENCIES
 from voice_eval_pipeline.metrics.turn_taking import Exchange, TurnTaking, measure_turn, recorded_exchanges
 from voice_eval_pipeline.records.recordings import RECORDINGS_SCHEMA, RecordedTurn, RecordingsSummary
 from voice_eval_pipeline.reports.display import clip
-from voice_eval_pipeline.reports.pages.calls import MOST_CALLS, badness, render_recordings
+from voice_eval_pipeline.reports.pages.calls import MAX_CALLS, badness, render_recordings
 from voice_eval_pipeline.store.files import atomic_writer, write_atomically
 from voice_eval_pipeline.store.outputs import PAGE, require_own_folder
 
@@ -87,7 +87,7 @@ class _Calls:
                 raise UnreadableAudio("has the same speech on both channels; export the sides apart")
         except UnreadableAudio as error:
             self._unreadable += 1
-            self.problems = [*self.problems, f"{name} {error}"][:MOST_PROBLEMS_SHOWN]
+            self.problems = [*self.problems, f"{name} {error}"][:MAX_PROBLEMS_SHOWN]
             return []
         exchanges = recorded_exchanges(
             sides[self._caller_channel], sides[1 - self._caller_channel], length_ms
@@ -97,7 +97,7 @@ class _Calls:
         self._turn_count += len(turns)
         self._one_sided += not all(sides)
         self._seconds += length_ms / 1000
-        self.worst = nlargest(MOST_CALLS, filter(None, [*self.worst, turns]), key=badness)
+        self.worst = nlargest(MAX_CALLS, filter(None, [*self.worst, turns]), key=badness)
         return turns
 
     def summary(self) -> RecordingsSummary:

@@ -16,10 +16,10 @@ from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.records.report import timestamp
 from voice_eval_pipeline.records.result import TurnError
 from voice_eval_pipeline.records.turn import CaptureHeader, Measured, TurnKey
-from voice_eval_pipeline.steps.checking import CheckedSuite, fixture_of
-from voice_eval_pipeline.steps.planning import require_within_budget
+from voice_eval_pipeline.steps.budget_projection import require_within_budget
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.scoring import begin_scoring
+from voice_eval_pipeline.steps.suite_config import CheckedSuite, fixture_of
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import remove
 from voice_eval_pipeline.store.locks import measuring_alone

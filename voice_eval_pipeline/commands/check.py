@@ -16,10 +16,10 @@ from voice_eval_pipeline.measure.loop import run_measuring
 from voice_eval_pipeline.measure.runner import Runner
 from voice_eval_pipeline.records.result import Record, TurnError
 from voice_eval_pipeline.records.turn import Measured
-from voice_eval_pipeline.scoring.transcripts import Heard, score_transcript
-from voice_eval_pipeline.steps.capturing import jobs_of
-from voice_eval_pipeline.steps.checking import CheckedSuite
-from voice_eval_pipeline.steps.planning import project
+from voice_eval_pipeline.scoring.transcripts import TranscriptPair, score_transcript
+from voice_eval_pipeline.steps.budget_projection import project
+from voice_eval_pipeline.steps.raw_stage_timings import jobs_of
+from voice_eval_pipeline.steps.suite_config import CheckedSuite
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 
@@ -112,7 +112,9 @@ def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Acc
     failure, detail = runner.stopped_by, None
     if kept:
         (measured,) = kept
-        heard = Heard(job.turns[0].stated.reference, measured.spoken.transcript, job.case.language, (), ())
+        heard = TranscriptPair(
+            job.turns[0].stated.reference, measured.spoken.transcript, job.case.language, (), ()
+        )
         row = score_turn(measured, score_transcript(heard), job.case, agent, {})
         failure, detail = row.error, measured.spoken.error_detail
         if fault := attempts and attempts[-1].check_fault:

@@ -9,7 +9,7 @@ from voice_eval_pipeline.errors import BudgetRefused
 from voice_eval_pipeline.records.digests import KEY_VARIABLE, current_key
 from voice_eval_pipeline.records.plan import Plan, PlannedCase, PlannedCombination, Projection
 from voice_eval_pipeline.records.result import Result, Usage
-from voice_eval_pipeline.steps.checking import CheckedSuite
+from voice_eval_pipeline.steps.suite_config import CheckedSuite
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 from voice_eval_pipeline.suite.file import SuiteFile
 

@@ -15,7 +15,7 @@ from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.records.turn import Spoken, TurnKey
+from voice_eval_pipeline.records.turn import TurnKey, TurnText
 from voice_eval_pipeline.reports.pages.alignment import align
 from voice_eval_pipeline.reports.pages.review import ReviewedTurn, render_review
 from voice_eval_pipeline.scoring.error_rates import count_edits
@@ -27,7 +27,7 @@ from voice_eval_pipeline.store.retention import expire_private
 from voice_eval_pipeline.suite.case import CaseTurn, Clip
 from voice_eval_pipeline.suite.file import SuiteFile
 
-MOST_TURNS = 100
+MAX_TURNS = 100
 PLAYBACK_RATE = 16_000
 
 
@@ -61,7 +61,7 @@ def review(file: SuiteFile, store: SuiteStore, name: str, case_ids: Collection[s
     remove(batch.review)
     now, before = _StoredText(store, report), _StoredText(store, baseline)
     shown = [
-        ReviewedTurn(each, now.spoken(each.result), before.spoken(each.result)) for each in turns[:MOST_TURNS]
+        ReviewedTurn(each, now.spoken(each.result), before.spoken(each.result)) for each in turns[:MAX_TURNS]
     ]
     cases = {case.id: case for case in file.suite.cases}
     replies: dict[TurnKey, str | None] = {}
@@ -122,7 +122,7 @@ class _StoredText:
 
     def __init__(self, store: SuiteStore, report: Report | None) -> None:
         self._store, self._report = store, report
-        self._by_language: dict[str, dict[TurnKey, Spoken]] = {}
+        self._by_language: dict[str, dict[TurnKey, TurnText]] = {}
         self.has_expired = False
 
     def capture(self, result: Result) -> Capture | None:
@@ -131,7 +131,7 @@ class _StoredText:
         batch = source and self._store.batch(source.batch)
         return batch.capture(result.language) if batch else None
 
-    def spoken(self, result: Result) -> Spoken | None:
+    def spoken(self, result: Result) -> TurnText | None:
         if result.language not in self._by_language:
             capture = self.capture(result)
             words = self._by_language[result.language] = (
