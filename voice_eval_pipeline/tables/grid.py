@@ -34,7 +34,7 @@ def check_width(source: object, columns: int) -> None:
 
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
-    """The same for `ground_truth`, ` Ground Truth ` and `GROUND-TRUTH`."""
+    """Fold a column's name, so that `ground_truth`, ` Ground Truth ` and `GROUND-TRUTH` are equal."""
     return _WORD_BREAKS.sub("_", _INVISIBLE.sub("", name).strip()).casefold()
 
 
@@ -50,7 +50,7 @@ class Wanted:
         return [position for position, name in enumerate(header) if column_key(name) in keys]
 
     def missing(self, header: Sequence[str], row: Iterable[str] | None = None) -> list[str]:
-        """What the header lacks, or a row that has only these of its columns."""
+        """List the required columns that the header lacks or, given a row's columns, that the row lacks."""
         keys = set(map(column_key, header if row is None else row))
         return [name for name in self.required if column_key(name) not in keys]
 
