@@ -1,1 +1,1 @@
-"""Pure scores of text and of timelines. Internal."""
+"""Scores of text: error rates, entities and scripts. Nothing here reads a file or sends a request."""

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.scoring.scripts import OWN_SCRIPTS, script_of
-from voice_eval_pipeline.scoring.spelling import CHILLUS, fold_spelling
+from voice_eval_pipeline.scoring.tokens import CHILLUS, fold_spelling
 
 _WITHOUT_CHILLUS = str.maketrans(CHILLUS)
 

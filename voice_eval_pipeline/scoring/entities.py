@@ -8,12 +8,11 @@ from voice_eval_pipeline.records.result import EntityCounts
 from voice_eval_pipeline.scoring.case_endings import is_declined, nouns_in, spell_out_chillus
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.indic import Passage, read_passage
-from voice_eval_pipeline.scoring.matches import AlignedText, Match, find_matches
+from voice_eval_pipeline.scoring.loanwords import begins_like, initials, is_native
 from voice_eval_pipeline.scoring.memo import per_language
-from voice_eval_pipeline.scoring.numbers.amounts import HUNDREDTHS
 from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
-from voice_eval_pipeline.scoring.numbers.stretches import COMPANIONS, are_numeric, cuts_a_value
-from voice_eval_pipeline.scoring.sounds.loanwords import begins_like, initials, is_native
+from voice_eval_pipeline.scoring.numbers.readings import COMPANIONS, HUNDREDTHS, are_numeric, cuts_a_value
+from voice_eval_pipeline.scoring.pair import AlignedText, Match, find_matches
 from voice_eval_pipeline.scoring.tokens import SIGNS
 
 _NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)")

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from voice_eval_pipeline.scoring.indic import Passage
-from voice_eval_pipeline.scoring.numbers.reading import Reading
+from voice_eval_pipeline.scoring.numbers.reader import Reading
 
 # Each entry is the forms of one term.
 Glossary = tuple[tuple[str, ...], ...]

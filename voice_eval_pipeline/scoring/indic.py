@@ -5,11 +5,23 @@ from functools import lru_cache
 from itertools import chain
 
 from voice_eval_pipeline.scoring.memo import per_language
-from voice_eval_pipeline.scoring.numbers.borrowed import in_english
-from voice_eval_pipeline.scoring.numbers.digits import DIGIT_WORDS, close_up_dictation
-from voice_eval_pipeline.scoring.numbers.reader import number_parts, read_numbers
-from voice_eval_pipeline.scoring.tokens import MARKS, QUESTION, Word, split_chunks, tokenize
-from voice_eval_pipeline.scoring.units import CURRENCIES, SIGN_BY_WORD, put_currency_last
+from voice_eval_pipeline.scoring.numbers.reader import (
+    DIGIT_WORDS,
+    close_up_dictation,
+    in_english,
+    number_parts,
+    read_numbers,
+)
+from voice_eval_pipeline.scoring.tokens import (
+    CURRENCIES,
+    MARKS,
+    QUESTION,
+    SIGN_BY_WORD,
+    Word,
+    put_currency_last,
+    split_chunks,
+    tokenize,
+)
 
 # Raise this with any change to what is forgiven: scores from different versions are not comparable.
 NORMALIZER_VERSION = 2

@@ -1,18 +1,216 @@
 """A reference and a transcript aligned together, so that each stretch takes the reading that fits best.
 
 Where the transcript says what the reference says in other words, it is given the reference's words. The
-reference is never changed, so every recogniser is measured against the same number of words.
+reference is never changed, so every recogniser is measured against the same number of words. Most errors
+are plain ones, so each kind of match is looked for only around words that could be part of one.
 """
 
 import re
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from math import ceil
+from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
-from voice_eval_pipeline.scoring.indic import read_passage
-from voice_eval_pipeline.scoring.matches import AlignedText, Match, find_matches
+from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents, terms_of
+from voice_eval_pipeline.scoring.indic import Passage, read_passage
+from voice_eval_pipeline.scoring.loanwords import (
+    begins_like,
+    initials,
+    is_native,
+    sounds_like,
+    sounds_like_with_ending,
+)
+from voice_eval_pipeline.scoring.numbers.reader import Reading, group_at, is_borrowed, word_at
+from voice_eval_pipeline.scoring.numbers.readings import (
+    COMPANIONS,
+    are_numeric,
+    is_said_with_a_scale,
+    number_readings,
+    numeric_runs,
+)
+from voice_eval_pipeline.scoring.sounds import sounds_of
+from voice_eval_pipeline.scoring.tokens import Word
+
+_ENGLISH = re.compile("[a-z]+")
+_NOT_ASCII = "\x80"
+_MAX_WORDS_RUN_TOGETHER = 3
+_LONGEST_CODE = 40
+
+
+class Match(NamedTuple):
+    """The words `start` to `end` of the first text say what `other_start` to `other_end` of the second do."""
+
+    start: int
+    end: int
+    other_start: int
+    other_end: int
+
+    def turned(self) -> "Match":
+        return Match(self.other_start, self.other_end, self.start, self.end)
+
+
+class AlignedText(NamedTuple):
+    passage: Passage
+    # The positions of the words that a plain alignment gets wrong.
+    wrong: Collection[int]
+    # The positions of all edits, including the gaps where only the other text has a word.
+    edited: Collection[int]
+
+    def near(self) -> set[int]:
+        places = {*self.edited, *[at - 1 for at in self.edited], *[at + 1 for at in self.edited]}
+        return places.intersection(range(len(self.passage.texts)))
+
+
+def find_matches(
+    first: AlignedText, second: AlignedText, language: str, equivalents: Equivalents
+) -> set[Match]:
+    texts, others = first.passage.texts, second.passage.texts
+    matches: set[Match] = set()
+    has_terms = has_numbers = False
+    terms = terms_of(equivalents.glossary, language)
+    for side, other in ((first, second), (second, first)):
+        found = _split_words(side, other)
+        if wrong := [side.passage.texts[at] for at in side.wrong]:
+            has_terms = has_terms or not terms.words.isdisjoint(wrong)
+            # Numbers, English words and codes begin with ASCII, which sorts before every Indian script.
+            has_ascii = min(wrong) < _NOT_ASCII
+            if has_ascii and any(text < _NOT_ASCII and not text.isdecimal() for text in wrong):
+                found += _english_and_codes(side, other, language, equivalents.loanwords)
+            if not has_numbers and (has_ascii or not COMPANIONS.isdisjoint(wrong)):
+                has_numbers = _may_be_a_number(side, other, language)
+        matches.update(found if side is first else map(Match.turned, found))
+    if has_terms:
+        matches.update(_shared(terms.readings(texts), terms.readings(others)))
+    if has_numbers:
+        matches.update(_shared(_number_readings(first, language), _number_readings(second, language)))
+    return {m for m in matches if texts[m.start : m.end] != others[m.other_start : m.other_end]}
+
+
+def _split_words(side: AlignedText, other: AlignedText) -> list[Match]:
+    """Words in an Indian script that the other text writes as several: इसके and इस के.
+
+    English is left alone, where "now here" is not "nowhere".
+    """
+    wholes, parts = side.passage.spellings, other.passage.spellings
+    closed_up = "".join(parts)
+    found = []
+    for index in side.wrong:
+        if (whole := wholes[index]) in closed_up and not whole.isascii():
+            for start, joined in enumerate(parts):
+                end = start + 1
+                while joined != whole and joined in whole and end < len(parts):
+                    joined, end = joined + parts[end], end + 1
+                if joined == whole and end > start + 1:
+                    found.append(Match(index, index + 1, start, end))
+    return found
+
+
+def _may_be_a_number(side: AlignedText, other: AlignedText, language: str) -> bool:
+    """Whether a number is wrong, or a word that goes with one, and the other text has one in doubt too."""
+    texts = side.passage.texts
+    for at in side.wrong:
+        # A digit and a minus sign sort before every letter.
+        if texts[at] < "a" or (
+            texts[at] in COMPANIONS and are_numeric(texts[max(at - 2, 0) : at + 2], language)
+        ):
+            return are_numeric(map(other.passage.texts.__getitem__, other.near()), language)
+    return False
+
+
+def _number_readings(side: AlignedText, language: str) -> Iterator[Reading]:
+    for offset, end in numeric_runs(side.passage.texts, side.near(), language):
+        for start, after, meaning, is_sure in number_readings(
+            tuple(side.passage.words[offset:end]), language
+        ):
+            yield Reading(start + offset, after + offset, meaning, is_sure)
+
+
+def _shared(readings: Iterable[Reading], others: Iterable[Reading]) -> Iterator[Match]:
+    by_meaning: dict[Hashable, list[Reading]] = {}
+    for reading in readings:
+        by_meaning.setdefault(reading.meaning, []).append(reading)
+    for other in others if by_meaning else ():
+        for reading in by_meaning.get(other.meaning, ()):
+            if reading.is_sure or other.is_sure:
+                yield Match(reading.start, reading.end, other.start, other.end)
+
+
+def _english_and_codes(
+    side: AlignedText, other: AlignedText, language: str, by_sound: bool
+) -> Iterator[Match]:
+    spellings, others = side.passage.spellings, other.passage.texts
+    # The other text's words, by the first character that they can spell.
+    code_starts: dict[str, set[int]] = {}
+    for at in other.near():
+        for piece in (others[at], *(initials(others[at]) if by_sound else ())):
+            code_starts.setdefault(piece[0], set()).add(at)
+    for index in side.wrong:
+        text = side.passage.texts[index]
+        if text[0].isascii() and not text.removeprefix("-").isdecimal() and len(text) <= _LONGEST_CODE:
+            for start in code_starts.get(text[0], ()):
+                for end in _spellings(text, other.passage.words, start, "", by_sound):
+                    # One letter's name is too like a word of its own: के is not K.
+                    if end > start + 1 or not is_native(others[start]):
+                        yield Match(index, index + 1, start, end)
+        if by_sound and _ENGLISH.fullmatch(english := spellings[index]):
+            for start in other.wrong:
+                if begins_like(english, other.passage.spellings[start]):
+                    yield from _by_sound(side.passage, index, other.passage.words, start, language)
+
+
+def _spellings(rest: str, words: Sequence[Word], index: int, before: str, by_sound: bool) -> Iterator[int]:
+    """Where the words from `index` finish spelling `rest`: LN4567 is "l n 4567" and "एल एन 45 67"."""
+    if not rest:
+        yield index
+    if not rest or index == len(words):
+        return
+    word = words[index]
+    pieces = [(word.text, index + 1)]
+    if rest[0].isdecimal() and (group := group_at(words, index)) and group.is_dictated:
+        pieces.append((group.digits, group.end))
+    if by_sound:
+        pieces += [(letters, index + 1) for letters in initials(word.text)]
+    for piece, end in pieces:
+        if rest.startswith(piece) and _may_follow(before, piece, words, index, rest):
+            # Initials end in a letter that stands alone, like the "n" of "l n".
+            last = piece if piece == word.text else piece[-1]
+            yield from _spellings(rest[len(piece) :], words, end, last, by_sound)
+
+
+def _may_follow(before: str, piece: str, words: Sequence[Word], index: int, rest: str) -> bool:
+    if before[-1:].isdecimal() and piece[0].isdecimal():
+        # Digits run together in a code, but not as a count: "दो तीन दिन" is not 23दिन.
+        is_amount = is_said_with_a_scale(words[index]) or is_said_with_a_scale(words[index - 1])
+        return rest.isascii() and not is_amount and words[index].mark != ":"
+    if _ENGLISH.fullmatch(before[-1:]) and _ENGLISH.match(piece):
+        # Letters run together, but not words.
+        return len(before) == 1 and (len(piece) == 1 or piece != words[index].text or not piece.isalpha())
+    return True
+
+
+def _by_sound(
+    passage: Passage, index: int, words: Sequence[Word], start: int, language: str
+) -> Iterator[Match]:
+    english, following = passage.spellings[index], word_at(passage.words, index + 1).text
+    written: list[str] = []
+    for word in words[start : start + _MAX_WORDS_RUN_TOGETHER]:
+        # A number of the language's own is never an English word: दस is not "thus".
+        is_own_number = word.is_spoken and not is_borrowed(word.source[0], language)
+        if len(word.source) > 1 or is_own_number or not sounds_of(word.source[0]):
+            break
+        written.append(word.source[0])
+        if not all(map(is_native, written)) and sounds_like(english, *written):
+            yield Match(index, index + 1, start, start + len(written))
+    if written and following and not is_native(written[0]):
+        if _ENGLISH.fullmatch(following):
+            is_same = sounds_like(f"{english} {following}", written[0])
+        else:
+            is_same = sounds_like_with_ending(english, following, written[0])
+        if is_same:
+            yield Match(index, index + 2, start, start + 1)
+
 
 # Such as <noise>, </noise> and [background speech]. A tag has no digits, so none hides a value.
 _TAG = re.compile(r"</?[A-Za-z_][A-Za-z_ -]{0,30}/?>|\[[A-Za-z_][A-Za-z_ -]{0,30}\]")

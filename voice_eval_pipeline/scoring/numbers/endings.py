@@ -9,20 +9,16 @@ from typing import NamedTuple
 
 from voice_eval_pipeline.scoring.case_endings import is_declined, spell_out_chillus
 from voice_eval_pipeline.scoring.memo import per_language
-from voice_eval_pipeline.scoring.numbers.borrowed import ENGLISH_ORDINALS, in_english
-from voice_eval_pipeline.scoring.numbers.compounds import Parts
-from voice_eval_pipeline.scoring.numbers.grammar import Part, Role, value_of
-from voice_eval_pipeline.scoring.numbers.lexicon import (
+from voice_eval_pipeline.scoring.numbers.grammar import Part, Parts, Role, value_of
+from voice_eval_pipeline.scoring.numbers.reader import ENGLISH_ORDINALS, Reading, in_english, source_parts
+from voice_eval_pipeline.scoring.numbers.vocabulary import (
     could_begin_a_number,
     number_languages,
     parse_entries,
     word_parts,
 )
-from voice_eval_pipeline.scoring.numbers.reader import source_parts
-from voice_eval_pipeline.scoring.numbers.reading import Reading
 from voice_eval_pipeline.scoring.scripts import script_of
-from voice_eval_pipeline.scoring.spelling import fold_spelling
-from voice_eval_pipeline.scoring.tokens import HYPHEN, Word, folded_words
+from voice_eval_pipeline.scoring.tokens import HYPHEN, Word, fold_spelling, folded_words
 
 
 class _Ordinals(NamedTuple):
