@@ -1,8 +1,19 @@
-"""The base of every section of a suite, and the kinds of value that several sections share."""
+"""The base of every section of a suite, what its fields declare, and the values that sections share.
+
+Each field declares who may see it, and may add that it is not sent to the agent:
+
+    model: Public[str]
+    reference: Scored[Private[str]]
+    price: Unsent[Price]
+
+A field that declares nothing is private and sent. A field that only holds sections need not say who may see
+it, because their own fields do. `Scored` and `Unsent` apply to everything inside the field.
+"""
 
 import json
 import re
-from typing import Annotated, Any
+from enum import Enum, auto
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -21,8 +32,40 @@ MAX_TEXT_CHARACTERS = 20_000
 MAX_NAME_CHARACTERS = 200
 
 
+class Visibility(Enum):
+    PUBLIC = auto()
+    MASKED = auto()
+    PRIVATE = auto()
+    HIDDEN = auto()
+
+
+class Use(Enum):
+    SENT = auto()
+    SCORED = auto()
+    UNSENT = auto()
+
+
+T = TypeVar("T")
+# Shown in every report.
+Public = Annotated[T, Visibility.PUBLIC]
+# An address or a file's name. It is shown without the parts that may be a token or a phone number.
+Masked = Annotated[T, Visibility.MASKED]
+# Shown only in a report that includes transcripts. Elsewhere a digest stands in for it.
+Private = Annotated[T, Visibility.PRIVATE]
+# May hold a secret, so a digest always stands in for it.
+Hidden = Annotated[T, Visibility.HIDDEN]
+# After a change, stored captures are scored again.
+Scored = Annotated[T, Use.SCORED]
+# A change touches neither captures nor their scores.
+Unsent = Annotated[T, Use.UNSENT]
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def implied(self) -> object:
+        """What a live run sends that none of these fields holds, such as an address from the environment."""
+        return None
 
 
 def blank_is(default: Any) -> BeforeValidator:

@@ -9,7 +9,7 @@ import soundfile
 from pydantic import Field, model_validator
 
 from voice_eval_pipeline.audio.decoding import Samples, Sound, decode
-from voice_eval_pipeline.fields import Count, FilePath, Label, Section
+from voice_eval_pipeline.fields import Count, FilePath, Label, Masked, Public, Section, Unsent
 from voice_eval_pipeline.records.result import CLEAN
 
 TELEPHONE_RATE = 8000
@@ -23,13 +23,13 @@ PAUSE_BELOW_DB = 30
 class Condition(Section):
     """A degraded line. Its parts apply in the order of these keys."""
 
-    name: Label
-    noise_snr_db: float | None = Field(None, ge=-20, le=80)
-    noise_file: FilePath | None = Field(None, description="Else the noise is generated.")
-    gain_db: float = Field(0, ge=-60, le=0)
-    telephone: bool = Field(False, description="300 to 3400 Hz, through 8 kHz mu-law.")
-    packet_loss: float = Field(0, ge=0, lt=1, description="The share of 20 ms packets that is lost.")
-    seed: Count = 0
+    name: Public[Label]
+    noise_snr_db: Public[float | None] = Field(None, ge=-20, le=80)
+    noise_file: Unsent[Masked[FilePath | None]] = Field(None, description="Else the noise is generated.")
+    gain_db: Public[float] = Field(0, ge=-60, le=0)
+    telephone: Public[bool] = Field(False, description="300 to 3400 Hz, through 8 kHz mu-law.")
+    packet_loss: Public[float] = Field(0, ge=0, lt=1, description="The share of 20 ms packets that is lost.")
+    seed: Public[Count] = 0
 
     @property
     def degrades(self) -> bool:

@@ -5,7 +5,18 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from voice_eval_pipeline.fields import Amount, Name, Section, Url, VariableName, blank_is
+from voice_eval_pipeline.fields import (
+    Amount,
+    Masked,
+    Name,
+    Private,
+    Public,
+    Section,
+    Unsent,
+    Url,
+    VariableName,
+    blank_is,
+)
 from voice_eval_pipeline.providers.prices import StagePrice
 from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.suite.pipeline import overridden
@@ -23,11 +34,11 @@ EXOTEL_MAX_PARAMETERS = 3
 
 
 class CallPrice(StagePrice):
-    per_minute: Amount
+    per_minute: Public[Amount]
 
 
 class Secret(Section):
-    env: VariableName = Field(description="The variable that holds the value.")
+    env: Public[VariableName] = Field(description="The variable that holds the value.")
 
 
 def _as_text(typed: Any) -> Any:
@@ -41,24 +52,34 @@ Parameters = Annotated[dict[Name, Annotated[str | Secret, BeforeValidator(_as_te
 class PhoneSettings(Section):
     """An agent behind a carrier's WebSocket. This tool plays the carrier and the caller."""
 
-    protocol: Protocol
-    url: Url = Field(description="The agent's WebSocket.")
-    price: CallPrice = Field(description="What a minute of the agent costs, or `free`.")
-    increment_seconds: int = Field(60, ge=1, le=3600, description="A call is billed in whole steps of this.")
-    parameters: Parameters = Field({}, description="The carrier's custom parameters.")
-    query: Parameters = Field({}, description="Added to the URL; Plivo only.")
-    auth_env: VariableName | None = Field(None, description="Holds the auth token, or Exotel's `key:token`.")
-    encoding: Encoding | None = Field(None, description="The carrier's own by default.")
-    sample_rate: int = 8000
-    caller_number: Name = Field("09000000000", description="Exotel's `from`.")
-    called_number: Name = Field("08000000000", description="Exotel's `to`.")
-    stt: Stt | None = Field(None, description="Transcribes the agent's replies after the call.")
-    greeting_wait_ms: float = Field(3000, ge=0, le=120_000, description="For a greeting to start.")
-    reply_wait_ms: float = Field(8000, ge=100, le=120_000, description="For a reply to start.")
-    quiet_ms: float = Field(1500, ge=100, le=60_000, description="The silence that ends a reply.")
-    yields_by: Literal["clear", "silence"] = Field("clear", description="How the agent stops a reply.")
-    caller_level_dbfs: float = Field(-23, ge=-60, le=-10, description="Every clip is brought to this level.")
-    noise_floor_dbfs: float = Field(-60, ge=-90, le=-30, description="The line's hiss, on the caller's side.")
+    protocol: Public[Protocol]
+    url: Masked[Url] = Field(description="The agent's WebSocket.")
+    price: Unsent[CallPrice] = Field(description="What a minute of the agent costs, or `free`.")
+    increment_seconds: Unsent[Public[int]] = Field(
+        60, ge=1, le=3600, description="A call is billed in whole steps of this."
+    )
+    parameters: Private[Parameters] = Field({}, description="The carrier's custom parameters.")
+    query: Private[Parameters] = Field({}, description="Added to the URL; Plivo only.")
+    auth_env: Unsent[Public[VariableName | None]] = Field(
+        None, description="Holds the auth token, or Exotel's `key:token`."
+    )
+    encoding: Public[Encoding | None] = Field(None, description="The carrier's own by default.")
+    sample_rate: Public[int] = 8000
+    caller_number: Private[Name] = Field("09000000000", description="Exotel's `from`.")
+    called_number: Private[Name] = Field("08000000000", description="Exotel's `to`.")
+    stt: Unsent[Stt | None] = Field(None, description="Transcribes the agent's replies after the call.")
+    greeting_wait_ms: Public[float] = Field(3000, ge=0, le=120_000, description="For a greeting to start.")
+    reply_wait_ms: Public[float] = Field(8000, ge=100, le=120_000, description="For a reply to start.")
+    quiet_ms: Public[float] = Field(1500, ge=100, le=60_000, description="The silence that ends a reply.")
+    yields_by: Public[Literal["clear", "silence"]] = Field(
+        "clear", description="How the agent stops a reply."
+    )
+    caller_level_dbfs: Public[float] = Field(
+        -23, ge=-60, le=-10, description="Every clip is brought to this level."
+    )
+    noise_floor_dbfs: Public[float] = Field(
+        -60, ge=-90, le=-30, description="The line's hiss, on the caller's side."
+    )
 
     @property
     def audio_format(self) -> tuple[Encoding, int]:

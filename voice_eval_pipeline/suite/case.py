@@ -12,8 +12,13 @@ from voice_eval_pipeline.fields import (
     FilePath,
     Json,
     LanguageCode,
+    Masked,
     Name,
+    Private,
+    Public,
+    Scored,
     Section,
+    Unsent,
     VoicedLanguageCode,
     Words,
     blank_is,
@@ -39,28 +44,40 @@ class Clip(NamedTuple):
 
 
 class Message(Section):
-    role: Literal["system", "user", "assistant"]
-    content: Words
+    role: Public[Literal["system", "user", "assistant"]]
+    content: Private[Words]
 
 
 class CaseTurn(Section):
     """What the caller says or does once."""
 
-    audio: FilePath = Field("", description="Relative to the file that lists the case.")
-    text: Words = Field("", pattern=r"\S", description="In place of audio, for a pipeline: STT is skipped.")
-    dtmf: str = Field("", pattern=r"^[0-9*#A-D]{1,64}$", description="In place of audio, in a call.")
-    reference: Words = Field("", description='What was said; "" for a clip without speech.')
-    alternative_references: Annotated[tuple[Words, ...], BeforeValidator(as_list)] = ()
-    entities: Entities = ()
-    channel: Count | None = Field(None, description="Of a longer recording, counted from 0.")
-    start_ms: Amount | None = Field(None, description="Where this turn starts in the recording.")
-    end_ms: Amount | None = Field(None, description="Where this turn ends in the recording.")
-    speech_start_ms: Amount | None = Field(None, description="The true start of speech; else it is detected.")
-    speech_end_ms: Amount | None = Field(None, description="The true end of speech; else it is detected.")
-    tool_results: dict[Name, Json] | None = Field(None, description="What each tool answers, by its name.")
-    interrupt_after_ms: Amount | None = Field(None, description="In a call: speak over the last reply.")
-    backchannel_after_ms: Amount | None = Field(None, description="The same, but the agent should go on.")
-    expect: Expect | None = None
+    audio: Unsent[Masked[FilePath]] = Field("", description="Relative to the file that lists the case.")
+    text: Private[Words] = Field(
+        "", pattern=r"\S", description="In place of audio, for a pipeline: STT is skipped."
+    )
+    dtmf: Private[str] = Field("", pattern=r"^[0-9*#A-D]{1,64}$", description="In place of audio, in a call.")
+    reference: Scored[Private[Words]] = Field("", description='What was said; "" for a clip without speech.')
+    alternative_references: Scored[Private[Annotated[tuple[Words, ...], BeforeValidator(as_list)]]] = ()
+    entities: Scored[Private[Entities]] = ()
+    channel: Public[Count | None] = Field(None, description="Of a longer recording, counted from 0.")
+    start_ms: Public[Amount | None] = Field(None, description="Where this turn starts in the recording.")
+    end_ms: Public[Amount | None] = Field(None, description="Where this turn ends in the recording.")
+    speech_start_ms: Public[Amount | None] = Field(
+        None, description="The true start of speech; else it is detected."
+    )
+    speech_end_ms: Public[Amount | None] = Field(
+        None, description="The true end of speech; else it is detected."
+    )
+    tool_results: Private[dict[Name, Json] | None] = Field(
+        None, description="What each tool answers, by its name."
+    )
+    interrupt_after_ms: Public[Amount | None] = Field(
+        None, description="In a call: speak over the last reply."
+    )
+    backchannel_after_ms: Public[Amount | None] = Field(
+        None, description="The same, but the agent should go on."
+    )
+    expect: Scored[Expect | None] = None
 
     @property
     def has_reference(self) -> bool:
@@ -93,11 +110,11 @@ class CaseTurn(Section):
 class Case(CaseTurn):
     """One turn, with that turn's keys beside its own, or a conversation with `turns`."""
 
-    id: Name
-    language: LanguageCode = UNKNOWN
-    tts_language: VoicedLanguageCode | None = None
-    context: Annotated[Words, blank_is("")] = ""
-    tags: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()
+    id: Public[Name]
+    language: Public[LanguageCode] = UNKNOWN
+    tts_language: Public[VoicedLanguageCode | None] = None
+    context: Private[Annotated[Words, blank_is("")]] = ""
+    tags: Scored[Public[Annotated[tuple[Name, ...], BeforeValidator(as_list)]]] = ()
     history: Annotated[tuple[Message, ...], blank_is(())] = Field((), description="What was said before.")
     turns: Annotated[tuple[CaseTurn, ...], blank_is(())] = Field((), max_length=MAX_TURNS_IN_A_CASE)
 

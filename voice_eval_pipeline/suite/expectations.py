@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from voice_eval_pipeline.fields import Json, Name, Section, blank_is
+from voice_eval_pipeline.fields import Json, Name, Private, Public, Section, blank_is
 
 Spelling = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"\S")]
 
@@ -15,9 +15,9 @@ def as_list(typed: Any) -> Any:
 
 
 class Entity(Section):
-    value: Spelling
+    value: Private[Spelling]
     # None when the entity was typed as a bare string, which reports then show as one.
-    aliases: Annotated[tuple[Spelling, ...] | None, BeforeValidator(as_list)] = None
+    aliases: Private[Annotated[tuple[Spelling, ...] | None, BeforeValidator(as_list)]] = None
 
     @property
     def spellings(self) -> tuple[str, ...]:
@@ -37,8 +37,8 @@ Entities = Annotated[
 
 
 class ExpectedTool(Section):
-    name: Name
-    arguments: Annotated[dict[str, Json], blank_is({})] = Field(
+    name: Public[Name]
+    arguments: Private[Annotated[dict[str, Json], blank_is({})]] = Field(
         {}, description="The call must have at least these."
     )
 
@@ -50,16 +50,18 @@ def _as_tool(typed: Any) -> Any:
 class Expect(Section):
     """What the agent's reply must hold. It is scoring, so a change here needs no new measurement."""
 
-    says: Entities = Field((), description="Each is in the reply, matched as an entity is.")
-    never_says: Entities = Field((), description="None is in the reply.")
+    says: Private[Entities] = Field((), description="Each is in the reply, matched as an entity is.")
+    never_says: Private[Entities] = Field((), description="None is in the reply.")
     tool: Annotated[
         ExpectedTool | None, BeforeValidator(_as_tool, json_schema_input_type=str | ExpectedTool | None)
     ] = Field(None, description="The LLM called this tool.")
-    no_tool: bool | None = Field(None, description="When true, the LLM called no tool.")
-    judge: Annotated[tuple[Spelling, ...], BeforeValidator(as_list)] = Field(
+    no_tool: Public[bool | None] = Field(None, description="When true, the LLM called no tool.")
+    judge: Private[Annotated[tuple[Spelling, ...], BeforeValidator(as_list)]] = Field(
         (), description="Sentences that the suite's judge must find true of the reply."
     )
-    hangs_up: bool | None = Field(None, description="In a call: whether the agent closed the line after it.")
+    hangs_up: Public[bool | None] = Field(
+        None, description="In a call: whether the agent closed the line after it."
+    )
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

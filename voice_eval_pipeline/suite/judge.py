@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.fields import Masked, Public
 
 DEFAULT_VERTEX_MODEL = "google/gemini-3.8-flash"
 DEFAULT_KEY_VARIABLE = "JUDGE_API_KEY"
@@ -18,50 +19,52 @@ class JudgeSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
-    base_url: str | None = Field(
+    base_url: Masked[str | None] = Field(
         default=None,
         description="An OpenAI-compatible server, such as https://api.sarvam.ai/v1. With `credentials`, "
         "it replaces the address of Vertex AI, as a private endpoint needs.",
     )
-    model: str | None = Field(
+    model: Public[str | None] = Field(
         default=None, description=f"The model's name. On Vertex AI the default is {DEFAULT_VERTEX_MODEL}."
     )
-    api_key_env: str = Field(
+    api_key_env: Public[str] = Field(
         default=DEFAULT_KEY_VARIABLE,
         pattern=r"^[A-Z_][A-Z0-9_]*$",
         description="The name of the environment variable that holds the server's key.",
     )
-    credentials: Path | None = Field(
+    credentials: Masked[Path | None] = Field(
         default=None, description="A Google service-account file, relative to the suite. Selects Vertex AI."
     )
-    location: str | None = Field(
+    location: Public[str | None] = Field(
         default=None, pattern=r"^[a-z0-9-]*$", description="The Vertex AI location. Empty means global."
     )
-    max_tokens: int = Field(default=4096, ge=16, description="The longest reply, reasoning included.")
-    concurrency: int = Field(default=4, ge=1, le=64, description="Calls in flight at once.")
-    timeout_seconds: float = Field(default=120, gt=0, le=3600, description="The time allowed for one call.")
-    retries: int = Field(
+    max_tokens: Public[int] = Field(default=4096, ge=16, description="The longest reply, reasoning included.")
+    concurrency: Public[int] = Field(default=4, ge=1, le=64, description="Calls in flight at once.")
+    timeout_seconds: Public[float] = Field(
+        default=120, gt=0, le=3600, description="The time allowed for one call."
+    )
+    retries: Public[int] = Field(
         default=3, ge=0, le=10, description="Further attempts after a time-out or a server fault."
     )
-    rate_limit_wait_seconds: float = Field(
+    rate_limit_wait_seconds: Public[float] = Field(
         default=300, ge=0, le=86_400, description="How long one call may wait out a rate limit."
     )
-    max_calls: int = Field(
+    max_calls: Public[int] = Field(
         default=5000, ge=0, description="Refuse to start if more verdicts than this must be asked for."
     )
-    input_inr_per_million_tokens: float | None = Field(
+    input_inr_per_million_tokens: Public[float | None] = Field(
         default=None, ge=0, description="With both prices given, spend goes through the ledger."
     )
-    output_inr_per_million_tokens: float | None = Field(
+    output_inr_per_million_tokens: Public[float | None] = Field(
         default=None, ge=0, description="The price of output tokens, reasoning included."
     )
-    budget_inr: float | None = Field(
+    budget_inr: Public[float | None] = Field(
         default=None, ge=0, description="No call is made that could take the spend past this. Needs prices."
     )
-    min_intent_accuracy: float | None = Field(
+    min_intent_accuracy: Public[float | None] = Field(
         default=None, ge=0, le=1, description="Gate: the share of rows whose intent must survive."
     )
-    min_entity_score: float | None = Field(
+    min_entity_score: Public[float | None] = Field(
         default=None, ge=0, le=1, description="Gate: the lowest mean entity score that passes."
     )
 

@@ -11,8 +11,12 @@ from voice_eval_pipeline.fields import (
     Amount,
     FilePath,
     Label,
+    Masked,
     Name,
+    Public,
+    Scored,
     Section,
+    Unsent,
     VariableName,
     blank_is,
 )
@@ -36,34 +40,40 @@ _CRON_RANGES = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1,
 
 
 class Execution(Section):
-    repetitions: int = Field(1, ge=1, le=100_000)
-    timeout_seconds: float = Field(60, gt=0, le=3600, description="For one attempt at a whole turn.")
-    retries: int = Field(0, ge=0, le=MAX_RETRIES)
-    concurrency: int = Field(1, ge=1, le=MAX_CONCURRENCY)
-    budget_inr: Amount = 10.0
-    max_turns_per_minute: float | None = Field(None, gt=0, description="30 against Sarvam; null for none.")
+    repetitions: Public[int] = Field(1, ge=1, le=100_000)
+    timeout_seconds: Unsent[Public[float]] = Field(
+        60, gt=0, le=3600, description="For one attempt at a whole turn."
+    )
+    retries: Unsent[Public[int]] = Field(0, ge=0, le=MAX_RETRIES)
+    concurrency: Unsent[Public[int]] = Field(1, ge=1, le=MAX_CONCURRENCY)
+    budget_inr: Unsent[Public[Amount]] = 10.0
+    max_turns_per_minute: Unsent[Public[float | None]] = Field(
+        None, gt=0, description="30 against Sarvam; null for none."
+    )
 
 
 class Output(Section):
-    include_transcripts: bool = False
-    retain_audio: bool = False
+    include_transcripts: Public[bool] = False
+    retain_audio: Public[bool] = False
 
 
 class Retention(Section):
-    private_days: Amount = Field(14, description="For transcripts, replies and reply audio.")
-    run_days: Amount = Field(90, description="For captures and reports. History and baselines stay.")
+    private_days: Public[Amount] = Field(14, description="For transcripts, replies and reply audio.")
+    run_days: Public[Amount] = Field(90, description="For captures and reports. History and baselines stay.")
 
 
 class Automation(Section):
     """What starts a run by itself. All of it is off until it is turned on here or in the UI."""
 
-    schedule: bool = False
-    cron: str = Field("0 2 * * *", pattern=rf"^{_CRON_FIELD}( +{_CRON_FIELD}){{4}}$")
-    timezone: str = "Asia/Kolkata"
-    on_change: bool = False
-    on_request: bool = False
-    stale_after_hours: float = Field(26, ge=0.1, le=24 * 366, description="An older report shows as stale.")
-    alert_urls_env: VariableName = "VOICE_EVAL_ALERT_URLS"
+    schedule: Public[bool] = False
+    cron: Public[str] = Field("0 2 * * *", pattern=rf"^{_CRON_FIELD}( +{_CRON_FIELD}){{4}}$")
+    timezone: Public[str] = "Asia/Kolkata"
+    on_change: Public[bool] = False
+    on_request: Public[bool] = False
+    stale_after_hours: Public[float] = Field(
+        26, ge=0.1, le=24 * 366, description="An older report shows as stale."
+    )
+    alert_urls_env: Public[VariableName] = "VOICE_EVAL_ALERT_URLS"
 
     @field_validator("cron")
     @classmethod
@@ -84,7 +94,7 @@ class Automation(Section):
 
 
 class Variant(Section):
-    name: Label
+    name: Public[Label]
     pipeline: Pipeline = Field(default_factory=Pipeline, description="Laid over the suite's pipeline.")
     agent: PhoneSettings | None = Field(None, description="Laid over the suite's agent.")
 
@@ -98,25 +108,27 @@ class Intelligibility(Section):
 class Suite(Section):
     """Recorded calls, the stack to stream them through, and the limits that the results must meet."""
 
-    version: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
-    name: Name = Field("", description="The file's stem by default.")
-    mode: Mode = "live"
-    mock_events: FilePath | None = Field(None, description="The fixture that simulated and mock modes read.")
+    version: Unsent[Public[int]] = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
+    name: Unsent[Public[Name]] = Field("", description="The file's stem by default.")
+    mode: Public[Mode] = "live"
+    mock_events: Unsent[Masked[FilePath | None]] = Field(
+        None, description="The fixture that simulated and mock modes read."
+    )
     pipeline: Annotated[Pipeline, blank_is({})] = Field(default_factory=Pipeline)
     agent: PhoneSettings | None = Field(None, description="A deployed agent to call, in place of a pipeline.")
     variants: Annotated[tuple[Variant, ...], blank_is(())] = Field((), max_length=32)
     conditions: Annotated[tuple[Condition, ...], blank_is(())] = Field((), max_length=32)
     intelligibility: Intelligibility | None = None
     execution: Annotated[Execution, blank_is({})] = Field(default_factory=Execution)
-    pricing: Annotated[Pricing, blank_is({})] = Field(default_factory=Pricing)
-    gates: Annotated[Gates, blank_is({})] = Field(default_factory=Gates)
-    regression: Annotated[Regression, blank_is({})] = Field(default_factory=Regression)
-    expect: Expect | None = Field(None, description="Holds for every turn, beside the turn's own.")
-    scoring: Annotated[Scoring, blank_is({})] = Field(default_factory=Scoring)
-    judge: JudgeSettings | None = None
-    output: Annotated[Output, blank_is({})] = Field(default_factory=Output)
-    automation: Annotated[Automation, blank_is({})] = Field(default_factory=Automation)
-    retention: Annotated[Retention, blank_is({})] = Field(default_factory=Retention)
+    pricing: Unsent[Annotated[Pricing, blank_is({})]] = Field(default_factory=Pricing)
+    gates: Unsent[Annotated[Gates, blank_is({})]] = Field(default_factory=Gates)
+    regression: Unsent[Annotated[Regression, blank_is({})]] = Field(default_factory=Regression)
+    expect: Scored[Expect | None] = Field(None, description="Holds for every turn, beside the turn's own.")
+    scoring: Unsent[Annotated[Scoring, blank_is({})]] = Field(default_factory=Scoring)
+    judge: Unsent[JudgeSettings | None] = None
+    output: Unsent[Annotated[Output, blank_is({})]] = Field(default_factory=Output)
+    automation: Unsent[Annotated[Automation, blank_is({})]] = Field(default_factory=Automation)
+    retention: Unsent[Annotated[Retention, blank_is({})]] = Field(default_factory=Retention)
     cases: list[Case] = Field(min_length=1, max_length=MAX_CASES)
 
     @model_validator(mode="before")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from voice_eval_pipeline.fields import Section, blank_is
+from voice_eval_pipeline.fields import Public, Section, blank_is
 from voice_eval_pipeline.providers.settings import Llm, StageSettings, Stt, Tts
 
 TOOL_ROUNDS = 3
@@ -18,10 +18,10 @@ class Pipeline(Section):
     llm: Llm | None = Field(default_factory=Llm)
     tts: Tts | None = Field(default_factory=Tts)
     # At their defaults these are left out of a report, so that an older baseline shows no change.
-    overlap: bool = Field(
+    overlap: Public[bool] = Field(
         False, description="Speak each sentence while the LLM writes the next.", exclude_if=not_
     )
-    max_tool_rounds: int = Field(
+    max_tool_rounds: Public[int] = Field(
         TOOL_ROUNDS,
         ge=1,
         le=20,
