@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, ValidatorFunctionWrapHandler, create_model, field_validator, model_validator
 
-from voice_eval_pipeline.fields import Amount, LanguageCode, Name, Ratio, Section, blank_is
+from voice_eval_pipeline.fields import Amount, LanguageCode, Name, Public, Ratio, Section, blank_is
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Figure
 
@@ -48,7 +48,7 @@ FIGURE_BY_REGRESSION_KEY = {
 
 def _fields(defaults: dict[str, float | None]) -> dict[str, Any]:
     return {
-        key: ((Ratio if figure.higher_is_better else Amount) | None, defaults.get(key))
+        key: (Public[Ratio | None] if figure.higher_is_better else Public[Amount | None], defaults.get(key))
         for key, figure in FIGURE_BY_KEY.items()
     }
 
@@ -63,7 +63,10 @@ else:
     _RegressionLimits = create_model(
         "RegressionLimits",
         __base__=Section,
-        **{key: (Amount | None, DEFAULT_REGRESSION_LIMITS.get(key)) for key in FIGURE_BY_REGRESSION_KEY},
+        **{
+            key: (Public[Amount | None], DEFAULT_REGRESSION_LIMITS.get(key))
+            for key in FIGURE_BY_REGRESSION_KEY
+        },
     )
 
 
@@ -77,7 +80,7 @@ class Gates(_SuiteLimits):
     @field_validator("by_language", mode="wrap")
     @classmethod
     def _each_once(cls, typed: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-        """`hi` and `hindi` become one key, which would drop a gate."""
+        """Refuses `hi` beside `hindi`: they become one key, which would drop a gate."""
         by_code = validate(typed)
         if len(by_code) < len(typed or ()):
             raise ValueError("names one language twice, in two spellings; keep one")
@@ -93,14 +96,14 @@ def stated(limits: Section | None) -> dict[str, float | None]:
 class Regression(_RegressionLimits):
     """How much worse than the baseline a run may be, on any figure. Null skips a gate."""
 
-    gate_on: Literal["delta", "evidence"] = Field(
+    gate_on: Public[Literal["delta", "evidence"]] = Field(
         "delta", description="With evidence, a change fails only when it is more than noise, in any language."
     )
 
     @model_validator(mode="before")
     @classmethod
     def _one_spelling(cls, typed: Any) -> Any:
-        """Else a latency's default limit would stand beside the one that was meant to replace it."""
+        """Respells `_ms_increase` as `_increase_ms`, so that either spelling replaces the default limit."""
         if not isinstance(typed, dict):
             return typed
         respelt = {
@@ -121,3 +124,7 @@ class Regression(_RegressionLimits):
             for key, limit in every.items()
             if limit is not None or key in DEFAULT_REGRESSION_LIMITS
         }
+
+    def config(self) -> dict[str, Any]:
+        """This section as a report's `config` shows it."""
+        return dict.fromkeys(DEFAULT_CALL_REGRESSION_LIMITS) | self.limits | {"gate_on": self.gate_on}
