@@ -14,6 +14,12 @@ class ExitCode(IntEnum):
     INTERRUPTED = 130
 
 
+def how_to_install(extra: str) -> str:
+    """Words the fix for a missing extra. The package is on no index, so its name would not install it."""
+    command = f"pip install 'PATH[{extra}]'"
+    return f"install the extra `{extra}`: {command}, where PATH is voice-eval's checkout or wheel"
+
+
 class VoiceEvalError(Exception):
     """A refusal whose message is shown as it is, so it never holds a caller's words or a key."""
 

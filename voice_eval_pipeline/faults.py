@@ -1,8 +1,11 @@
-"""Why a call failed, in the same few classes for every vendor."""
+"""Why a request failed, in the same classes for every vendor, and whether it is billed or tried again."""
 
+import asyncio
+import random
 import re
 import reprlib
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from enum import StrEnum
@@ -24,6 +27,8 @@ class Kind(StrEnum):
     BUDGET = "BudgetExceededError"
     AUDIO = "AudioFileError"
     HANG_UP = "HangUpError"
+    # The simulated caller failed, which says nothing about the agent.
+    CALLER = "CallerError"
 
 
 _MEANINGS = {
@@ -54,6 +59,7 @@ _TRANSIENT_CLOSES = {1001: Kind.TRANSPORT, 1006: Kind.TRANSPORT} | dict.fromkeys
 )
 MAX_DETAIL_CHARACTERS = 2000
 MAX_WAIT_SECONDS = 86_400.0
+FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.5, 30.0
 
 
 @dataclass(eq=False)
@@ -78,7 +84,12 @@ class Fault(Exception):
 
     @property
     def retryable(self) -> bool:
-        return self.kind in (Kind.SERVER, Kind.TRANSPORT, Kind.TIMEOUT)
+        return self.kind in (Kind.SERVER, Kind.TRANSPORT, Kind.TIMEOUT, Kind.CALLER)
+
+    @property
+    def may_be_billed(self) -> bool:
+        """Whether the request counts against the budget, at the most that it could have cost."""
+        return self.sent and not self.turned_away
 
     @property
     def stops_run(self) -> bool:
@@ -87,6 +98,38 @@ class Fault(Exception):
 
     def recorded(self, stage: Stage | None) -> TurnError:
         return TurnError(self.kind.value, self.message, self.status_code, stage)
+
+
+@dataclass
+class Retries:
+    """Decides whether one piece of work is tried again, and waits before the next attempt."""
+
+    left: int
+    stopping: asyncio.Event
+    # How long a server may hold the work back in all, by a rate limit or by Retry-After.
+    patience_seconds: float = 0.0
+    _failures: int = 0
+    _pause_seconds: float = 0.0
+
+    def allow(self, fault: Fault) -> bool:
+        """Counts a failed attempt. Waiting out a rate limit uses up patience instead of a retry."""
+        doubled = FIRST_BACKOFF_SECONDS * 2.0 ** min(self._failures, 20)
+        # Jitter keeps workers that failed together from returning together.
+        backoff = min(doubled, LONGEST_BACKOFF_SECONDS) * random.uniform(1, 1.25)
+        self._failures += 1
+        if fault.kind is Kind.RATE_LIMIT:
+            self._pause_seconds = max(backoff, fault.retry_after_seconds)
+            self.patience_seconds -= self._pause_seconds
+            return self.patience_seconds >= 0
+        asked = min(fault.retry_after_seconds, LONGEST_BACKOFF_SECONDS, self.patience_seconds)
+        self._pause_seconds = max(backoff, asked)
+        self.left -= fault.retryable
+        return fault.retryable and self.left >= 0
+
+    async def wait(self) -> None:
+        """Until the next attempt is due, or `stopping` is set."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.stopping.wait(), self._pause_seconds)
 
 
 def refusal(status: int | None, code: object = None, said: object = "") -> Fault:

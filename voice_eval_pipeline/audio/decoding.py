@@ -13,11 +13,10 @@ import numpy as np
 import soundfile
 import soxr
 
-from voice_eval_pipeline.audio.blocks import Block, Stream, decode_blocks
-from voice_eval_pipeline.audio.blocks import Samples as Samples
-from voice_eval_pipeline.audio.blocks import UnreadableAudio as UnreadableAudio
 from voice_eval_pipeline.audio.containers import UNKNOWN_LENGTH
-from voice_eval_pipeline.audio.reading import audio_file, read_blocks
+from voice_eval_pipeline.audio.reading import Block, Stream, audio_file, decode_blocks, read_blocks
+from voice_eval_pipeline.audio.reading import Samples as Samples
+from voice_eval_pipeline.audio.reading import UnreadableAudio as UnreadableAudio
 
 MAX_BYTES = 512 * 2**20
 MAX_SECONDS = 1800

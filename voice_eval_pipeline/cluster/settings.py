@@ -4,7 +4,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
+from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError, how_to_install
 from voice_eval_pipeline.store.files import write_atomically
 
 BROKER, DATABASE = "VOICE_EVAL_BROKER_URL", "VOICE_EVAL_LEDGER_URL"
@@ -64,4 +64,4 @@ def broker_url() -> str:
 
 def require_extra(extra: str) -> None:
     if missing := [module for module in _MODULES_BY_EXTRA[extra] if find_spec(module) is None]:
-        raise VoiceEvalError(f"{missing[0]} is not installed; install voice-eval with the extra `{extra}`")
+        raise VoiceEvalError(f"{missing[0]} is not installed; {how_to_install(extra)}")

@@ -30,7 +30,7 @@ class VerdictCache(Generic[VerdictT]):
     def get(self, question: Question) -> VerdictT | None:
         """A damaged entry, or one in another format, is a miss."""
         try:
-            entry = msgspec.json.decode(self._path(question).read_bytes(), type=_Entry)
+            entry = msgspec.json.decode(self.path(question).read_bytes(), type=_Entry)
             verdict = msgspec.json.decode(entry.verdict, type=self.rubric.verdict)
         except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
             return None
@@ -45,7 +45,7 @@ class VerdictCache(Generic[VerdictT]):
 
     def put(self, question: Question, verdict: VerdictT) -> None:
         entry = _Entry(FORMAT_VERSION, msgspec.Raw(msgspec.json.encode(verdict)))
-        write_atomically(self._path(question), msgspec.json.encode(entry), private=True)
+        write_atomically(self.path(question), msgspec.json.encode(entry), private=True)
 
     def check_writable(self) -> None:
         """Raise OSError now, rather than once a verdict has been paid for."""
@@ -53,6 +53,6 @@ class VerdictCache(Generic[VerdictT]):
         write_atomically(probe, b"", private=True)
         remove(probe)
 
-    def _path(self, question: Question) -> Location:
+    def path(self, question: Question) -> Location:
         key = hashlib.sha256(msgspec.json.encode([self.rubric.label, self.model, question]))
         return self.folder / f"{key.hexdigest()}.json"

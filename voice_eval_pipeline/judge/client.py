@@ -2,30 +2,24 @@
 
 import asyncio
 import math
-import random
 import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import aclosing, closing, nullcontext, suppress
+from contextlib import aclosing, closing, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 from msgspec import Struct
 
 from voice_eval_pipeline.errors import BudgetRefused, InvalidInput, VoiceEvalError
-from voice_eval_pipeline.faults import Fault, Kind
+from voice_eval_pipeline.faults import Fault, Kind, Retries
 from voice_eval_pipeline.judge.cache import VerdictCache
-from voice_eval_pipeline.judge.chat import (
-    Completion,
-    JudgeConnection,
-    RequestForm,
-    is_hopeless,
-    may_be_billed,
-)
-from voice_eval_pipeline.judge.endpoints import Endpoint
+from voice_eval_pipeline.judge.endpoints import Endpoint, JudgeConnection, RequestForm, is_hopeless, model_id
 from voice_eval_pipeline.judge.rubrics import MalformedVerdict, Question, Rubric, VerdictT
+from voice_eval_pipeline.providers.chat import billed_tokens
+from voice_eval_pipeline.providers.protocols import ChatDelta, Tokens
 from voice_eval_pipeline.store.files import Location
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.judge import JudgeSettings
@@ -33,9 +27,7 @@ from voice_eval_pipeline.suite.judge import JudgeSettings
 if TYPE_CHECKING:
     from voice_eval_pipeline.budget.budget import Budget
 
-FIRST_PAUSE_SECONDS = 0.5
-LONGEST_PAUSE_SECONDS = 30
-# How long Ctrl-C waits for calls that are already paid for.
+# How long Ctrl-C waits for requests that are already paid for.
 GRACE_SECONDS = 5
 # This many questions in a row that use up their retries mean that the server is down.
 MAX_OUTAGES_IN_A_ROW = 10
@@ -60,7 +52,7 @@ class Answer(Generic[VerdictT]):
 
 
 class JudgeUsage(Struct, kw_only=True):
-    """Who judged, and what it took."""
+    """Which model judged, and the requests, tokens and money that it used."""
 
     model: str
     rubric: str
@@ -104,10 +96,10 @@ class Judge:
     on_answer: Callable[[], None] = lambda: None
 
     def ask(self, rubric: Rubric[VerdictT], questions: Iterable[Question]) -> Answers[VerdictT]:
-        """Refuses before the first call or not at all: later, a failure is an answer without a verdict."""
+        """Answers each question. Once a request has been sent, a failure is an answer, not an exception."""
         distinct = list(dict.fromkeys(questions))
         try:
-            cache = VerdictCache(self.cache_folder or self.workspace.judge_cache, rubric, self.endpoint.model)
+            cache = self._cache(rubric)
             known = {} if self.ignore_cache else cache.get_many(distinct)
             if pending := [question for question in distinct if question not in known]:
                 cache.check_writable()
@@ -115,13 +107,20 @@ class Judge:
             cause = error.strerror or type(error).__name__
             raise InvalidInput("VOICE_EVAL_DATA", f"the judge's cache cannot be used: {cause}") from None
 
-        ceilings = [_ceiling_inr(self.settings, rubric, question) for question in pending]
+        limits = (_most_tokens(self.settings, rubric, question) for question in pending)
+        ceilings = [self.settings.cost_inr(most.prompt, most.completion) for most in limits]
         self.on_start(JudgePlan(len(pending), len(known), sum(ceilings) if self.settings.is_priced else None))
         self._check_caps(len(pending), min(ceilings, default=0))
         answers = {question: Answer(known.get(question), cached=question in known) for question in distinct}
         if pending:
             _Session(self, cache).run({question: answers[question] for question in pending})
-        return Answers(answers, self._effort(rubric, list(answers.values())))
+        return Answers(answers, usage_of(self.settings, rubric, list(answers.values())))
+
+    def cache_path(self, rubric: Rubric[Any], question: Question) -> Location:
+        return self._cache(rubric).path(question)
+
+    def _cache(self, rubric: Rubric[VerdictT]) -> VerdictCache[VerdictT]:
+        return VerdictCache(self.cache_folder or self.workspace.judge_cache, rubric, self.endpoint.model)
 
     def _check_caps(self, calls: int, cheapest_call_inr: float) -> None:
         if calls > self.settings.max_calls:
@@ -139,24 +138,27 @@ class Judge:
                     f"raise the {name} or lower max_tokens"
                 )
 
-    def _effort(self, rubric: Rubric[VerdictT], answers: Sequence[Answer[VerdictT]]) -> JudgeUsage:
-        spent_inr = round(sum(answer.spent_inr for answer in answers), 6)
-        return JudgeUsage(
-            model=self.endpoint.model,
-            rubric=rubric.label,
-            distinct_questions=len(answers),
-            cached=sum(answer.cached for answer in answers),
-            requests=sum(answer.attempts for answer in answers),
-            prompt_tokens=sum(answer.prompt_tokens for answer in answers),
-            completion_tokens=sum(answer.completion_tokens for answer in answers),
-            spent_inr=spent_inr if self.settings.is_priced else None,
-            out_of_budget=any(answer.out_of_budget for answer in answers),
-            problems=dict(Counter(answer.problem for answer in answers if answer.problem).most_common()),
-        )
+
+def usage_of(
+    settings: JudgeSettings, rubric: Rubric[VerdictT], answers: Sequence[Answer[VerdictT]]
+) -> JudgeUsage:
+    spent_inr = round(sum(answer.spent_inr for answer in answers), 6)
+    return JudgeUsage(
+        model=model_id(settings),
+        rubric=rubric.label,
+        distinct_questions=len(answers),
+        cached=sum(answer.cached for answer in answers),
+        requests=sum(answer.attempts for answer in answers),
+        prompt_tokens=sum(answer.prompt_tokens for answer in answers),
+        completion_tokens=sum(answer.completion_tokens for answer in answers),
+        spent_inr=spent_inr if settings.is_priced else None,
+        out_of_budget=any(answer.out_of_budget for answer in answers),
+        problems=dict(Counter(answer.problem for answer in answers if answer.problem).most_common()),
+    )
 
 
 class _Session(Generic[VerdictT]):
-    """The calls of one `ask`: paying for each, trying again, and knowing when to stop."""
+    """The requests of one `ask`: paying for each, trying again, and knowing when to stop."""
 
     def __init__(self, judge: Judge, cache: VerdictCache[VerdictT]) -> None:
         self._judge, self._settings, self._cache = judge, judge.settings, cache
@@ -195,7 +197,7 @@ class _Session(Generic[VerdictT]):
             await asyncio.wait_for(workers, GRACE_SECONDS)
 
     def _stop(self, reason: str) -> None:
-        """Send nothing more. Calls in flight are paid for, so they finish."""
+        """Send nothing more. Requests in flight are paid for, so they finish."""
         self._reason_to_stop = self._reason_to_stop or reason
         self._stopped.set()
 
@@ -215,18 +217,13 @@ class _Session(Generic[VerdictT]):
 
     async def _keep_trying(self, question: Question, answer: Answer[VerdictT]) -> None:
         form, may_rephrase = self._proven_form or RequestForm(), self._proven_form is None
-        retries, patience = self._settings.retries, self._settings.rate_limit_wait_seconds
+        retries = Retries(self._settings.retries, self._stopped, self._settings.rate_limit_wait_seconds)
         while not self._stopped.is_set() and (fault := await self._attempt(question, form, answer)):
             answer.problem, answer.status_code, answer.reply = fault.message, fault.status_code, fault.detail
-            pause = max(fault.retry_after_seconds, _back_off(answer.attempts))
             if is_hopeless(fault):
                 self._stop(fault.message)
-            elif fault.kind is Kind.RATE_LIMIT and pause <= patience:
-                patience -= pause
-                await self._pause(pause)
-            elif fault.retryable and retries:
-                retries -= 1
-                await self._pause(min(pause, LONGEST_PAUSE_SECONDS))
+            elif retries.allow(fault):
+                await retries.wait()
             elif fault.retryable or fault.kind is Kind.RATE_LIMIT:
                 self._outages_in_a_row += 1
                 if self._outages_in_a_row >= MAX_OUTAGES_IN_A_ROW:
@@ -237,29 +234,27 @@ class _Session(Generic[VerdictT]):
             else:
                 break
 
-    async def _pause(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._stopped.wait(), seconds)
-
     async def _attempt(self, question: Question, form: RequestForm, answer: Answer[VerdictT]) -> Fault | None:
-        """Raises a Fault only if the budget refuses the call."""
-        ceiling_inr, cost_inr = _ceiling_inr(self._settings, self._cache.rubric, question), 0.0
+        """Raises a Fault only if the budget refuses the request."""
+        most = _most_tokens(self._settings, self._cache.rubric, question)
+        ceiling_inr, cost_inr = self._settings.cost_inr(most.prompt, most.completion), 0.0
         async with self._budget.reserved(ceiling_inr) if self._budget else nullcontext() as reservation:
             try:
-                # Reserving can take as long as another worker's call.
+                # Reserving can take as long as another worker's request.
                 if self._stopped.is_set():
                     return None
                 answer.attempts += 1
-                # A call whose cost never becomes known counts at its ceiling.
+                # A request whose cost never becomes known counts at its ceiling.
                 cost_inr = ceiling_inr
                 completion = await self._connection.complete(question, form)
                 self._proven_form, self._outages_in_a_row = self._proven_form or form, 0
-                if tokens := completion.tokens:
+                tokens = billed_tokens(completion.tokens, most)
+                cost_inr = self._settings.cost_inr(tokens.prompt, tokens.completion)
+                if tokens is completion.tokens:
                     answer.prompt_tokens, answer.completion_tokens = tokens.prompt, tokens.completion
-                    cost_inr = self._settings.cost_inr(tokens.prompt, tokens.completion)
                 await self._keep(question, completion, answer)
             except Fault as fault:
-                cost_inr = ceiling_inr if may_be_billed(fault) else 0.0
+                cost_inr = ceiling_inr if fault.may_be_billed else 0.0
                 return fault
             finally:
                 answer.spent_inr += cost_inr
@@ -267,14 +262,15 @@ class _Session(Generic[VerdictT]):
                     reservation.spent_inr = cost_inr
         return None
 
-    async def _keep(self, question: Question, completion: Completion, answer: Answer[VerdictT]) -> None:
-        answer.status_code, answer.reply = 200, completion.text
+    async def _keep(self, question: Question, completion: ChatDelta, answer: Answer[VerdictT]) -> None:
+        answer.status_code, answer.reply = 200, completion.content
         try:
-            answer.verdict = verdict = self._cache.rubric.parse(completion.text)
+            answer.verdict = verdict = self._cache.rubric.parse(completion.content)
             await asyncio.to_thread(self._cache.put, question, verdict)
         except MalformedVerdict as error:
             # At temperature 0, asking again would most likely buy the same reply.
-            answer.problem = "the reply was cut off; raise max_tokens" if completion.cut_off else str(error)
+            cut_off = completion.finish_reason == "length"
+            answer.problem = "the reply was cut off; raise max_tokens" if cut_off else str(error)
         except OSError as error:
             self._stop(f"verdicts cannot be kept: {error.strerror or type(error).__name__}")
 
@@ -289,12 +285,6 @@ def _budget(judge: Judge) -> "Budget":
     return Budget(judge.workspace.ledger, account)
 
 
-def _ceiling_inr(settings: JudgeSettings, rubric: Rubric[Any], question: Question) -> float:
-    """A token is never shorter than a byte, and in an Indic script it is often no longer."""
-    return settings.cost_inr(len((rubric.instructions + question).encode()), settings.max_tokens)
-
-
-def _back_off(attempts: int) -> float:
-    """Jitter keeps workers that were refused together from returning together."""
-    longest = min(FIRST_PAUSE_SECONDS * 2.0 ** min(attempts - 1, 20), LONGEST_PAUSE_SECONDS)
-    return longest * random.uniform(0.75, 1)
+def _most_tokens(settings: JudgeSettings, rubric: Rubric[Any], question: Question) -> Tokens:
+    """The most that one request can use. A token is never shorter than a byte."""
+    return Tokens(len((rubric.instructions + question).encode()), settings.max_tokens)

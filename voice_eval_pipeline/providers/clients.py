@@ -10,8 +10,7 @@ from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.providers import livekit
 from voice_eval_pipeline.providers.http import warm_up
 from voice_eval_pipeline.providers.protocols import ChatModel, Link, SpeechToText, TextToSpeech
-from voice_eval_pipeline.providers.registry import LLM, STT, TTS
-from voice_eval_pipeline.providers.settings import Llm, StageSettings, Stt, Tts
+from voice_eval_pipeline.providers.settings import LLM, STT, TTS, Llm, StageSettings, Stt, Tts
 from voice_eval_pipeline.providers.transport import http_client
 
 # Servers drop idle connections, so one that is this old is checked again before the next turn.

@@ -9,8 +9,8 @@ from voice_eval_pipeline.faults import refusal
 from voice_eval_pipeline.languages import iso_code
 from voice_eval_pipeline.providers.http import note_language, note_request_id, parse
 from voice_eval_pipeline.providers.protocols import Signal, StageRequest
-from voice_eval_pipeline.providers.settings import Provider, Vendor
 from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer
+from voice_eval_pipeline.providers.stages import Provider, Vendor
 
 DEEPGRAM = Vendor("deepgram", "stated in the suite", "DEEPGRAM_API_KEY")
 # As on Sarvam. The vendor's own 10 ms would end a turn at any pause, and look faster for it.

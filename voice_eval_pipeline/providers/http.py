@@ -17,7 +17,7 @@ from voice_eval_pipeline.audio.decoding import wav_header
 from voice_eval_pipeline.faults import Fault, Kind, refusal, seconds_to_wait, too_large
 from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.providers.protocols import Link, Signal, StageRequest
-from voice_eval_pipeline.providers.settings import Stt, Tts
+from voice_eval_pipeline.providers.stages import SttFields, TtsFields
 from voice_eval_pipeline.providers.transport import ARRIVED_AT, connection_faults
 
 MAX_REPLY_BYTES = 64 * 2**20
@@ -157,7 +157,7 @@ async def _bounded(raw: httpcore.Response, call: StageRequest) -> AsyncIterator[
 class HttpVoice:
     """TTS that makes one request for each piece of a reply. A provider adds `speak`."""
 
-    settings: Tts
+    settings: TtsFields
     link: Link
 
     def open(self, call: StageRequest) -> AbstractAsyncContextManager[Self]:
@@ -178,7 +178,7 @@ class HttpVoice:
 class UploadRecognizer(ABC):
     """STT that takes the whole clip in one request."""
 
-    settings: Stt
+    settings: SttFields
     link: Link
     streams = False
     confirms_end = True

@@ -9,12 +9,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from voice_eval_pipeline.audio.decoding import wav_header
-from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.errors import InvalidInput, how_to_install
 from voice_eval_pipeline.faults import Fault, Kind, closure, refusal, too_large
 from voice_eval_pipeline.languages import UNKNOWN, iso_code
 from voice_eval_pipeline.providers.http import MAX_REPLY_BYTES, Upload, note_language, note_request_id
 from voice_eval_pipeline.providers.protocols import Link, Signal, StageRequest, SttStream
-from voice_eval_pipeline.providers.settings import Provider, SpeechSettings, StageSettings, Stt, Tts, Vendor
+from voice_eval_pipeline.providers.stages import (
+    Provider,
+    SpeechFields,
+    StageFields,
+    SttFields,
+    TtsFields,
+    Vendor,
+)
 from voice_eval_pipeline.providers.transport import is_loopback, tls_context
 
 if TYPE_CHECKING:
@@ -38,11 +45,11 @@ ARGUMENTS = {
 PLUGIN_TIMEOUT_SECONDS = 3600
 
 Plugin = TypeVar("Plugin", "agents.stt.STT[str]", "agents.tts.TTS[str]")
-Settings = TypeVar("Settings", Stt, Tts)
+Settings = TypeVar("Settings", SttFields, TtsFields)
 
 
-def load(stage: StageSettings) -> type | None:
-    named = stage.plugin if isinstance(stage, SpeechSettings) else None
+def load(stage: StageFields) -> type | None:
+    named = stage.plugin if isinstance(stage, SpeechFields) else None
     return _plugin_class(stage.stage, named) if named else None
 
 
@@ -56,7 +63,7 @@ def _plugin_class(stage: str, named: str) -> type:
         base = getattr(import_module(f"livekit.agents.{stage}"), stage.upper())
         found = getattr(import_module(f"livekit.plugins.{module}"), name or stage.upper(), None)
     except ImportError as error:
-        fix = f"install the extra `livekit`, and livekit-plugins-{module.replace('_', '-')}"
+        fix = f"{how_to_install('livekit')}; then install livekit-plugins-{module.replace('_', '-')}"
         raise InvalidInput(f"plugin {named}", f"cannot be loaded without {error.name}; {fix}") from None
     except RuntimeError as error:
         raise InvalidInput(f"plugin {named}", f"cannot be loaded: {error}") from None
@@ -159,12 +166,12 @@ def _plugin_faults() -> Iterator[None]:
         raise Fault(kind, f"the plugin failed ({type(error).__name__})", detail=str(error)) from None
 
 
-class PluginRecognizer(_Adapter["agents.stt.STT[str]", Stt]):
+class PluginRecognizer(_Adapter["agents.stt.STT[str]", SttFields]):
     # What replay assumes. A plugin that takes only whole clips says so once it is built.
     streams = True
     confirms_end = False
 
-    def __init__(self, settings: Stt, link: Link) -> None:
+    def __init__(self, settings: SttFields, link: Link) -> None:
         super().__init__(settings, link)
         self.streams = self._build("en-IN", None).capabilities.streaming
 
@@ -240,8 +247,8 @@ class _Stream:
         """A plugin raises its refusals from the stream."""
 
 
-class PluginVoice(_Adapter["agents.tts.TTS[str]", Tts]):
-    def __init__(self, settings: Tts, link: Link) -> None:
+class PluginVoice(_Adapter["agents.tts.TTS[str]", TtsFields]):
+    def __init__(self, settings: TtsFields, link: Link) -> None:
         super().__init__(settings, link)
         # So that wrong options are refused before any turn is paid for.
         self._build("en-IN", None)

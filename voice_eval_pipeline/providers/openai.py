@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from voice_eval_pipeline.languages import iso_code
-from voice_eval_pipeline.providers.chat_stream import chat_body, stream_chat
+from voice_eval_pipeline.providers.chat import chat_body, stream_chat
 from voice_eval_pipeline.providers.http import HttpVoice, UploadRecognizer, bearer, parse, post
 from voice_eval_pipeline.providers.protocols import ChatDelta, ChatMessage, Link, StageRequest
-from voice_eval_pipeline.providers.settings import Llm, Provider, Vendor
+from voice_eval_pipeline.providers.stages import LlmFields, Provider, Vendor
 
 OPENAI = Vendor("openai", "stated in the suite", "OPENAI_API_KEY")
 URL = "https://api.openai.com/v1"
@@ -31,7 +31,7 @@ class OpenAiRecognizer(UploadRecognizer):
 
 @dataclass(frozen=True)
 class OpenAiChat:
-    settings: Llm
+    settings: LlmFields
     link: Link
 
     def reply(self, messages: Sequence[ChatMessage], call: StageRequest) -> AsyncGenerator[ChatDelta, None]:

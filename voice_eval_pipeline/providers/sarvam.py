@@ -1,13 +1,17 @@
-"""Sarvam's clients: Saaras, its chat models and Bulbul."""
+"""Sarvam's Saaras, chat models and Bulbul: their prices, limits and clients."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from voice_eval_pipeline.faults import Fault, refusal
-from voice_eval_pipeline.providers.chat_stream import chat_body, stream_chat
+from voice_eval_pipeline.fields import Amount, Public, Section
+from voice_eval_pipeline.languages import LANGUAGES
+from voice_eval_pipeline.providers.chat import chat_body, stream_chat
 from voice_eval_pipeline.providers.http import (
     HttpVoice,
     UploadRecognizer,
@@ -25,9 +29,110 @@ from voice_eval_pipeline.providers.protocols import (
     StageRequest,
     TextToSpeech,
 )
-from voice_eval_pipeline.providers.sarvam_models import SARVAM, V2_FAMILIES
-from voice_eval_pipeline.providers.settings import Llm, Provider, Stt, Tts
 from voice_eval_pipeline.providers.sockets import Reader, SocketRecognizer, SocketSynthesizer, VoiceMessage
+from voice_eval_pipeline.providers.stages import (
+    Currency,
+    Day,
+    ExchangeRate,
+    LlmFields,
+    LlmPrice,
+    Provider,
+    StageFields,
+    StagePrice,
+    SttFields,
+    TtsFields,
+    TtsPrice,
+    Vendor,
+)
+
+# Served under /v2. The list keeps changing, so a base_url that ends in /v2 sends any model there.
+V2_FAMILIES = ("gemma", "glm", "deepseek")
+_FAMILIES = ("stt", "saaras"), ("llm", "sarvam-"), ("tts", "bulbul")
+VOICED = frozenset(code for code, language in LANGUAGES.items() if language.has_voice)
+
+
+class Pricing(Section):
+    """What Sarvam's stages cost, and the exchange rates for other providers' prices."""
+
+    currency: Public[Literal["INR"]] = "INR"
+    retrieved_at: Public[Day] = date(2026, 10, 22)
+    source: Public[str] = "https://docs.sarvam.ai/api/getting-started/pricing"
+    stt_inr_per_hour: Public[Amount] = 30.0
+    llm_input_inr_per_million_tokens: Public[Amount] = 15.0
+    llm_cached_input_inr_per_million_tokens: Public[Amount] = 5.0
+    llm_output_inr_per_million_tokens: Public[Amount] = 60.0
+    tts_inr_per_10k_characters: Public[Amount] = 30.0
+    exchange_rates: dict[Currency, ExchangeRate] = {}
+
+
+# The models that cost something else on that date.
+LIST_PRICES: dict[str, StagePrice] = {
+    "bulbul:v4-flash": TtsPrice.model_construct(per_10k_characters=20.0),
+    **{
+        model: LlmPrice.model_construct(
+            input_per_million_tokens=fresh,
+            cached_input_per_million_tokens=cached,
+            output_per_million_tokens=output,
+        )
+        for model, fresh, cached, output in [
+            ("gemma4", 35.0, 10.0, 90.0),
+            ("glm5.3", 126.0, 20.0, 390.0),
+            ("deepseekv4.1-flash", 25.0, 0.5, 105.0),
+        ]
+    },
+}
+# Retired models, and what replaces each.
+SUCCESSORS = {
+    "sarvam-30b": "sarvam-105b-conversations",
+    "sarvam-30b-16k": "sarvam-105b-conversations",
+    "sarvam-m": "sarvam-105b",
+    "sarvam-105b-32k": "sarvam-105b",
+    "saarika:v2.5": "saaras:v3",
+    "bulbul:v2": "bulbul:v3",
+}
+
+
+def _refusals(stage: StageFields, url: str, languages: Collection[str]) -> Iterator[str]:
+    """Only what is known to be wrong. A model that is not known is the vendor's to judge."""
+    model = stage.model
+    if model in SUCCESSORS:
+        yield f"the vendor has retired {model}; its successor is {SUCCESSORS[model]}"
+    elif model.startswith(tuple(prefix for name, prefix in _FAMILIES if name != stage.stage)):
+        yield f"{model} is not a model for the {stage.stage} stage"
+    elif stage.stage == "stt" and model in ("saaras:v3", "saaras:v3-realtime"):
+        if model.endswith("realtime") != (stage.provider == "sarvam-realtime"):
+            served = STT[stage.provider].default_model
+            yield f"the provider {stage.provider} does not serve {model}; use {served}"
+    elif stage.stage == "llm":
+        on_v2 = model.startswith(V2_FAMILIES) or url.endswith("/v2")
+        if on_v2 and model.endswith("-conversations"):
+            yield f"{model} is not served under /v2; take that off the base_url"
+        elif on_v2 and not (stage.price or model in LIST_PRICES or model.startswith("sarvam-")):
+            yield f"the price of {model} is not known, so it is costed as sarvam-105b; give the stage a price"
+    if isinstance(stage, TtsFields):
+        # Each of v4-flash's speakers is named for a language and a style, as none of v3's is.
+        if model == "bulbul:v4-flash" and "_" not in stage.speaker:
+            yield f"{model} refuses the speaker {stage.speaker}; use one such as shubh_enhi_ads"
+        if model == "bulbul:v4-flash" and (unspoken := sorted({"ml-IN", "od-IN"}.intersection(languages))):
+            yield f"{model} has no voice for {' or '.join(unspoken)}; use bulbul:v3"
+        if model == "bulbul:v3" and not (stage.speaker.isalpha() and stage.speaker.islower()):
+            yield f"{model} refuses the speaker {stage.speaker}; use a name in lower case, such as shubh"
+        for name, (least, most) in {"pace": (0.5, 2), "temperature": (0.01, 1)}.items():
+            if not least <= getattr(stage, name) <= most:
+                yield f"{model} refuses a {name} of {getattr(stage, name):g}; use {least} to {most}"
+
+
+SARVAM = Vendor(
+    "sarvam",
+    "built in",
+    "SARVAM_API_KEY",
+    warnings=_refusals,
+    voices=VOICED,
+    # The Starter plan's limit on bulbul:v3, which is the tightest.
+    turns_per_minute=30.0,
+    socket_gap_seconds=0.3,
+    list_prices=LIST_PRICES,
+)
 
 
 def _key_header(link: Link) -> dict[str, str]:
@@ -180,7 +285,7 @@ class SaarasRest(UploadRecognizer):
 
 @dataclass(frozen=True)
 class SarvamChat:
-    settings: Llm
+    settings: LlmFields
     link: Link
 
     def reply(self, messages: Sequence[ChatMessage], call: StageRequest) -> AsyncGenerator[ChatDelta, None]:
@@ -194,7 +299,7 @@ class SarvamChat:
         return stream_chat(link, path, call, _key_header(link), chat_body(settings, messages, own))
 
 
-def _voice(settings: Tts, language: str) -> dict[str, object]:
+def _voice(settings: TtsFields, language: str) -> dict[str, object]:
     return {
         "language_code": language,
         "speaker": settings.speaker,
@@ -214,7 +319,7 @@ class Bulbul(HttpVoice):
 class BulbulRealtime(SocketSynthesizer):
     path = "/text-to-speech/ws"
     ping_frame = '{"type":"ping"}'
-    most_characters = 2500
+    max_characters = 2500
 
     def query(self) -> Mapping[str, object]:
         return {"model": self.settings.model, "send_completion_event": True}
@@ -227,7 +332,7 @@ class BulbulRealtime(SocketSynthesizer):
 
     def encode(self, text: str) -> list[bytes]:
         parts = (
-            text[start : start + self.most_characters] for start in range(0, len(text), self.most_characters)
+            text[start : start + self.max_characters] for start in range(0, len(text), self.max_characters)
         )
         # Without the flush, a short sentence would wait in the server's buffer for the next.
         messages = [*({"type": "text", "data": {"text": part}} for part in parts), {"type": "flush"}]
@@ -247,7 +352,7 @@ _STT_RATES, _TTS_RATES = (8000, 16000), (8000, 16000, 22050, 24000)
 # Each sentence must decode by itself, which it would not where only the first had a header.
 _SOCKET_CODECS = ("wav", "linear16", "mulaw", "alaw", "mp3")
 
-STT: dict[str, Provider[Stt, SpeechToText]] = {
+STT: dict[str, Provider[SttFields, SpeechToText]] = {
     "sarvam": Provider(SARVAM, Saaras, "saaras:v3", *_SOCKET, sample_rates=_STT_RATES),
     "sarvam-realtime": Provider(
         SARVAM, SaarasRealtime, "saaras:v3-realtime", *_SOCKET, sample_rates=_STT_RATES
@@ -255,7 +360,7 @@ STT: dict[str, Provider[Stt, SpeechToText]] = {
     "sarvam-rest": Provider(SARVAM, SaarasRest, "saaras:v3", *_HTTP),
 }
 LLM = {"sarvam": Provider(SARVAM, SarvamChat, "sarvam-105b-conversations", *_HTTP)}
-TTS: dict[str, Provider[Tts, TextToSpeech]] = {
+TTS: dict[str, Provider[TtsFields, TextToSpeech]] = {
     "sarvam": Provider(SARVAM, Bulbul, "bulbul:v3", *_HTTP, "shubh", _TTS_RATES),
     "sarvam-realtime": Provider(
         SARVAM, BulbulRealtime, "bulbul:v3", *_SOCKET, "shubh", _TTS_RATES, _SOCKET_CODECS

@@ -18,7 +18,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from voice_eval_pipeline.faults import Fault, closure, ended_early, model_forbidden, too_large
 from voice_eval_pipeline.providers.http import MAX_REPLY_BYTES, error_reply, note_request_id
 from voice_eval_pipeline.providers.protocols import Link, Signal, StageRequest, SttStream, Voice
-from voice_eval_pipeline.providers.settings import Stt, Tts
+from voice_eval_pipeline.providers.stages import SttFields, TtsFields
 from voice_eval_pipeline.providers.transport import connection_faults, last_arrival, proxy_for, tls_context
 
 MAX_MESSAGE_BYTES = 4 * 2**20
@@ -127,7 +127,7 @@ def raise_if_refused(socket: ClientConnection) -> None:
 class SocketRecognizer(ABC):
     """A provider supplies its address, its frames and a reader for replies."""
 
-    settings: Stt
+    settings: SttFields
     link: Link
     streams = True
     confirms_end = True
@@ -201,7 +201,7 @@ _Arrivals = asyncio.Queue[tuple[VoiceMessage, float] | Fault]
 class SocketSynthesizer(ABC):
     """TTS on one socket for a whole turn, which answers texts in the order in which it was sent them."""
 
-    settings: Tts
+    settings: TtsFields
     link: Link
     path: ClassVar[str]
     ping_frame: ClassVar[str]

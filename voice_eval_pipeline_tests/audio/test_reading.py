@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
-from voice_eval_pipeline.audio import blocks, reading
+from voice_eval_pipeline.audio import reading
 from voice_eval_pipeline.audio.decoding import Stretch, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.audio.reading import read_blocks
 
@@ -79,10 +79,10 @@ def saved(tmp_path):
 
 @pytest.fixture
 def decoded_frames(monkeypatch):
-    counts, check = [], reading.checked
-    monkeypatch.setattr(blocks, "BLOCK_FRAMES", 1024)
+    counts, check = [], reading._checked
+    monkeypatch.setattr(reading, "BLOCK_FRAMES", 1024)
     monkeypatch.setattr(
-        reading, "checked", lambda read: (counts.append(len(b.samples)) or b for b in check(read))
+        reading, "_checked", lambda read: (counts.append(len(b.samples)) or b for b in check(read))
     )
     return counts
 
@@ -207,7 +207,7 @@ def test_amr(saved):
 def test_without_ffmpeg_the_message_names_the_extra(saved, monkeypatch, name):
     path = saved(AMR if name == "amr" else FORMATS[name](call(1)))
     monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(UnreadableAudio, match=r"needs FFmpeg; pip install 'voice-eval-pipeline\[ffmpeg\]'"):
+    with pytest.raises(UnreadableAudio, match=r"needs FFmpeg; .* pip install 'PATH\[ffmpeg\]'"):
         inspect_clip(path)
 
 

@@ -11,8 +11,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from voice_eval_pipeline import faults
 from voice_eval_pipeline.cli.judge import judge as judge_command
-from voice_eval_pipeline.judge import client
 
 
 @dataclass
@@ -115,7 +115,7 @@ def environment(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     for name in ("VOICE_EVAL_DAILY_CAP_INR", "VOICE_EVAL_LEDGER_URL"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(client, "FIRST_PAUSE_SECONDS", 0.005)
+    monkeypatch.setattr(faults, "FIRST_BACKOFF_SECONDS", 0.005)
 
 
 class Command:

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from voice_eval_pipeline.judge import chat
+from voice_eval_pipeline.providers import chat
 
 ONE = [("a", "fine")]
 MANY = [("a", f"fine {number}") for number in range(30)]
@@ -70,9 +70,9 @@ def test_a_reply_that_trickles_is_timed_out(judge, server):
 
 
 def test_an_endless_reply_is_cut(judge, server):
-    server.respond = lambda _: (200, itertools.repeat(b" " * (chat.MAX_REPLY_BYTES // 4)))
+    server.respond = lambda _: (200, itertools.repeat(b" " * (chat.MAX_UNSTREAMED_BYTES // 4)))
     assert judge(ONE) == 3
-    assert "over the limit of 4 MB" in judge.stderr
+    assert "passed the limit of 4 MB" in judge.stderr
 
 
 def test_odd_replies_are_unjudged_with_their_reason(judge, server):

@@ -49,10 +49,25 @@ def test_the_daily_cap_spans_runs(judge, server, monkeypatch):
             ),
             1.5,
         ),
-        (lambda server: (500, {}), 0),
+        (lambda server: server.scores(usage={"prompt_tokens": 5, "completion_tokens": 7_500_000}), 2),
+        (lambda server: server.scores(usage={"prompt_tokens": 10**30, "completion_tokens": 5}), 2),
+        (lambda server: server.scores(usage={"prompt_tokens": "many"}), 2),
+        (lambda server: (503, {}), 0),
+        (lambda server: (500, {}), 2),
         (lambda server: (504, {}), 2),
     ],
-    ids=["malformed", "no usage", "zero usage", "hidden reasoning", "refused", "gateway time-out"],
+    ids=[
+        "malformed",
+        "no usage",
+        "zero usage",
+        "hidden reasoning",
+        "absurd output",
+        "absurd input",
+        "unreadable usage",
+        "turned away",
+        "server error",
+        "gateway time-out",
+    ],
 )
 def test_what_a_call_is_counted_at(judge, server, reply, spent):
     server.respond = lambda _: reply(server)

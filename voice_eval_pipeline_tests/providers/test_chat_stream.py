@@ -7,10 +7,9 @@ import pytest
 from pydantic import ValidationError
 
 from voice_eval_pipeline.faults import Fault, Kind
-from voice_eval_pipeline.providers.chat_stream import SpokenText
+from voice_eval_pipeline.providers.chat import SpokenText, billed_tokens
 from voice_eval_pipeline.providers.protocols import Tokens
-from voice_eval_pipeline.providers.registry import LLM
-from voice_eval_pipeline.providers.settings import Llm
+from voice_eval_pipeline.providers.settings import LLM, Llm
 from voice_eval_pipeline_tests.providers.server import Stream, delta, sse
 from voice_eval_pipeline_tests.providers.stacks import call, settings
 
@@ -173,3 +172,19 @@ def test_new_settings_at_their_defaults_are_outside_the_fingerprint():
 def test_settings_that_would_upset_the_count_are_refused(typed):
     with pytest.raises(ValidationError, match=r"cannot set n|one name"):
         Llm(**typed)
+
+
+@pytest.mark.parametrize(
+    ("usage", "booked"),
+    [
+        ({"prompt_tokens": 10, "completion_tokens": 4000}, Tokens(10, 4000)),
+        ({"prompt_tokens": 10, "prompt_tokens_details": {"cached_tokens": 10**30}}, Tokens(10, 0, 10)),
+        ({"prompt_tokens": 10, "completion_tokens": 10**30}, Tokens(100, 500)),
+        ({"prompt_tokens": 10, "total_tokens": 10**9}, Tokens(100, 500)),
+        ({"prompt_tokens": -1}, Tokens(7, 3)),
+        ("none", Tokens(7, 3)),
+    ],
+)
+def test_an_absurd_count_is_booked_at_the_most_and_an_unreadable_one_at_the_estimate(server, usage, booked):
+    stated = read(server, sse({"usage": usage}, "[DONE]"))[0].tokens
+    assert billed_tokens(stated, Tokens(100, 500), Tokens(7, 3)) == booked

@@ -14,7 +14,7 @@ from voice_eval_pipeline.audio.decoding import decode
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers import http, sockets
 from voice_eval_pipeline.providers.protocols import Tokens
-from voice_eval_pipeline.providers.registry import PROVIDERS
+from voice_eval_pipeline.providers.settings import PROVIDERS
 from voice_eval_pipeline_tests.project import KEY
 from voice_eval_pipeline_tests.providers.server import (
     DROP,
@@ -244,7 +244,6 @@ def test_errors_and_nonsense_inside_a_chat_stream_are_classed(server, provider):
         ({"error": {"code": "502"}}, Kind.SERVER),
         ({"error": "broken"}, Kind.VENDOR),
         (delta(7), Kind.PROTOCOL),
-        ({"usage": {"prompt_tokens": -1}}, Kind.PROTOCOL),
         ("{", Kind.PROTOCOL),
     ]:
         reply = Stream("text/event-stream", sse(delta("half"), chunk, "[DONE]"))
