@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from voice_eval_pipeline.cluster.processes import free_port, is_listening
+from voice_eval_pipeline.cluster.local import free_port, is_listening
 from voice_eval_pipeline_tests.cluster.ui import Ui
 from voice_eval_pipeline_tests.project import CHECKOUT, read_json, wait_for
 

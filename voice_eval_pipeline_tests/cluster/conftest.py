@@ -6,9 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from voice_eval_pipeline.cluster.local import FOREIGN
-from voice_eval_pipeline.cluster.processes import Processes
-from voice_eval_pipeline.cluster.servers import start_servers
+from voice_eval_pipeline.cluster.local import FOREIGN, Processes, start_servers
 from voice_eval_pipeline.store.workspace import Workspace
 
 

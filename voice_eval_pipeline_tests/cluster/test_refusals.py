@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from voice_eval_pipeline.cluster import servers, settings
+from voice_eval_pipeline.cluster import local, settings
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.orchestration.home import prepare_home
 
@@ -63,7 +63,7 @@ def test_a_missing_extra_is_named(project, monkeypatch):
 @pytest.mark.parametrize(("present", "absent"), [("initdb", "redis-server"), ("redis-server", "initdb")])
 def test_a_missing_program_is_named(project, monkeypatch, present, absent):
     monkeypatch.setattr(settings, "find_spec", lambda _: True)
-    monkeypatch.setattr(servers, "DEBIAN_POSTGRES", project.folder)
+    monkeypatch.setattr(local, "DEBIAN_POSTGRES", project.folder)
     monkeypatch.setenv("PATH", str(project.folder))
     (project.folder / present).touch(0o755)
     done = project.cli("cluster")

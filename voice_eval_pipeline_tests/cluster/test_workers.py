@@ -11,8 +11,7 @@ import psutil
 import pytest
 import sqlalchemy as sql
 
-from voice_eval_pipeline.cluster.processes import Processes, free_port
-from voice_eval_pipeline.cluster.servers import start_servers
+from voice_eval_pipeline.cluster.local import Processes, free_port, start_servers
 from voice_eval_pipeline.orchestration.tags import PROCESS
 from voice_eval_pipeline_tests.cluster.ui import Ui
 from voice_eval_pipeline_tests.project import read_json, wait_for
