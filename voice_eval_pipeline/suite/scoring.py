@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidationError
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.fields import Section, blank_is
+from voice_eval_pipeline.fields import Private, Public, Section, blank_is
 from voice_eval_pipeline.scoring.equivalents import Equivalents
 from voice_eval_pipeline.suite.expectations import Spelling
 from voice_eval_pipeline.suite.problems import describe, dotted, place_of
@@ -30,8 +30,8 @@ Term = Annotated[tuple[Spelling, ...], AfterValidator(_has_two_forms)]
 class Scoring(Section):
     """Nothing here is sent to a vendor, so a change needs no new measurement."""
 
-    loanwords: bool = Field(True, description="Whether an English word counts in either script.")
-    glossary: Annotated[tuple[Term, ...], blank_is(())] = Field(
+    loanwords: Public[bool] = Field(True, description="Whether an English word counts in either script.")
+    glossary: Private[Annotated[tuple[Term, ...], blank_is(())]] = Field(
         (), max_length=MAX_TERMS, description="Each item lists the ways to write one term."
     )
 
