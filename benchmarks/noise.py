@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voice_eval_pipeline.analysis.evidence import weigh
+from voice_eval_pipeline.analysis.regression import weigh
 from voice_eval_pipeline.metrics.figures import FIGURES, HEADLINES
 from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.suite.limits import FIGURE_BY_REGRESSION_KEY, Regression

@@ -1,5 +1,6 @@
-"""Cohorts: the suite, each language, each tag, and each variant and condition."""
+"""A run's figures for each cohort, its variants side by side, and the instrument's own error."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -7,20 +8,41 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from voice_eval_pipeline.analysis.frame import Floats, by_language, by_tag, combination, observe
-from voice_eval_pipeline.analysis.statistics import interval, proportion_interval
-from voice_eval_pipeline.metrics.figures import FIGURES, LATENCY_TITLES, POSSIBLE_HEADLINES, QUALITY_TITLES
+from voice_eval_pipeline.analysis.statistics import interval, paired, proportion_interval
+from voice_eval_pipeline.metrics.figures import (
+    FIGURES,
+    FLAGS,
+    LATENCY_TITLES,
+    POSSIBLE_HEADLINES,
+    QUALITY_TITLES,
+    WAITS,
+)
 from voice_eval_pipeline.metrics.metric import Figure, Source
-from voice_eval_pipeline.records.report import Aggregates, Cohort, Combination, Summary
-from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Breakdown
+from voice_eval_pipeline.records.report import (
+    Aggregates,
+    Cohort,
+    Combination,
+    ConditionEffect,
+    Difference,
+    Instrument,
+    LeaderboardRow,
+    Standing,
+    Summary,
+)
+from voice_eval_pipeline.records.result import CLEAN, Breakdown
 from voice_eval_pipeline.suite.file import SuiteFile
 
 MIN_FOR_P95 = 20
+INSTRUMENT_COLUMNS = ["loop_lag_ms", "pacing_error_ms"]
+# A fifth of the default regression limit on latency.
+MAX_LATENESS_MS = 50.0
 
 
 def aggregate(frame: pd.DataFrame, file: SuiteFile) -> Aggregates:
-    """`frame` has case numbers."""
+    """Describes every cohort. `frame` must have been through `with_case_numbers`."""
     combinations = []
     for variant, condition in product(file.variants, file.conditions):
         rows = combination(frame, variant, condition)
@@ -100,11 +122,95 @@ class NamedCohort:
 
 def cohorts(aggregates: Aggregates) -> Iterator[NamedCohort]:
     """The main combination's suite comes first."""
-    plain = Combination(ONLY_VARIANT, CLEAN, aggregates.suite, aggregates.by_language)
-    combinations = aggregates.by_combination or [plain]
+    combinations = aggregates.combinations
     for each in combinations:
         yield NamedCohort(each.variant, each.condition, "suite", "suite", each.suite)
         for language, cohort in each.by_language.items():
             yield NamedCohort(each.variant, each.condition, "language", language, cohort)
     for tag, cohort in aggregates.by_tag.items():
         yield NamedCohort(combinations[0].variant, CLEAN, "tag", tag, cohort)
+
+
+def leaderboard(
+    frame: pd.DataFrame, combinations: list[Combination], line: str = CLEAN
+) -> dict[str, list[LeaderboardRow]]:
+    """Ranks the variants on one line, for all languages together and for each."""
+    entrants = [each for each in combinations if each.condition == line]
+    boards = {"suite": _board(frame, {each.variant: each.suite for each in entrants}, line)}
+    for language in entrants[0].by_language:
+        cohorts = {each.variant: each.by_language[language] for each in entrants}
+        boards[language] = _board(frame[frame["language"] == language], cohorts, line)
+    return boards
+
+
+def condition_effects(frame: pd.DataFrame, combinations: list[Combination]) -> list[ConditionEffect]:
+    effects = []
+    for each in combinations:
+        if each.condition != CLEAN:
+            clean, degraded = (combination(frame, each.variant, line) for line in (CLEAN, each.condition))
+            changes = {figure.name: _difference(clean, degraded, figure) for figure in POSSIBLE_HEADLINES}
+            effects.append(ConditionEffect(each.variant, each.condition, changes))
+    return effects
+
+
+def _board(frame: pd.DataFrame, cohorts: dict[str, Cohort], line: str) -> list[LeaderboardRow]:
+    ranked = [FIGURES["indic_wer"], _shared_latency(list(cohorts.values())), FIGURES["cost_per_turn_inr"]]
+    scores = {
+        variant: [math.inf if (value := figure.of(cohort)) is None else value for figure in ranked]
+        for variant, cohort in cohorts.items()
+    }
+    forfeits = _forfeits(cohorts)
+    first = next(iter(cohorts))
+    first_turns, rows = combination(frame, first, line), []
+    for variant, cohort in cohorts.items():
+        turns = combination(frame, variant, line)
+        standings = {
+            figure.name: Standing(
+                figure.of(cohort),
+                cohort.intervals.get(figure.name),
+                None if variant == first else _difference(first_turns, turns, figure),
+            )
+            for figure in (*ranked, FIGURES["success_rate"])
+        }
+        # Figures cover completed turns only, so failing the hard cases would be a way to win.
+        rivals = (name for name, rival in cohorts.items() if rival.success_count >= cohort.success_count)
+        beaten = any(_beats(scores[rival], scores[variant]) for rival in rivals if not forfeits[rival])
+        unbeaten = cohort.success_count > 0 and not (beaten or forfeits[variant])
+        rows.append(LeaderboardRow(variant, standings, unbeaten, forfeits[variant]))
+    return rows
+
+
+def _difference(first: pd.DataFrame, second: pd.DataFrame, figure: Figure) -> Difference:
+    change = paired(observe(first, figure), observe(second, figure))
+    return Difference(change.delta, change.interval, change.case_count)
+
+
+def _forfeits(cohorts: dict[str, Cohort]) -> dict[str, list[str]]:
+    """By variant, the disqualifying flags that it raises on most turns, or more often than a rival."""
+    forfeits: dict[str, list[str]] = {variant: [] for variant in cohorts}
+    for flag in (flag for flag in FLAGS if flag.disqualifies):
+        rates = {v: rate for v, c in cohorts.items() if (rate := c.flag_rates.get(flag.name)) is not None}
+        for variant, rate in rates.items():
+            if rate > min(0.5, min(rates.values()) + flag.least_change):
+                forfeits[variant].append(flag.name)
+    return forfeits
+
+
+def _shared_latency(cohorts: list[Cohort]) -> Figure:
+    working = [cohort for cohort in cohorts if cohort.success_count]
+    return next((f for f in WAITS if all(f.of(cohort) is not None for cohort in working)), WAITS[0])
+
+
+def _beats(one: list[float], other: list[float]) -> bool:
+    return one != other and all(mine <= theirs for mine, theirs in zip(one, other, strict=True))
+
+
+def assess_instrument(timings: pa.Table) -> Instrument | None:
+    """Sums up each turn's worst lag and worst pacing error. None when no turn ran on a clock."""
+    lag, pacing = (timings[column].drop_null().to_numpy() for column in INSTRUMENT_COLUMNS)
+    if not len(lag):
+        return None
+    (lag_p95, lag_max), (pacing_p95, pacing_max) = (
+        np.percentile(values if len(values) else [0], [95, 100]).round(3).tolist() for values in (lag, pacing)
+    )
+    return Instrument(lag_p95, lag_max, pacing_p95, pacing_max, max(lag_p95, pacing_p95) <= MAX_LATENESS_MS)

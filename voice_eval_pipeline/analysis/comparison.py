@@ -15,10 +15,20 @@ from voice_eval_pipeline.analysis.config_changes import (
     judged_apart,
     some_cases,
 )
-from voice_eval_pipeline.analysis.evidence import weigh, weigh_family
-from voice_eval_pipeline.analysis.expectations import newly_failing
 from voice_eval_pipeline.analysis.frame import combination, frame_of, with_case_numbers
-from voice_eval_pipeline.analysis.regression import regression_gates, unproven
+from voice_eval_pipeline.analysis.gates import (
+    expectations_failed,
+    is_judged,
+    is_of_expectations,
+    overall_status,
+)
+from voice_eval_pipeline.analysis.regression import (
+    newly_failing,
+    regression_gates,
+    unproven,
+    weigh,
+    weigh_family,
+)
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.catalog import METRICS
 from voice_eval_pipeline.metrics.figures import redefined
@@ -66,9 +76,10 @@ def compare(baseline: Report, candidate: Report, rescored: Collection[str] = ())
         evidence.by_combination = weigh_family(pairs, limits)
     gates = list(regression_gates(old, new, limits, evidence, left_out, warnings))
     warnings += unproven(gates, evidence)
-    edited = {case for metric, cases in left_out.items() if metric.needs == "expectations" for case in cases}
+    edited = {case for metric, cases in left_out.items() if is_of_expectations(metric) for case in cases}
     gates += newly_failing(
-        (p for p in paired_rows(baseline, candidate) if p[1].case_id not in edited), candidate
+        (p for p in paired_rows(baseline, candidate) if p[1].case_id not in edited),
+        is_allowed=not expectations_failed(candidate.gates),
     )
     if names_before[0] != names_after[0]:
         warnings.append(f"the gates set the variant {names_after[0][0]} against {names_before[0][0]}")
@@ -80,7 +91,7 @@ def compare(baseline: Report, candidate: Report, rescored: Collection[str] = ())
     return Comparison(
         created_at=timestamp(),
         mode=candidate.mode,
-        gate_status="failed" if any(gate.status == "failed" for gate in gates) else "passed",
+        gate_status=overall_status(gates),
         warnings=warnings,
         gates=gates,
         baseline=Side(baseline.suite, baseline.created_at, old),
@@ -110,9 +121,11 @@ def incomparable(
         if metric.name in everywhere:
             cases |= {result.case_id for result in baseline.results}
         # Scoring again asks no judge.
-        cases = cases if metric.needs == "judge" else cases.difference(rescored)
-        cases |= judged.get(metric.needs, set())
-        if metric.needs == "expectations":
+        cases = cases if is_judged(metric) else cases.difference(rescored)
+        cases |= judged.get(
+            "judge" if is_judged(metric) else "expectations" if is_of_expectations(metric) else None, set()
+        )
+        if is_of_expectations(metric):
             # An expectation that was not checked counts against a gate, but is no evidence of a change.
             rows = (row for side in (baseline, candidate) for row in side.results)
             cases |= {row.case_id for row in rows if row.expectations and row.expectations.unchecked}
@@ -158,8 +171,7 @@ def _limits(candidate: Report) -> Regression:
 
 
 def _combinations(report: Report) -> list[VariantAndLine]:
-    listed = report.aggregates.by_combination or ()
-    return [(each.variant, each.condition) for each in listed] or [(ONLY_VARIANT, CLEAN)]
+    return [(each.variant, each.condition) for each in report.aggregates.combinations]
 
 
 def paired_rows(baseline: Report, candidate: Report) -> list[tuple[Result, Result]]:

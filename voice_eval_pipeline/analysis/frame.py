@@ -117,7 +117,7 @@ def with_case_numbers(*frames: pd.DataFrame) -> list[pd.DataFrame]:
 
 
 def observe(frame: pd.DataFrame, figure: Figure) -> Observations:
-    """`frame` has case numbers."""
+    """The values that a figure is computed from. `frame` must have been through `with_case_numbers`."""
     cases = frame["case"].to_numpy()
     values: Floats = frame[figure.column].to_numpy()
     seen = ~np.isnan(values)

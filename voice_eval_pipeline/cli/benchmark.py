@@ -104,9 +104,8 @@ def compare(
 ) -> None:
     """Gate one report against another."""
     from voice_eval_pipeline.cli.terminal import print_json, say, show_table
-    from voice_eval_pipeline.reports.expectations import failed_expectations
     from voice_eval_pipeline.reports.gate_lines import gate_lines
-    from voice_eval_pipeline.reports.reasons import worsened
+    from voice_eval_pipeline.reports.reasons import failed_expectations, worsened
     from voice_eval_pipeline.steps.comparing import compare_files
     from voice_eval_pipeline.steps.reporting import REPORT_HTML, REPORT_JSON
     from voice_eval_pipeline.store.outputs import require_own_folder

@@ -12,7 +12,7 @@ STARTER_FILES = ("workspace.yaml", "dagster.yaml", "data/.gitignore", "suites/*.
 def init(folder: Annotated[Path, typer.Argument(help="Where the workspace goes.")] = Path()) -> None:
     """Start a workspace with the demo suite. Overwrites nothing."""
     from voice_eval_pipeline.cli.terminal import print_json, say
-    from voice_eval_pipeline.reports.schemas import schema_files
+    from voice_eval_pipeline.reports.documents import schema_files
     from voice_eval_pipeline.store.files import write_atomically
     from voice_eval_pipeline.store.workspace import SHIPPED
 
@@ -36,7 +36,7 @@ def init(folder: Annotated[Path, typer.Argument(help="Where the workspace goes."
 def schemas(out: Annotated[Path, typer.Option(help="Folder for the schemas.")]) -> None:
     """Write JSON Schemas of the suite, the fixture, the plan and the reports."""
     from voice_eval_pipeline.cli.terminal import print_json
-    from voice_eval_pipeline.reports.schemas import schema_files
+    from voice_eval_pipeline.reports.documents import schema_files
     from voice_eval_pipeline.store.files import write_atomically
     from voice_eval_pipeline.store.outputs import JSON_SCHEMA, require_own_file
 

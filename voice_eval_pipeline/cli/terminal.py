@@ -10,8 +10,14 @@ import typer
 from voice_eval_pipeline.metrics.figures import headline_figures
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.reports.display import MODE_NOTES, clip, outcome_title, short_label, show
-from voice_eval_pipeline.reports.readings import unbeaten_table
+from voice_eval_pipeline.reports.display import (
+    MODE_NOTES,
+    clip,
+    outcome_title,
+    short_label,
+    show,
+    unbeaten_table,
+)
 from voice_eval_pipeline.store.files import Location
 
 MAX_REASONS = 20
@@ -79,10 +85,10 @@ def _show_summary(report: Report, outcome: Outcome) -> None:
     if report.leaderboard:
         say("Leaderboard, unbeaten on accuracy, latency and cost together:")
         show_table(*unbeaten_table(report))
-    warnings = (each for each in (*report.warnings, *outcome.warnings) if each not in outcome.ungated)
+    warnings = (*report.warnings, *outcome.warnings)
     say(MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in warnings))
     say(f"{clip(report.suite)}: {outcome_title(outcome)}")
-    for reason in (*outcome.reasons[:MAX_REASONS], *outcome.worse, *outcome.ungated):
+    for reason in (*outcome.reasons[:MAX_REASONS], *outcome.worse):
         say(f"  {reason}")
     if len(outcome.reasons) > MAX_REASONS:
         say(f"  and {len(outcome.reasons) - MAX_REASONS:,} more in the report")

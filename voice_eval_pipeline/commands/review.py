@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.log import JobTurn
-from voice_eval_pipeline.analysis.review import TurnToReview, turns_to_review
 from voice_eval_pipeline.audio.decoding import ClipFacts, Sound, wav_header
 from voice_eval_pipeline.audio.reply import decode_reply
 from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
@@ -17,7 +16,12 @@ from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import TurnKey, TurnText
 from voice_eval_pipeline.reports.pages.alignment import align
-from voice_eval_pipeline.reports.pages.review import ReviewedTurn, render_review
+from voice_eval_pipeline.reports.pages.review import (
+    ReviewedTurn,
+    TurnToReview,
+    render_review,
+    turns_to_review,
+)
 from voice_eval_pipeline.scoring.error_rates import count_edits
 from voice_eval_pipeline.steps.baselines import LATEST, read_baseline, report_of
 from voice_eval_pipeline.store.batches import Batch, SuiteStore

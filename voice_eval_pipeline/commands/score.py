@@ -11,8 +11,14 @@ import msgspec
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.languages import UNKNOWN, resolve_language
 from voice_eval_pipeline.reports.display import clip
-from voice_eval_pipeline.reports.pages.scores import render_scores
-from voice_eval_pipeline.reports.scores import DECIMALS, RATES, ScoredRow, ScoreSummary, summarize_scores
+from voice_eval_pipeline.reports.scores import (
+    DECIMALS,
+    RATES,
+    ScoredRow,
+    ScoreSummary,
+    render_scores,
+    summarize_scores,
+)
 from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.list_cells import alternatives_in, entities_in

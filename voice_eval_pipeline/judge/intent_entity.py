@@ -160,4 +160,12 @@ def _gate(figure: str, mean: float | None, threshold: float | None, cohort: Mean
     if threshold is not None:
         status = "passed" if actual is not None and actual >= round(threshold, 12) else "failed"
     name = figure.replace("_", " ")
-    return Gate(name=name, status=status, direction="min", threshold=threshold, actual=actual, figure=figure)
+    return Gate(
+        name=name,
+        status=status,
+        kind="judge",
+        direction="min",
+        threshold=threshold,
+        actual=actual,
+        figure=figure,
+    )

@@ -97,7 +97,7 @@ def notify(
         if outcome.cause == "passed":
             return None
     reasons = outcome.reasons or ["Every turn completed and every gate passed."]
-    findings = [*reasons, *outcome.worse, *outcome.ungated]
+    findings = [*reasons, *outcome.worse]
     lines = findings[:MAX_LINES]
     if hidden := len(findings) - len(lines):
         lines.append(f"and {hidden} more")

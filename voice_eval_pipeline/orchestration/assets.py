@@ -14,7 +14,7 @@ from voice_eval_pipeline.orchestration.backfills import left_to_another_run
 from voice_eval_pipeline.orchestration.graph import AssetResults, SuiteGraph
 from voice_eval_pipeline.orchestration.outcomes import failure
 from voice_eval_pipeline.orchestration.resources import RunResource, current_report, note_reported_suite
-from voice_eval_pipeline.records.history import HistoryRow
+from voice_eval_pipeline.records.outcome import HistoryRow
 from voice_eval_pipeline.records.tables import schema_of
 from voice_eval_pipeline.records.turn import Turn
 from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER

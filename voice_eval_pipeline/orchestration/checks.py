@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import dagster as dg
 from msgspec.structs import asdict
 
-from voice_eval_pipeline.analysis.gates import ungated_failures
+from voice_eval_pipeline.analysis.gates import is_judged
 from voice_eval_pipeline.metrics.figures import FIGURES
-from voice_eval_pipeline.records.comparison import RegressionGate
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import Gate, Report
 from voice_eval_pipeline.reports import reasons
-from voice_eval_pipeline.reports.gate_lines import gate_lines
-from voice_eval_pipeline.reports.summary import markdown_table, markdown_text
+from voice_eval_pipeline.reports.ci_files import markdown_table, markdown_text
+from voice_eval_pipeline.reports.gate_lines import describe_gate, gate_lines
 from voice_eval_pipeline.steps.comparing import Compared
 from voice_eval_pipeline.steps.judging import Judged
 
@@ -50,7 +49,9 @@ def report_checks(report: Report) -> Iterator[dg.AssetCheckResult]:
     rows = [[markdown_text(line.name), line.actual, line.limit, line.status] for line in lines]
     table = dg.MetadataValue.md(markdown_table(["Gate", "Actual", "Limit", "Status"], rows))
     yield _result(
-        "gates", _failed(report.gates), ungated_failures(report.gates, report.aggregates), gates=table
+        "gates",
+        _failed([each for each in report.gates if not is_judged(FIGURES[each.figure or ""].metric)]),
+        gates=table,
     )
 
 
@@ -66,9 +67,9 @@ def judge_check(judged: Judged, report: Report) -> dg.AssetCheckResult:
     """With the suite's gates on the judge's figures, which the `gates` check came too early for."""
     if not (summary := judged.summary):
         return _result("judge_gates", [judged.refusal or "nothing was judged"])
-    late = [gate for gate in report.gates if FIGURES[gate.figure or ""].metric.needs == "judge"]
+    late = [gate for gate in report.gates if is_judged(FIGURES[gate.figure or ""].metric)]
     unjudged = [] if summary.complete else ["rows are unjudged"]
-    return _result("judge_gates", _failed([*summary.gates, *late]) + unjudged)
+    return _result("judge_gates", _failed(late) + unjudged)
 
 
 def _result(
@@ -78,5 +79,5 @@ def _result(
     return dg.AssetCheckResult(check_name=name, passed=not faults, description=description, metadata=metadata)
 
 
-def _failed(gates: Sequence[Gate | RegressionGate]) -> list[str]:
-    return [reasons.describe_gate(gate) for gate in gates if gate.status == "failed"]
+def _failed(gates: Sequence[Gate]) -> list[str]:
+    return [describe_gate(gate) for gate in gates if gate.status == "failed"]

@@ -8,9 +8,9 @@ from voice_eval_pipeline.metrics.figures import headline_figures
 from voice_eval_pipeline.records.digests import keyed
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import Aggregates
+from voice_eval_pipeline.reports.ci_files import markdown_table, markdown_text
 from voice_eval_pipeline.reports.display import short_label, show
 from voice_eval_pipeline.reports.server import link
-from voice_eval_pipeline.reports.summary import markdown_table, markdown_text
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.suite_config import CheckedSuite
 from voice_eval_pipeline.store.files import Location

@@ -4,12 +4,14 @@ from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
 
-from voice_eval_pipeline.records.report import Cohort, Difference, GateStatus, Mode, Status
+from voice_eval_pipeline.records.report import Cohort, Difference, Gate, Mode, Status
 from voice_eval_pipeline.records.result import Record
 
 COMPARISON_SCHEMA = "sarvam.voice-compare/v1"
 
 CaseStatus = Literal["passed", "failed", "missing"]
+# Candidate minus baseline, by figure name.
+Changes = dict[str, Difference]
 
 
 class Side(Record):
@@ -18,17 +20,8 @@ class Side(Record):
     summary: Cohort
 
 
-class RegressionGate(Record, kw_only=True):
-    name: str
-    status: GateStatus
-    # Positive means worse. Null where there is no finite value.
-    delta: float | None
-    limit: float | None
-    unit: Literal["ratio", "ms", "INR", "%"]
-    language: str | None = None
-    figure: str | None = None
-    # True when it failed on a plain change that the evidence cannot tell from noise.
-    may_be_noise: bool = False
+# analysis/expectations.py still imports this name.
+RegressionGate = Gate
 
 
 class ConfigChange(Record):
@@ -52,13 +45,11 @@ class CaseChange(Record, kw_only=True):
 
 
 class Evidence(Record):
-    """Candidate minus baseline, by figure name."""
-
-    suite: dict[str, Difference]
-    by_language: dict[str, dict[str, Difference]]
-    by_tag: dict[str, dict[str, Difference]]
+    suite: Changes
+    by_language: dict[str, Changes]
+    by_tag: dict[str, Changes]
     # By "<variant>/<condition>".
-    by_combination: dict[str, dict[str, Difference]] | UnsetType = UNSET
+    by_combination: dict[str, Changes] | UnsetType = UNSET
 
 
 class Comparison(Record, kw_only=True):
@@ -67,7 +58,7 @@ class Comparison(Record, kw_only=True):
     mode: Mode
     gate_status: Status
     warnings: list[str]
-    gates: list[RegressionGate]
+    gates: list[Gate]
     baseline: Side
     candidate: Side
     evidence: Evidence

@@ -1,7 +1,9 @@
-"""How a run ended, once every gate has been heard."""
+"""What is kept of a run after its report is gone: how it ended, and its rows of the history table."""
 
+from datetime import datetime
 from typing import Literal
 
+from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import Record
 
 Cause = Literal["passed", "regression", "outage", "budget", "invalid"]
@@ -12,11 +14,38 @@ class Outcome(Record):
     exit_code: int
     # One line for each failed gate or kind of failure. No caller's text.
     reasons: list[str]
-    # The suite's, the baseline's or the judge's. The exit code does not tell, since 3 wins over 1.
+    # Whether a gate of any kind failed. The exit code does not tell, since 3 wins over 1.
     gate_failed: bool = False
     # One line for each figure that is shown to be worse than the baseline's, whether or not a limit failed.
     worse: list[str] = []
-    # What makes the comparison with the baseline less than whole.
+    # The comparison's warnings.
     warnings: list[str] = []
-    # One line for each variant or line condition that is past a limit, and that no gate judges.
-    ungated: list[str] = []
+
+
+class HistoryRow(Record, kw_only=True):
+    """One figure of one cohort in one run."""
+
+    format_version: int = 1
+    suite: str
+    run: str
+    measured_at: datetime
+    mode: Mode
+    variant: str
+    condition: str
+    cohort_kind: Literal["suite", "language", "tag"]
+    # A language code or a tag; "suite" for the whole suite.
+    cohort: str
+    # A figure's name.
+    metric: str
+    value: float
+    interval_low: float | None
+    interval_high: float | None
+    sample_count: int
+    # Changes when what is sent for this cohort, or how it is scored, changes.
+    configuration: str
+    # True when the cohort holds turns that an earlier run measured.
+    carried_over: bool
+    # Changes with the metric's version or its normaliser. Null in a row of the first release.
+    definition: str | None = None
+    # The judge's model, for a figure that rests on its judgments.
+    judge: str | None = None

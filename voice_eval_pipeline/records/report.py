@@ -1,19 +1,22 @@
-"""A run's report. What version 1 of the specification lacks has a default, so older tools' reports open."""
+"""A run's report. Every field that version 1 lacks has a default, so that older reports open."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET, UnsetType
 
 from voice_eval_pipeline.records.digests import keyed
-from voice_eval_pipeline.records.result import Breakdown, Record, Result
+from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Breakdown, Record, Result
 
 REPORT_SCHEMA = "sarvam.voice-eval/v1"
 
 Mode = Literal["live", "simulated", "mock"]
 Status = Literal["passed", "failed"]
 GateStatus = Literal["passed", "failed", "skipped"]
-Verdict = Literal["worse", "better", "inconclusive"]
+GateKind = Literal["absolute", "regression", "judge"]
+Direction = Literal["max", "min"]
+# What the evidence shows of a change.
+Finding = Literal["worse", "better", "inconclusive"]
 Interval = tuple[float, float]
 
 
@@ -71,6 +74,11 @@ class Aggregates(Record):
     by_condition: dict[str, Cohort] | UnsetType = UNSET
     by_combination: list[Combination] | UnsetType = UNSET
 
+    @property
+    def combinations(self) -> list[Combination]:
+        """`by_combination`, or the only one of a suite that lists no variant or condition."""
+        return self.by_combination or [Combination(ONLY_VARIANT, CLEAN, self.suite, self.by_language)]
+
 
 class Difference(Record):
     """A figure's change over the cases that both sides share, with its 95% interval."""
@@ -78,7 +86,7 @@ class Difference(Record):
     delta: float | None
     interval: Interval | None
     case_count: int
-    verdict: Verdict | UnsetType = UNSET
+    verdict: Finding | UnsetType = UNSET
 
 
 class Standing(Record):
@@ -106,15 +114,48 @@ class ConditionEffect(Record):
     changes: dict[str, Difference]
 
 
-class Gate(Record, kw_only=True):
-    name: str
-    status: GateStatus
-    direction: Literal["max", "min"]
-    threshold: float | None
-    actual: float | None
-    figure: str | None = None
+class Scope(NamedTuple):
+    """The rows that a gate covers: one variant on one line, whole or in one language or tag."""
+
+    variant: str = ONLY_VARIANT
+    condition: str = CLEAN
     language: str | None = None
     tag: str | None = None
+
+    def suffix(self) -> str:
+        """What follows a figure's label in a gate's name."""
+        return f" [{self.language}]" if self.language else f" [tag {self.tag}]" if self.tag else ""
+
+
+class Gate(Record, kw_only=True):
+    """One limit held against one value: a figure of this run, or its change from the baseline."""
+
+    name: str
+    status: GateStatus
+    kind: GateKind = "absolute"
+    direction: Direction = "max"
+    threshold: float | None = None
+    # Null where there is no finite value. In a regression gate, a positive one is a change for the worse.
+    actual: float | None = None
+    unit: Literal["ratio", "ms", "INR", "%"] | None = None
+    figure: str | None = None
+    variant: str = ONLY_VARIANT
+    condition: str = CLEAN
+    language: str | None = None
+    tag: str | None = None
+    # True when it failed on a plain change that the evidence cannot tell from noise.
+    may_be_noise: bool = False
+    # Version 1's names for the `actual` and `threshold` of a regression gate. Giving them makes it one.
+    delta: float | UnsetType | None = UNSET
+    limit: float | UnsetType | None = UNSET
+
+    def __post_init__(self) -> None:
+        if self.delta is not UNSET and self.limit is not UNSET:
+            self.kind, self.actual, self.threshold = "regression", self.delta, self.limit
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.variant, self.condition, self.language, self.tag)
 
 
 class Spend(Record):

@@ -1,12 +1,16 @@
-"""Names and numbers as every page and summary shows them."""
+"""Names, numbers and figures as every page and summary shows them."""
 
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from voice_eval_pipeline.metrics.figures import format_value
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.outcome import Cause, Outcome
-from voice_eval_pipeline.records.report import Interval, Mode
+from voice_eval_pipeline.records.report import Cohort, Difference, Interval, LeaderboardRow, Mode, Report
+from voice_eval_pipeline.records.result import CLEAN
 
 MODE_NOTES: dict[Mode, str] = {
     "live": "Measured against the configured providers.",
@@ -70,16 +74,12 @@ def show_interval(interval: Interval | None, unit: str, *, signed: bool = False)
     return f"{low.removesuffix(' ms')} to {high}"
 
 
-def passed_title(worse: Sequence[str], ungated: Sequence[str] = ()) -> str:
-    """A run is never called just "passed" while something is known against it."""
-    known = {"worse than its baseline": worse, "past a limit in another variant or line": ungated}
-    caveats = " and ".join(caveat for caveat, lines in known.items() if lines)
-    return f"passed, but {caveats}" if caveats else "passed"
+def passed_title(worse: Sequence[str]) -> str:
+    return "passed, but worse than its baseline" if worse else "passed"
 
 
 def outcome_title(outcome: Outcome) -> str:
-    passed = outcome.cause == "passed"
-    return passed_title(outcome.worse, outcome.ungated) if passed else _FAILURE_TITLES[outcome.cause]
+    return passed_title(outcome.worse) if outcome.cause == "passed" else _FAILURE_TITLES[outcome.cause]
 
 
 def show_age(hours: float) -> str:
@@ -96,3 +96,50 @@ def show_time(timestamp: str) -> str:
 
 def show_setting(value: object) -> str:
     return clip(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str), 200)
+
+
+# "failed": its own gate failed. "past": it has no gate of its own, and is past the whole suite's limit.
+Alarm = Literal["failed", "past", ""]
+
+
+@dataclass(frozen=True, slots=True)
+class FigureReading:
+    """A figure's value in one cohort, with what must be shown beside it."""
+
+    figure: Figure
+    value: float | None
+    interval: Interval | None
+    # Set for a P95 that rests on too few samples.
+    few_samples: int | None
+    alarm: Alarm = ""
+    # Whether the evidence shows it to be worse than the baseline's.
+    is_worse: bool = False
+
+
+def read(
+    figure: Figure, cohort: Cohort, alarm: Alarm = "", change: Difference | None = None
+) -> FigureReading:
+    summary = figure.summary(cohort) if figure.statistic == "p95" else None
+    few = summary.sample_count if summary and summary.p95_too_few_samples else None
+    is_worse = change is not None and change.verdict == "worse"
+    return FigureReading(figure, figure.of(cohort), cohort.intervals.get(figure.name), few, alarm, is_worse)
+
+
+def leaderboards(report: Report) -> dict[str, dict[str, list[LeaderboardRow]]]:
+    """By language, with "suite" first, and then by line condition."""
+    by_line = {CLEAN: report.leaderboard or {}} | (report.leaderboard_by_condition or {})
+    cohorts = sorted(by_line[CLEAN], key=lambda name: name != "suite")
+    return {
+        name: {line: boards[name] for line, boards in by_line.items() if boards.get(name)} for name in cohorts
+    }
+
+
+def unbeaten_table(report: Report) -> tuple[list[str], list[list[str]]]:
+    """A header and rows: the unbeaten variants of each language on each line."""
+    boards = leaderboards(report)
+    rows = [
+        ["All" if name == "suite" else name]
+        + [", ".join(row.variant for row in board if row.unbeaten) or "none" for board in lines.values()]
+        for name, lines in boards.items()
+    ]
+    return ["Language", *next(iter(boards.values()), ())], rows

@@ -1,12 +1,12 @@
-"""Absolute, regression and judge gates in the one form that pages, summaries and JUnit files show."""
+"""A gate in words, as pages, summaries, JUnit files and the terminal show it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Figure
-from voice_eval_pipeline.records.comparison import Comparison, RegressionGate
-from voice_eval_pipeline.records.report import Gate, GateStatus, Report
+from voice_eval_pipeline.records.comparison import Comparison
+from voice_eval_pipeline.records.report import Gate, GateKind, GateStatus, Report
 from voice_eval_pipeline.reports.display import clip, show, show_exactly
 
 _BY_LABEL = {figure.label: figure for figure in FIGURES.values()}
@@ -16,6 +16,7 @@ _URGENCY = {"failed": 0, "passed": 1, "skipped": 2}
 @dataclass(frozen=True, slots=True)
 class GateLine:
     name: str
+    kind: GateKind
     status: GateStatus
     actual: str
     # With its direction: "≤ 0.250".
@@ -29,15 +30,9 @@ def figure_of(gate: Gate) -> Figure | None:
     return FIGURES.get(gate.figure) if gate.figure else _BY_LABEL.get(gate.name)
 
 
-def gate_line(gate: Gate | RegressionGate) -> GateLine:
-    unit: str
-    if isinstance(gate, Gate):
-        figure = figure_of(gate)
-        unit = figure.unit if figure else "ratio"
-        value, bound, at_most, tag = gate.actual, gate.threshold, gate.direction == "max", gate.tag
-    else:
-        unit, value, bound, at_most, tag = gate.unit, gate.delta, gate.limit, True, None
-    signed = isinstance(gate, RegressionGate)
+def gate_line(gate: Gate) -> GateLine:
+    figure, value, bound, signed = figure_of(gate), gate.actual, gate.threshold, gate.kind == "regression"
+    unit, at_most = gate.unit or (figure.unit if figure else "ratio"), gate.direction == "max"
     actual, limit = show(value, unit, signed=signed), show(bound, unit, signed=signed)
     if value is not None and bound is not None and value != bound and actual == limit:
         # Rounded, a failed gate would read "0.250 is above 0.250".
@@ -52,28 +47,24 @@ def gate_line(gate: Gate | RegressionGate) -> GateLine:
         explanation = f"{actual} is {'above' if at_most else 'below'} the limit of {limit}"
         if gate.status == "passed":
             doubt = ", which may be noise"
-        elif isinstance(gate, RegressionGate) and gate.may_be_noise:
+        elif gate.may_be_noise:
             doubt = ", but the evidence cannot tell that from noise"
     else:
         explanation = f"{actual} is within the limit of {limit}"
-    scope = "".join(f" [{part}]" for part in (gate.language, tag) if part and part not in gate.name)
+    name = clip(gate.name.removesuffix(gate.scope.suffix()) + gate.scope.suffix(), 160)
     sign = "" if bound is None else "≤ " if at_most else "≥ "
-    return GateLine(
-        clip(gate.name + scope, 160), gate.status, actual, sign + limit, explanation + doubt, bool(doubt)
-    )
+    return GateLine(name, gate.kind, gate.status, actual, sign + limit, explanation + doubt, bool(doubt))
 
 
-def gate_lines(gates: Iterable[Gate | RegressionGate]) -> list[GateLine]:
+def describe_gate(gate: Gate) -> str:
+    line = gate_line(gate)
+    return f"{line.name}: {line.explanation}"
+
+
+def gate_lines(gates: Iterable[Gate]) -> list[GateLine]:
     """Failed gates first, so that a capped list never hides one behind a passed one."""
     return sorted(map(gate_line, gates), key=lambda line: _URGENCY[line.status])
 
 
-def gate_families(
-    report: Report, comparison: Comparison | None, judge_gates: Sequence[Gate]
-) -> dict[str, list[GateLine]]:
-    families = {
-        "run": gate_lines(report.gates),
-        "regression": gate_lines(comparison.gates if comparison else ()),
-        "judge": gate_lines(judge_gates),
-    }
-    return {family: lines for family, lines in families.items() if lines}
+def all_gates(report: Report, comparison: Comparison | None) -> list[Gate]:
+    return [*report.gates, *(comparison.gates if comparison else ())]

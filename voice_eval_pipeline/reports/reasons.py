@@ -1,16 +1,196 @@
-"""Why a run did not pass, one line for each cause. No line holds a caller's words."""
+"""How a run ended and why, in one line for each cause. No line holds a caller's or an agent's words."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
+from voice_eval_pipeline.analysis.gates import expectations_failed, ungated_failures
+from voice_eval_pipeline.errors import ExitCode
+from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.metrics.figures import FIGURES, PARTS_OF_THE_WAIT, WAITS
 from voice_eval_pipeline.metrics.metric import Figure
-from voice_eval_pipeline.records.comparison import Comparison, RegressionGate
-from voice_eval_pipeline.records.report import Difference, Gate, Report
+from voice_eval_pipeline.records.comparison import Comparison
+from voice_eval_pipeline.records.outcome import Cause, Outcome
+from voice_eval_pipeline.records.report import Difference, Report
+from voice_eval_pipeline.records.result import Result, TurnError
 from voice_eval_pipeline.reports.display import clip, counted, short_label, show
-from voice_eval_pipeline.reports.failures import group_failures
-from voice_eval_pipeline.reports.gate_lines import figure_of, gate_line
+from voice_eval_pipeline.reports.gate_lines import describe_gate, figure_of
 
+MAX_NAMED = 4
 MAX_COHORTS_NAMED = 3
+_UNRECORDED = TurnError("Unknown", "no error was recorded")
+_TRANSIENT = (Kind.SERVER, Kind.TRANSPORT, Kind.TIMEOUT, Kind.RATE_LIMIT)
+
+
+def decide(
+    report: Report,
+    comparison: Comparison | None = None,
+    *,
+    missing: Sequence[str] = (),
+    over_budget: bool = False,
+    baseline_refusal: str | None = None,
+) -> Outcome:
+    """The run's verdict. `missing` is what the judge left undone, and `over_budget` if it lacked money."""
+    missing = [*failed_turns(report), *unchecked_expectations(report.results), *missing]
+    failed = list(failed_gates(report))
+    if expectations_failed(report.gates):
+        failed += failed_expectations(report.results)
+    failed += failed_regressions(comparison) if comparison else ()
+    unusable = [f"the baseline cannot be used: {baseline_refusal}"] if baseline_refusal else []
+
+    cause: Cause = "regression" if failed else "invalid" if unusable else "passed"
+    code = ExitCode.PASSED if cause == "passed" else ExitCode.GATE_FAILED
+    if missing:
+        stopped = over_budget or any(row.error and row.error.type == Kind.BUDGET for row in report.results)
+        cause, code = "budget" if stopped else "outage", ExitCode.INCOMPLETE
+    outcome = Outcome(cause, code, [*missing, *failed, *unusable], gate_failed=bool(failed or unusable))
+    if comparison:
+        outcome.worse, outcome.warnings = list(worsened(comparison)), comparison.warnings
+    return outcome
+
+
+def report_warnings(report: Report) -> Iterator[str]:
+    """What a reader should know of a run, as far as its report shows it, and that fails nothing."""
+    rows = report.results
+    for language, capture in report.provenance.captures.items() if report.provenance else ():
+        cohort = report.aggregates.by_language[language]
+        measured = (figure.metric for figure in FIGURES.values() if figure.of(cohort) is not None)
+        if titles := dict.fromkeys(metric.title for metric in measured if metric.name in capture.outdated):
+            yield (
+                f"{language} keeps an older definition of {', '.join(titles)}, "
+                "since its text has expired; measure it anew"
+            )
+    if report.instrument and not report.instrument.trustworthy:
+        late = f"the measuring process ran up to {report.instrument.loop_lag_max_ms:.0f} ms late"
+        yield f"the timings may be spoilt: {late}; lower execution.concurrency, or free the machine"
+    if report.spend and report.spend.unsettled_inr:
+        yield f"₹{report.spend.unsettled_inr:.2f} was reserved by a process that died, and counts as spent"
+    if report.mode == "live" and any(row.error and row.error.type in _TRANSIENT for row in rows):
+        yield "once the fault has passed, --retry-failed repairs this run, paying only for its failed turns"
+    if repaired := sum(row.repaired is True for row in rows):
+        yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
+    yield from ungated_failures(report.gates, report.aggregates)
+    if not expectations_failed(report.gates):
+        yield from (f"{line} (no gate failed on it)" for line in failed_expectations(rows))
+    yield from dict.fromkeys(note for row in rows for note in row.notes)
+    if cut := sum("reply_truncated" in row.flags for row in rows):
+        yield f"{cut} of the replies ended at max_tokens, which flatters their latency and cost"
+
+
+@dataclass(frozen=True, slots=True)
+class FailureGroup:
+    """The turns that failed at one stage in one way."""
+
+    # Empty for a fault of no stage, such as a call's.
+    stage: str
+    kind: str
+    # The first turn's. Never the vendor's `detail`, which may quote the caller.
+    message: str
+    turns: int
+    # Turns by language. The language with the most comes first, here and in `case_ids`.
+    languages: dict[str, int]
+    case_ids: list[str]
+    # Empty in a suite without variants or conditions.
+    combinations: list[str]
+
+
+def recorded_error(result: Result) -> TurnError:
+    return result.error or _UNRECORDED
+
+
+def turn_name(result: Result) -> str:
+    combination = _combination(result)
+    turn = f" turn {result.turn}" if result.turn else ""
+    return f"{clip(result.case_id)} r{result.repetition}{turn}" + (f" [{combination}]" if combination else "")
+
+
+def _combination(result: Result) -> str:
+    return "/".join(clip(part, 40) for part in (result.variant, result.condition) if part)
+
+
+def cases_by_weight(turns: Sequence[Result]) -> list[str]:
+    """The turns' case ids, by how many turns their language has, and then by how many they have."""
+    languages, cases = Counter(turn.language for turn in turns), Counter(turn.case_id for turn in turns)
+    ranked = sorted(turns, key=lambda turn: (-languages[turn.language], turn.language, -cases[turn.case_id]))
+    return list(dict.fromkeys(turn.case_id for turn in ranked))
+
+
+def group_failures(results: Iterable[Result]) -> list[FailureGroup]:
+    """The commonest first."""
+    groups: defaultdict[tuple[str, str, int | None], list[Result]] = defaultdict(list)
+    for result in results:
+        if result.status == "failed":
+            error = recorded_error(result)
+            groups[error.stage or "", error.type, error.status_code].append(result)
+    return [
+        FailureGroup(
+            stage=stage.upper(),
+            kind=clip(kind) + (f" ({status})" if status else ""),
+            message=clip(recorded_error(turns[0]).message, 300),
+            turns=len(turns),
+            languages=dict(Counter(turn.language for turn in turns).most_common()),
+            case_ids=cases_by_weight(turns),
+            combinations=list(dict.fromkeys(filter(None, map(_combination, turns)))),
+        )
+        for (stage, kind, status), turns in sorted(groups.items(), key=lambda group: -len(group[1]))
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class UnmetGroup:
+    """The turns of one language in which one expectation did not hold."""
+
+    language: str
+    place: str
+    rows: list[Result]
+
+    @property
+    def names(self) -> list[str]:
+        """Each case's turn once, the one that it happened to most often first."""
+        return [name for name, _ in Counter(map(case_and_turn, self.rows)).most_common()]
+
+
+def case_and_turn(row: Result) -> str:
+    return clip(row.case_id) + (f" turn {row.turn}" if row.turn else "")
+
+
+def places(row: Result, how: str) -> list[str]:
+    """`how` is "failed" or "unchecked"."""
+    return getattr(row.expectations, how) if row.expectations else []
+
+
+def group_unmet(rows: Iterable[Result], how: str) -> list[UnmetGroup]:
+    """The language with the most comes first, and within it the commonest place."""
+    groups: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
+    weights: Counter[str] = Counter()
+    for row in rows:
+        for place in places(row, how):
+            groups[row.language, place].append(row)
+            weights[row.language] += 1
+    order = sorted(groups, key=lambda key: (-weights[key[0]], key[0], -len(groups[key]), key[1]))
+    return [UnmetGroup(*key, groups[key]) for key in order]
+
+
+def failed_expectations(rows: Iterable[Result]) -> Iterator[str]:
+    """A line for each language."""
+    return _lines(group_unmet(rows, "failed"), "failed")
+
+
+def unchecked_expectations(rows: Iterable[Result]) -> Iterator[str]:
+    return _lines(group_unmet(rows, "unchecked"), "could not be checked")
+
+
+def _lines(groups: Sequence[UnmetGroup], outcome: str) -> Iterator[str]:
+    for language in dict.fromkeys(group.language for group in groups):
+        own = [group for group in groups if group.language == language]
+        named = _some([f"{group.place} in {_some(group.names, ', ')}" for group in own], "; ")
+        count = counted(sum(len(group.rows) for group in own), "expectation")
+        yield f"{count} {outcome} in {language}: {named}"
+
+
+def _some(items: Sequence[str], separator: str) -> str:
+    more = [f"and {len(items) - MAX_NAMED:,} more"] if len(items) > MAX_NAMED else []
+    return separator.join([*items[:MAX_NAMED], *more])
 
 
 def failed_turns(report: Report) -> Iterator[str]:
@@ -22,7 +202,10 @@ def failed_turns(report: Report) -> Iterator[str]:
 
 
 def failed_gates(report: Report) -> Iterator[str]:
+    """A line for each. A gate without a value is left out when no turn completed, which explains it."""
     for gate in (gate for gate in report.gates if gate.status == "failed"):
+        if gate.actual is None and not report.aggregates.suite.success_count:
+            continue
         worst = ""
         if (figure := figure_of(gate)) and not (gate.language or gate.tag):
             values = {code: figure.of(cohort) for code, cohort in report.aggregates.by_language.items()}
@@ -89,13 +272,8 @@ def _slower_part(changes: Mapping[str, Difference], rise: float) -> str:
     return f"; the part that rose most is {part.metric.title} ({show(rises[part], part.unit, signed=True)})"
 
 
-def describe_gate(gate: Gate | RegressionGate) -> str:
-    line = gate_line(gate)
-    return f"{line.name}: {line.explanation}"
-
-
 def _worst(figure: Figure, values: Mapping[str, float | None]) -> str:
-    """A gate on the whole suite still points to the language to look at first."""
+    """Names the language to look at first, when a gate on the whole suite has failed."""
     measured = {code: value for code, value in values.items() if value is not None}
     if not measured:
         return ""

@@ -1,19 +1,22 @@
-"""What `voice-eval score` finds in a table of transcripts."""
+"""What `voice-eval score` finds in a table of transcripts, and its page."""
 
 from collections.abc import Sequence
+from heapq import nlargest
 from math import fsum
 from typing import Self
 
 import pandas as pd
 from msgspec.structs import asdict
 
-from voice_eval_pipeline.analysis.evidence import weigh
 from voice_eval_pipeline.analysis.frame import by_language, frame_of, observe, with_case_numbers
+from voice_eval_pipeline.analysis.regression import weigh
 from voice_eval_pipeline.analysis.statistics import interval, proportion_interval
-from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.metrics.figures import FIGURES, QUALITY_TITLES
 from voice_eval_pipeline.records.comparison import Evidence
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import EditCounts, Edits, EntityCounts, Record, Result
+from voice_eval_pipeline.reports.pages.alignment import Alignment, align
+from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.scoring.transcripts import TranscriptPair
 from voice_eval_pipeline.suite.limits import Regression
@@ -21,6 +24,7 @@ from voice_eval_pipeline.suite.limits import Regression
 SCORES_SCHEMA = "voice-eval.scores/v1"
 RATES = Edits.__struct_fields__
 DECIMALS = 6
+MAX_ALIGNED = 30
 _FIGURES = [FIGURES[name] for name in (*RATES, *(f"corpus_{rate}" for rate in RATES), "entity_recall")]
 
 
@@ -136,4 +140,41 @@ def _total(counts: Sequence[EditCounts]) -> EditCounts:
         sum(each.deletions for each in counts),
         sum(each.insertions for each in counts),
         sum(each.reference_length for each in counts),
+    )
+
+
+def render_scores(summary: ScoreSummary, columns: dict[str, list[ScoredRow]]) -> str:
+    misheard = [rows for rows in zip(*columns.values(), strict=True) if any(_badness(rows))]
+    worst = nlargest(max(MAX_ALIGNED // len(columns), 1), misheard, key=_badness)
+    return render(
+        "scores.html",
+        mode=None,
+        summary=summary,
+        titles={name: QUALITY_TITLES[name] for name in RATES},
+        misheard_count=len(misheard),
+        worst=[
+            [(name, row, _aligned(row)) for name, row in zip(columns, rows, strict=True)] for rows in worst
+        ],
+    )
+
+
+def _badness(rows: tuple[ScoredRow, ...]) -> tuple[float, ...]:
+    """Counts come before rates, or every wrong one-word answer would outrank a garbled sentence."""
+    return (
+        sum(row.edits.indic_wer.errors for row in rows),
+        sum(len(row.entities.missed) for row in rows),
+        sum(row.edits.indic_wer.rate for row in rows),
+        sum(row.edits.normalized_wer.errors for row in rows),
+    )
+
+
+def _aligned(row: ScoredRow) -> Alignment:
+    heard = row.heard
+    return align(
+        heard.reference,
+        heard.transcript,
+        heard.language,
+        row.edits,
+        heard.alternative_references,
+        heard.equivalents,
     )

@@ -9,7 +9,7 @@ from voice_eval_pipeline.analysis.aggregates import cohorts
 from voice_eval_pipeline.analysis.expectations import has_expectations
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.metrics.figures import POSSIBLE_HEADLINES
-from voice_eval_pipeline.records.history import HistoryRow
+from voice_eval_pipeline.records.outcome import HistoryRow
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports.pages.trend import RunResult, render_trend
 from voice_eval_pipeline.steps.run import Run
@@ -40,7 +40,7 @@ def draw_trends(file: SuiteFile, store: SuiteStore) -> dict[str, Location]:
     pages = {cohort: store.trends / file.suite.mode / f"{cohort}.html" for cohort in by_cohort}
 
     @cache
-    def ending_of(run_id: str) -> RunResult:
+    def result_of(run_id: str) -> RunResult:
         try:
             batch = store.batch(run_id)
             outcome = batch.outcome() if batch else kept_outcome(store, run_id)
@@ -52,7 +52,7 @@ def draw_trends(file: SuiteFile, store: SuiteStore) -> dict[str, Location]:
 
     for cohort, rows in by_cohort.items():
         page = render_trend(
-            rows, suite=file.suite.name, cohort=cohort, cohorts=list(pages), ending_of=ending_of
+            rows, suite=file.suite.name, cohort=cohort, cohorts=list(pages), result_of=result_of
         )
         write_atomically(pages[cohort], page.encode())
     return pages

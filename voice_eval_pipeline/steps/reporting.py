@@ -3,27 +3,23 @@
 import hashlib
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from itertools import chain
-from typing import Literal
 
 import pyarrow as pa
 from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
-from voice_eval_pipeline.analysis.expectations import gate_failed
-from voice_eval_pipeline.analysis.gates import apply_gates, ungated_failures
-from voice_eval_pipeline.analysis.instrument import COLUMNS, assess_instrument
+from voice_eval_pipeline.analysis.aggregates import INSTRUMENT_COLUMNS, assess_instrument
+from voice_eval_pipeline.analysis.gates import apply_gates, is_complete, overall_status
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.faults import Kind
-from voice_eval_pipeline.metrics.figures import FIGURES, redefined
+from voice_eval_pipeline.metrics.figures import redefined
 from voice_eval_pipeline.records.report import (
     REPORT_SCHEMA,
     CaptureSource,
-    Gate,
     Provenance,
     Report,
     Spend,
@@ -33,9 +29,9 @@ from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import TurnKey, TurnText
 from voice_eval_pipeline.reports.config import resolved_config
 from voice_eval_pipeline.reports.documents import json_chunks, parse_report
-from voice_eval_pipeline.reports.expectations import failed_expectations
 from voice_eval_pipeline.reports.exports import export_lines
 from voice_eval_pipeline.reports.pages.run import render_report
+from voice_eval_pipeline.reports.reasons import report_warnings
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.steps.budget_projection import ceiling_inr
 from voice_eval_pipeline.steps.expectations import judges_reasonings
@@ -55,15 +51,15 @@ def report(run: Run, analysis: Analysis) -> Report:
     # What aggregating freed goes back to the system before the largest lists are built.
     pa.default_memory_pool().release_unused()
     results = _results(run, sources, earlier_replies)
-    gates = apply_gates(run.agent, analysis.aggregates)
-    timings = pa.concat_tables(source.capture.timings(COLUMNS) for source in sources.values())
+    gates = apply_gates(file, analysis.aggregates, subset=run.batch.manifest.subset)
+    timings = pa.concat_tables(source.capture.timings(INSTRUMENT_COLUMNS) for source in sources.values())
     made = Report(
         schema_version=REPORT_SCHEMA,
         suite=file.suite.name,
         mode=file.suite.mode,
         created_at=timestamp(),
-        gate_status=_gate_status(gates),
-        complete=all(result.is_complete for result in results),
+        gate_status=overall_status(gates),
+        complete=is_complete(file.suite.mode, analysis.aggregates, results),
         mixed=any(source.header.batch != run.batch.id for source in sources.values()),
         under_test={variant: run.agent.describe(variant) for variant in file.variants},
         gates=gates,
@@ -85,14 +81,10 @@ def amend(run: Run, made: Report) -> None:
     analysis = analyze(run, made.results)
     for name, value in asdict(analysis).items():
         setattr(made, name, value)
-    made.gates = apply_gates(run.agent, made.aggregates, judged=True)
-    made.gate_status = _gate_status(made.gates)
+    made.gates = apply_gates(run.file, made.aggregates, subset=run.batch.manifest.subset)
+    made.gate_status = overall_status(made.gates)
     remove(run.batch.compared_path)
     _write(run, made)
-
-
-def _gate_status(gates: list[Gate]) -> Literal["passed", "failed"]:
-    return "failed" if any(gate.status == "failed" for gate in gates) else "passed"
 
 
 def _write(run: Run, made: Report) -> None:
@@ -204,36 +196,10 @@ def _warnings(run: Run, made: Report) -> Iterator[str]:
     store = run.batch.store
     if store.key != run.file.key and not store.baseline_path(made.mode).exists():
         yield f"another suite has the key {run.file.key}, so this one, {store.key}, has no baseline yet"
-    for language, capture in made.provenance.captures.items() if made.provenance else ():
-        cohort = made.aggregates.by_language[language]
-        measured = (figure.metric for figure in FIGURES.values() if figure.of(cohort) is not None)
-        if titles := dict.fromkeys(metric.title for metric in measured if metric.name in capture.outdated):
-            yield (
-                f"{language} keeps an older definition of {', '.join(titles)}, "
-                "since its text has expired; measure it anew"
-            )
-    if made.instrument and not made.instrument.trustworthy:
-        yield (
-            "the timings may be spoilt: the measuring process ran up to "
-            f"{made.instrument.loop_lag_max_ms:.0f} ms late; lower execution.concurrency, or free the machine"
-        )
-    if made.spend and made.spend.unsettled_inr:
-        yield f"₹{made.spend.unsettled_inr:.2f} was reserved by a process that died, and counts as spent"
+    yield from report_warnings(made)
     if made.spend and (stopped := [r for r in made.results if r.error and r.error.type == Kind.BUDGET]):
         enough = made.spend.ledger_inr + ceiling_inr(run.checked, stopped)
         yield f"with a budget_inr of {math.ceil(enough * 100) / 100:.2f}, --resume would finish the run"
-    passing = (Kind.SERVER, Kind.TRANSPORT, Kind.TIMEOUT, Kind.RATE_LIMIT)
-    if made.mode == "live" and any(r.error and r.error.type in passing for r in made.results):
-        yield "once the fault has passed, --retry-failed repairs this run, paying only for its failed turns"
-    if repaired := sum(result.repaired is True for result in made.results):
-        yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
-    yield from ungated_failures(made.gates, made.aggregates)
-    if not gate_failed(made):
-        yield from (f"{line} (no gate failed on it)" for line in failed_expectations(made.results))
-    yield from dict.fromkeys(note for result in made.results for note in result.notes)
-    flags = Counter(flag for result in made.results for flag in result.flags)
-    if cut := flags["reply_truncated"]:
-        yield f"{cut} of the replies ended at max_tokens, which flatters their latency and cost"
     if run.file.suite.intelligibility:
         spoken = (r for r in made.results if r.billable_units and r.billable_units.tts_bytes)
         if unchecked := sum(r.value("reply_wer") is None for r in spoken):

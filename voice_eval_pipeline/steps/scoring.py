@@ -8,9 +8,8 @@ import pyarrow as pa
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from voice_eval_pipeline.analysis.aggregates import aggregate
+from voice_eval_pipeline.analysis.aggregates import aggregate, condition_effects, leaderboard
 from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA, frame_of, with_case_numbers
-from voice_eval_pipeline.analysis.leaderboard import condition_effects, leaderboard
 from voice_eval_pipeline.analysis.results import score_turn
 from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, LeaderboardRow
 from voice_eval_pipeline.records.result import Record, Result

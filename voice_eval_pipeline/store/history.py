@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.records.history import HistoryRow
-from voice_eval_pipeline.records.outcome import Outcome
+from voice_eval_pipeline.records.outcome import HistoryRow, Outcome
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.tables import from_table, to_table
 from voice_eval_pipeline.store.batches import Batch, SuiteStore

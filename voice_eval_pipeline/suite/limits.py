@@ -1,12 +1,15 @@
 """The limits that a run is gated on: absolute ones, and changes against a baseline."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field, ValidatorFunctionWrapHandler, create_model, field_validator, model_validator
 
 from voice_eval_pipeline.fields import Amount, LanguageCode, Name, Public, Ratio, Section, blank_is
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Figure
+
+_Limit: TypeAlias = Public[Amount | None]
+_Floor: TypeAlias = Public[Ratio | None]
 
 FIGURE_BY_KEY = {
     f"{'min' if figure.higher_is_better else 'max'}_{figure.name}": figure for figure in FIGURES.values()
@@ -48,8 +51,7 @@ FIGURE_BY_REGRESSION_KEY = {
 
 def _fields(defaults: dict[str, float | None]) -> dict[str, Any]:
     return {
-        key: (Public[Ratio | None] if figure.higher_is_better else Public[Amount | None], defaults.get(key))
-        for key, figure in FIGURE_BY_KEY.items()
+        key: (_Floor if figure.higher_is_better else _Limit, defaults.get(key)) for key, figure in FIGURE_BY_KEY.items()
     }
 
 
@@ -64,7 +66,7 @@ else:
         "RegressionLimits",
         __base__=Section,
         **{
-            key: (Public[Amount | None], DEFAULT_REGRESSION_LIMITS.get(key))
+            key: (_Limit, DEFAULT_REGRESSION_LIMITS.get(key))
             for key in FIGURE_BY_REGRESSION_KEY
         },
     )

@@ -1,9 +1,9 @@
 import pyarrow as pa
 import pytest
 
-from voice_eval_pipeline.analysis.evidence import weigh
+from voice_eval_pipeline.analysis.aggregates import assess_instrument
 from voice_eval_pipeline.analysis.frame import frame_of, with_case_numbers
-from voice_eval_pipeline.analysis.instrument import assess_instrument
+from voice_eval_pipeline.analysis.regression import weigh
 from voice_eval_pipeline.suite.limits import Regression
 from voice_eval_pipeline_tests.reports.samples import turn
 

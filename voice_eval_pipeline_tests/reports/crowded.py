@@ -17,9 +17,8 @@ from voice_eval_pipeline.records.report import (
 from voice_eval_pipeline.records.result import EntityCounts, Text, TurnError
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.reports.pages.run import render_report
-from voice_eval_pipeline.reports.pages.scores import render_scores
 from voice_eval_pipeline.reports.pages.trend import render_trend
-from voice_eval_pipeline.reports.scores import ScoredRow, summarize_scores
+from voice_eval_pipeline.reports.scores import ScoredRow, render_scores, summarize_scores
 from voice_eval_pipeline.scoring.transcripts import TranscriptPair
 from voice_eval_pipeline_tests.reports.samples import (
     cohort,

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from voice_eval_pipeline.metrics.figures import LATENCY_TITLES, QUALITY_TITLES
-from voice_eval_pipeline.records.comparison import Comparison, Evidence, RegressionGate, Side
-from voice_eval_pipeline.records.history import HistoryRow
+from voice_eval_pipeline.records.comparison import Comparison, Evidence, Side
+from voice_eval_pipeline.records.outcome import HistoryRow
 from voice_eval_pipeline.records.report import (
     REPORT_SCHEMA,
     Aggregates,
@@ -129,9 +129,7 @@ def comparison(**fields: Any) -> Comparison:
         "gate_status": "failed",
         "warnings": [],
         "gates": [
-            RegressionGate(
-                name="normalized WER increase", status="failed", delta=0.25, limit=0.02, unit="ratio"
-            )
+            Gate(name="normalized WER increase", status="failed", delta=0.25, limit=0.02, unit="ratio")
         ],
         "baseline": Side("helpline", "2026-03-01T20:30:05Z", cohort([turn(heard="send my bill")])),
         "candidate": Side("helpline", "2026-03-02T20:30:05Z", cohort([turn()])),

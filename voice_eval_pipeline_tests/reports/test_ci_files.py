@@ -7,8 +7,7 @@ from markdown_it import MarkdownIt
 
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.result import TurnError
-from voice_eval_pipeline.reports.junit import MAX_FAILED_TURNS, render_junit
-from voice_eval_pipeline.reports.summary import render_summary
+from voice_eval_pipeline.reports.ci_files import MAX_FAILED_TURNS, render_junit, render_summary
 from voice_eval_pipeline_tests.reports.samples import (
     HOSTILE,
     comparison,
@@ -21,7 +20,9 @@ from voice_eval_pipeline_tests.reports.samples import (
 
 PASSED = Outcome("passed", 0, [])
 FAILED = Outcome("regression", 1, ["normalized WER rose in ta-IN"])
-JUDGE = gate(0.5, 0.9, name="intent accuracy", figure="intent_accuracy", direction="min", status="failed")
+JUDGE = gate(
+    0.5, 0.9, name="intent accuracy", figure="intent_accuracy", direction="min", status="failed", kind="judge"
+)
 REFUSED = TurnError("Refused", "the key was refused", 403, "stt", detail="you said: send my bell")
 
 
@@ -30,7 +31,7 @@ def counts(element):
 
 
 def test_the_summary_gives_the_verdict_the_mode_and_every_failed_gate():
-    summary = render_summary(report(mode="mock"), FAILED, comparison(), [JUDGE])
+    summary = render_summary(report(mode="mock", gates=[gate(0.5, 0.6), JUDGE]), FAILED, comparison())
     assert summary.startswith("## helpline: failed\n\n**Mock run.**")
     for line in (
         "- normalized WER rose in ta-IN",
@@ -86,8 +87,10 @@ def test_neither_file_holds_words_even_when_the_report_does():
 
 
 def test_junit_has_a_case_for_each_gate_and_an_error_for_each_failed_turn():
-    run = report([turn(), failed_turn("refund", REFUSED)], gates=[gate(0.1), gate(0.5), gate(0.5, None)])
-    root = ElementTree.fromstring(render_junit(run, FAILED, comparison(), [JUDGE]))
+    run = report(
+        [turn(), failed_turn("refund", REFUSED)], gates=[gate(0.1), gate(0.5), gate(0.5, None), JUDGE]
+    )
+    root = ElementTree.fromstring(render_junit(run, FAILED, comparison()))
     assert counts(root) == [6, 3, 1, 1]
     assert counts(root[0]) == [3, 1, 0, 1]
     assert root.find(".//failure").get("message") == "0.500 is above the limit of 0.250"

@@ -1,5 +1,5 @@
-from voice_eval_pipeline.records.comparison import CaseChange, ConfigChange, Evidence, RegressionGate
-from voice_eval_pipeline.records.report import Difference
+from voice_eval_pipeline.records.comparison import CaseChange, ConfigChange, Evidence
+from voice_eval_pipeline.records.report import Difference, Gate
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline_tests.reports.samples import comparison, section, words
 
@@ -25,7 +25,7 @@ def test_the_mode_the_verdict_and_the_evidence_come_first():
 def test_a_limit_that_fails_in_several_languages_has_one_line():
     same = {"name": "WER increase", "status": "failed", "limit": 0.02, "unit": "ratio"}
     gates = [
-        RegressionGate(delta=delta, language=language, figure="normalized_wer", **same)
+        Gate(delta=delta, language=language, figure="normalized_wer", **same)
         for language, delta in ((None, 0.2), ("hi-IN", 0.1), ("ta-IN", 0.3))
     ]
     top = words(render_comparison(comparison(gates=gates))).partition("More than noise?")[0]

@@ -1,6 +1,6 @@
 import pytest
 
-from voice_eval_pipeline.records.comparison import RegressionGate
+from voice_eval_pipeline.records.report import Gate
 from voice_eval_pipeline.reports.display import clip, show, show_interval, show_time
 from voice_eval_pipeline.reports.gate_lines import gate_line
 from voice_eval_pipeline.reports.pages.charts import bin_counts, histogram, stack, ticks
@@ -37,7 +37,7 @@ def test_nearly_perfect_is_not_rounded_to_perfect(value, unit, shown):
             "0.500 is below the limit of 0.900",
         ),
         (
-            RegressionGate(name="cost", status="failed", delta=33.2, limit=15, unit="%"),
+            Gate(name="cost", status="failed", delta=33.2, limit=15, unit="%"),
             "+33.2% is above the limit of +15.0%",
         ),
     ],

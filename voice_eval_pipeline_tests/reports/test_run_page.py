@@ -53,7 +53,7 @@ def test_the_verdict_names_the_failed_gate_before_any_figure():
 
 
 def test_the_verdict_counts_the_gates_of_the_baseline_and_the_judge_too():
-    page = render_report(report(), ["the baseline found fault"], comparison(), [gate(0.1), gate(0.5, None)])
+    page = render_report(report(gates=[gate(0.1), gate(0.1, kind="judge")]), comparison=comparison())
     assert "Failed 1 of 3 gates failed; every turn completed." in words(page)
 
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from voice_eval_pipeline.reports.schemas import schema_files
+from voice_eval_pipeline.reports.documents import schema_files
 from voice_eval_pipeline_tests.project import CHECKOUT, read_json
 from voice_eval_pipeline_tests.vendor import turn
 

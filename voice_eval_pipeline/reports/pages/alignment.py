@@ -1,24 +1,30 @@
-"""A reference and a hypothesis, word over word, cut to a size that a person will read."""
+"""The worst cases of a run, and a reference set word by word over what was heard."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
+from typing import Any
 from unicodedata import bidirectional
 
 from voice_eval_pipeline.languages import LANGUAGES, iso_code
-from voice_eval_pipeline.records.result import EditCounts, Edits
+from voice_eval_pipeline.records.config import case_turn
+from voice_eval_pipeline.records.result import EditCounts, Edits, Result
 from voice_eval_pipeline.reports.display import clip, counted
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.error_rates import AlignedSpan, align_words, count_edits
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.scoring.pair import align_pair
+from voice_eval_pipeline.suite.scoring import configured_equivalents
 
-LONGEST_ALIGNED = 8000
+MAX_MISHEARD = 12
+MAX_LISTED = 10
+MAX_ALIGNED_CHARACTERS = 8000
 MAX_COLUMNS = 1000
 # Past these, the rest is folded away.
 FIRST_COLUMNS = 80
-LONGEST_WORD = 32
-LONGEST_AGREEMENT = 20
+MAX_WORD_CHARACTERS = 32
+MAX_AGREEING_WORDS = 20
 CONTEXT_WORDS = 5
 _DIRECTIONS = {"L": "ltr", "R": "rtl", "AL": "rtl"}
 
@@ -67,20 +73,24 @@ def align(
     equivalents: Equivalents = DEFAULT_EQUIVALENTS,
 ) -> Alignment:
     """The words behind Indic WER, whose errors are real ones; where it has none, behind normalized WER."""
-    heard, best = hypothesis[:LONGEST_ALIGNED], reference
+    heard, best = hypothesis[:MAX_ALIGNED_CHARACTERS], reference
     if edits.indic_wer.errors:
         if alternatives:
             best = min(
                 (reference, *alternatives),
                 key=lambda text: (
-                    count_edits(text[:LONGEST_ALIGNED], heard, language, (), equivalents).indic_wer.rate
+                    count_edits(
+                        text[:MAX_ALIGNED_CHARACTERS], heard, language, (), equivalents
+                    ).indic_wer.rate
                 ),
             )
         metric = "indic_wer"
-        spans = align_words(*map(" ".join, align_pair(best[:LONGEST_ALIGNED], heard, language, equivalents)))
+        spans = align_words(
+            *map(" ".join, align_pair(best[:MAX_ALIGNED_CHARACTERS], heard, language, equivalents))
+        )
     else:
         metric = "normalized_wer"
-        spans = align_words(normalize(best[:LONGEST_ALIGNED]), normalize(heard))
+        spans = align_words(normalize(best[:MAX_ALIGNED_CHARACTERS]), normalize(heard))
     columns = [column for span in spans for column in _columns(span)]
     return Alignment(
         columns=columns[:MAX_COLUMNS],
@@ -89,21 +99,21 @@ def align(
         reference=best,
         hypothesis=hypothesis,
         is_alternative=best != reference,
-        is_cut=len(columns) > MAX_COLUMNS or max(len(best), len(hypothesis)) > LONGEST_ALIGNED,
+        is_cut=len(columns) > MAX_COLUMNS or max(len(best), len(hypothesis)) > MAX_ALIGNED_CHARACTERS,
         direction=direction_of(best or hypothesis),
         html_language=(iso_code(language) or "") if language in LANGUAGES else "",
     )
 
 
 def direction_of(text: str) -> str:
-    """By most words, where a browser goes by the first letter: an Urdu sentence may open with "OTP"."""
+    """The direction of most words. A browser goes by the first, but Urdu may open with "OTP"."""
     kinds = [bidirectional(word[0]) for word in text[:400].split()]
     return "rtl" if kinds.count("AL") + kinds.count("R") > kinds.count("L") else "ltr"
 
 
 def _columns(span: AlignedSpan) -> Iterator[Column]:
     pairs = list(zip_longest(span.reference, span.hypothesis, fillvalue=""))
-    if span.kind != "equal" or len(pairs) <= LONGEST_AGREEMENT:
+    if span.kind != "equal" or len(pairs) <= MAX_AGREEING_WORDS:
         yield from _words(span.kind, pairs)
         return
     yield from _words(span.kind, pairs[:CONTEXT_WORDS])
@@ -112,4 +122,110 @@ def _columns(span: AlignedSpan) -> Iterator[Column]:
 
 
 def _words(kind: str, pairs: Sequence[tuple[str, str]]) -> list[Column]:
-    return [Column(kind, clip(said, LONGEST_WORD), clip(heard, LONGEST_WORD)) for said, heard in pairs]
+    return [
+        Column(kind, clip(said, MAX_WORD_CHARACTERS), clip(heard, MAX_WORD_CHARACTERS))
+        for said, heard in pairs
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class Focus:
+    """The languages and tags that failed or got worse, by what went wrong in them."""
+
+    accuracy: set[str]
+    latency: set[str]
+
+
+@dataclass(frozen=True, slots=True)
+class WorstCase:
+    result: Result
+    # Both stay empty unless the report includes text.
+    alignment: Alignment | None
+    missed: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class WorstCases:
+    misheard: list[WorstCase]
+    misheard_count: int
+    lost_entities: list[WorstCase]
+    lost_entities_count: int
+    slowest: list[Result]
+
+
+def find_worst(
+    results: Sequence[Result], config: dict[str, Any], latency: str | None, focus: Focus
+) -> WorstCases:
+    """Each case by its worst repetition. The cohorts in `focus` come first in each list, in rotation."""
+
+    def led(badness: Callable[[Result], tuple[float, ...]], failed: set[str]) -> list[Result]:
+        seen: Counter[str] = Counter()
+
+        def place(result: Result) -> tuple[bool, int]:
+            cohort = next((name for name in (result.language, *result.tags) if name in failed), None)
+            seen[cohort or ""] += 1
+            return cohort is None, seen[cohort or ""]
+
+        return sorted(_ranked(results, badness), key=place)
+
+    misheard, lost = led(_error_rates, focus.accuracy), led(_entities_lost, focus.accuracy)
+    slowest = led(lambda result: (result.value(latency or "") or 0,), focus.latency)
+    by_id = {case.get("id"): case for case in config.get("cases") or ()}
+    equivalents = configured_equivalents(config)
+
+    def said(result: Result) -> dict[str, Any]:
+        return case_turn(by_id.get(result.case_id, {}), result.turn)
+
+    return WorstCases(
+        misheard=[_explained(result, said(result), equivalents) for result in misheard[:MAX_MISHEARD]],
+        misheard_count=len(misheard),
+        lost_entities=[WorstCase(r, None, _missed(r, said(r))) for r in lost[:MAX_LISTED]],
+        lost_entities_count=len(lost),
+        slowest=slowest[:MAX_LISTED],
+    )
+
+
+def _ranked(results: Sequence[Result], badness: Callable[[Result], tuple[float, ...]]) -> list[Result]:
+    """One turn of each case that has any badness at all, the worst first."""
+    worst: dict[str, tuple[tuple[float, ...], Result]] = {}
+    for result in results:
+        score = badness(result)
+        if any(score) and (result.case_id not in worst or score > worst[result.case_id][0]):
+            worst[result.case_id] = score, result
+    return [result for _, result in sorted(worst.values(), key=lambda pair: pair[0], reverse=True)]
+
+
+def _error_rates(result: Result) -> tuple[float, ...]:
+    normalized, indic = result.value("normalized_wer") or 0, result.value("indic_wer")
+    return normalized if indic is None else indic, normalized
+
+
+def _entities_lost(result: Result) -> tuple[float, ...]:
+    return (len(result.entities.missed), 1 - result.entities.recall) if result.entities else ()
+
+
+def _heard(result: Result) -> str | None:
+    transcript = result.transcript
+    return (
+        transcript.text
+        if transcript and not transcript.redacted and isinstance(transcript.text, str)
+        else None
+    )
+
+
+def _explained(result: Result, case: dict[str, Any], equivalents: Equivalents) -> WorstCase:
+    heard, reference = _heard(result), case.get("reference")
+    if heard is None or not isinstance(reference, str) or result.edits is None:
+        return WorstCase(result, None, [])
+    alternatives = [text for text in case.get("alternative_references") or () if isinstance(text, str)]
+    alignment = align(reference, heard, result.language, result.edits, alternatives, equivalents)
+    return WorstCase(result, alignment, _missed(result, case))
+
+
+def _missed(result: Result, case: dict[str, Any]) -> list[str]:
+    if _heard(result) is None or result.entities is None:
+        return []
+    entities = case.get("entities") or ()
+    missed = (entities[index] for index in result.entities.missed if index < len(entities))
+    values = (entity.get("value") if isinstance(entity, dict) else entity for entity in missed)
+    return list(islice((value for value in values if isinstance(value, str)), MAX_LISTED))

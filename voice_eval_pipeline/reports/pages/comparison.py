@@ -1,21 +1,18 @@
 """The comparison page: what changed against the baseline, and whether it is more than noise."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from voice_eval_pipeline.analysis.config_changes import CASES, some_cases
 from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
 from voice_eval_pipeline.metrics.metric import Figure
-from voice_eval_pipeline.records.comparison import CaseChange, Comparison, ConfigChange, RegressionGate
+from voice_eval_pipeline.records.comparison import CaseChange, Changes, Comparison, ConfigChange
 from voice_eval_pipeline.records.report import Difference
-from voice_eval_pipeline.reports.display import show_setting
-from voice_eval_pipeline.reports.gate_lines import GateLine, gate_line, gate_lines
-from voice_eval_pipeline.reports.pages.cohort_table import MAX_ROWS, Changes
-from voice_eval_pipeline.reports.pages.environment import render
+from voice_eval_pipeline.reports.display import read, show_setting
+from voice_eval_pipeline.reports.gate_lines import gate_lines
+from voice_eval_pipeline.reports.pages.environment import MAX_ROWS, render
 from voice_eval_pipeline.reports.pages.replies import ReplyChanges
-from voice_eval_pipeline.reports.readings import read
-from voice_eval_pipeline.reports.reasons import worsened
+from voice_eval_pipeline.reports.reasons import failed_regressions, worsened
 
 MAX_CASES = 10
 MAX_SETTINGS = 60
@@ -53,7 +50,7 @@ def render_comparison(
         beside_report=beside_report,
         worse=list(worsened(comparison)),
         gates=gate_lines(comparison.gates),
-        failed_limits=_failed_limits(comparison.gates),
+        reasons=list(failed_regressions(comparison)),
         findings=_findings({"suite": {"": evidence.suite}, **families}),
         figures=figures,
         others=[figure for figure in others if any(each.value is not None for each in readings[figure])],
@@ -68,21 +65,6 @@ def render_comparison(
         slower=_largest(cases, "eos_to_first_audio_delta_ms"),
         most_cases=MAX_CASES,
     )
-
-
-def _failed_limits(gates: Sequence[RegressionGate]) -> list[GateLine]:
-    """One line for each limit: the whole suite's or the worst language's, which names the others."""
-    by_limit: defaultdict[object, list[RegressionGate]] = defaultdict(list)
-    for gate in gates:
-        if gate.status == "failed":
-            by_limit[gate.figure or gate.name, gate.unit].append(gate)
-    lines = []
-    for failed in by_limit.values():
-        first, *others = sorted(failed, key=lambda gate: (bool(gate.language), -(gate.delta or 0)))
-        line = gate_line(first)
-        places = ", ".join(f"{gate.language} ({gate_line(gate).actual})" for gate in others)
-        lines.append(replace(line, explanation=f"{line.explanation}; also in {places}") if others else line)
-    return lines
 
 
 def _findings(families: Mapping[str, Mapping[str, Changes]]) -> list[CohortChange]:

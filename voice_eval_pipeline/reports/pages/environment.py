@@ -12,8 +12,10 @@ from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.reports import display
 from voice_eval_pipeline.reports.pages import charts
 
-LONGEST_TEXT = 600
-LONGEST_LIST_BYTES = 40_000
+# Of a table of cohorts.
+MAX_ROWS = 30
+MAX_TEXT_CHARACTERS = 600
+MAX_LIST_BYTES = 40_000
 
 
 def render(template: str, **context: object) -> str:
@@ -21,14 +23,14 @@ def render(template: str, **context: object) -> str:
 
 
 def _bounded(value: object) -> object:
-    """Whatever a template forgets to clip is still short and printable. Markup is a subclass, and passes."""
-    return display.clip(value, LONGEST_TEXT) if type(value) is str else value
+    """Clips any plain text that a template did not. Markup is a subclass of str, and is left whole."""
+    return display.clip(value, MAX_TEXT_CHARACTERS) if type(value) is str else value
 
 
 def _fitting(names: Sequence[str]) -> Sequence[str]:
-    """As many as one list's share of a page holds, which is thousands of usual ids."""
+    """The first names, up to MAX_LIST_BYTES of markup. That is thousands of usual ids."""
     sizes = accumulate(len(escape(display.clip(name)).encode()) + 13 for name in names)
-    return names[: sum(1 for _ in takewhile(lambda size: size <= LONGEST_LIST_BYTES, sizes))]
+    return names[: sum(1 for _ in takewhile(lambda size: size <= MAX_LIST_BYTES, sizes))]
 
 
 @cache

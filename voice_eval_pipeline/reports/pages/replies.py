@@ -7,7 +7,7 @@ from typing import Any
 from voice_eval_pipeline.records.config import case_turn
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.reports.expectations import UnmetGroup, group_unmet, places
+from voice_eval_pipeline.reports.reasons import UnmetGroup, group_unmet, places
 
 MAX_UNMET_REPLIES = 40
 MAX_OTHER_REPLIES = 100

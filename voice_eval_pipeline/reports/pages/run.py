@@ -1,30 +1,52 @@
-"""The run page, for someone with two minutes."""
+"""The run page: the verdict, the figures of each cohort, where the time went, and what failed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
+
+from markupsafe import Markup
+from msgspec.structs import astuple
 
 from voice_eval_pipeline.analysis.config_changes import leaves
-from voice_eval_pipeline.analysis.gates import ungated_failures
-from voice_eval_pipeline.metrics.figures import FIGURES, FLAGS, LATENCY_TITLES, QUALITY_TITLES, WAITS
-from voice_eval_pipeline.records.comparison import Comparison, Evidence
+from voice_eval_pipeline.analysis.gates import gate_status
+from voice_eval_pipeline.metrics.figures import (
+    FIGURES,
+    FLAGS,
+    LATENCIES,
+    LATENCY_TITLES,
+    QUALITY_TITLES,
+    WAITS,
+    headline_figures,
+)
+from voice_eval_pipeline.metrics.metric import Figure
+from voice_eval_pipeline.records.comparison import Changes, Comparison, Evidence
 from voice_eval_pipeline.records.config import JUDGE_MODEL
-from voice_eval_pipeline.records.report import Gate, LeaderboardRow, Report
-from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.reports.display import show_setting
-from voice_eval_pipeline.reports.failures import cases_by_weight, group_failures
-from voice_eval_pipeline.reports.gate_lines import gate_families, gate_lines
-from voice_eval_pipeline.reports.pages import timing
+from voice_eval_pipeline.records.outcome import Outcome
+from voice_eval_pipeline.records.report import Aggregates, Cohort, Gate, LeaderboardRow, Report, Summary
+from voice_eval_pipeline.records.result import Breakdown, Result
+from voice_eval_pipeline.reports.display import Alarm, FigureReading, leaderboards, read, show_setting
+from voice_eval_pipeline.reports.gate_lines import all_gates, figure_of, gate_lines
+from voice_eval_pipeline.reports.pages.alignment import Focus, find_worst
 from voice_eval_pipeline.reports.pages.calls import worst_calls
-from voice_eval_pipeline.reports.pages.cohort_table import cohort_table, headline_readings
-from voice_eval_pipeline.reports.pages.environment import render
+from voice_eval_pipeline.reports.pages.charts import histogram
+from voice_eval_pipeline.reports.pages.environment import MAX_ROWS, render
 from voice_eval_pipeline.reports.pages.replies import replies_of
-from voice_eval_pipeline.reports.pages.worst_cases import Focus, find_worst
-from voice_eval_pipeline.reports.readings import leaderboards, read
-from voice_eval_pipeline.reports.reasons import worsened
+from voice_eval_pipeline.reports.reasons import cases_by_weight, decide, failed_turns, group_failures
 
 MAX_LEADERBOARD_ROWS = 300
 MAX_SETTINGS = 12
+_SPAN_TITLES = {"llm": "LLM", "tts": "TTS"}
+SPANS = [_SPAN_TITLES.get(name, name.capitalize()) for name in Breakdown.__struct_fields__]
+
+# A chart for each line, of the first metric that was measured.
+_CHARTED = (
+    *((metric.name,) for metric in LATENCIES if metric.headline),
+    ("endpointing",),
+    ("stt_finalization_after_speech_end",),
+    ("llm_time_to_first_token",),
+    ("tts_time_to_first_audible", "tts_time_to_first_byte"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,38 +57,36 @@ class Flagged:
 
 
 def render_report(
-    report: Report,
-    later_faults: Sequence[str] = (),
-    comparison: Comparison | None = None,
-    judge_gates: Sequence[Gate] = (),
+    report: Report, outcome: Outcome | None = None, comparison: Comparison | None = None
 ) -> str:
-    """`later_faults` are what the baseline and the judge found, once the report was written."""
+    """Without an `outcome`, the page gives the one that follows from the report and the comparison."""
     aggregates, suite = report.aggregates, report.aggregates.suite
     results = _described_results(report)
-    wait = timing.callers_wait(suite)
+    wait = callers_wait(suite)
     focus = _failed_cohorts(report, comparison)
     evidence = comparison.evidence if comparison else Evidence({}, {}, {})
-    families = gate_families(report, comparison, judge_gates)
+    outcome = outcome or decide(report, comparison)
+    gates = [gate for gate in report.gates if gate.scope[:2] == report.gates[0].scope[:2]]
+    on_turns = set(failed_turns(report))
     captures = report.provenance.captures if report.provenance else {}
     return render(
         "run.html",
         mode=report.mode,
         report=report,
         suite=suite,
-        later_faults=later_faults,
+        outcome=outcome,
+        reasons=[each for each in outcome.reasons if each not in on_turns],
         comparison=comparison,
-        worse=list(worsened(comparison)) if comparison else [],
-        ungated=list(ungated_failures(report.gates, aggregates)),
         under_test=next(iter(report.under_test.values()), {}),
         gates=gate_lines(report.gates),
-        statuses=Counter(line.status for lines in families.values() for line in lines),
+        statuses=Counter(gate.status for gate in all_gates(report, comparison)),
         carried={code: capture for code, capture in captures.items() if capture.carried_over},
-        headlines=headline_readings(suite, report.gates, evidence.suite),
-        languages=cohort_table("language", aggregates.by_language, suite, report.gates, evidence.by_language),
-        tags=cohort_table("tag", aggregates.by_tag, suite, report.gates, evidence.by_tag),
-        spans=timing.SPANS,
-        time_spent=timing.time_spent(aggregates),
-        distributions=timing.distributions(suite, results),
+        headlines=headline_readings(suite, gates, evidence.suite),
+        languages=cohort_table("language", aggregates.by_language, suite, gates, evidence.by_language),
+        tags=cohort_table("tag", aggregates.by_tag, suite, gates, evidence.by_tag),
+        spans=SPANS,
+        time_spent=time_spent(aggregates),
+        distributions=distributions(suite, results),
         # A failed turn of any variant makes the run incomplete, so all of them are explained.
         failures=group_failures(report.results),
         retried=sum(result.attempts > 1 and result.status == "passed" for result in report.results),
@@ -160,3 +180,122 @@ def _thin_standings(report: Report) -> set[tuple[str, str, str, str]]:
         for figure in WAITS
         if read(figure, cohort).few_samples
     }
+
+
+@dataclass(frozen=True, slots=True)
+class TimeSpent:
+    # None for the whole suite.
+    language: str | None
+    spans: tuple[float, ...]
+    total: float
+
+
+@dataclass(frozen=True, slots=True)
+class Distribution:
+    title: str
+    summary: Summary
+    longest: float
+    svg: Markup
+
+
+def time_spent(aggregates: Aggregates) -> list[TimeSpent]:
+    languages = list(aggregates.by_language.items())[:MAX_ROWS] if len(aggregates.by_language) > 1 else []
+    cohorts: list[tuple[str | None, Cohort]] = [(None, aggregates.suite), *languages]
+    spans = [(name, astuple(cohort.breakdown_ms)) for name, cohort in cohorts if cohort.breakdown_ms]
+    return [TimeSpent(name, parts, sum(parts)) for name, parts in spans]
+
+
+def callers_wait(suite: Cohort) -> str | None:
+    """The measured latency that comes closest to the silence that the caller hears."""
+    return _first_measured(suite, [figure.metric.name for figure in WAITS])
+
+
+def distributions(suite: Cohort, results: Sequence[Result]) -> list[Distribution]:
+    timed = [result.latency_ms for result in results if result.status == "passed" and result.latency_ms]
+    found = []
+    for metric in filter(None, (_first_measured(suite, choices) for choices in _CHARTED)):
+        summary, title = suite.latency_ms[metric], LATENCY_TITLES[metric]
+        values = [value for turn in timed if (value := turn.get(metric)) is not None]
+        if values and summary.p50 is not None and summary.p95 is not None:
+            svg = histogram(values, summary.p50, summary.p95, f"Histogram of {title}")
+            found.append(Distribution(title, summary, max(values), svg))
+    return found
+
+
+def _first_measured(suite: Cohort, metrics: Sequence[str]) -> str | None:
+    return next(
+        (name for name in metrics if name in suite.latency_ms and suite.latency_ms[name].sample_count), None
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class CohortRow:
+    name: str
+    cohort: Cohort
+    readings: list[FigureReading]
+
+
+@dataclass(frozen=True, slots=True)
+class CohortTable:
+    figures: list[Figure]
+    rows: list[CohortRow]
+    row_count: int
+    # Each column's largest value, for its bars.
+    largest: list[float]
+    alarms: set[Alarm]
+    has_worse: bool
+    has_few_samples: bool
+
+
+def headline_readings(suite: Cohort, gates: Sequence[Gate], changes: Changes) -> list[FigureReading]:
+    failed = {
+        figure_of(gate) for gate in gates if gate.status == "failed" and not (gate.language or gate.tag)
+    }
+    return [
+        read(figure, suite, "failed" if figure in failed else "", changes.get(figure.name))
+        for figure in headline_figures(suite)
+    ]
+
+
+def cohort_table(
+    kind: Literal["language", "tag"],
+    cohorts: Mapping[str, Cohort],
+    suite: Cohort,
+    gates: Sequence[Gate],
+    changes: Mapping[str, Changes],
+) -> CohortTable:
+    """In the report's order while all fit; otherwise those with alarms, then those with the most errors."""
+    figures = headline_figures(suite)
+    gates = [gate for gate in gates if gate.status != "skipped"]
+    limits = {figure_of(gate): gate for gate in gates if not (gate.language or gate.tag)}
+    own = {(getattr(gate, kind), figure_of(gate)): gate for gate in gates if getattr(gate, kind)}
+    names = list(cohorts)
+    if len(names) > MAX_ROWS:
+        failing = {name for (name, _), gate in own.items() if gate.status == "failed"}
+        failing |= {name for name in changes if any(c.verdict == "worse" for c in changes[name].values())}
+        wer = FIGURES["normalized_wer"]
+        names.sort(key=lambda n: (n not in failing, cohorts[n].success_rate, -(wer.of(cohorts[n]) or 0)))
+
+    def reading(name: str, figure: Figure) -> FigureReading:
+        alarm: Alarm
+        if gate := own.get((name, figure)):
+            alarm = "failed" if gate.status == "failed" else ""
+        else:
+            alarm = "past" if _is_past(figure.of(cohorts[name]), limits.get(figure)) else ""
+        return read(figure, cohorts[name], alarm, changes.get(name, {}).get(figure.name))
+
+    rows = [CohortRow(name, cohorts[name], [reading(name, f) for f in figures]) for name in names[:MAX_ROWS]]
+    readings = [each for row in rows for each in row.readings]
+    return CohortTable(
+        figures=figures,
+        rows=rows,
+        row_count=len(names),
+        largest=[max((row.readings[n].value or 0 for row in rows), default=0) for n in range(len(figures))],
+        alarms={each.alarm for each in readings},
+        has_worse=any(each.is_worse for each in readings),
+        has_few_samples=any(each.few_samples for each in readings),
+    )
+
+
+def _is_past(value: float | None, gate: Gate | None) -> bool:
+    return bool(gate and value is not None and gate_status(value, gate.threshold, gate.direction) == "failed")

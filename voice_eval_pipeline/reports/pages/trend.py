@@ -9,13 +9,12 @@ from markupsafe import Markup
 
 from voice_eval_pipeline.analysis.aggregates import MIN_FOR_P95
 from voice_eval_pipeline.metrics.figures import headlines_where
-from voice_eval_pipeline.records.history import HistoryRow
-from voice_eval_pipeline.records.outcome import Outcome
+from voice_eval_pipeline.records.outcome import HistoryRow, Outcome
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import CLEAN
 from voice_eval_pipeline.reports.display import short_label, show, show_interval
+from voice_eval_pipeline.reports.pages.charts import Point, line_chart
 from voice_eval_pipeline.reports.pages.environment import render
-from voice_eval_pipeline.reports.pages.line_chart import Point, line_chart
 
 MAX_SERIES = 8
 MAX_POINTS_IN_A_CHART = 640
@@ -53,7 +52,7 @@ class Step:
     reconfigured: bool
     carried_over: bool
     redefined: bool
-    ending: RunResult
+    result: RunResult
 
 
 def render_trend(
@@ -62,7 +61,7 @@ def render_trend(
     suite: str,
     cohort: str,
     cohorts: Sequence[str] = (),
-    ending_of: Callable[[str], RunResult] = lambda _: RunResult(),
+    result_of: Callable[[str], RunResult] = lambda _: RunResult(),
 ) -> str:
     """`rows` are those of one cohort (a language code, or "suite") in one mode, in any order.
 
@@ -83,8 +82,8 @@ def render_trend(
     steps = {run: step for step, run in enumerate(order, start=len(names) - len(order))}
     lines = _lines(plotted, steps, titles)
 
-    endings = [ending_of(run) for run in names]
-    failed = [n for n, ending in enumerate(endings) if ending.outcome and ending.outcome.exit_code]
+    results = [result_of(run) for run in names]
+    failed = [n for n, result in enumerate(results) if result.outcome and result.outcome.exit_code]
     dates = _dates([times[run] for run in names])
     p95s = {figure.name for figure in figures if figure.statistic == "p95"}
     thin = p95s & {row.metric for row in plotted if row.sample_count < MIN_FOR_P95 and steps[row.run] >= 0}
@@ -100,7 +99,7 @@ def render_trend(
     redefined = {point.step for point in points if point.redefined}
     carried = {point.step for point in points if point.carried_over}
     runs = [
-        Step(n, run, times[run], n in reconfigured, n in carried, n in redefined, endings[n])
+        Step(n, run, times[run], n in reconfigured, n in carried, n in redefined, results[n])
         for n, run in enumerate(names)
     ]
     return render(
