@@ -11,10 +11,10 @@ from voice_eval_pipeline.metrics.figures import FIGURES, PARTS_OF_THE_WAIT, WAIT
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Cause, Outcome
-from voice_eval_pipeline.records.report import Difference, Report
+from voice_eval_pipeline.records.report import Difference, Gate, Report
 from voice_eval_pipeline.records.result import Result, TurnError
 from voice_eval_pipeline.reports.display import clip, counted, short_label, show
-from voice_eval_pipeline.reports.gate_lines import describe_gate, figure_of
+from voice_eval_pipeline.reports.gate_lines import describe_gate, figure_of, gate_line
 
 MAX_NAMED = 4
 MAX_COHORTS_NAMED = 3
@@ -214,25 +214,21 @@ def failed_gates(report: Report) -> Iterator[str]:
 
 
 def failed_regressions(comparison: Comparison) -> Iterator[str]:
-    """A limit that fails in the whole suite has one line, which names the languages that fail it too."""
-    failed = [gate for gate in comparison.gates if gate.status == "failed"]
-    everywhere = {gate.figure for gate in failed if not gate.language}
-    for gate in failed:
-        if gate.language and gate.figure in everywhere:
-            continue
-        worst = ""
-        if (figure := FIGURES.get(gate.figure or "")) and not gate.language:
-            harms = {
-                code: figure.harm(change.delta)
-                for code, found in comparison.evidence.by_language.items()
-                if (change := found.get(figure.name)) and change.delta is not None
-            }
-            failing = {each.language for each in failed if each.figure == gate.figure}
-            ranked = sorted(harms, key=lambda code: -harms[code])
-            named = [code for code in ranked if code in failing] or ranked[:1]
-            places = ", ".join(f"{code} ({show(harms[code], figure.unit, signed=True)})" for code in named)
-            worst = places and f"; worst in {places}"
-        yield f"against the baseline, {describe_gate(gate)}{worst}"
+    """A line for each limit that failed in a variant on a line. It names the languages, the worst first."""
+    by_limit: defaultdict[object, list[Gate]] = defaultdict(list)
+    for gate in comparison.gates:
+        if gate.status == "failed":
+            by_limit[gate.figure or gate.name, gate.unit, gate.variant, gate.condition].append(gate)
+    for failed in by_limit.values():
+        first, *others = sorted(failed, key=lambda gate: (bool(gate.language), -(gate.actual or 0)))
+        places = ", ".join(f"{gate.language} ({gate_line(gate).actual})" for gate in others)
+        if places:
+            places = f"; {'also' if first.language else 'worst'} in {places}"
+        elif (figure := figure_of(first)) and not first.language:
+            changes = comparison.evidence.by_language.items()
+            deltas = {code: found[figure.name].delta for code, found in changes if figure.name in found}
+            places = _worst(figure, deltas, is_change=True)
+        yield f"against the baseline, {describe_gate(first)}{places}"
 
 
 def worsened(comparison: Comparison) -> Iterator[str]:
@@ -272,10 +268,11 @@ def _slower_part(changes: Mapping[str, Difference], rise: float) -> str:
     return f"; the part that rose most is {part.metric.title} ({show(rises[part], part.unit, signed=True)})"
 
 
-def _worst(figure: Figure, values: Mapping[str, float | None]) -> str:
+def _worst(figure: Figure, values: Mapping[str, float | None], *, is_change: bool = False) -> str:
     """Names the language to look at first, when a gate on the whole suite has failed."""
     measured = {code: value for code, value in values.items() if value is not None}
     if not measured:
         return ""
     code = (min if figure.higher_is_better else max)(measured, key=measured.__getitem__)
-    return f"; worst in {code} ({show(measured[code], figure.unit)})"
+    value = figure.harm(measured[code]) if is_change else measured[code]
+    return f"; worst in {code} ({show(value, figure.unit, signed=is_change)})"

@@ -51,7 +51,8 @@ FIGURE_BY_REGRESSION_KEY = {
 
 def _fields(defaults: dict[str, float | None]) -> dict[str, Any]:
     return {
-        key: (_Floor if figure.higher_is_better else _Limit, defaults.get(key)) for key, figure in FIGURE_BY_KEY.items()
+        key: (_Floor if figure.higher_is_better else _Limit, defaults.get(key))
+        for key, figure in FIGURE_BY_KEY.items()
     }
 
 
@@ -65,10 +66,7 @@ else:
     _RegressionLimits = create_model(
         "RegressionLimits",
         __base__=Section,
-        **{
-            key: (_Limit, DEFAULT_REGRESSION_LIMITS.get(key))
-            for key in FIGURE_BY_REGRESSION_KEY
-        },
+        **{key: (_Limit, DEFAULT_REGRESSION_LIMITS.get(key)) for key in FIGURE_BY_REGRESSION_KEY},
     )
 
 

@@ -18,7 +18,7 @@ def change(case_id, wer, candidate_status="passed"):
 def test_the_mode_the_verdict_and_the_evidence_come_first():
     top = words(render_comparison(comparison(mode="mock"))).partition("Paired change")[0]
     assert top.startswith("mock")
-    assert "Normalized WER increase: +0.250 is above the limit of +0.020" in top
+    assert "Against the baseline, normalized WER increase: +0.250 is above the limit of +0.020" in top
     assert "worse Tamil: Normalized WER mean +0.250 (+0.125 to +0.375)" in top
 
 
@@ -30,7 +30,7 @@ def test_a_limit_that_fails_in_several_languages_has_one_line():
     ]
     top = words(render_comparison(comparison(gates=gates))).partition("More than noise?")[0]
     assert "3 of 3 regression gates failed" in top and top.count("WER increase") == 1
-    assert "+0.200 is above the limit of +0.020; also in ta-IN (+0.300), hi-IN (+0.100)" in top
+    assert "+0.200 is above the limit of +0.020; worst in ta-IN (+0.300), hi-IN (+0.100)" in top
 
 
 def test_both_sides_stand_beside_the_paired_change():
