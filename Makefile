@@ -31,7 +31,7 @@ test: install
 
 # The slow tests, and those that need real models, a browser, a wheel, servers or plugins, which .ci/run installs.
 test-all: test .venv/.local .venv/.cluster .venv/.livekit $(PIPECAT)/.installed
-	$(BIN)/pytest -q -m "slow or models or browser or wheel or cluster or daemon or livekit or pipecat"
+	$(BIN)/pytest -q -m extended
 
 check: install
 	$(BIN)/ruff check .

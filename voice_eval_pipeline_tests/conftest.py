@@ -1,5 +1,6 @@
 import os
 import shutil
+import tomllib
 
 import pytest
 from hypothesis import settings
@@ -18,6 +19,15 @@ QUIET = [
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    declared = tomllib.loads(config.inipath.read_text())["tool"]["pytest"]["ini_options"]["markers"]
+    names = {line.partition(":")[0] for line in declared}
+    for item in items:
+        if names.intersection(marker.name for marker in item.iter_markers()):
+            item.add_marker("extended")
 
 
 @pytest.fixture(autouse=True)

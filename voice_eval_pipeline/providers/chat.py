@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import httpx
 import msgspec
@@ -60,7 +60,7 @@ class _Fragment(Struct):
 class _Delta(Struct):
     content: str | list[_Part] | None = None
     reasoning_content: object = None
-    tool_calls: list[_Fragment] | None = None
+    tool_calls: list[msgspec.Raw] | None = None
 
     @property
     def text(self) -> str:
@@ -172,7 +172,7 @@ async def stream_chat(
                 yield delta
         if not complete:
             raise ended_early()
-        yield ChatDelta(words.rest(), tool_calls=tools.whole())
+        yield ChatDelta(words.rest(), tool_calls=tools.whole(), repeated_calls=tools.repeated())
         with suppress(TimeoutError, Fault):
             async with asyncio.timeout(DRAIN_SECONDS):
                 await anext(events, None)
@@ -227,8 +227,11 @@ class _ToolCalls:
     def __init__(self) -> None:
         self._calls: list[ToolCall] = []
         self._latest: dict[int | None, ToolCall] = {}
+        # Every key that came with each call, and with its function, by the call's `id()`.
+        self._keys: dict[int, tuple[dict[str, object], dict[str, object]]] = {}
 
-    def add(self, fragment: _Fragment) -> None:
+    def add(self, data: msgspec.Raw) -> None:
+        fragment, sent = parse(bytes(data), _Fragment), parse(bytes(data), dict[str, Any])
         function = fragment.function or _Function()
         name, arguments, id_ = function.name or "", function.arguments, fragment.id or ""
         text = msgspec.json.encode(arguments).decode() if isinstance(arguments, dict) else arguments or ""
@@ -238,6 +241,10 @@ class _ToolCalls:
         if call is None or self._starts_another(fragment, name, text, call):
             self._calls.append(call := ToolCall("", "", ""))
         self._latest[fragment.index] = self._latest[None] = call
+        for kept, new in zip(
+            self._keys.setdefault(id(call), ({}, {})), (sent, sent.get("function") or {}), strict=True
+        ):
+            kept |= {key: value for key, value in new.items() if value is not None and key != "index"}
         call.id = call.id or id_
         call.name += "" if name == call.name else name
         call.arguments += text
@@ -265,6 +272,18 @@ class _ToolCalls:
             call.arguments = call.arguments.strip() or "{}"
             taken.add(call.id)
         return self._calls
+
+    def repeated(self) -> list[Mapping[str, object]]:
+        """Gemini refuses a history whose tool calls have lost their `thought_signature`."""
+        return [
+            keys
+            | {
+                "id": call.id,
+                "type": "function",
+                "function": own | {"name": call.name, "arguments": call.arguments},
+            }
+            for call, (keys, own) in zip(self._calls, self._keys.values(), strict=True)
+        ]
 
 
 def _is_whole(json: str) -> bool:

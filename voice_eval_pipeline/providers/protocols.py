@@ -86,6 +86,8 @@ class ChatDelta(Struct, frozen=True, gc=False):
     tokens: Tokens | None = None
     # Whole calls, each given once, after their last fragment.
     tool_calls: Sequence[ToolCall] = ()
+    # The same calls as the next request must repeat them, with every key that the server gave them.
+    repeated_calls: Sequence[Mapping[str, object]] = ()
     # Thinking, which is billed but not spoken.
     reasoning: str = ""
 

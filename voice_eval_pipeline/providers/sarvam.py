@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 from msgspec import Struct
@@ -64,6 +64,22 @@ class Pricing(Section):
     tts_inr_per_10k_characters: Public[Amount] = 30.0
     exchange_rates: dict[Currency, ExchangeRate] = {}
 
+    def for_model(self, model: str) -> Self:
+        """With the model's own list prices wherever the suite states none."""
+        listed = MODEL_PRICES.get(model, {})
+        return self.model_copy(update={key: listed[key] for key in listed.keys() - self.model_fields_set})
+
+
+_TOKENS = [f"llm_{kind}_inr_per_million_tokens" for kind in ("input", "cached_input", "output")]
+# The models that cost something else on that date.
+MODEL_PRICES = {
+    "bulbul:v4-flash": {"tts_inr_per_10k_characters": 20.0},
+    "gemma4": dict(zip(_TOKENS, (35.0, 10.0, 90.0), strict=True)),
+    "glm5.3": dict(zip(_TOKENS, (126.0, 20.0, 390.0), strict=True)),
+    "glm5.3-flash": dict(zip(_TOKENS, (13.5, 2.5, 45.0), strict=True)),
+    "deepseekv4.1-flash": dict(zip(_TOKENS, (25.0, 0.5, 105.0), strict=True)),
+}
+
 
 # The models that cost something else on that date.
 LIST_PRICES: dict[str, StagePrice] = {
@@ -107,7 +123,7 @@ def _refusals(stage: StageFields, url: str, languages: Collection[str]) -> Itera
         on_v2 = model.startswith(V2_FAMILIES) or url.endswith("/v2")
         if on_v2 and model.endswith("-conversations"):
             yield f"{model} is not served under /v2; take that off the base_url"
-        elif on_v2 and not (stage.price or model in LIST_PRICES or model.startswith("sarvam-")):
+        elif on_v2 and not (stage.price or model in MODEL_PRICES or model.startswith("sarvam-")):
             yield f"the price of {model} is not known, so it is costed as sarvam-105b; give the stage a price"
     if isinstance(stage, TtsFields):
         # Each of v4-flash's speakers is named for a language and a style, as none of v3's is.

@@ -188,3 +188,20 @@ def test_settings_that_would_upset_the_count_are_refused(typed):
 def test_an_absurd_count_is_booked_at_the_most_and_an_unreadable_one_at_the_estimate(server, usage, booked):
     stated = read(server, sse({"usage": usage}, "[DONE]"))[0].tokens
     assert billed_tokens(stated, Tokens(100, 500), Tokens(7, 3)) == booked
+
+
+def test_a_tool_calls_unknown_keys_are_repeated_as_they_came(server):
+    signed = {"extra_content": {"google": {"thought_signature": "abc"}}}
+    chunks = [
+        fragment("book", '{"to":', index=0, id="a", **signed),
+        {
+            "choices": [
+                {"delta": {"tool_calls": [{"index": 1, "id": "b", "function": {"name": "pay", "seal": 7}}]}}
+            ]
+        },
+        fragment(None, "1}", index=0, extra_content=None),
+    ]
+    assert read(server, sse(*chunks, "[DONE]"))[-1].repeated_calls == [
+        {"id": "a", "type": "function", "function": {"name": "book", "arguments": '{"to":1}'}, **signed},
+        {"id": "b", "type": "function", "function": {"name": "pay", "arguments": "{}", "seal": 7}},
+    ]

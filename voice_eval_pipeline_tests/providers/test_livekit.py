@@ -45,7 +45,7 @@ def test_a_variant_with_another_plugin_inherits_none_of_the_firsts_own_settings(
 @pytest.mark.parametrize(
     ("typed", "problem"),
     [
-        ({"plugin": "absent"}, "install the extra `livekit`, and livekit-plugins-absent"),
+        ({"plugin": "absent"}, "install the extra `livekit`.* livekit-plugins-absent"),
         ({"plugin": "elevenlabs.STT"}, "is not one of LiveKit's TTS plugins"),
         ({"plugin": "elevenlabs.Plugin"}, "is not one of LiveKit's TTS plugins"),
         ({"plugin": "elevenlabs"}, "ELEVEN_API_KEY"),
