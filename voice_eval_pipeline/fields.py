@@ -12,8 +12,10 @@ it, because their own fields do. `Scored` and `Unsent` apply to everything insid
 
 import json
 import re
-from enum import Enum, auto
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Collection, Iterator
+from enum import Enum, IntEnum, auto
+from functools import cache, partial
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -23,6 +25,7 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    PlainSerializer,
     StringConstraints,
 )
 
@@ -32,7 +35,9 @@ MAX_TEXT_CHARACTERS = 20_000
 MAX_NAME_CHARACTERS = 200
 
 
-class Visibility(Enum):
+class Visibility(IntEnum):
+    """From the most open to the least."""
+
     PUBLIC = auto()
     MASKED = auto()
     PRIVATE = auto()
@@ -54,9 +59,9 @@ Masked = Annotated[T, Visibility.MASKED]
 Private = Annotated[T, Visibility.PRIVATE]
 # May hold a secret, so a digest always stands in for it.
 Hidden = Annotated[T, Visibility.HIDDEN]
-# After a change, stored captures are scored again.
+# What a case is scored against. After a change, stored captures are scored again.
 Scored = Annotated[T, Use.SCORED]
-# A change touches neither captures nor their scores.
+# Not sent to the agent, and no part of what a case is scored against.
 Unsent = Annotated[T, Use.UNSENT]
 
 
@@ -66,6 +71,80 @@ class Section(BaseModel):
     def implied(self) -> object:
         """What a live run sends that none of these fields holds, such as an address from the environment."""
         return None
+
+
+class Declaration(NamedTuple):
+    visibility: Visibility | None = None
+    use: Use = Use.SENT
+    default: Any = None
+    # The kinds of section that the field may hold: one, a list, or a mapping from names of the user's own.
+    sections: tuple[type[BaseModel], ...] = ()
+    is_mapping: bool = False
+
+
+@cache
+def declarations(*models: type[BaseModel]) -> dict[str, Declaration]:
+    """By key. Where several kinds of section share a key, the most private declaration holds."""
+    found: dict[str, Declaration] = {}
+    for name, field in (item for model in models for item in model.model_fields.items()):
+        parts = list(_parts(field.annotation))
+        sections = tuple(part for part in parts if isinstance(part, type) and issubclass(part, BaseModel))
+        visibility = max((mark for mark in field.metadata if isinstance(mark, Visibility)), default=None)
+        use = next((mark for mark in field.metadata if isinstance(mark, Use)), Use.SENT)
+        if other := found.get(name):
+            sections = (*other.sections, *sections)
+            if visibility or other.visibility:
+                visibility = max(each or Visibility.PRIVATE for each in (visibility, other.visibility))
+        found[name] = Declaration(visibility, use, field.default, sections, dict in parts)
+    return found
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    yield get_origin(annotation) or annotation
+    for argument in get_args(annotation):
+        yield from _parts(argument)
+
+
+def declared_values(
+    section: BaseModel,
+    use: Use | None,
+    besides: Callable[[Any], object] = lambda _: None,
+    without: Collection[str] = (),
+) -> dict[str, Any]:
+    """The values that are put to this use, at any depth, or with None all of them.
+
+    Defaults are left out, so a key that a release adds changes nothing until a suite sets it. `besides` is
+    asked what each section stands for beyond its fields, such as the contents of a file that it names.
+    """
+    found = {"besides": more} if (more := besides(section)) else {}
+    values = vars(section)
+    for name, field in declarations(type(section)).items():
+        if (value := values[name]) == field.default or name in without:
+            continue
+        if use in (None, field.use):
+            plain = _plain(value, Use.SENT if use is Use.SENT else None, besides)
+        elif field.sections and field.use is Use.SENT:
+            plain = _plain(value, use, besides)
+        else:
+            continue
+        # An optional section says something by being there at all.
+        if plain != {} or field.default is None:
+            found[name] = plain
+    return found
+
+
+def _plain(value: Any, use: Use | None, besides: Callable[[Any], object]) -> Any:
+    if isinstance(value, BaseModel):
+        return declared_values(value, use, besides)
+    if isinstance(value, dict):
+        return {key: _plain(item, use, besides) for key, item in value.items()}
+    return [_plain(item, use, besides) for item in value] if isinstance(value, tuple | list) else value
+
+
+def json_text(*, sort_keys: bool) -> PlainSerializer:
+    """A report shows the value as one text, so that one digest also covers its keys."""
+    write = partial(json.dumps, ensure_ascii=False, sort_keys=sort_keys)
+    return PlainSerializer(lambda value: write(value) if value else None, when_used="json")
 
 
 def blank_is(default: Any) -> BeforeValidator:

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from voice_eval_pipeline.records.config import redact_config
 from voice_eval_pipeline.records.digests import KEY_VARIABLE, differ, text_digest
+from voice_eval_pipeline.suite.config import redact_config
 from voice_eval_pipeline_tests.project import read_json
 from voice_eval_pipeline_tests.vendor import turn
 

@@ -5,18 +5,18 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from voice_eval_pipeline.audio.decoding import Stretch
-from voice_eval_pipeline.metrics.metric import Need
+from voice_eval_pipeline.fields import Use, declarations
 from voice_eval_pipeline.records.comparison import ConfigChange
-from voice_eval_pipeline.records.config import JUDGE_MODEL, redact_config
 from voice_eval_pipeline.records.digests import KEY_VARIABLE, differ, key_of
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.suite.case import Clip
+from voice_eval_pipeline.suite.case import Case, Clip
+from voice_eval_pipeline.suite.config import JUDGE_MODEL, redact_config, with_defaults
 
 # They shape no figure.
 IGNORED = frozenset({"version", "name", "output"})
 CASES = "cases."
-# With one of these changed, a case's id names something else that the caller said.
-SENT = ("audio", "text", "dtmf", "channel", "start_ms", "end_ms", "language")
+# With one of these changed, a case's id names something else that the agent was sent.
+SENT = ("audio", *(key for key, field in declarations(Case).items() if field.use is Use.SENT))
 MAX_IDS_NAMED = 5
 
 
@@ -34,7 +34,8 @@ def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
 
     # Earlier releases did not name their judge.
     skipped = IGNORED | {"cases"} | {JUDGE_MODEL for each in configs if JUDGE_MODEL not in each}
-    settings = ({key: each[key] for key in each.keys() - skipped} for each in configs)
+    settings: Iterator[Any] = ({key: each[key] for key in each.keys() - skipped} for each in configs)
+    settings = map(with_defaults, settings) if both_ours else settings
     changes = [ConfigChange(*each) for each in differences(*(dict(leaves(each)) for each in settings))]
     before, after = (
         _cases(config, side.provenance.audio_sha256 if both_ours and side.provenance else {})
@@ -56,7 +57,7 @@ def edited_cases(changes: list[ConfigChange], keys: Collection[str], every: Coll
     return {case_id for change in changes if change.path in paths for case_id in change.candidate}
 
 
-def judged_apart(changes: list[ConfigChange], config: dict[str, Any]) -> dict[Need | None, set[str]]:
+def judged_apart(changes: list[ConfigChange], config: dict[str, Any]) -> dict[Any, set[str]]:
     """Once the judge's model has changed, the cases that it has a say in, by what a metric needs."""
     if all(change.path != JUDGE_MODEL for change in changes):
         return {}

@@ -8,7 +8,14 @@ import hashlib
 import hmac
 import os
 
+import msgspec
+
 KEY_VARIABLE = "VOICE_EVAL_DIGEST_KEY"
+
+
+def digest(*parts: object) -> str:
+    """Of any plain data, for telling later whether it has changed. It has no key."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
 
 
 def text_digest(text: str) -> str:

@@ -1,19 +1,23 @@
 """`suite_config`: a suite whose file, audio and fixture have all been found sound."""
 
-import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-
-import msgspec
 
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.agents.registry import agent_of
 from voice_eval_pipeline.analysis.expectations import uncheckable, without_words
 from voice_eval_pipeline.analysis.gates import limits_without_a_figure
+from voice_eval_pipeline.audio.conditions import Condition
 from voice_eval_pipeline.audio.decoding import ClipFacts, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.suite.case import Case, Clip
+from voice_eval_pipeline.fields import Section, Use, declared_values
+from voice_eval_pipeline.records.digests import digest as digest
+from voice_eval_pipeline.records.digests import keyed
+from voice_eval_pipeline.store.batches import Batch
+from voice_eval_pipeline.store.migrations import DIGEST_VERSION, fingerprints_v1, scoring_digest_v1
+from voice_eval_pipeline.suite.case import Case, CaseTurn, Clip
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.suite.fixture import Fixture, fixture_digest, load_fixture
 from voice_eval_pipeline.suite.loading import NO_OVERRIDES, Overrides, load_suite
@@ -27,19 +31,8 @@ WORDS_UNTESTED = (
     "the fixture has no text, so says, never_says, judge and a tool's arguments are not tested; "
     "to test them, record it with --include-transcripts"
 )
-# A turn's keys that reach the agent. Its stretch is part of its clip's digest.
-_LATER_KEYS = (
-    "text",
-    "dtmf",
-    "speech_start_ms",
-    "tool_results",
-    "interrupt_after_ms",
-    "backchannel_after_ms",
-)
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
+# These go into a digest by name, so that their order does not matter. Each variant holds what it tests.
+_TAKEN_APART = ("pipeline", "agent", "variants", "conditions", "cases")
 
 
 @dataclass(frozen=True)
@@ -56,23 +49,56 @@ class CheckedSuite:
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
-        """By language: all that is sent to the agent. References, tags, gates and prices are outside it."""
+        """By language: all that the suite's fields declare to be sent to the agent."""
         file, suite = self.file, self.file.suite
+        sent = partial(declared_values, use=Use.SENT, besides=self._sent_besides)
         shared = digest(
-            suite.mode,
-            suite.execution.repetitions,
-            *self.agent.sent(),
+            sent(suite, without=_TAKEN_APART),
             {
-                name: line.model_dump()
-                | {"noise_file": line.noise_file and self.clips[Clip(line.noise_file)].sha256}
-                for name, line in file.conditions.items()
+                name: sent(each, without=["pipeline"] if each.agent else ())
+                for name, each in file.variants.items()
             },
-            fixture_digest(file.resolve(suite.mock_events or "")) if suite.mode != "live" else None,
+            {name: sent(line) for name, line in file.conditions.items()},
+            self._fixture_digest,
         )
         return {
-            language: digest(shared, {case.id: self._sent(case) for case in cases})
+            language: _versioned(shared, {case.id: digest(sent(case)) for case in cases})
             for language, cases in file.cases_by_language.items()
         }
+
+    @cached_property
+    def scoring_digests(self) -> dict[str, str]:
+        """By language: all that scores depend on besides the capture and the metrics' definitions."""
+        suite = self.file.suite
+        shared = digest(self.agent.rates, declared_values(suite, Use.SCORED, without=_TAKEN_APART))
+        scored = partial(
+            declared_values, use=Use.SCORED, besides=lambda part: getattr(part, "has_reference", None)
+        )
+        return {
+            language: _versioned(shared, {case.id: digest(scored(case)) for case in cases})
+            for language, cases in self.file.cases_by_language.items()
+        }
+
+    def fits(self, batch: Batch, language: str) -> bool:
+        """Whether the batch began this language with all that the suite would send now."""
+        if (header := batch.capture(language).header()) is None:
+            return False
+        if header.fingerprint.startswith(DIGEST_VERSION):
+            return header.fingerprint == self.fingerprints[language]
+        return header.fingerprint in fingerprints_v1(
+            self.file, batch.manifest, language, self.clips, self._fixture_digest, self.fixture_lacks_text
+        )
+
+    def scored_alike(self, stored: str, language: str) -> bool:
+        """Whether records with this scoring digest were scored as the suite would score them now."""
+        if stored.startswith(DIGEST_VERSION):
+            return stored == self.scoring_digests[language]
+        return stored == scoring_digest_v1(self.file, language)
+
+    def configuration(self, languages: Iterable[str]) -> str:
+        """Differs between two runs whose figures for these languages were not measured and scored alike."""
+        digests = [(keyed(self.fingerprints[code]), self.scoring_digests[code]) for code in sorted(languages)]
+        return _versioned(digests, self.file.suite.execution.concurrency)
 
     @property
     def endpoints(self) -> list[str]:
@@ -95,24 +121,22 @@ class CheckedSuite:
         """Of each turn's audio."""
         return [self.clips[turn.clip].seconds if turn.audio else 0.0 for turn in case.conversation]
 
-    def _sent(self, case: Case) -> list[object]:
-        """The first release's five parts for each turn, and later keys only where they are stated."""
-        parts: list[object] = []
-        for turn in case.conversation:
-            parts += (
-                self.clips[turn.clip].sha256 if turn.audio else None,
-                case.context,
-                turn.speech_end_ms,
-                self.agent.sent_for(case),
-                turn.reference if self.fixture_lacks_text else None,
-            )
-            if later := {
-                key: value for key in _LATER_KEYS if (value := getattr(turn, key)) not in (None, "")
-            }:
-                parts.append(later)
-        if case.history or case.turns:
-            parts.append([message.model_dump() for message in case.history])
-        return parts
+    @cached_property
+    def _fixture_digest(self) -> str | None:
+        suite = self.file.suite
+        return fixture_digest(self.file.resolve(suite.mock_events or "")) if suite.mode != "live" else None
+
+    def _sent_besides(self, section: Section) -> object:
+        """A file counts by its contents, not its name. Addresses count only in a live run."""
+        if isinstance(section, CaseTurn) and section.audio:
+            return self.clips[section.clip].sha256, section.reference if self.fixture_lacks_text else None
+        if isinstance(section, Condition) and section.noise_file:
+            return self.clips[Clip(section.noise_file)].sha256
+        return section.implied() if self.file.suite.mode == "live" else None
+
+
+def _versioned(*parts: object) -> str:
+    return DIGEST_VERSION + digest(*parts)
 
 
 def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuite:

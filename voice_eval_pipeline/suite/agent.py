@@ -17,8 +17,8 @@ from voice_eval_pipeline.fields import (
     VariableName,
     blank_is,
 )
-from voice_eval_pipeline.providers.prices import StagePrice
 from voice_eval_pipeline.providers.settings import Stt
+from voice_eval_pipeline.providers.stages import StagePrice
 from voice_eval_pipeline.suite.pipeline import overridden
 
 Protocol = Literal["twilio", "exotel", "plivo"]

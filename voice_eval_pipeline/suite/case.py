@@ -22,6 +22,7 @@ from voice_eval_pipeline.fields import (
     VoicedLanguageCode,
     Words,
     blank_is,
+    json_text,
 )
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.suite.expectations import Entities, Expect, as_list
@@ -68,7 +69,7 @@ class CaseTurn(Section):
     speech_end_ms: Public[Amount | None] = Field(
         None, description="The true end of speech; else it is detected."
     )
-    tool_results: Private[dict[Name, Json] | None] = Field(
+    tool_results: Private[Annotated[dict[Name, Json] | None, json_text(sort_keys=False)]] = Field(
         None, description="What each tool answers, by its name."
     )
     interrupt_after_ms: Public[Amount | None] = Field(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.fields import declarations
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.expectations import Expect
 from voice_eval_pipeline.tables.grid import Wanted, column_key
@@ -20,6 +21,12 @@ KEYS = (
     *SECONDS,
     "turn",
 )
+# Keys whose cells hold JSON, and whether that is a list. An entity may be plain text.
+JSON_KEYS = {
+    key: field.default == ()
+    for key, field in declarations(Case).items()
+    if key in KEYS and (field.is_mapping or field.sections) and key != "entities"
+}
 # As NeMo, Common Voice and Hugging Face name them. The first that a table has is read.
 MANIFEST_NAMES = {
     "audio": ("audio_filepath", "file_name", "path"),
@@ -41,8 +48,12 @@ NEAR_MISSES = {"entity": "entities", "lang": "language", "language_code": "langu
 # A column of this name is a note unless one of its cells looks like this.
 SHAPES = {
     "channel": (r"\d+(\.0)?$", "no cell is a channel's number, counted from 0"),
-    "history": (r"\[\s*[{\]]", "no cell is a JSON list of messages"),
-    "tool_results": (r"\{", "no cell is a JSON object"),
+    **{
+        key: (r"\[\s*[{\]]", "no cell is a JSON list of objects")
+        if is_list
+        else (r"\{", "no cell is a JSON object")
+        for key, is_list in JSON_KEYS.items()
+    },
 }
 _EDGES = {"start": ("start_ms", "start_seconds"), "end": ("end_ms", "end_seconds", "duration_seconds")}
 _TIME_COLUMN = re.compile(r"(start|begin|offset|end|stop|duration)_?(time)?_?(ms|s|secs?|seconds)?")

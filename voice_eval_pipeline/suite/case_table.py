@@ -18,7 +18,7 @@ from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import MAX_NAME_CHARACTERS, FilePath, Name, Section, blank_is
 from voice_eval_pipeline.scoring.list_cells import BETWEEN_ENTITIES, BETWEEN_SENTENCES, split_cell
 from voice_eval_pipeline.suite.case import CaseTurn
-from voice_eval_pipeline.suite.case_columns import KEYS, SECONDS, CaseColumns, read_case_columns
+from voice_eval_pipeline.suite.case_columns import JSON_KEYS, KEYS, SECONDS, CaseColumns, read_case_columns
 from voice_eval_pipeline.suite.expectations import Expect
 from voice_eval_pipeline.suite.file import resolve_path
 from voice_eval_pipeline.tables.grid import column_key
@@ -115,7 +115,7 @@ def _value(key: str, cell: str, column: str) -> Any:
         if not re.fullmatch(r"\d+(\.\d*)?([eE][-+]?\d{1,2})?|\.\d+", text):
             raise ValueError(f"{column}: must be a plain number of seconds, such as 2.5")
         return Decimal(text)
-    if key in ("history", "tool_results") or (key == "tool" and text.startswith("{")):
+    if key in JSON_KEYS or (key == "tool" and text.startswith("{")):
         try:
             return msgspec.json.decode(text)
         except (ValueError, RecursionError):

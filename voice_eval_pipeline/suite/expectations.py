@@ -2,9 +2,16 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    StringConstraints,
+    model_serializer,
+    model_validator,
+)
 
-from voice_eval_pipeline.fields import Json, Name, Private, Public, Section, blank_is
+from voice_eval_pipeline.fields import Json, Name, Private, Public, Section, blank_is, json_text
 
 Spelling = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"\S")]
 
@@ -23,6 +30,10 @@ class Entity(Section):
     def spellings(self) -> tuple[str, ...]:
         return (self.value, *(self.aliases or ()))
 
+    @model_serializer(mode="wrap", when_used="json")
+    def _as_typed(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return self.value if self.aliases is None else dump(self)
+
 
 def _as_entity(typed: Any) -> Any:
     if isinstance(typed, str):
@@ -38,7 +49,7 @@ Entities = Annotated[
 
 class ExpectedTool(Section):
     name: Public[Name]
-    arguments: Private[Annotated[dict[str, Json], blank_is({})]] = Field(
+    arguments: Private[Annotated[dict[str, Json], blank_is({}), json_text(sort_keys=True)]] = Field(
         {}, description="The call must have at least these."
     )
 

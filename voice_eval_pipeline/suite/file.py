@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from voice_eval_pipeline.audio.conditions import Condition
-from voice_eval_pipeline.providers.sarvam_models import VOICED
+from voice_eval_pipeline.providers.sarvam import VOICED
 from voice_eval_pipeline.providers.settings import StageSettings, Tts
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT
 from voice_eval_pipeline.suite.agent import PhoneSettings

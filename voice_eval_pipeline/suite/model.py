@@ -20,7 +20,7 @@ from voice_eval_pipeline.fields import (
     VariableName,
     blank_is,
 )
-from voice_eval_pipeline.providers.sarvam_models import Pricing
+from voice_eval_pipeline.providers.sarvam import Pricing
 from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.suite.agent import PhoneSettings, overridden_agent
@@ -102,7 +102,7 @@ class Variant(Section):
 class Intelligibility(Section):
     """Transcribes each spoken reply once the clock has stopped."""
 
-    stt: Annotated[Stt, blank_is({})] = Field(default_factory=Stt)
+    stt: Unsent[Annotated[Stt, blank_is({})]] = Field(default_factory=Stt)
 
 
 class Suite(Section):

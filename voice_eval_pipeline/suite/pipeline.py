@@ -1,14 +1,11 @@
 """The stack under test: speech to text, then an LLM, then text to speech."""
 
-from operator import not_
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from voice_eval_pipeline.fields import Public, Section, blank_is
 from voice_eval_pipeline.providers.settings import Llm, StageSettings, Stt, Tts
-
-TOOL_ROUNDS = 3
 
 
 class Pipeline(Section):
@@ -17,17 +14,8 @@ class Pipeline(Section):
     stt: Annotated[Stt, blank_is({})] = Field(default_factory=Stt)
     llm: Llm | None = Field(default_factory=Llm)
     tts: Tts | None = Field(default_factory=Tts)
-    # At their defaults these are left out of a report, so that an older baseline shows no change.
-    overlap: Public[bool] = Field(
-        False, description="Speak each sentence while the LLM writes the next.", exclude_if=not_
-    )
-    max_tool_rounds: Public[int] = Field(
-        TOOL_ROUNDS,
-        ge=1,
-        le=20,
-        description="How often a turn's tool calls are answered.",
-        exclude_if=TOOL_ROUNDS.__eq__,
-    )
+    overlap: Public[bool] = Field(False, description="Speak each sentence while the LLM writes the next.")
+    max_tool_rounds: Public[int] = Field(3, ge=1, le=20, description="Rounds of tool calls in one turn.")
 
     @property
     def stages(self) -> list[StageSettings]:

@@ -1,0 +1,111 @@
+"""Reads a report's `config` by the suite's declarations, and hides all that is not declared public."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import PydanticUndefined
+
+from voice_eval_pipeline.fields import Declaration, Public, Visibility, declarations
+from voice_eval_pipeline.records.digests import keyed, text_digest
+from voice_eval_pipeline.suite.case import Case
+from voice_eval_pipeline.suite.model import Suite
+
+JUDGE_MODEL = "judge_model"
+_UNDECLARED = Declaration()
+
+Models = tuple[type[BaseModel], ...]
+
+
+class _Added(BaseModel):
+    """What a config holds beside the suite's own keys."""
+
+    judge_model: Public[str]
+
+
+def case_turn(case: dict[str, Any], turn: object) -> dict[str, Any]:
+    """The part of a config's case that describes a row, given the row's `turn`."""
+    turns = case.get("turns") or ()
+    return turns[turn - 1] if isinstance(turn, int) and turn <= len(turns) else case
+
+
+def with_defaults(config: Any, models: Models = (Suite,)) -> Any:
+    """Adds each public setting that the config lacks, as one of an earlier release does, at its default."""
+    if isinstance(config, list):
+        return [with_defaults(item, models) for item in config]
+    if not isinstance(config, dict):
+        return config
+    filled = dict(config)
+    for key, field in declarations(*models).items():
+        if field.visibility is Visibility.PUBLIC and isinstance(field.default, int | float | str):
+            filled.setdefault(key, field.default)
+        elif (
+            field.sections and not field.is_mapping and (key in config or field.default is PydanticUndefined)
+        ):
+            filled[key] = with_defaults(config.get(key, {}), field.sections)
+    return filled
+
+
+def redact_config(config: dict[str, Any], *, keep_text: bool = False) -> dict[str, Any]:
+    """Puts a digest in place of each private text and possible secret. A digest stays a digest."""
+    return _section((Suite, _Added), config, keep_text)
+
+
+def redact_case(case: dict[str, Any], *, keep_text: bool) -> dict[str, Any]:
+    return _section((Case,), case, keep_text)
+
+
+def _section(models: Models, section: dict[str, Any], keep_text: bool) -> dict[str, Any]:
+    fields, shown = declarations(*models), {}
+    for key, value in section.items():
+        field = fields.get(key, _UNDECLARED)
+        if value is None or (field.visibility is Visibility.PUBLIC and not field.sections):
+            shown[key] = value
+        elif isinstance(value, list):
+            shown[key] = [_value(field, item, keep_text) for item in value]
+        elif isinstance(value, dict) and field.is_mapping and not _is_digest(value):
+            shown[key] = {name: _value(field, item, keep_text) for name, item in value.items()}
+        else:
+            shown[key] = _value(field, value, keep_text)
+    return shown
+
+
+def _value(field: Declaration, value: Any, keep_text: bool) -> Any:
+    if isinstance(value, dict):
+        if _is_digest(value):
+            return value | {"sha256": keyed(value["sha256"])}
+        if "value" in value and field.visibility is Visibility.PRIVATE and not field.is_mapping:
+            return value if keep_text else _entity(field, value)
+        if field.sections:
+            return _section(field.sections, value, keep_text)
+    if field.visibility is Visibility.HIDDEN:
+        return _digest(_as_json(value))
+    if keep_text or field.visibility in (Visibility.PUBLIC, Visibility.MASKED):
+        return value
+    return _digest(value if isinstance(value, str) else _as_json(value))
+
+
+def _entity(field: Declaration, entity: dict[str, Any]) -> dict[str, Any]:
+    """One digest stands for its value and aliases."""
+    rest = {key: value for key, value in entity.items() if key not in ("value", "aliases")}
+    spellings = "|".join(map(str, [entity["value"], *(entity.get("aliases") or ())]))
+    return _digest(spellings) | _section(field.sections, rest, keep_text=False)
+
+
+def _is_digest(value: dict[str, Any]) -> bool:
+    return value.get("redacted") is True and "characters" in value and isinstance(value.get("sha256"), str)
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def _digest(text: str) -> dict[str, Any]:
+    return _redacted(text_digest(text), len(text))
+
+
+# Contexts and entities repeat across cases, which then share one digest in memory.
+@lru_cache(maxsize=1024)
+def _redacted(digest: str, characters: int) -> dict[str, Any]:
+    return {"characters": characters, "redacted": True, "sha256": digest}
