@@ -1,9 +1,10 @@
-"""`suite_config`: a suite whose file, audio and fixture have all been found sound."""
+"""`suite_config`: a suite whose files are all sound, with its digests and its form in a report."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.agents.registry import agent_of
@@ -18,8 +19,10 @@ from voice_eval_pipeline.records.digests import keyed
 from voice_eval_pipeline.store.batches import Batch
 from voice_eval_pipeline.store.migrations import DIGEST_VERSION, fingerprints_v1, scoring_digest_v1
 from voice_eval_pipeline.suite.case import Case, CaseTurn, Clip
+from voice_eval_pipeline.suite.config import JUDGE_MODEL, redact_case, redact_config
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.suite.fixture import Fixture, fixture_digest, load_fixture
+from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, VERSION_1_GATES
 from voice_eval_pipeline.suite.loading import NO_OVERRIDES, Overrides, load_suite
 
 # An end of speech that was read off a waveform may be rounded up past the clip's last sample.
@@ -33,6 +36,10 @@ WORDS_UNTESTED = (
 )
 # These go into a digest by name, so that their order does not matter. Each variant holds what it tests.
 _TAKEN_APART = ("pipeline", "agent", "variants", "conditions", "cases")
+# Where files lie and when runs start shape no figure, so a report's `config` leaves them out.
+_NOT_REPORTED = ("mode", "mock_events", "output", "automation", "retention")
+# It has these in a form of their own.
+_REWRITTEN = ("expect", "scoring", "judge", "pricing", "gates", "regression", "cases")
 
 
 @dataclass(frozen=True)
@@ -181,3 +188,39 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
 def fixture_of(file: SuiteFile) -> Fixture:
     turn_counts = {case.id: len(case.conversation) for case in file.suite.cases}
     return load_fixture(file.resolve(file.suite.mock_events or ""), turn_counts)
+
+
+def resolved_config(agent: Agent) -> dict[str, Any]:
+    """A report's `config`: all of the suite that shapes the figures."""
+    suite, keep_text = agent.file.suite, agent.file.suite.output.include_transcripts
+    first = next(iter(agent.file.variants.values()))
+    tested, unused = ("agent", "pipeline") if suite.agent else ("pipeline", "agent")
+    left_out = dict.fromkeys([*_NOT_REPORTED, *_REWRITTEN, unused], True) | {
+        "variants": {"__all__": {unused}}
+    }
+    dumped = suite.model_dump(mode="json", exclude=left_out)
+    settings = {
+        **{key: value for key, value in dumped.items() if value},
+        **first.model_dump(mode="json", include={tested}),
+        **suite.model_dump(mode="json", include={"expect"}, exclude_defaults=True),
+        **suite.scoring.config(),
+        **({JUDGE_MODEL: suite.judge.model_name} if suite.judge else {}),
+        "execution": dumped["execution"] | {"max_turns_per_minute": agent.turns_per_minute},
+        "pricing": agent.price_snapshot(),
+        "gates": {key: DEFAULT_LIMITS[key] for key in VERSION_1_GATES}
+        | suite.gates.model_dump(exclude_unset=True),
+        "regression": suite.regression.config(),
+    }
+    cases = [redact_case(_case_config(case, agent, first.name), keep_text=keep_text) for case in suite.cases]
+    return redact_config(settings, keep_text=keep_text) | {"cases": cases}
+
+
+def _case_config(case: Case, agent: Agent, variant: str) -> dict[str, Any]:
+    """Version 1's keys are always there, and the others where the case sets them."""
+    stated = case.model_dump(mode="json", exclude_defaults=True)
+    said = {"audio": "", "reference": "", "entities": []}
+    if case.turns:
+        stated["turns"], said = [said | turn for turn in stated["turns"]], {}
+    voice = agent.languages(variant, case).voice
+    always = {"id": case.id, **said, "language": case.language, "context": "", "tags": []}
+    return always | stated | {"tts_language": voice}

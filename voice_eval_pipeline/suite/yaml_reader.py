@@ -1,20 +1,23 @@
-"""YAML as people type it: every scalar is the text that was typed, and the suite model gives it a type.
+"""Reads YAML as people type it, and says what is wrong with it without quoting a caller.
 
-So `no`, `007` and `2026-01-02` stay text where text is wanted. Values are built from libyaml's events, not
-from its node tree, which would take several times the memory and recurse without a limit.
+Every scalar is the text that was typed, and the suite model gives it a type, so `no`, `007` and `2026-01-02`
+stay text where text is wanted. Values are built from libyaml's events, not from its node tree, which would
+take several times the memory and recurse without a limit.
 """
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import BaseModel
+from pydantic_core import ErrorDetails
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.fields import Unquoted
-from voice_eval_pipeline.suite.problems import is_key_like
+from voice_eval_pipeline.fields import Unquoted, declarations
 from voice_eval_pipeline.text_files import read_text
 
 MAX_BYTES = 100_000_000
@@ -23,6 +26,28 @@ MAX_ALIASED_VALUES = 2_000_000
 NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 MERGE_KEY = "<<"
 _JSON_LITERAL = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?|[Tt]rue|[Ff]alse")
+_FIXES = {
+    "missing": "is required; add it",
+    "finite_number": "must be a finite number",
+    "float_parsing": "must be a plain finite number, such as 2.5",
+    "float_type": "must be a number",
+    "int_parsing": "must be a whole number",
+    "int_type": "must be a whole number",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "model_type": "must be a mapping of keys to values",
+    "dict_type": "must be a mapping of keys to values",
+    "list_type": "must be a list",
+    "tuple_type": 'must be a list, such as ["a", "b"]',
+    "too_short": "is empty; add at least one",
+    "string_too_short": "is empty; fill it in",
+    "date_from_datetime_parsing": "must be a date, such as 2026-10-22",
+}
+_PATTERN_FIXES = {
+    "name": "must be letters, digits, dots, hyphens and underscores",
+    "cron": "must be five cron fields, such as 0 2 * * *",
+    "currency": "must be a three-letter code, such as USD",
+}
 
 
 def read_yaml(path: Path) -> tuple[Any, list[str]]:
@@ -139,3 +164,50 @@ class _Builder:
         if self._aliased > MAX_ALIASED_VALUES:
             raise _Refused(event, f"aliases expand to over {MAX_ALIASED_VALUES:,} values; use fewer")
         return value
+
+
+def describe(error: ErrorDetails, root: type[BaseModel]) -> str:
+    """One of Pydantic's findings, reworded so that it names the fix."""
+    kind, location = error["type"], error["loc"]
+    if kind == "extra_forbidden":
+        key = str(location[-1])
+        if close := get_close_matches(key.lower(), _keys_at(root, location[:-1]), n=1):
+            return f"unknown key; did you mean {close[0]}?"
+        if is_key_like(key):
+            return "unknown key; remove it"
+        return "holds text where a key belongs; put quotes around text that holds a comma"
+    if kind == "value_error":
+        return str(error["ctx"]["error"])
+    if kind == "string_type":
+        if error["input"] is None:
+            return 'has no value; write the text in quotes ("null" for that word, "" for none)'
+        return "must be text; put quotes around it"
+    if kind == "string_pattern_mismatch":
+        return _PATTERN_FIXES.get(str(location[-1]), "is blank or not in the expected form")
+    if kind == "less_than_equal" and location == ("version",):
+        return "is newer than this release reads; upgrade voice-eval"
+    return _FIXES.get(kind) or error["msg"].replace("Input should", "must").replace("String should", "must")
+
+
+def is_key_like(typed: str) -> bool:
+    """In `{reference: yes, block it}`, YAML makes a key of a caller's words, which no message may quote."""
+    return re.fullmatch(r"[A-Za-z][\w.-]{0,63}", typed, re.ASCII) is not None
+
+
+def place_of(error: ErrorDetails) -> tuple[int | str, ...]:
+    location = error["loc"]
+    stray_text = error["type"] == "extra_forbidden" and not is_key_like(str(location[-1]))
+    return location[:-1] if stray_text else location
+
+
+def dotted(location: Sequence[int | str]) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in location if part != "[key]")
+    return "".join(parts).removeprefix(".")
+
+
+def _keys_at(root: type[BaseModel], location: Sequence[int | str]) -> list[str]:
+    fields = declarations(root)
+    for part in location:
+        if (field := fields.get(str(part))) and field.sections:
+            fields = declarations(*field.sections)
+    return list(fields)
