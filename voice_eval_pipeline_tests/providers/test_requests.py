@@ -170,7 +170,12 @@ def test_other_vendors_error_bodies_are_read(status, body, kind):
 
 
 def test_only_passing_faults_are_retried_and_only_lasting_ones_stop_the_run():
-    assert {kind for kind in Kind if Fault(kind, "").retryable} == {Kind.SERVER, Kind.TRANSPORT, Kind.TIMEOUT}
+    assert {kind for kind in Kind if Fault(kind, "").retryable} == {
+        Kind.SERVER,
+        Kind.TRANSPORT,
+        Kind.TIMEOUT,
+        Kind.CALLER,
+    }
     assert {kind for kind in Kind if Fault(kind, "").stops_run} == {Kind.AUTH, Kind.QUOTA, Kind.BUDGET}
 
 
