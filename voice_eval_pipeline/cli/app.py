@@ -5,17 +5,7 @@ from typing import Annotated
 import typer
 
 import voice_eval_pipeline
-from voice_eval_pipeline.cli import (
-    benchmark,
-    check,
-    importing,
-    judge,
-    orchestration,
-    recordings,
-    scaffold,
-    score,
-    stored,
-)
+from voice_eval_pipeline.cli import benchmark, check, importing, recordings, tables, workspace
 
 app = typer.Typer(
     help="Is your voice agent less accurate, slower, dearer or less reliable in any Indian language?",
@@ -43,24 +33,24 @@ def _options(
 
 
 for command in (
-    scaffold.init,
+    workspace.init,
     importing.import_,
     benchmark.plan,
     check.check,
     benchmark.run,
-    orchestration.materialize,
-    orchestration.dev,
-    orchestration.worker,
-    orchestration.cluster,
+    benchmark.materialize,
+    benchmark.dev,
+    benchmark.worker,
+    benchmark.cluster,
     benchmark.compare,
-    score.score,
+    tables.score,
     recordings.recordings,
-    judge.judge,
-    stored.baseline,
-    stored.history,
-    stored.review,
-    stored.record,
-    stored.prune,
-    scaffold.schemas,
+    tables.judge,
+    workspace.baseline,
+    workspace.history,
+    workspace.review,
+    workspace.record,
+    workspace.prune,
+    workspace.schemas,
 ):
     app.command(command.__name__.removesuffix("_"))(command)

@@ -1,5 +1,10 @@
-"""`plan`, `run` and `compare`, none of which needs Dagster."""
+"""The commands that run a suite: `plan`, `run` and `compare`, and those that do it through Dagster."""
 
+import os
+import runpy
+import signal
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -50,15 +55,14 @@ def run(
     tag: Annotated[list[str] | None, typer.Option(help="Only the cases with this tag, likewise.")] = None,
 ) -> None:
     """Measure a suite, and gate it against its limits and its baseline."""
-    from voice_eval_pipeline.store.artifacts import Artifacts, earlier_report
+    from voice_eval_pipeline.store.outputs import VERDICT_FILES, Artifacts, earlier_report
 
     out, subset, resumed = out.resolve(), bool(case or tag), None
     try:
         from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
         from voice_eval_pipeline.commands.run import batch_to_resume, repair_note, run_whole, select_cases
-        from voice_eval_pipeline.steps.run import Run, new_batch, resumption_note
+        from voice_eval_pipeline.steps.run import Run, new_batch, open_store, resumption_note
         from voice_eval_pipeline.steps.suite_config import suite_config
-        from voice_eval_pipeline.steps.suite_store import open_store
         from voice_eval_pipeline.store.batches import new_batch_id
         from voice_eval_pipeline.suite.loading import Overrides
 
@@ -73,20 +77,15 @@ def run(
     finally:
         # However this run ends, no other run's verdict may be taken for its own.
         if resumed and (earlier := earlier_report(out)) and earlier.provenance.batch == resumed.id:
-            Artifacts(out).discard_verdict()
+            Artifacts.of_user(out).discard(VERDICT_FILES)
         else:
-            Artifacts(out).discard_earlier_run()
+            Artifacts.of_user(out).clear()
     batch = resumed or new_batch(checked.file, store, new_batch_id(), "run", str(out))
     batch.manifest.subset = subset
     try:
         with turn_progress() as progress:
-            # A replay of another fixture says nothing about how the suite itself is doing.
-            report, outcome = run_whole(
-                Run(checked, batch, Artifacts(out)),
-                progress,
-                in_history=not mock_events,
-                retry_failed=retry_failed,
-            )
+            started = Run(checked, batch, Artifacts.of_user(out), in_history=not mock_events)
+            report, outcome = run_whole(started, progress, retry_failed=retry_failed)
     except (KeyboardInterrupt, OSError) as stop:
         interrupted = isinstance(stop, KeyboardInterrupt)
         if not (interrupted or batch.has_begun):
@@ -104,14 +103,12 @@ def compare(
 ) -> None:
     """Gate one report against another."""
     from voice_eval_pipeline.cli.terminal import print_json, say, show_table
+    from voice_eval_pipeline.commands.run import compare_files
     from voice_eval_pipeline.reports.gate_lines import gate_lines
     from voice_eval_pipeline.reports.reasons import failed_expectations, worsened
-    from voice_eval_pipeline.steps.comparing import compare_files
-    from voice_eval_pipeline.steps.reporting import REPORT_HTML, REPORT_JSON
-    from voice_eval_pipeline.store.outputs import require_own_folder
+    from voice_eval_pipeline.store.outputs import REPORT_HTML, REPORT_JSON
 
     out = out.resolve()
-    require_own_folder(out, "compare")
     compared, later = compare_files(baseline, candidate, out)
     rows = [[line.name, line.actual, line.limit, line.status] for line in gate_lines(compared.gates)]
     show_table(["Gate", "Change", "Limit", "Status"], rows)
@@ -123,3 +120,100 @@ def compare(
     )
     print_json({"report": str(out / REPORT_JSON), "gate_status": compared.gate_status})
     raise typer.Exit(ExitCode.GATE_FAILED if compared.gate_status == "failed" else ExitCode.PASSED)
+
+
+def materialize(
+    suite: SuitePath,
+    language: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CODE", help="Measure this language alone, and carry the others over. Repeatable."
+        ),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the last run, paying only for what is left.")
+    ] = False,
+    retry_failed: RetryFailed = False,
+) -> None:
+    """Run a suite's Dagster job in the instance that the UI shows."""
+    from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
+    from voice_eval_pipeline.orchestration.launching import launch
+    from voice_eval_pipeline.steps.report import stored_report
+
+    with turn_progress() as progress:
+        run, outcome = launch(suite, language or [], progress, resume=resume, retry_failed=retry_failed)
+    if outcome.exit_code == ExitCode.INTERRUPTED:
+        say("Interrupted. Finished turns are kept: run again with --resume.")
+    elif run is None:
+        say(*outcome.reasons)
+    else:
+        report = stored_report(run)
+        folder = run.batch.artifacts if run.batch.is_superseded else run.batch.store.latest
+        show_result(report, outcome, folder, run.batch.id)
+    raise typer.Exit(outcome.exit_code)
+
+
+def dev(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The UI's port.")] = 3000,
+    reports_port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help="The reports' port.", show_default="3100, if it is free"),
+    ] = None,
+) -> None:
+    """Serve the Dagster UI and the reports on loopback, with the daemon that runs schedules and sensors."""
+    from voice_eval_pipeline.cli.terminal import say
+    from voice_eval_pipeline.orchestration.launching import prepare_ui
+    from voice_eval_pipeline.store.workspace import SHIPPED
+
+    say(f"Links to reports start with {prepare_ui(reports_port, port)}")
+    own = Path("workspace.yaml")
+    workspace = own if own.exists() else SHIPPED / own
+    # The UI has no login, so it is never offered to the network.
+    options = ["--workspace", str(workspace), "--host", "127.0.0.1", "--port", str(port)]
+    # A script's background job ignores SIGINT, and Dagster would then ignore SIGTERM too.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    # In this process, which goes on serving the reports.
+    sys.argv = ["dagster", "dev", *options]
+    runpy.run_module("dagster", run_name="__main__")
+
+
+def worker() -> None:
+    """Execute a cluster's runs on this machine, one at a time."""
+    from voice_eval_pipeline.cluster.settings import broker_url
+    from voice_eval_pipeline.orchestration.launching import prepare_home
+
+    broker_url()
+    prepare_home()
+    celery = [sys.executable, "-P", "-m", "celery", "--app", "voice_eval_pipeline.cluster.worker"]
+    options = [
+        "--hostname",
+        f"{os.getpid()}@%h",
+        "--loglevel",
+        "INFO",
+        "--without-mingle",
+        "--without-gossip",
+    ]
+    os.execv(sys.executable, [*celery, "worker", *options])
+
+
+def cluster(
+    workers: Annotated[int, typer.Option(min=1, max=16, help="How many runs go on at once.")] = 2,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The UI's port.")] = 3000,
+    folder: Annotated[Path, typer.Option(help="Where its databases, bucket and logs stay.")] = Path(
+        ".cluster"
+    ),
+) -> None:
+    """Start Postgres, Redis, an S3 bucket, workers and the UI on loopback, until Ctrl-C."""
+    from voice_eval_pipeline.cli.terminal import print_json, say
+    from voice_eval_pipeline.cluster.local import local_cluster
+
+    folder, url = folder.resolve(), f"http://127.0.0.1:{port}"
+    say(f"Starting the cluster in {folder}.")
+    with local_cluster(folder, workers, port) as running:
+        say(f"The UI is at {url}. Reports appear in {folder / 'bucket'}. Ctrl-C stops everything.")
+        pids = [each.process.pid for each in running.workers]
+        print_json({"ui": url, "environment": str(running.environment_file), "workers": pids})
+        with suppress(KeyboardInterrupt):
+            running.watch()
+        say("Stopping. Finished turns are kept.")

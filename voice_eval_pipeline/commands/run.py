@@ -1,32 +1,44 @@
-"""Every step in order, without Dagster, into a folder of the user's: what `voice-eval run` does."""
+"""`voice-eval run` and `voice-eval compare`, which work without Dagster and write into a user's folder."""
 
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from voice_eval_pipeline.analysis.comparison import compare
 from voice_eval_pipeline.errors import InvalidInput, Unreported, VoiceEvalError
+from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.reports.documents import json_chunks, without_text
-from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
-from voice_eval_pipeline.steps import comparing, expectations, judging, reporting, scoring
+from voice_eval_pipeline.reports.documents import MAX_REPORT_BYTES, parse_report
 from voice_eval_pipeline.steps.budget_projection import require_within_budget
-from voice_eval_pipeline.steps.history import history
+from voice_eval_pipeline.steps.comparison import write_comparison
+from voice_eval_pipeline.steps.order import derive
 from voice_eval_pipeline.steps.raw_stage_timings import Progress, raw_stage_timings
+from voice_eval_pipeline.steps.report import JUDGE_FILES, audio_in_the_way, stored_report
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.suite_config import CheckedSuite
-from voice_eval_pipeline.steps.verdict import verdict
-from voice_eval_pipeline.store.artifacts import Artifacts, earlier_report
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
-from voice_eval_pipeline.store.files import copy_atomically
-from voice_eval_pipeline.store.outputs import require_own_folder
+from voice_eval_pipeline.store.outputs import (
+    REPORT_HTML,
+    REPORT_JSON,
+    VERDICT_FILES,
+    Artifacts,
+    OwnFiles,
+    earlier_report,
+)
 from voice_eval_pipeline.store.retention import expire_private
 from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.text_files import read_text
+
+RUN_FILES = (
+    *(REPORT_JSON, REPORT_HTML, *VERDICT_FILES),
+    *("llm-wer.jsonl", "llm-intent-entity.jsonl", "comparison.json", "comparison.html"),
+)
 
 
 def select_cases(checked: CheckedSuite, ids: Collection[str], tags: Collection[str]) -> CheckedSuite:
-    """The cases with one of these ids or tags, under the gates that still have a cohort."""
+    """The cases with one of these ids or tags."""
     suite = checked.file.suite
     problems = [f"has no case {id_}" for id_ in sorted(set(ids) - {case.id for case in suite.cases})]
     known_tags = {tag for case in suite.cases for tag in case.tags}
@@ -34,15 +46,7 @@ def select_cases(checked: CheckedSuite, ids: Collection[str], tags: Collection[s
     if problems:
         raise InvalidInput(checked.file.path, problems)
     cases = [case for case in suite.cases if case.id in ids or not set(case.tags).isdisjoint(tags)]
-    cohorts = {
-        "by_language": {case.language for case in cases},
-        "by_tag": {tag for case in cases for tag in case.tags},
-    }
-    limits = {
-        section: {name: each for name, each in getattr(suite.gates, section).items() if name in names}
-        for section, names in cohorts.items()
-    }
-    subset = suite.model_copy(update={"cases": cases, "gates": suite.gates.model_copy(update=limits)})
+    subset = suite.model_copy(update={"cases": cases})
     file = replace(checked.file, suite=subset)
     return replace(checked, file=file)
 
@@ -72,50 +76,35 @@ def repair_note(batch: Batch | None) -> str:
     return f"Trying the failed turns of {batch.id} again."
 
 
-def run_whole(
-    run: Run, progress: Progress, *, in_history: bool = True, retry_failed: bool = False
-) -> tuple[Report, Outcome]:
+def run_whole(run: Run, progress: Progress, *, retry_failed: bool = False) -> tuple[Report, Outcome]:
+    """Runs every step. It first checks that the results can be written, before anything is paid for."""
     file, out = run.file, Path(str(run.artifacts.folder))
     require_within_budget(file, run.projection)
     _require_writable(out)
-    require_own_folder(out, "run")
-    if file.suite.judge:
-        require_own_folder(out / "judge", "judge")
+    audio = audio_in_the_way(run, out) if file.suite.output.retain_audio else []
+    OwnFiles(out, "run").require([*RUN_FILES, *(JUDGE_FILES if file.suite.judge else ()), *audio])
     try:
         raw_stage_timings(run, file.languages, progress, retry_failed=retry_failed)
-        return _derive(run, in_history=in_history)
+        try:
+            derive(run)
+        except VoiceEvalError as error:
+            raise Unreported(f"{error}\nFinished turns are kept: run again with --resume.") from None
     finally:
         expire_private(run.workspace, {run.batch.store.key: file.suite.retention.private_days})
+    return stored_report(run), run.results["verdict"]
 
 
-def _derive(run: Run, *, in_history: bool) -> tuple[Report, Outcome]:
-    subset, judge = run.batch.manifest.subset, run.file.suite.judge
-    try:
-        expectations.judge_replies(run)
-        report = reporting.report(run, scoring.aggregates(run))
-        for name in (LLM_WER, LLM_INTENT_ENTITY):
-            reporting.export(run, report, name)
-        judged = judging.judgments(run, report, judge) if judge else None
-        _keep_report(run, report)
-        compared = comparing.Compared() if subset else comparing.comparison(run, report)
-        if in_history and not subset:
-            history(run, report)
-        return report, verdict(run, report, compared, judged)
-    except VoiceEvalError as error:
-        raise Unreported(f"{error}\nFinished turns are kept: run again with --resume.") from None
-
-
-def _keep_report(run: Run, report: Report) -> None:
-    """The next run clears the user's folder, and this one may yet be reviewed or promoted."""
-    name = reporting.REPORT_JSON
-    if run.file.suite.output.include_transcripts:
-        Artifacts(run.batch.artifacts).write(name, json_chunks(without_text(report)))
-    else:
-        copy_atomically(run.artifacts.folder / name, run.batch.artifacts / name)
+def compare_files(baseline: Path, candidate: Path, out: Path) -> tuple[Comparison, Report]:
+    """Compares two reports, or the folders that hold them. Returns the comparison and the candidate."""
+    paths = [path / REPORT_JSON if path.is_dir() else path for path in (baseline, candidate)]
+    OwnFiles(out, "compare").require([REPORT_JSON, REPORT_HTML])
+    before, after = (parse_report(read_text(path, MAX_REPORT_BYTES), path) for path in paths)
+    compared = compare(before, after)
+    write_comparison(Artifacts.of_user(out, "compare"), "report", compared, before, after)
+    return compared, after
 
 
 def _require_writable(out: Path) -> None:
-    """Found out before anything is paid for."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=out).close()

@@ -25,7 +25,7 @@ from voice_eval_pipeline.scoring.list_cells import alternatives_in, entities_in
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
 from voice_eval_pipeline.scoring.transcripts import TranscriptPair, score_transcripts
 from voice_eval_pipeline.store.files import write_atomically
-from voice_eval_pipeline.store.outputs import require_own_folder
+from voice_eval_pipeline.store.outputs import OwnFiles
 from voice_eval_pipeline.tables.grid import MissingColumns, column_key
 from voice_eval_pipeline.tables.table import Table, read_table
 
@@ -51,7 +51,8 @@ def score_table(
 ) -> ScoreSummary:
     """Write the scores into `out`. Unless a language column is named, `language` is used if it is there."""
     _check_out(path, out)
-    require_own_folder(out, "score")
+    own, names = OwnFiles(out, "score"), (SCORES_FILE, SUMMARY_FILE, PAGE_FILE)
+    own.require(names)
     table, reference, hypotheses = _read(path, reference_column, hypothesis_columns, language_column)
     languages = _languages(path, table, language_column or "language")
     warnings: list[str] = []
@@ -81,9 +82,10 @@ def score_table(
     summary = summarize_scores(clip(path.name, 255), columns, warnings)
     page = render_scores(summary, columns)
     try:
-        _write_scores(out / SCORES_FILE, table, columns, has_entities=any(entities))
-        write_atomically(out / SUMMARY_FILE, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
-        write_atomically(out / PAGE_FILE, page.encode())
+        with own.writing(*names):
+            _write_scores(out / SCORES_FILE, table, columns, has_entities=any(entities))
+            write_atomically(out / SUMMARY_FILE, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+            write_atomically(out / PAGE_FILE, page.encode())
     except OSError as error:
         raise InvalidInput(out, f"cannot be written: {error.strerror}") from error
     return summary

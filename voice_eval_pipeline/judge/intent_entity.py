@@ -1,14 +1,16 @@
-"""Intent and entity scores for each row of a table, and their summary."""
+"""Intent and entity scores for each row of a table, their summary, and how far they agree with people."""
 
 import re
 import statistics
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from voice_eval_pipeline.judge.calibration import Calibration, Labelling, calibrate, read_labels
-from voice_eval_pipeline.judge.client import Answer, Judge, JudgeUsage
+from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.judge.client import Answer, Answers, Judge, JudgeUsage
 from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY, MeaningVerdict, Question, pose
 from voice_eval_pipeline.judge.tables import (
     UNJUDGED,
@@ -22,9 +24,11 @@ from voice_eval_pipeline.judge.tables import (
 from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.records.report import Gate, GateStatus
 from voice_eval_pipeline.reports.spreadsheets import Cell
+from voice_eval_pipeline.scoring.error_rates import word_edits
 from voice_eval_pipeline.scoring.indic import indic_normalize
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.store.files import Location
+from voice_eval_pipeline.suite.judge import JudgeSettings
 
 RESULTS_FILE = "llm_intent_entity.csv"
 VERDICT_COLUMNS = (
@@ -39,6 +43,45 @@ _SAME_VERDICT = MeaningVerdict(_SAME, 1, "", "", "", _SAME, 1.0)
 _EMPTY_VERDICT = MeaningVerdict(
     "The ground truth is empty.", 0, "", "", "", "There are no entities to lose.", 1.0
 )
+
+
+# The default of a suite's `max_normalized_wer` gate. One tuned on the labels would flatter the rival.
+DEFAULT_WER_THRESHOLD = 0.25
+_YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
+
+
+@dataclass(frozen=True, slots=True)
+class Labelling:
+    # The labels that mean "the meaning survived". Without any, labels must be 1 or 0, or the like.
+    preserved: Sequence[str] = ()
+    wer_threshold: float = DEFAULT_WER_THRESHOLD
+
+
+class Confusion(Struct):
+    both_preserved: int
+    both_broken: int
+    # Labelled broken but rated preserved: the error that lets a fault through.
+    missed_breaks: int
+    false_alarms: int
+
+
+class Agreement(Struct):
+    agreement: float | None
+    # Null where chance alone would agree on every row.
+    kappa: float | None
+    confusion: Confusion
+
+
+class Calibration(Struct, kw_only=True):
+    """All three raters are scored on the same rows: those with both a label and a verdict."""
+
+    labelled_samples: int
+    compared_samples: int
+    judge: Agreement
+    majority_baseline: Agreement
+    wer_baseline: Agreement
+    # The baseline calls a row preserved when its normalised WER is at most this.
+    wer_threshold: float
 
 
 class EntityMetrics(Struct):
@@ -75,19 +118,32 @@ def judge_meaning(
     """Judge every row, and write the results, the log, the failures and the summary into `out`."""
     labels = read_labels(dataset, labelling) if labelling else []
     check_writable(out, RESULTS_FILE, dataset)
-    steps = [_verdict_or_question(sample) for sample in dataset.samples]
-    asked_on = [
-        (sample.line, step)
-        for sample, step in zip(dataset.samples, steps, strict=True)
-        if not isinstance(step, MeaningVerdict)
-    ]
-    answers = judge.ask(INTENT_ENTITY, (question for _, question in asked_on))
+    answers = judge.ask(INTENT_ENTITY, (question for _, question in questions_of(dataset)))
+    return write_meanings(dataset, answers, judge.settings, out, labels, labelling)
+
+
+def questions_of(dataset: Dataset) -> list[tuple[int, Question]]:
+    """The question of each row that needs the judge, with the row's line."""
+    asked = ((sample.line, verdict_or_question(sample)) for sample in dataset.samples)
+    return [(line, each) for line, each in asked if not isinstance(each, MeaningVerdict)]
+
+
+def write_meanings(
+    dataset: Dataset,
+    answers: Answers[MeaningVerdict],
+    settings: JudgeSettings,
+    out: Location,
+    labels: Sequence[bool | None] = (),
+    labelling: Labelling | None = None,
+) -> tuple[Results, JudgeSummary]:
+    """Write the files of a table whose questions have been asked."""
+    steps = map(verdict_or_question, dataset.samples)
     per_row = [
         Answer(step) if isinstance(step, MeaningVerdict) else answers.by_question[step] for step in steps
     ]
     verdicts = [answer.verdict for answer in per_row]
 
-    whole, settings = _cohort(verdicts), judge.settings
+    whole = _cohort(verdicts)
     summary = JudgeSummary(
         *msgspec.structs.astuple(whole),
         by_language={language: _cohort(cohort) for language, cohort in dataset.by_language(verdicts).items()},
@@ -104,11 +160,12 @@ def judge_meaning(
         summary.calibration = calibrate(dataset.samples, labels, intents, labelling.wer_threshold)
     added = ("norm_reference", "norm_prediction", *VERDICT_COLUMNS)
     results = joined(dataset, added, map(_cells, dataset.samples, per_row))
-    write_outputs(out, RESULTS_FILE, results, summary, answers, asked_on)
+    write_outputs(out, RESULTS_FILE, results, summary, answers, questions_of(dataset))
     return results, summary
 
 
-def _verdict_or_question(sample: Sample) -> MeaningVerdict | Question:
+def verdict_or_question(sample: Sample) -> MeaningVerdict | Question:
+    """The judgment of a row that needs no judge, or else the question to ask."""
     if not normalize(sample.reference):
         return _EMPTY_VERDICT
     if say_the_same(sample.reference, sample.hypothesis, sample.known_language):
@@ -160,12 +217,60 @@ def _gate(figure: str, mean: float | None, threshold: float | None, cohort: Mean
     if threshold is not None:
         status = "passed" if actual is not None and actual >= round(threshold, 12) else "failed"
     name = figure.replace("_", " ")
-    return Gate(
-        name=name,
-        status=status,
-        kind="judge",
-        direction="min",
-        threshold=threshold,
-        actual=actual,
-        figure=figure,
+    return Gate(name=name, status=status, direction="min", threshold=threshold, actual=actual, figure=figure)
+
+
+def read_labels(dataset: Dataset, labelling: Labelling) -> list[bool | None]:
+    """Per sample, whether its label says that the meaning survived. A blank cell is no label."""
+    labels = [_label_key(sample.label) for sample in dataset.samples]
+    preserved = {_label_key(label) for label in labelling.preserved}
+    if not any(labels):
+        raise InvalidInput(dataset.path, "the label column is empty")
+    if preserved and preserved.isdisjoint(labels):
+        raise InvalidInput(dataset.path, "no row has any of the labels given with --preserved-label")
+    for sample, label in zip(dataset.samples, labels, strict=True):
+        if not preserved and label not in ("", *_YES, *_NO):
+            fix = "name each label that means the meaning survived with --preserved-label"
+            raise InvalidInput(dataset.path, f"line {sample.line}: the label is neither 1 nor 0; {fix}")
+    return [label in (preserved or _YES) if label else None for label in labels]
+
+
+def calibrate(
+    samples: Sequence[Sample],
+    labels: Sequence[bool | None],
+    verdicts: Sequence[bool | None],
+    wer_threshold: float,
+) -> Calibration:
+    compared = [
+        (sample, label, verdict)
+        for sample, label, verdict in zip(samples, labels, verdicts, strict=True)
+        if label is not None and verdict is not None
+    ]
+    truth = [label for _, label, _ in compared]
+    rates = [
+        word_edits(normalize(sample.reference), normalize(sample.hypothesis)).rate
+        for sample, _, _ in compared
+    ]
+    return Calibration(
+        labelled_samples=sum(label is not None for label in labels),
+        compared_samples=len(compared),
+        judge=agreement(truth, [verdict for _, _, verdict in compared]),
+        majority_baseline=agreement(truth, [2 * sum(truth) >= len(truth)] * len(truth)),
+        wer_baseline=agreement(truth, [rate <= wer_threshold for rate in rates]),
+        wer_threshold=wer_threshold,
     )
+
+
+def agreement(labels: Sequence[bool], ratings: Sequence[bool]) -> Agreement:
+    """Cohen's kappa is (observed - chance) / (1 - chance); whole counts keep it exact."""
+    pairs = Counter(zip(labels, ratings, strict=True))
+    confusion = Confusion(pairs[True, True], pairs[False, False], pairs[False, True], pairs[True, False])
+    total, agreed = len(labels), confusion.both_preserved + confusion.both_broken
+    by_chance = sum(labels) * sum(ratings) + (total - sum(labels)) * (total - sum(ratings))
+    kappa = (agreed * total - by_chance) / (total**2 - by_chance) if by_chance < total**2 else None
+    return Agreement(agreed / total if total else None, kappa, confusion)
+
+
+def _label_key(label: str) -> str:
+    # A column of whole numbers with a gap in it comes out of pandas as 1.0 and 0.0.
+    return label.strip().casefold().removesuffix(".0")

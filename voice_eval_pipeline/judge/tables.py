@@ -6,8 +6,8 @@ All of those but the summary hold callers' words, so only their owner may read t
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,7 +21,7 @@ from voice_eval_pipeline.languages import UNKNOWN, resolve_language
 from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
 from voice_eval_pipeline.store.files import Location, remove, write_atomically
 from voice_eval_pipeline.tables.grid import MissingColumns, column_key
-from voice_eval_pipeline.tables.table import Table, read_table
+from voice_eval_pipeline.tables.table import Row, Table, read_table
 
 LOG_FILE = "llm_logs.csv"
 FAILURES_FILE = "llm_failed_requests.csv"
@@ -86,15 +86,12 @@ def read_dataset(path: Path, columns: Columns) -> Dataset:
     samples, problems = [], []
     for row in table.rows:
         try:
-            language, known_language = _language(row.get(columns.language or "language"))
+            said, heard, context = map(row.get, (reference, hypothesis, columns.context or "context"))
+            sample = sample_of(said, heard, row.get(columns.language or "language"), context, row.line)
         except ValueError as error:
             problems.append(f"line {row.line}: {error}")
             continue
-        said, heard, context = (
-            _plain(row.get(name)) for name in (reference, hypothesis, columns.context or "context")
-        )
-        label = row.get(columns.label).strip() if columns.label else ""
-        samples.append(Sample(row.line, said, heard, language, known_language, context, label))
+        samples.append(replace(sample, label=row.get(columns.label).strip()) if columns.label else sample)
     if problems:
         raise InvalidInput(path, problems)
     foreign = sorted({sample.language for sample in samples if sample.language != sample.known_language})
@@ -102,6 +99,24 @@ def read_dataset(path: Path, columns: Columns) -> Dataset:
         f"{name} is not a supported language, so it gets only the general normalisation" for name in foreign
     ]
     return Dataset(path, table, samples, warnings)
+
+
+def dataset_of(rows: Sequence[Mapping[str, object]]) -> Dataset:
+    """A dataset from rows that have the usual columns."""
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    cells = [Row(line, [str(row.get(name, "")) for name in columns], {}) for line, row in enumerate(rows, 1)]
+    samples = [
+        sample_of(
+            str(row["ground_truth"]), str(row["asr_output"]), str(row["language"]), str(row["context"]), line
+        )
+        for line, row in enumerate(rows, 1)
+    ]
+    return Dataset(Path(), Table(columns, cells), samples, [])
+
+
+def sample_of(reference: str, hypothesis: str, language: str, context: str, line: int = 0) -> Sample:
+    """Raises ValueError if `language` cannot be the name of one."""
+    return Sample(line, _plain(reference), _plain(hypothesis), *_language(language), _plain(context), "")
 
 
 def _read_under_any_name(path: Path, columns: Columns) -> tuple[Table, str, str]:

@@ -7,9 +7,8 @@ from dataclasses import replace
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from voice_eval_pipeline.judge.calibration import Calibration
 from voice_eval_pipeline.judge.client import Judge, JudgePlan
-from voice_eval_pipeline.judge.intent_entity import JudgeSummary, MeaningCohort
+from voice_eval_pipeline.judge.intent_entity import Calibration, JudgeSummary, MeaningCohort
 from voice_eval_pipeline.judge.llm_wer import WerCohort, WerSummary
 from voice_eval_pipeline.judge.tables import FAILURES_FILE
 from voice_eval_pipeline.reports.gate_lines import gate_lines

@@ -13,16 +13,16 @@ import dagster as dg
 
 from voice_eval_pipeline.commands.review import worst_cases
 from voice_eval_pipeline.errors import VoiceEvalError
-from voice_eval_pipeline.orchestration.backfills import batch_worked_on
 from voice_eval_pipeline.orchestration.outcomes import outcome_of
+from voice_eval_pipeline.orchestration.resources import batch_worked_on
 from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.server import link
-from voice_eval_pipeline.steps.reporting import REPORT_HTML
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
 from voice_eval_pipeline.store.files import remove, write_atomically
 from voice_eval_pipeline.store.formats import read_record, write_record
+from voice_eval_pipeline.store.outputs import REPORT_HTML
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.model import Automation
 

@@ -1,6 +1,6 @@
 """A suite's assets, from its file to its verdict. Each connects Dagster to one function of `steps/`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from threading import Event, Thread
@@ -9,58 +9,58 @@ import dagster as dg
 
 from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA
 from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
-from voice_eval_pipeline.orchestration import checks, metadata, tags
-from voice_eval_pipeline.orchestration.backfills import left_to_another_run
+from voice_eval_pipeline.orchestration import metadata, tags
 from voice_eval_pipeline.orchestration.graph import AssetResults, SuiteGraph
 from voice_eval_pipeline.orchestration.outcomes import failure
-from voice_eval_pipeline.orchestration.resources import RunResource, current_report, note_reported_suite
+from voice_eval_pipeline.orchestration.resources import RunResource, data_version, left_to_another_run
+from voice_eval_pipeline.records.digests import digest, keyed
 from voice_eval_pipeline.records.outcome import HistoryRow
 from voice_eval_pipeline.records.tables import schema_of
 from voice_eval_pipeline.records.turn import Turn
-from voice_eval_pipeline.reports.exports import LLM_INTENT_ENTITY, LLM_WER
-from voice_eval_pipeline.steps import budget_projection as planning
-from voice_eval_pipeline.steps import (
-    comparing,
-    expectations,
-    judging,
-    reporting,
-    scoring,
-)
-from voice_eval_pipeline.steps import raw_stage_timings as capturing
-from voice_eval_pipeline.steps.history import history as add_to_history
-from voice_eval_pipeline.steps.raw_stage_timings import Progress
-from voice_eval_pipeline.steps.verdict import verdict as decide
+from voice_eval_pipeline.steps.aggregates import aggregates
+from voice_eval_pipeline.steps.budget_projection import budget_projection, require_within_budget
+from voice_eval_pipeline.steps.case_records import case_records, records_version
+from voice_eval_pipeline.steps.comparison import COMPARISON_HTML, comparison
+from voice_eval_pipeline.steps.exports import llm_intent_entity_export, llm_wer_export
+from voice_eval_pipeline.steps.history import history, trend_page
+from voice_eval_pipeline.steps.judgments import judgments
+from voice_eval_pipeline.steps.raw_stage_timings import Progress, raw_stage_timings
+from voice_eval_pipeline.steps.report import report
+from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.steps.suite_config import suite_config
+from voice_eval_pipeline.steps.verdict import verdict
+from voice_eval_pipeline.store.files import Location
+from voice_eval_pipeline.store.formats import read_table
+from voice_eval_pipeline.store.outputs import REPORT_HTML, REPORT_JSON
 
-EXPORTS = {"llm_wer_export": LLM_WER, "llm_intent_entity_export": LLM_INTENT_ENTITY}
 PROGRESS_SECONDS = 15
 
 
 def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
     path = graph.path
 
-    @graph.asset(kinds={"yaml"})
-    def suite_config(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+    @graph.asset(suite_config, kinds={"yaml"})
+    def check(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """The suite file, with its audio and fixture checked."""
         yield dg.MaterializeResult(metadata=metadata.of_suite(runs.checked(path)))
 
-    @graph.asset("suite_config", checks=checks.BUDGET, kinds={"python"})
-    def budget_projection(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+    @graph.asset(budget_projection, checks=metadata.BUDGET, kinds={"python"})
+    def project(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """The most that the suite should cost. Over budget, it fails."""
-        plan = planning.budget_projection(runs.checked(path))
-        yield checks.budget_check(plan)
-        planning.require_within_budget(runs.checked(path).file, plan.projected_cost)
+        plan = budget_projection(runs.checked(path))
+        yield metadata.budget_check(plan)
+        require_within_budget(runs.checked(path).file, plan.projected_cost)
         yield dg.MaterializeResult(metadata=metadata.of_plan(plan))
 
     @graph.asset(
-        "budget_projection",
-        partitions_def=graph.partitions,
+        raw_stage_timings,
         pool=graph.outline.pool,
         paid=graph.outline.paid,
         freshness_policy=_freshness(graph),
         kinds={"parquet"},
         metadata=metadata.of_schema(schema_of(Turn)),
     )
-    def raw_stage_timings(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+    def measure(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """One row per turn: its timestamped events, usage and errors."""
         run, request, languages = runs.measuring(path), runs.request(graph.key), list(context.partition_keys)
         graph.refuse_stale(run.file)
@@ -77,34 +77,42 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
                 raise VoiceEvalError(f"{error}, or reload the definitions if they are new") from None
         context.log.info("Measuring %s for %s.", ", ".join(languages), run.batch.id)
         with _logged(context, runs.progress) as progress:
-            capturing.raw_stage_timings(run, languages, progress, retry_failed=runs.retry_failed)
+            raw_stage_timings(run, languages, progress, retry_failed=runs.retry_failed)
         for capture in map(run.batch.capture, languages):
             facts = metadata.of_partition(capture.timings(["error"]), capture.timings_path)
             context.add_asset_metadata(facts, partition_key=capture.language)
         yield dg.MaterializeResult(metadata={"run": run.batch.id, "mode": run.file.suite.mode})
 
-    @graph.asset(
-        "raw_stage_timings",
-        partitions_def=graph.partitions,
-        kinds={"parquet"},
-        metadata=metadata.of_schema(RESULT_SCHEMA),
-    )
-    def case_records(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+    @graph.asset(judgments, kinds={"json"}, paid=True)
+    def judge(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+        """What an LLM finds of each reply and transcript. Answers that are cached cost nothing."""
+        graph.refuse_stale(runs.checked(path).file)
+        run, languages = runs.per_language(path, list(context.partition_keys))
+        for language, found in judgments(run, languages).items():
+            if language in context.partition_keys:
+                facts = {"problems": "; ".join(found.problems) or "none"}
+                context.add_asset_metadata(facts, partition_key=language)
+        yield dg.MaterializeResult(metadata={"run": run.batch.id})
+
+    @graph.asset(case_records, kinds={"parquet"}, metadata=metadata.of_schema(RESULT_SCHEMA))
+    def score(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """One row per turn: its error rates, latencies and cost. Scoring again costs nothing."""
         graph.refuse_stale(runs.checked(path).file)
         languages = list(context.partition_keys)
-        run = runs.deriving(path, languages)
-        for language, source in run.sources(languages).items():
-            facts = metadata.of_partition(scoring.case_records(run, source), source.capture.records_path)
-            context.add_asset_metadata(facts, partition_key=language)
+        case_records(run := runs.deriving(path, languages), languages)
+        captures = [source.capture for source in run.sources(languages).values()]
+        for capture in captures:
+            facts = metadata.of_partition(read_table(capture.records_path, ["error"]), capture.records_path)
+            context.add_asset_metadata(facts, partition_key=capture.language)
         request = runs.request(graph.key)
         reports_later = "report" in request.selection and not runs.includes(graph.key, "report")
         if reports_later and request.backfill_id and context.run.parent_run_id:
             context.instance.add_run_tags(context.run.run_id, {tags.REPORT_DUE: "true"})
             context.log.info("This run holds no verdict. Another will follow it, and write the report.")
-        yield dg.MaterializeResult(metadata={"run": run.batch.id})
+        version = digest([keyed(records_version(run, capture)) for capture in captures])
+        yield dg.MaterializeResult(metadata={"run": run.batch.id}, data_version=dg.DataVersion(version))
 
-    return [suite_config, budget_projection, raw_stage_timings, case_records]
+    return [check, project, measure, *([judge] if graph.outline.judged else []), score]
 
 
 def _freshness(graph: SuiteGraph) -> dg.FreshnessPolicy:
@@ -139,37 +147,31 @@ def _logged(context: dg.AssetExecutionContext, shown: Progress) -> Iterator[Prog
 
 
 def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
-    path = graph.path
-    judged = ["judgments"] if graph.outline.judged else []
+    path, judged = graph.path, graph.outline.judged
 
-    @graph.asset("case_records", output_required=False, kinds={"pandas"}, paid=graph.outline.judged)
-    def aggregates(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+    @graph.asset(aggregates, output_required=False, kinds={"pandas"})
+    def pool(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """Every figure, with its interval, for the suite, each language and each tag."""
         run = runs.deriving(path)
         if reason := left_to_another_run(context.instance, context.run, runs.request(graph.key), run.batch):
             context.log.info(reason)
             return
-        expectations.judge_replies(run)
-        figures = scoring.aggregates(run).aggregates
+        figures = aggregates(run).aggregates
         facts = metadata.of_figures(figures) | metadata.of_cohorts(figures)
-        yield dg.MaterializeResult(metadata=metadata.plotted(facts, if_new=runs.is_new(run)))
+        yield dg.MaterializeResult(
+            metadata=metadata.plotted(facts, if_new=runs.is_new(run)), data_version=data_version(run)
+        )
 
-    @graph.asset(
-        "aggregates",
-        checks=checks.REPORT,
-        freshness_policy=_freshness(graph),
-        kinds={"json", "html"},
-    )
-    def report(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
-        """The gated report, as JSON and as a page."""
+    checks = metadata.REPORT | (metadata.JUDGE if judged else {})
+
+    @graph.asset(report, checks=checks, freshness_policy=_freshness(graph), kinds={"json"})
+    def gate(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+        """The gated report. `verdict` draws its page."""
         run = runs.deriving(path)
-        is_new = runs.is_new(run)
-        # Aggregated again, since the stored figures may be older than the suite's references.
-        made = reporting.report(run, scoring.aggregates(run))
-        note_reported_suite(run)
+        is_new, made = runs.is_new(run), report(run)
         facts: metadata.Metadata = {
-            "report": metadata.of_page(run, run.artifacts.folder / reporting.REPORT_HTML),
-            "json": metadata.of_path(run.artifacts.folder / reporting.REPORT_JSON),
+            "report": metadata.of_page(run, run.artifacts.folder / REPORT_HTML),
+            "json": metadata.of_path(run.artifacts.folder / REPORT_JSON),
             "run": run.batch.id,
             "mode": made.mode,
             "gate_status": made.gate_status,
@@ -177,16 +179,18 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         }
         yield dg.MaterializeResult(
             metadata=metadata.plotted(facts | metadata.of_figures(made.aggregates), if_new=is_new),
-            check_results=list(checks.report_checks(made)),
+            check_results=[
+                *metadata.report_checks(made),
+                *([metadata.judge_check(run, made)] if judged else []),
+            ],
+            data_version=data_version(run),
         )
 
-    def export_asset(name: str) -> dg.AssetsDefinition:
-        @graph.asset("report", name=name, kinds={"json"})
+    def export_asset(step: Callable[[Run], Location]) -> dg.AssetsDefinition:
+        @graph.asset(step, kinds={"json"})
         def export(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
             """For an LLM judge: one line per transcribed turn if transcripts are included, else empty."""
-            run = runs.deriving(path)
-            reporting.export(run, current_report(run), EXPORTS[name])
-            with (written := run.artifacts.folder / EXPORTS[name]).open("rb") as lines:
+            with (written := step(runs.reported(path))).open("rb") as lines:
                 count = sum(1 for _ in lines)
             yield dg.MaterializeResult(
                 metadata={"path": metadata.of_path(written), "dagster/row_count": count}
@@ -194,58 +198,38 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
 
         return export
 
-    @graph.asset("report", *judged, checks=checks.REGRESSION, kinds={"json", "html"})
-    def comparison(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+    @graph.asset(comparison, checks=metadata.REGRESSION, kinds={"json", "html"})
+    def compare(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """This run against the suite's baseline, if one has been promoted."""
-        run = runs.deriving(path)
-        compared = comparing.comparison(run, current_report(run))
+        compared = comparison(run := runs.reported(path))
         facts: metadata.Metadata = {}
         if found := compared.comparison:
             facts = {f"{name}_change": change.delta for name, change in found.evidence.suite.items()}
-            facts["comparison"] = metadata.of_page(run, run.artifacts.folder / "comparison.html")
+            facts["comparison"] = metadata.of_page(run, run.artifacts.folder / COMPARISON_HTML)
         facts = metadata.plotted(facts, if_new=runs.is_new(run))
-        yield dg.MaterializeResult(metadata=facts, check_results=[checks.regression_check(compared)])
+        yield dg.MaterializeResult(metadata=facts, check_results=[metadata.regression_check(compared)])
 
-    @graph.asset(*EXPORTS, checks=checks.JUDGE, kinds={"csv"}, paid=True)
-    def judgments(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
-        """One row per turn: whether an LLM finds that the caller's intent and entities survived."""
-        run = runs.deriving(path)
-        if not run.file.suite.judge:
-            raise VoiceEvalError(f"{path}: no longer has a judge; reload the definitions")
-        made = current_report(run)
-        found = judging.judgments(run, made, run.file.suite.judge)
-        facts: metadata.Metadata = {"path": metadata.of_path(run.artifacts.folder / "judge")}
-        if summary := found.summary:
-            facts |= {"intent_accuracy": summary.intent_accuracy, "entity_score": summary.entity_metrics.mean}
-        facts = metadata.plotted(facts, if_new=runs.is_new(run))
-        yield dg.MaterializeResult(metadata=facts, check_results=[checks.judge_check(found, made)])
-
-    @graph.asset(
-        "report", *judged, kinds={"parquet", "html"}, metadata=metadata.of_schema(schema_of(HistoryRow))
-    )
-    def history(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
-        """One row per run, cohort and figure, and a trend page for each language."""
-        run = runs.deriving(path)
-        added = add_to_history(run, current_report(run))
-        trends = {f"trend {cohort}": metadata.of_page(run, page) for cohort, page in added.trends.items()}
-        table = metadata.of_path(run.batch.store.history)
-        yield dg.MaterializeResult(metadata={"rows_added": added.rows_added, "path": table, **trends})
-
-    @graph.asset(*EXPORTS, "comparison", "history")
-    def verdict(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
-        """Fails the run, once every artifact is written, if a gate failed or a turn is missing."""
-        run = runs.deriving(path)
-        made = current_report(run)
-        # Another baseline may have been promoted since an earlier run compared.
-        compare = (
-            comparing.stored_comparison if runs.includes(graph.key, "comparison") else comparing.comparison
+    @graph.asset(history, kinds={"parquet"}, metadata=metadata.of_schema(schema_of(HistoryRow)))
+    def add_to_history(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+        """One row per run, cohort and figure. `verdict` draws the trend pages from them."""
+        added = history(run := runs.reported(path))
+        store, cohorts = run.batch.store, ["suite", *run.file.languages]
+        trends = {
+            f"trend {c}": metadata.of_page(run, trend_page(store, run.file.suite.mode, c)) for c in cohorts
+        }
+        yield dg.MaterializeResult(
+            metadata={"rows_added": added, "path": metadata.of_path(store.history), **trends}
         )
-        outcome = decide(run, made, compare(run, made), judging.stored_judgments(run))
-        page = metadata.of_page(run, run.artifacts.folder / reporting.REPORT_HTML)
+
+    @graph.asset(verdict, kinds={"html"})
+    def decide(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+        """Draws the pages, and then fails the run if a gate failed or a turn is missing."""
+        outcome = verdict(run := runs.reported(path))
+        page = metadata.of_page(run, run.artifacts.folder / REPORT_HTML)
         if outcome.exit_code != ExitCode.PASSED:
             raise failure(outcome, report=page)
         summary = (run.artifacts.folder / "summary.md").read_text("utf-8")
         yield dg.MaterializeResult(metadata={"report": page, "summary": dg.MetadataValue.md(summary)})
 
-    assets = [aggregates, report, *map(export_asset, EXPORTS), comparison, history, verdict]
-    return [*assets, judgments] if judged else assets
+    exports = map(export_asset, (llm_wer_export, llm_intent_entity_export))
+    return [pool, gate, *exports, compare, add_to_history, decide]

@@ -9,10 +9,11 @@ import dagster as dg
 
 from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
 from voice_eval_pipeline.orchestration import tags
-from voice_eval_pipeline.orchestration.backfills import batch_worked_on, request_of, selection_of
 from voice_eval_pipeline.orchestration.graph import SuiteGraph
-from voice_eval_pipeline.steps.suite_config import CheckedSuite, digest, suite_config
-from voice_eval_pipeline.steps.suite_store import open_store
+from voice_eval_pipeline.orchestration.resources import batch_worked_on, request_of, selection_of
+from voice_eval_pipeline.records.digests import digest
+from voice_eval_pipeline.steps.run import open_store
+from voice_eval_pipeline.steps.suite_config import CheckedSuite, suite_config
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.files import children, remove
 from voice_eval_pipeline.store.workspace import Workspace
@@ -143,8 +144,8 @@ def _status(on: bool) -> dg.DefaultSensorStatus:
 def _was_just_measured(checked: CheckedSuite) -> bool:
     """Whether each language's newest capture fits, as it does when someone has run the change by hand."""
     batches = open_store(checked.file).batches(checked.file.suite.mode)
-    for language, fingerprint in checked.fingerprints.items():
-        newest = next(filter(None, (batch.capture(language).header() for batch in batches)), None)
-        if newest is None or newest.fingerprint != fingerprint:
+    for language in checked.file.languages:
+        newest = next((batch for batch in batches if batch.capture(language).header()), None)
+        if newest is None or not checked.fits(newest, language):
             return False
     return True

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from inspect import cleandoc
 from pathlib import Path
@@ -16,6 +16,8 @@ from voice_eval_pipeline.orchestration.outcomes import refusals_fail
 from voice_eval_pipeline.orchestration.resources import RunResource
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.steps.judgments import judgments
+from voice_eval_pipeline.steps.order import PARENTS, PER_LANGUAGE, Step
 from voice_eval_pipeline.suite.file import SuiteFile, suite_key
 from voice_eval_pipeline.suite.model import Automation
 
@@ -59,8 +61,12 @@ class SuiteGraph:
 
     path: Path
     outline: Outline
-    # By name, of the assets defined so far.
-    parents: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @cached_property
+    def parents(self) -> dict[str, list[str]]:
+        """The suite's assets by name, each with its parents. Only a suite with a judge has `judgments`."""
+        steps = [step for step in PARENTS if self.outline.judged or step is not judgments]
+        return {step.__name__: [each.__name__ for each in PARENTS[step] if each in steps] for step in steps}
 
     @cached_property
     def key(self) -> str:
@@ -83,38 +89,37 @@ class SuiteGraph:
 
     def asset(
         self,
-        *deps: str,
-        name: str = "",
+        step: Step,
+        *,
         checks: Mapping[str, str] = {},
         kinds: Collection[str] = (),
         paid: bool = False,
         **options: Any,
     ) -> Callable[[Body], dg.AssetsDefinition]:
-        """An asset named and described by its function. `checks` are descriptions, by name."""
+        """The step's asset, described by the decorated function. `checks` are descriptions, by name."""
 
         def define(body: Body) -> dg.AssetsDefinition:
-            key = self.asset_key(name or body.__name__)
-            self.parents[key.path[-1]] = deps
-
+            key, partitioned = self.asset_key(step.__name__), step in PER_LANGUAGE
             decorate: Callable[[Callable[..., AssetResults]], dg.AssetsDefinition] = dg.asset(
                 key=key,
-                deps=[self.asset_key(dep) for dep in deps],
+                deps=[self.asset_key(dep) for dep in self.parents.get(step.__name__, ())],
                 group_name=self.key,
                 description=("Spends money. " if paid else "") + cleandoc(body.__doc__ or ""),
                 kinds={*kinds, "paid"} if paid else set(kinds),
                 tags={"mode": self.outline.mode},
                 check_specs=[dg.AssetCheckSpec(n, asset=key, description=d) for n, d in checks.items()],
-                backfill_policy=_backfill_policy(partitioned="partitions_def" in options),
+                partitions_def=self.partitions if partitioned else None,
+                backfill_policy=_backfill_policy(partitioned=partitioned),
                 **options,
             )
 
-            def step(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+            def compute(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
                 with refusals_fail():
                     runs.withdraw_verdict(self.path)
                     self._refuse_gap(runs.request(self.key).selection)
                     yield from body(context, runs)
 
-            return decorate(step)
+            return decorate(compute)
 
         return define
 

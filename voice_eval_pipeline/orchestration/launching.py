@@ -1,5 +1,7 @@
-"""A suite's job, run in this process and recorded in the persistent instance: `voice-eval materialize`."""
+"""The persistent Dagster instance, and the two ways into it: `voice-eval materialize` and the UI."""
 
+import os
+import socket
 import sys
 from collections.abc import Sequence
 from itertools import groupby
@@ -7,25 +9,25 @@ from pathlib import Path
 
 import dagster as dg
 
+from voice_eval_pipeline.cluster import settings as cluster
 from voice_eval_pipeline.commands.run import repair_note
 from voice_eval_pipeline.errors import ExitCode, InvalidInput
 from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.orchestration import tags
 from voice_eval_pipeline.orchestration.alerts import notify
-from voice_eval_pipeline.orchestration.dead_runs import fail_dead_runs
 from voice_eval_pipeline.orchestration.graph import Outline, SuiteGraph
-from voice_eval_pipeline.orchestration.home import prepare_home
-from voice_eval_pipeline.orchestration.outcomes import outcome_of
+from voice_eval_pipeline.orchestration.outcomes import fail_dead_runs, outcome_of
 from voice_eval_pipeline.orchestration.project import suite_definitions
 from voice_eval_pipeline.orchestration.resources import RunResource
 from voice_eval_pipeline.records.outcome import Outcome
+from voice_eval_pipeline.reports.server import DEFAULT_PORT, URL_VARIABLE, serve_reports
 from voice_eval_pipeline.steps.raw_stage_timings import Progress
-from voice_eval_pipeline.steps.run import Run, resumption_note, stored_run
+from voice_eval_pipeline.steps.run import Run, find_store, open_store, resumption_note, stored_run
 from voice_eval_pipeline.steps.suite_config import suite_config
-from voice_eval_pipeline.steps.suite_store import find_store, open_store
-from voice_eval_pipeline.store.artifacts import Artifacts
 from voice_eval_pipeline.store.batches import new_batch_id
-from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.store.files import write_atomically
+from voice_eval_pipeline.store.outputs import VERDICT_FILES, Artifacts
+from voice_eval_pipeline.store.workspace import SHIPPED, Workspace, suites_folder
 from voice_eval_pipeline.suite.file import SuiteFile
 
 # The command says how the run ended; Dagster's own account of it is in the UI.
@@ -39,7 +41,7 @@ def launch(
     try:
         checked = suite_config(path)
     except InvalidInput:
-        Artifacts(find_store(Workspace.from_environment(), path).latest).discard_verdict()
+        Artifacts(find_store(Workspace.from_environment(), path).latest).discard(VERDICT_FILES)
         raise
     file, store = checked.file, open_store(checked.file)
     languages = _languages(file, typed)
@@ -97,3 +99,45 @@ def _languages(file: SuiteFile, typed: Sequence[str]) -> list[str]:
 def _ranges(file: SuiteFile, languages: Sequence[str]) -> list[list[str]]:
     """A Dagster run covers only partitions that stand next to each other."""
     return [list(codes) for wanted, codes in groupby(file.languages, languages.__contains__) if wanted]
+
+
+def prepare_home() -> Path:
+    """Sets the environment so that Dagster's own processes find the same home, suites and data."""
+    if cluster.is_member():
+        cluster.join()
+    root = Workspace.from_environment().root
+    if chosen := os.environ.get("DAGSTER_HOME"):
+        home = Path(chosen).expanduser().resolve()
+    elif isinstance(root, Path):
+        home = root / "dagster"
+    else:
+        raise InvalidInput("DAGSTER_HOME", "is not set; with a remote data folder, set it to a local folder")
+    if cluster.is_member():
+        cluster.configure(home)
+    elif not (home / "dagster.yaml").exists():
+        own = Path("dagster.yaml")
+        write_atomically(home / own, (own if own.exists() else SHIPPED / own).read_bytes())
+    if not os.environ.get(URL_VARIABLE) and (served := home / "reports_url").exists():
+        os.environ[URL_VARIABLE] = served.read_text()
+    os.environ.update(DAGSTER_HOME=str(home), VOICE_EVAL_SUITES=str(suites_folder()))
+    if isinstance(root, Path):
+        os.environ["VOICE_EVAL_DATA"] = str(root)
+    return home
+
+
+def prepare_ui(port: int | None, ui_port: int) -> str:
+    """Prepares the home and serves the reports. Returns the address that links to them start with."""
+    chosen, home = os.environ.get(URL_VARIABLE), prepare_home()
+    try:
+        listener = socket.create_server(
+            ("127.0.0.1", port or (DEFAULT_PORT if ui_port != DEFAULT_PORT else 0))
+        )
+    except OSError as error:
+        if port:
+            raise InvalidInput("--reports-port", f"{port} cannot be used: {error.strerror}") from None
+        listener = socket.create_server(("127.0.0.1", 0))
+    url = os.environ[URL_VARIABLE] = chosen or f"http://127.0.0.1:{listener.getsockname()[1]}"
+    # For `materialize`, in another shell.
+    write_atomically(home / "reports_url", url.encode())
+    serve_reports(Workspace.from_environment().root, listener)
+    return url

@@ -1,16 +1,27 @@
-"""What the UI shows for each materialization. Numbers are plotted over time."""
+"""What the UI shows for each materialization: metadata, whose numbers it plots, and checks.
+
+The checks only inform. The steps guard the money, and `verdict` fails the run.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 
 import dagster as dg
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import asdict
 
-from voice_eval_pipeline.metrics.figures import headline_figures
+from voice_eval_pipeline.analysis.gates import is_judged
+from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
 from voice_eval_pipeline.records.digests import keyed
 from voice_eval_pipeline.records.plan import Plan
-from voice_eval_pipeline.records.report import Aggregates
+from voice_eval_pipeline.records.report import Aggregates, Gate, Report
+from voice_eval_pipeline.reports import reasons
 from voice_eval_pipeline.reports.ci_files import markdown_table, markdown_text
 from voice_eval_pipeline.reports.display import short_label, show
+from voice_eval_pipeline.reports.gate_lines import describe_gate, gate_lines
 from voice_eval_pipeline.reports.server import link
+from voice_eval_pipeline.steps.comparison import Compared
+from voice_eval_pipeline.steps.report import judged_results
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.suite_config import CheckedSuite
 from voice_eval_pipeline.store.files import Location
@@ -85,3 +96,68 @@ def of_cohorts(aggregates: Aggregates) -> Metadata:
         [[markdown_text(name), *(show(f.of(cohort), f.unit) for f in figures)] for name, cohort in cohorts],
     )
     return {"cohorts": dg.MetadataValue.md(table)}
+
+
+MAX_GATES = 200
+RAN_LATE = "The measuring process ran late, so timings may be too long. Lower execution.concurrency."
+
+BUDGET = {"within_budget": "The projected cost is within the suite's budget."}
+REGRESSION = {"no_regression": "No figure is worse than the baseline's by more than its limit."}
+JUDGE = {"judge_gates": "Every row was judged, and the judge's figures are within their limits."}
+# The gates share one check, so that adding or deleting one needs no reload.
+REPORT = {
+    "complete": "Every requested turn succeeded.",
+    "instrument": "The measuring process kept time well enough for its timings to be trusted.",
+    "gates": "Every figure is within the suite's limits.",
+}
+
+
+def budget_check(plan: Plan) -> dg.AssetCheckResult:
+    figures = {"projected_inr": plan.projected_cost.total_inr, "budget_inr": plan.budget_inr}
+    return dg.AssetCheckResult(check_name="within_budget", passed=plan.within_budget, metadata=figures)
+
+
+def report_checks(report: Report) -> Iterator[dg.AssetCheckResult]:
+    yield _result("complete", list(reasons.failed_turns(report)))
+    instrument = report.instrument
+    late = instrument is not None and not instrument.trustworthy
+    yield dg.AssetCheckResult(
+        check_name="instrument",
+        passed=not late,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=RAN_LATE if late else None,
+        metadata=asdict(instrument) if instrument else {},
+    )
+    lines = gate_lines(report.gates)[:MAX_GATES]
+    rows = [[markdown_text(line.name), line.actual, line.limit, line.status] for line in lines]
+    table = dg.MetadataValue.md(markdown_table(["Gate", "Actual", "Limit", "Status"], rows))
+    yield _result("gates", _failed([gate for gate in report.gates if not _is_judges(gate)]), gates=table)
+
+
+def regression_check(compared: Compared) -> dg.AssetCheckResult:
+    if comparison := compared.comparison:
+        return _result("no_regression", _failed(comparison.gates), reasons.worsened(comparison))
+    if compared.refusal:
+        return _result("no_regression", [compared.refusal])
+    return _result("no_regression", [], ["There is no baseline yet."])
+
+
+def judge_check(run: Run, report: Report) -> dg.AssetCheckResult:
+    gates = [gate for gate in report.gates if _is_judges(gate)]
+    unjudged = any(row.value("intent_accuracy") is None for row in judged_results(run, report.results))
+    return _result("judge_gates", _failed(gates) + ["rows are unjudged"] * unjudged)
+
+
+def _result(
+    name: str, faults: list[str], notes: Iterable[str] = (), **metadata: dg.MetadataValue
+) -> dg.AssetCheckResult:
+    description = "\n".join([*faults, *notes]) or None
+    return dg.AssetCheckResult(check_name=name, passed=not faults, description=description, metadata=metadata)
+
+
+def _is_judges(gate: Gate) -> bool:
+    return is_judged(FIGURES[gate.figure or ""].metric)
+
+
+def _failed(gates: Sequence[Gate]) -> list[str]:
+    return [describe_gate(gate) for gate in gates if gate.status == "failed"]

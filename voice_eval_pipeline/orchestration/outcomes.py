@@ -1,16 +1,22 @@
-"""A run's outcome, carried through Dagster's event log from the asset that fails to whoever reports it."""
+"""How a Dagster run ended: the outcome that its event log carries, and the runs whose process was killed."""
 
+import json
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import dagster as dg
 import msgspec
+import psutil
 
 from voice_eval_pipeline.errors import ExitCode, VoiceEvalError
+from voice_eval_pipeline.orchestration import tags
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.steps.verdict import refused
 
 _OUTCOME = "outcome"
+# A process's start time is read from a clock that the system may adjust.
+SAME_START_SECONDS = 30
 # What Dagster raises when a run asks for an asset, a job or a partition that the suite no longer has.
 _STALE_DEFINITIONS = (
     "DagsterInvalidSubsetError",
@@ -73,3 +79,38 @@ def _of_failed_step(event: dg.DagsterEvent, run_id: str) -> Outcome:
 def _needs_reload(error_name: str) -> Outcome:
     reason = f"the run no longer fits the suite's assets or languages ({error_name}); reload the definitions"
     return Outcome("invalid", ExitCode.REFUSED, [reason])
+
+
+def mark_process(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    process = psutil.Process()
+    identity = [socket.gethostname(), process.pid, round(process.create_time()), run.run_id]
+    instance.add_run_tags(run.run_id, {tags.PROCESS: json.dumps(identity)})
+
+
+def fail_dead_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
+    """Fails this machine's runs whose process was killed. Dagster would show them as running for ever."""
+    running = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))
+    dead = [run for run in running if tags.PROCESS in run.tags and _has_died(run)]
+    for run in dead:
+        instance.report_run_failed(run, "The run's process has died. Re-execute it to finish what is left.")
+        instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
+    return dead
+
+
+@dg.sensor(name="fail_dead_runs", default_status=dg.DefaultSensorStatus.RUNNING)
+def dead_run_sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+    """Fails runs whose process was killed, which sends their alert and frees their pool's slot."""
+    return dg.SkipReason(f"Dead runs found: {len(fail_dead_runs(context.instance))}.")
+
+
+def _has_died(run: dg.DagsterRun) -> bool:
+    host, pid, started, run_id = json.loads(run.tags[tags.PROCESS])
+    # A re-execution starts with a copy of its parent's tags.
+    if (host, run_id) != (socket.gethostname(), run.run_id):
+        return False
+    try:
+        process = psutil.Process(pid)
+        reused = abs(process.create_time() - started) > SAME_START_SECONDS
+        return bool(reused or process.status() == psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return True

@@ -10,12 +10,11 @@ from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.orchestration import automation
 from voice_eval_pipeline.orchestration.alerts import alert_sensors
 from voice_eval_pipeline.orchestration.assets import measuring_assets, reporting_assets
-from voice_eval_pipeline.orchestration.dead_runs import dead_run_sensor
 from voice_eval_pipeline.orchestration.graph import Outline, SuiteGraph
-from voice_eval_pipeline.orchestration.outcomes import refusals_fail
+from voice_eval_pipeline.orchestration.outcomes import dead_run_sensor, refusals_fail
 from voice_eval_pipeline.orchestration.resources import RunResource
 from voice_eval_pipeline.orchestration.tags import language_range
-from voice_eval_pipeline.steps.suite_config import digest
+from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.store.files import Location
 from voice_eval_pipeline.store.formats import read_record, write_record
 from voice_eval_pipeline.store.workspace import Workspace

@@ -1,8 +1,15 @@
-"""The resource that gives each asset its suite and its batch. Its fields are the run configuration."""
+"""The resource that gives each asset its suite and its batch. Its fields are the run configuration.
 
-from collections.abc import Generator
+A backfill may be many Dagster runs, and a re-execution is a new one. All of them share one batch, so they
+share one budget, none pays for a turn that another finished, and one of them writes the report.
+"""
+
+import hashlib
+from collections.abc import Collection, Generator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 from typing import Self
 
@@ -11,23 +18,113 @@ from pydantic import Field, PrivateAttr
 
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.orchestration import tags
-from voice_eval_pipeline.orchestration.backfills import Request, batch_worked_on, request_of, selection_of
-from voice_eval_pipeline.orchestration.dead_runs import mark_process
-from voice_eval_pipeline.records.digests import keyed
-from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.records.result import Record
-from voice_eval_pipeline.steps import reporting
+from voice_eval_pipeline.orchestration.outcomes import mark_process
+from voice_eval_pipeline.records.digests import digest, keyed
+from voice_eval_pipeline.steps.aggregates import aggregates_version
 from voice_eval_pipeline.steps.raw_stage_timings import Progress
-from voice_eval_pipeline.steps.run import Run, new_batch, stored_run
-from voice_eval_pipeline.steps.suite_config import CheckedSuite, digest, suite_config
-from voice_eval_pipeline.steps.suite_store import find_store, open_store
-from voice_eval_pipeline.store.artifacts import Artifacts
+from voice_eval_pipeline.steps.run import Run, find_store, new_batch, open_store, stored_run
+from voice_eval_pipeline.steps.suite_config import CheckedSuite, suite_config
 from voice_eval_pipeline.store.batches import Batch, Origin, SuiteStore
-from voice_eval_pipeline.store.formats import read_record, write_record
+from voice_eval_pipeline.store.files import write_if_absent
+from voice_eval_pipeline.store.outputs import REPORT_JSON, VERDICT_FILES, Artifacts
 from voice_eval_pipeline.store.retention import expire_private
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.file import suite_key
 from voice_eval_pipeline.suite.loading import Overrides
+
+# How far back a batch's report is looked for.
+MAX_REPORTS_SEARCHED = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    batch_id: str
+    automatic: bool
+    # Those that the batch's other runs measure, too. Empty when this run is the only one.
+    languages: frozenset[str]
+    # The names of the suite's assets that were picked. Empty for its whole job.
+    selection: frozenset[str]
+    backfill_id: str | None = None
+
+    def wants(self, asset: str) -> bool:
+        return not self.selection or asset in self.selection
+
+
+def batch_worked_on(run: dg.DagsterRun, workspace: Workspace, suite_key: str) -> Batch | None:
+    for folder, batch_id in (account.split("/") for account in run.tags.get(tags.WORKED_ON, "").split()):
+        if folder.partition("-")[0] == suite_key:
+            return SuiteStore(workspace, folder).batch(batch_id)
+    return None
+
+
+def selection_of(run: dg.DagsterRun, suite_key: str) -> frozenset[str]:
+    return _names(run.asset_selection, suite_key)
+
+
+def _names(assets: Collection[dg.AssetKey] | None, suite_key: str) -> frozenset[str]:
+    return frozenset(key.path[-1] for key in assets or () if key.path[0] == suite_key)
+
+
+def request_of(instance: dg.DagsterInstance, run: dg.DagsterRun, suite_key: str) -> Request:
+    # A re-execution loses its backfill's tag, so the first run is asked.
+    record = instance.get_run_record_by_id(run.root_run_id or run.run_id)
+    root = record.dagster_run if record else run
+    asked, selection = set(root.tags.get(tags.LANGUAGES, "").split()), root.asset_selection
+    origin, started = root.run_id, record.create_timestamp if record else None
+    if (backfill_id := root.tags.get(tags.BACKFILL)) and (backfill := instance.get_backfill(backfill_id)):
+        first = instance.get_backfill(backfill.tags.get(tags.ROOT_BACKFILL, backfill_id)) or backfill
+        origin, started = first.backfill_id, datetime.fromtimestamp(first.backfill_timestamp, UTC)
+        asked, selection = set(first.partition_names or ()), frozenset(first.asset_selection or ())
+        if first.asset_backfill_data:
+            subsets = first.asset_backfill_data.target_subset.partitions_subsets_by_asset_key
+            raw = subsets.get(dg.AssetKey([suite_key, "raw_stage_timings"]))
+            asked = set(raw.get_partition_keys() if raw else ())
+    stamp = f"{started:%Y%m%dT%H%M%SZ}" if started else "run"
+    return Request(
+        batch_id=root.tags.get(tags.BATCH) or f"{stamp}-{hashlib.sha256(origin.encode()).hexdigest()[:6]}",
+        automatic=tags.AUTOMATIC in root.tags,
+        languages=frozenset(asked),
+        selection=_names(selection, suite_key),
+        backfill_id=backfill_id,
+    )
+
+
+def left_to_another_run(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, request: Request, batch: Batch
+) -> str | None:
+    """Why this run must not write the report, or None if it is the one to."""
+    if batch.id != request.batch_id:
+        return None
+    if waiting := sorted(code for code in request.languages if not batch.capture(code).is_sealed):
+        return f"The run that finishes {', '.join(waiting)} will write the report."
+    # The runs of `voice-eval materialize` name their batch, and follow one another.
+    may_race = len(request.languages) > 1 and tags.BATCH not in run.tags
+    if may_race and not _claim(instance, run.run_id, batch, request.languages):
+        return "Another run of this backfill writes the report."
+    return None
+
+
+def _claim(instance: dg.DagsterInstance, run_id: str, batch: Batch, languages: Collection[str]) -> bool:
+    """The first run to ask wins, for each state of the captures. A run begun after it ended may again."""
+    state = hashlib.sha256()
+    for language in sorted(languages):
+        state.update(batch.capture(language).timings_path.read_bytes())
+    claims = (batch.folder / "reported_by" / f"{state.hexdigest()[:16]}-{number}" for number in count())
+    while not write_if_absent(claim := next(claims), run_id.encode()):
+        # A request that was sent again finds its own claim.
+        if (holder := claim.read_text()) == run_id:
+            break
+        # An empty claim is being written at this moment.
+        if not holder or not _ended_before(instance, holder, run_id):
+            return False
+    return True
+
+
+def _ended_before(instance: dg.DagsterInstance, earlier_id: str, later_id: str) -> bool:
+    earlier, later = map(instance.get_run_record_by_id, (earlier_id, later_id))
+    if earlier is None or later is None:
+        return True
+    return earlier.end_time is not None and earlier.end_time <= (later.start_time or 0)
 
 
 class RunResource(dg.ConfigurableResource["RunResource"]):
@@ -107,10 +204,38 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
             "materialize raw_stage_timings too"
         )
 
+    def per_language(self, path: Path, languages: list[str]) -> tuple[Run, list[str]]:
+        """The run and the languages for a partitioned step that follows the capture.
+
+        A report also needs the languages that it carries over, so one run of the request takes those on.
+        """
+        run = self.deriving(path, languages)
+        request = self.request(run.file.key)
+        asked = request.languages or frozenset(languages)
+        if request.wants("report") and min(asked) in languages:
+            return run, [code for code in run.file.languages if code in languages or code not in asked]
+        return run, languages
+
+    def reported(self, path: Path) -> Run:
+        """The run, for a step below `report`. Raises if the stored report is out of date."""
+        run = self.deriving(path)
+        if "report" not in run.results:
+            key = dg.AssetKey([run.file.key, "report"])
+            records = self._instance.fetch_materializations(key, MAX_REPORTS_SEARCHED).records
+            reports = filter(None, (record.asset_materialization for record in records))
+            versions = ((each.tags or {}).get(tags.DATA_VERSION, "") for each in reports)
+            newest = next((each for each in versions if each.startswith(run.batch.id)), None)
+            if newest != data_version(run).value:
+                raise VoiceEvalError(
+                    f"{run.batch.id} has no report of {run.file.path} as it is now; "
+                    "materialize report and everything below it, which measures nothing"
+                )
+        return run
+
     def is_new(self, run: Run) -> bool:
         """Whether something was measured since the batch's last report, before this run wrote one."""
         if run.file.key not in self._is_new:
-            report = run.batch.artifacts / reporting.REPORT_JSON
+            report = run.batch.artifacts / REPORT_JSON
             captures = (run.batch.capture(language) for language in run.file.languages)
             sealed_at = (capture.timings_path.stat().st_mtime for capture in captures if capture.is_sealed)
             unreported = not report.exists() or report.stat().st_mtime < max(sealed_at, default=0)
@@ -124,7 +249,7 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
             self._withdrawn.add(key)
             store = find_store(self._workspace, path)
             if store.batch(request.batch_id) is None:
-                Artifacts(store.latest).discard_verdict()
+                Artifacts(store.latest).discard(VERDICT_FILES)
 
     def expire_private(self) -> None:
         days = {run.batch.store.key: run.file.suite.retention.private_days for run in self._runs.values()}
@@ -148,27 +273,6 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
         return run
 
 
-class _ReportedSuite(Record):
-    digest: str
-
-    @classmethod
-    def of(cls, run: Run) -> Self:
-        unscored = {"automation", "retention", "execution", "output"}
-        return cls(
-            keyed(digest(run.file.suite.model_dump(mode="json", exclude=unscored, exclude_unset=True)))
-        )
-
-
-def note_reported_suite(run: Run) -> None:
-    write_record(run.batch.folder / "reported_suite.json", _ReportedSuite.of(run))
-
-
-def current_report(run: Run) -> Report:
-    """The batch's stored report, unless its gates or references are no longer the suite's."""
-    report = reporting.stored_report(run)
-    if read_record(run.batch.folder / "reported_suite.json", _ReportedSuite) != _ReportedSuite.of(run):
-        raise VoiceEvalError(
-            f"{run.file.path} has changed since the report of {run.batch.id} was written; "
-            "materialize report and everything below it, which measures nothing"
-        )
-    return report
+def data_version(run: Run) -> dg.DataVersion:
+    """The version of a run's aggregates and report."""
+    return dg.DataVersion(f"{run.batch.id}/{digest(keyed(aggregates_version(run)))}")

@@ -6,6 +6,7 @@ RANGE_START = "dagster/asset_partition_range_start"
 RANGE_END = "dagster/asset_partition_range_end"
 BACKFILL = "dagster/backfill"
 ROOT_BACKFILL = "dagster/root_backfill_id"
+DATA_VERSION = "dagster/data_version"
 # What the UI finds a job's runs by; the location's name is that in workspace.yaml.
 IN_THE_UI = {".dagster/repository": "__repository__@voice_eval"}
 

@@ -1,4 +1,1 @@
-"""One plain function for each asset. The CLI and Dagster both call these. Internal.
-
-checking → planning → capturing → scoring → reporting → comparing, judging → history → verdict
-"""
+"""One file for each asset, with a plain function of the same name. `order.py` says what follows what."""

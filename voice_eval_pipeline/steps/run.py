@@ -1,31 +1,38 @@
-"""One batch of one suite: what every step after planning works on."""
+"""A run, which every step after planning works on: a checked suite, its folder in the store, and a batch."""
 
+import hashlib
+import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from voice_eval_pipeline.agents.interface import Agent
-from voice_eval_pipeline.analysis.expectations import expectations_of
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.figures import definitions
+from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.plan import Projection
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.records.turn import CaptureHeader, Measured
+from voice_eval_pipeline.records.turn import CaptureHeader, Measured, TurnKey
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores
 from voice_eval_pipeline.steps.budget_projection import project
-from voice_eval_pipeline.steps.suite_config import CheckedSuite, digest
-from voice_eval_pipeline.store.artifacts import Artifacts
+from voice_eval_pipeline.steps.suite_config import CheckedSuite, suite_config
 from voice_eval_pipeline.store.batches import Batch, Manifest, Origin, SuiteStore
 from voice_eval_pipeline.store.capture import Capture
-from voice_eval_pipeline.store.files import Location
+from voice_eval_pipeline.store.files import Location, children
 from voice_eval_pipeline.store.formats import label_of, read_table
+from voice_eval_pipeline.store.outputs import REPORT_JSON, Artifacts, earlier_report
 from voice_eval_pipeline.store.workspace import Workspace
-from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.suite.case import Case
+from voice_eval_pipeline.suite.file import SuiteFile, suite_key
 
 
 def new_batch(
@@ -74,12 +81,15 @@ class Run:
     checked: CheckedSuite
     batch: Batch
     artifacts: Artifacts
-    # The turns of each capture whose scoring has begun, by the path of its timings.
-    being_scored: dict[Location, Iterator[tuple[Measured, TranscriptScores]]] = field(
+    # False for a replay of another fixture, which says nothing about how the suite itself is doing.
+    in_history: bool = True
+    # By language: the turns whose scoring has begun, and the rows that need not be read back from disk.
+    being_scored: dict[str, Iterator[tuple[Measured, TranscriptScores]]] = field(
         default_factory=dict, init=False
     )
-    # Rows that the report can take without reading them back, by the path of their records.
-    just_scored: dict[Location, list[Result]] = field(default_factory=dict, init=False)
+    just_scored: dict[str, list[Result]] = field(default_factory=dict, init=False)
+    # By step: what it returned in this process, which later steps take without reading it back.
+    results: dict[str, Any] = field(default_factory=dict, init=False)
 
     @property
     def file(self) -> SuiteFile:
@@ -94,33 +104,18 @@ class Run:
         return self.batch.store.workspace
 
     @cached_property
-    def projection(self) -> Projection:
-        return project(self.checked)
+    def cases(self) -> dict[str, Case]:
+        return {case.id: case for case in self.file.suite.cases}
+
+    def is_first_combination(self, key: TurnKey) -> bool:
+        return (key.variant, key.condition) == (
+            next(iter(self.file.variants)),
+            next(iter(self.file.conditions)),
+        )
 
     @cached_property
-    def scoring_digests(self) -> dict[str, str]:
-        """By language: all that scores depend on besides the capture and the `definitions`."""
-        return {
-            language: digest(
-                # As the first release had it, so that its records still fit once their text has expired.
-                (1, 1, self.agent.rates),
-                {
-                    case.id: [
-                        part
-                        for turn in case.conversation
-                        for part in (
-                            turn.reference if turn.has_reference else None,
-                            turn.alternative_references,
-                            case.tags,
-                            [entity.spellings for entity in turn.entities],
-                            *(each.stated for each in expectations_of(turn, self.file.suite)),
-                        )
-                    ]
-                    for case in cases
-                },
-            )
-            for language, cases in self.file.cases_by_language.items()
-        }
+    def projection(self) -> Projection:
+        return project(self.checked)
 
     @cached_property
     def definitions(self) -> dict[str, str]:
@@ -129,18 +124,23 @@ class Run:
         return definitions(NORMALIZER_VERSION, scoring)
 
     def stored_definitions(self, capture: Capture) -> dict[str, str] | None:
-        """Those behind the capture's records. None unless it has records that fit the suite."""
-        if not capture.records_path.exists():
+        """The definitions behind the capture's records. None unless it has records that fit the suite."""
+        if not self.checked.scored_alike(records_label(capture, "scoring"), capture.language):
             return None
-        labels = read_table(capture.records_path, [])
-        if label_of(labels, "scoring") != self.scoring_digests[capture.language]:
-            return None
-        return msgspec.json.decode(label_of(labels, "definitions") or "{}", type=dict[str, str])
+        return msgspec.json.decode(records_label(capture, "definitions") or "{}", type=dict[str, str])
 
-    def has_current_records(self, capture: Capture) -> bool:
-        """Without their text, records of older definitions are as current as they can be."""
-        stored = self.stored_definitions(capture)
-        return stored is not None and (stored == self.definitions or not capture.has_text)
+    def clear_artifacts(self) -> None:
+        """Makes room for a new report. Audio of the same captures stays, since it may be the last copy."""
+        keep = {REPORT_JSON}
+        if self.file.suite.output.retain_audio and (earlier := earlier_report(self.artifacts.folder)):
+            before = earlier.provenance.captures
+            same = (
+                c
+                for c, each in self.sources().items()
+                if c in before and before[c].batch == each.header.batch
+            )
+            keep |= earlier.audio(set(same))
+        self.artifacts.clear(keep)
 
     @property
     def has_own_source(self) -> bool:
@@ -168,16 +168,92 @@ class Run:
     def _source(self, batch: Batch, language: str) -> Source | None:
         capture = batch.capture(language)
         header = capture.header()
-        if not header or header.fingerprint != self.checked.fingerprints[language] or not capture.is_sealed:
+        if not header or not self.checked.fits(batch, language) or not capture.is_sealed:
             return None
         if batch.id != self.batch.id and not capture.is_finished:
             return None
         # Once its text has expired, a capture serves only through the records that were made of it.
         needs_text = self.file.suite.output.include_transcripts
-        usable = capture.has_text or (not needs_text and self.has_current_records(capture))
+        usable = capture.has_text or (not needs_text and self.stored_definitions(capture) is not None)
         return Source(capture, header) if usable else None
+
+
+def records_label(capture: Capture, name: str) -> str:
+    """One of the labels of the capture's case records, or "" if there is no such table or label."""
+    return label_of(read_table(capture.records_path, []), name) if capture.records_path.exists() else ""
+
+
+def capture_version(capture: Capture) -> str:
+    """Changes when the capture is resumed or repaired."""
+    return file_version(capture.timings_path)
+
+
+def file_version(path: Location) -> str:
+    return hashlib.sha256(path.read_bytes() if path.exists() else b"").hexdigest()[:32]
 
 
 def stored_run(checked: CheckedSuite, batch: Batch) -> Run:
     """A run whose artifacts stay with its batch, and show in the suite's `latest` folder."""
     return Run(checked, batch, Artifacts(batch.artifacts, batch.store.latest))
+
+
+def open_store(file: SuiteFile, workspace: Workspace | None = None) -> SuiteStore:
+    return find_store(workspace or Workspace.from_environment(), file.path, file.suite.name)
+
+
+def find_store(workspace: Workspace, path: Path, name: str | None = None) -> SuiteStore:
+    """The suite file's folder in the store. `name` is the suite's, if its file can be read.
+
+    The folder is named after the file's stem. A second suite with that stem gets `<key>-<path's digest>`,
+    so that it takes neither the first one's baseline nor its retention.
+    """
+    key, real = suite_key(path), Path(os.path.realpath(path))
+    first, apart = SuiteStore(workspace, key), SuiteStore(workspace, f"{key}-{digest(ascii(str(real)))[:6]}")
+    others = (folder.name for folder in children(workspace.root) if folder.name.startswith(f"{key}-"))
+    stores = [first, *(SuiteStore(workspace, other) for other in others)]
+    newest = [batch for store in stores for batch in store.batches(subsets=True)[:1]]
+    # The file itself comes first, and then those whose paths end most like its own.
+    for batch in sorted(newest, key=lambda batch: _shared_ending(batch, real), reverse=True):
+        if _is_of(batch, path, name):
+            return batch.store
+    return apart if apart in stores or any(batch.store == first for batch in newest) else first
+
+
+def _shared_ending(batch: Batch, real: Path) -> int:
+    earlier = Path(os.path.realpath(batch.manifest.suite_path))
+    return sum(takewhile(bool, map(eq, reversed(earlier.parts), reversed(real.parts))))
+
+
+def _is_of(batch: Batch, path: Path, name: str | None) -> bool:
+    earlier, earlier_name = Path(batch.manifest.suite_path), batch.manifest.suite_name
+    if os.path.realpath(earlier) == os.path.realpath(path):
+        return True
+    if not earlier.exists():
+        # The checkout has moved, unless the suite is called something else too.
+        return earlier.stem != path.stem or None in (name, earlier_name) or name == earlier_name
+    return _was_copied_along(batch, earlier, path) or _are_alike(earlier, path)
+
+
+def _was_copied_along(batch: Batch, earlier: Path, path: Path) -> bool:
+    """Whether the earlier file has this batch in a data folder of its own."""
+    if not isinstance(batch.folder, Path):
+        return False
+    original = earlier.parent / os.path.relpath(batch.folder, path.parent.resolve())
+    return original.exists() and not original.samefile(batch.folder)
+
+
+def _are_alike(earlier: Path, path: Path) -> bool:
+    """As in two checkouts of one repository, of which one may be a branch that edits the suite."""
+    try:
+        one, other = suite_config(earlier), suite_config(path)
+    except VoiceEvalError:
+        return False
+    if (place := _place_in_checkout(earlier)) and place == _place_in_checkout(path):
+        ours, theirs = ({case.id for case in each.file.suite.cases} for each in (one, other))
+        return one.file.suite.name == other.file.suite.name and bool(ours & theirs)
+    return (one.file.suite, one.fingerprints) == (other.file.suite, other.fingerprints)
+
+
+def _place_in_checkout(path: Path) -> Path | None:
+    real = path.resolve()
+    return next((real.relative_to(folder) for folder in real.parents if (folder / ".git").exists()), None)

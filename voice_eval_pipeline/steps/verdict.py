@@ -1,6 +1,7 @@
-"""`verdict`: the one place that decides how a run ended."""
+"""`verdict`: how a run ended, and the pages and files that say so."""
 
 from voice_eval_pipeline.errors import BudgetRefused, ExitCode, Unreported, VoiceEvalError
+from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports.ci_files import render_junit, render_summary
@@ -8,45 +9,41 @@ from voice_eval_pipeline.reports.documents import without_text
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.reports.reasons import decide
-from voice_eval_pipeline.steps.comparing import COMPARISON_HTML, Compared
-from voice_eval_pipeline.steps.expectations import JudgedReplies, judged_replies
-from voice_eval_pipeline.steps.history import draw_trends
-from voice_eval_pipeline.steps.judging import Judged
-from voice_eval_pipeline.steps.reporting import REPORT_HTML
+from voice_eval_pipeline.steps.comparison import COMPARISON_HTML, comparison
+from voice_eval_pipeline.steps.history import draw_trends, has_history
+from voice_eval_pipeline.steps.judgments import stored_judgments
+from voice_eval_pipeline.steps.report import judged_results, stored_report
 from voice_eval_pipeline.steps.run import Run
-from voice_eval_pipeline.store.artifacts import Artifacts
-from voice_eval_pipeline.store.files import copy_atomically
 from voice_eval_pipeline.store.formats import write_record
-from voice_eval_pipeline.store.history import has_history
+from voice_eval_pipeline.store.outputs import REPORT_HTML, Artifacts
+
+MAX_JUDGE_PROBLEMS = 3
 
 
-def verdict(run: Run, report: Report, compared: Compared, judged: Judged | None) -> Outcome:
-    """Also writes `summary.md` and `junit.xml`, which state it."""
-    outcome = _decide(report, compared, judged, judged_replies(run))
-    run.artifacts.write(REPORT_HTML, render_report(report, outcome, compared.comparison).encode())
-    _keep_pages(run, report, outcome, compared)
-    summary = render_summary(report, outcome, compared.comparison)
-    run.artifacts.write("summary.md", summary.encode())
+def verdict(run: Run) -> Outcome:
+    """Decides the outcome, and writes report.html, summary.md, junit.xml and the trend pages."""
+    report = stored_report(run)
+    # An earlier process's comparison is made again, since another baseline may have been promoted.
+    compared = run.results.get("comparison") or comparison(run)
+    missing, over_budget = _unjudged(run, report)
+    outcome = decide(
+        report,
+        compared.comparison,
+        missing=missing,
+        over_budget=over_budget,
+        baseline_refusal=compared.refusal,
+    )
+    page = render_report(report, outcome, compared.comparison).encode()
+    run.artifacts.write(REPORT_HTML, page)
+    if run.artifacts.own:
+        _keep_pages(run, report, outcome, compared.comparison, page)
+    run.artifacts.write("summary.md", render_summary(report, outcome, compared.comparison).encode())
     run.artifacts.write("junit.xml", render_junit(report, outcome, compared.comparison))
     write_record(run.batch.outcome_path, outcome)
-    # Only now can the trends say how this run ended.
     if has_history(run.batch):
         draw_trends(run.file, run.batch.store)
+    run.results["verdict"] = outcome
     return outcome
-
-
-def _keep_pages(run: Run, report: Report, outcome: Outcome, compared: Compared) -> None:
-    """The next run clears a user's folder, so trends link to copies without text, kept with the batch."""
-    if run.artifacts.folder == run.batch.artifacts:
-        return
-    kept, comparison = Artifacts(run.batch.artifacts), compared.comparison
-    if report.includes_text:
-        page = render_report(without_text(report), outcome, comparison)
-        kept.write(REPORT_HTML, page.encode())
-    else:
-        copy_atomically(run.artifacts.folder / REPORT_HTML, kept.folder / REPORT_HTML)
-    if comparison:
-        kept.write(COMPARISON_HTML, render_comparison(comparison, beside_report=True).encode())
 
 
 def refused(error: VoiceEvalError) -> Outcome:
@@ -58,19 +55,25 @@ def refused(error: VoiceEvalError) -> Outcome:
     )
 
 
-def _decide(report: Report, compared: Compared, judged: Judged | None, replies: JudgedReplies) -> Outcome:
-    unchecked = any(row.expectations and row.expectations.unchecked for row in report.results)
-    missing = [f"asking the judge failed: {each}" for each in replies.problems[:3] if unchecked]
-    if judged and judged.refusal:
-        missing.append(f"the judge did not run: {judged.refusal}")
-    if judged and (summary := judged.summary) and not summary.complete:
-        unjudged = summary.total_samples - summary.valid_samples
-        missing.append(f"{unjudged:,} of {summary.total_samples:,} rows were left unjudged")
-    over_budget = bool(judged and judged.over_budget) or (unchecked and replies.over_budget)
-    return decide(
-        report,
-        compared.comparison,
-        missing=missing,
-        over_budget=over_budget,
-        baseline_refusal=compared.refusal,
-    )
+def _unjudged(run: Run, report: Report) -> tuple[list[str], bool]:
+    """Lines that say what the judge left unanswered and why, and whether its budget ran out."""
+    stored = [stored_judgments(run, source.capture) for source in run.sources().values()]
+    problems = list(dict.fromkeys(problem for each in stored for problem in each.problems))
+    lines = [f"asking the judge failed: {problem}" for problem in problems[:MAX_JUDGE_PROBLEMS]]
+    rows = judged_results(run, report.results)
+    if unjudged := sum(row.value("intent_accuracy") is None for row in rows):
+        advice = "" if problems else "; materialize judgments and everything below it"
+        lines.insert(0, f"{unjudged:,} of {len(rows):,} rows were left unjudged{advice}")
+    elif not any(row.expectations and row.expectations.unchecked for row in report.results):
+        return [], False
+    return lines, any(each.over_budget for each in stored)
+
+
+def _keep_pages(run: Run, report: Report, outcome: Outcome, compared: Comparison | None, page: bytes) -> None:
+    """Keeps the pages, without text, for trends to link to. The next run clears a user's folder."""
+    kept = Artifacts(run.batch.artifacts)
+    if report.includes_text:
+        page = render_report(without_text(report), outcome, compared).encode()
+    kept.write(REPORT_HTML, page)
+    if compared:
+        kept.write(COMPARISON_HTML, render_comparison(compared, beside_report=True).encode())

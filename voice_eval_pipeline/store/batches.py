@@ -73,12 +73,8 @@ class Batch:
         return self.folder / "outcome.json"
 
     @property
-    def judged_path(self) -> Location:
-        return self.folder / "judged.json"
-
-    @property
-    def compared_path(self) -> Location:
-        return self.folder / "compared.json"
+    def aggregates_path(self) -> Location:
+        return self.folder / "aggregates.json"
 
     @property
     def account(self) -> str:

@@ -1,15 +1,13 @@
-"""Removing what has passed its retention: private text after every run, old batches on request."""
+"""Removing private text that has passed its retention, which happens after every run."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.store.batches import REVIEW, Batch, SuiteStore
 from voice_eval_pipeline.store.files import Location, children, remove
-from voice_eval_pipeline.store.history import keep_outcome
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.model import Retention
 
@@ -33,7 +31,7 @@ def expire_private(workspace: Workspace, current_days: dict[str, float]) -> int:
                 with suppress(InvalidInput):
                     if batch := store.batch(folder.name):
                         days = newest_days = current_days.get(store.key, batch.manifest.private_days)
-                        days = _with_grace(batch, days)
+                        days = with_grace(batch, days)
                 removed += _expire(folder, days)
         if removed > before:
             # A review quotes its run, the baseline and any run that a language was carried over from.
@@ -43,25 +41,7 @@ def expire_private(workspace: Workspace, current_days: dict[str, float]) -> int:
     return removed
 
 
-def prune_batches(store: SuiteStore, days: float, keep: Collection[str]) -> list[Batch]:
-    """Spares those in `keep` and the newest of each mode."""
-    batches = store.batches(subsets=True)
-    whole = (batch for batch in reversed(batches) if batch.has_captures and not batch.manifest.subset)
-    newest = {batch.manifest.mode: batch.id for batch in whole}
-    now = datetime.now(UTC)
-    spared = {*keep, *newest.values()}
-    old = []
-    for batch in batches:
-        limit = _with_grace(batch, days)
-        if batch.id not in spared and (now - batch.manifest.created_at) / timedelta(days=1) > limit:
-            keep_outcome(batch)
-            remove(batch.private)
-            remove(batch.folder)
-            old.append(batch)
-    return old
-
-
-def _with_grace(batch: Batch, days: float) -> float:
+def with_grace(batch: Batch, days: float) -> float:
     """`is_finished` reads tables, so it is asked only when the answer matters."""
     return UNFINISHED_GRACE_DAYS if days < UNFINISHED_GRACE_DAYS and not batch.is_finished else days
 

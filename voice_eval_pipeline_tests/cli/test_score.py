@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from voice_eval_pipeline.cli.score import score
+from voice_eval_pipeline.cli.tables import score
 from voice_eval_pipeline.errors import InvalidInput
 
 PUBLISHED = Path(__file__).parents[3] / "shared/data/tables/stt_flywheel"
@@ -111,7 +111,7 @@ def test_scoring_the_scores_again_changes_nothing(table, tmp_path):
 
 def test_registering_the_command_loads_nothing_heavy():
     code = (
-        "import sys, voice_eval_pipeline.cli.score; print({'jinja2', 'jiwer', 'pandas'} & set(sys.modules))"
+        "import sys, voice_eval_pipeline.cli.tables; print({'jinja2', 'jiwer', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -3,7 +3,7 @@
 import dagster as dg
 import pytest
 
-from voice_eval_pipeline.orchestration.backfills import Request, left_to_another_run
+from voice_eval_pipeline.orchestration.resources import Request, left_to_another_run
 from voice_eval_pipeline.steps.run import new_batch
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.files import write_atomically

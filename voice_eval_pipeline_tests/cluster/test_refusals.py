@@ -6,7 +6,7 @@ import pytest
 
 from voice_eval_pipeline.cluster import local, settings
 from voice_eval_pipeline.errors import VoiceEvalError
-from voice_eval_pipeline.orchestration.home import prepare_home
+from voice_eval_pipeline.orchestration.launching import prepare_home
 
 REDIS, POSTGRES = "redis://:hunter2@redis.invalid:6379/0", "postgresql://user:hunter2@postgres.invalid/db"
 

@@ -12,7 +12,7 @@ import typer
 from typer.testing import CliRunner
 
 from voice_eval_pipeline import faults
-from voice_eval_pipeline.cli.judge import judge as judge_command
+from voice_eval_pipeline.cli.tables import judge as judge_command
 
 
 @dataclass

@@ -7,7 +7,7 @@ from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.judge.endpoints import open_endpoint
 from voice_eval_pipeline.judge.intent_entity import judge_meaning
 from voice_eval_pipeline.judge.tables import Columns, read_dataset
-from voice_eval_pipeline.steps.expectations import suite_judge
+from voice_eval_pipeline.steps.judgments import suite_judge
 from voice_eval_pipeline.steps.run import new_batch, stored_run
 from voice_eval_pipeline.steps.suite_config import suite_config
 from voice_eval_pipeline.store.batches import SuiteStore

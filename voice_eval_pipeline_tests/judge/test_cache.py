@@ -13,7 +13,7 @@ from voice_eval_pipeline.judge.cache import VerdictCache
 from voice_eval_pipeline.judge.rubrics import LLM_WER, SpanVerdict
 
 ROWS = [("a", "fine", "hi", ""), ("a", "half", "hi", ""), ("a", "lost", "hi", "")]
-PROGRAM = "import typer; from voice_eval_pipeline.cli.judge import judge; typer.run(judge)"
+PROGRAM = "import typer; from voice_eval_pipeline.cli.tables import judge; typer.run(judge)"
 
 
 def test_a_verdict_follows_its_content_not_its_row(judge, server):

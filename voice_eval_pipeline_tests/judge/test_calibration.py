@@ -1,7 +1,7 @@
 import pytest
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.judge.calibration import Agreement, Confusion, agreement
+from voice_eval_pipeline.judge.intent_entity import Agreement, Confusion, agreement
 
 HEADER = ["ground_truth", "asr_output", "impact"]
 

@@ -34,7 +34,7 @@ def test_the_judges_gate_fails_the_dagster_run_and_its_figures_reach_history(pro
 
 
 def test_an_unjudged_row_makes_the_run_incomplete_and_a_failed_gate_still_shows(project, judged_suite):
-    done = project.cli("run", judged_suite(["fine", "garbled"], {"min_intent_accuracy": 0.9}), "--out", "out")
+    done = project.cli("run", judged_suite(["lost", "garbled"], {"min_intent_accuracy": 0.9}), "--out", "out")
     printed = json.loads(done.stdout)
     assert (done.returncode, printed["outcome"], printed["gate_status"]) == (3, "outage", "failed")
 

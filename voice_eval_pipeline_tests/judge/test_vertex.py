@@ -79,5 +79,5 @@ def test_the_python_function_takes_the_replaced_tool_s_arguments(judge, server, 
 
 def test_the_package_and_the_command_import_nothing_heavy():
     heavy = "{'pandas', 'pydantic', 'httpx', 'google.auth', 'openpyxl'}"
-    program = f"import sys, voice_eval_pipeline.cli.judge; assert not {heavy} & set(sys.modules)"
+    program = f"import sys, voice_eval_pipeline.cli.tables; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)

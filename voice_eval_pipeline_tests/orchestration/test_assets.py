@@ -236,5 +236,4 @@ def test_a_check_that_passes_names_what_is_known_against_the_run(project, execut
     result = execute(["hi-IN"])
     said = {check.check_name: check.description for check in result.get_asset_check_evaluations()}
     assert result.success and all(checks(result).values())
-    assert said["gates"].startswith("cheap on the clean line is past the limit on normalized WER mean")
     assert "Normalized WER mean is worse than the baseline in cheap/clean (+0.500)" in said["no_regression"]

@@ -79,8 +79,7 @@ def test_a_clip_without_speech_is_owed_no_reply_but_one_that_it_gets_is_checked(
 def test_a_turn_that_failed_is_an_outage_and_meets_nothing(project):
     down = {"llm": {"error": {"status_code": 500}}}
     code, report = project.run(typed(project, [{}], [down], expect={"never_says": "OTP"}))
-    (gate,) = (gate for gate in report["gates"] if gate["figure"] == "expectation_pass_rate")
-    assert (code, failed(report), gate["status"]) == (3, [None], "failed")
+    assert (code, failed(report), report["gate_status"]) == (3, [None], "failed")
 
 
 def test_the_documented_example_tells_luck_from_reliability_and_an_edit_costs_nothing(project, vendor):
@@ -166,13 +165,12 @@ def test_compare_says_that_an_expectation_was_edited(project):
 def test_plan_warns_of_a_limit_on_a_figure_that_the_suite_cannot_have(project):
     regression = {
         "max_intent_accuracy_drop": 0.1,
-        "max_barge_in_stop_p95_increase_ms": 10,
         "max_llm_total_p50_increase_ms": 10,
     }
     suite = typed(project, [{}], [says("ठीक")], regression=regression, gates={"min_expectation_pass_rate": 1})
     warnings = json.loads(project.cli("plan", suite).stdout)["warnings"]
     named = {warning.split()[3] for warning in warnings if "cannot be met" in warning}
-    assert named == {"intent_accuracy", "barge_in_stop_p95_ms", "expectation_pass_rate"}
+    assert named == {"intent_accuracy", "expectation_pass_rate"}
 
 
 def test_with_transcripts_the_pages_show_replies_old_beside_new(project):

@@ -1,21 +1,26 @@
-"""`report` and the two exports."""
+"""`report`: the gated figures and every row as report.json, with the retained audio and the judge's table."""
 
 import hashlib
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
-from itertools import chain
+from itertools import chain, product
+from pathlib import Path
 
 import pyarrow as pa
 from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from voice_eval_pipeline.analysis.aggregates import INSTRUMENT_COLUMNS, assess_instrument
+from voice_eval_pipeline.analysis.expectations import expectations_of
 from voice_eval_pipeline.analysis.gates import apply_gates, is_complete, overall_status
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.faults import Kind
+from voice_eval_pipeline.judge import intent_entity, tables
+from voice_eval_pipeline.judge.client import Answer, Answers, usage_of
+from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY
 from voice_eval_pipeline.metrics.figures import redefined
 from voice_eval_pipeline.records.report import (
     REPORT_SCHEMA,
@@ -27,30 +32,32 @@ from voice_eval_pipeline.records.report import (
 )
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import TurnKey, TurnText
-from voice_eval_pipeline.reports.config import resolved_config
-from voice_eval_pipeline.reports.documents import json_chunks, parse_report
-from voice_eval_pipeline.reports.exports import export_lines
-from voice_eval_pipeline.reports.pages.run import render_report
+from voice_eval_pipeline.reports.documents import json_chunks, parse_report, without_text
 from voice_eval_pipeline.reports.reasons import report_warnings
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
+from voice_eval_pipeline.steps.aggregates import stored_aggregates
 from voice_eval_pipeline.steps.budget_projection import ceiling_inr
-from voice_eval_pipeline.steps.expectations import judges_reasonings
+from voice_eval_pipeline.steps.case_records import records_rows
+from voice_eval_pipeline.steps.judgments import stored_judgments
 from voice_eval_pipeline.steps.run import Run, Source
-from voice_eval_pipeline.steps.scoring import Analysis, analyze, case_rows
-from voice_eval_pipeline.store.files import Location, remove
+from voice_eval_pipeline.steps.suite_config import resolved_config
+from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.files import copy_atomically
+from voice_eval_pipeline.store.outputs import REPORT_JSON, Artifacts
+from voice_eval_pipeline.suite.judge import JudgeSettings
 
-REPORT_JSON, REPORT_HTML = "report.json", "report.html"
+INTENT_ENTITY_COLUMNS = ("ground_truth", "asr_output", "audio_file", "context")
+JUDGE_FILES = [f"judge/{name}" for name in (intent_entity.RESULTS_FILE, *tables.OTHER_FILES)]
+_AUDIO_ENDING = re.compile(r"-r\d+(-t\d+)?\.\w+$")
 
 
-def report(run: Run, analysis: Analysis) -> Report:
-    file, sources = run.file, run.sources()
-    batches = {language: source.header.batch for language, source in sources.items()}
-    earlier_replies = run.artifacts.make_room(batches if file.suite.output.retain_audio else {})
-    remove(run.batch.judged_path)
-    remove(run.batch.compared_path)
+def report(run: Run) -> Report:
+    """Gates the aggregates, and writes the report."""
+    file, sources, analysis = run.file, run.sources(), stored_aggregates(run)
+    run.clear_artifacts()
     # What aggregating freed goes back to the system before the largest lists are built.
     pa.default_memory_pool().release_unused()
-    results = _results(run, sources, earlier_replies)
+    results = _results(run, sources)
     gates = apply_gates(file, analysis.aggregates, subset=run.batch.manifest.subset)
     timings = pa.concat_tables(source.capture.timings(INSTRUMENT_COLUMNS) for source in sources.values())
     made = Report(
@@ -72,50 +79,97 @@ def report(run: Run, analysis: Analysis) -> Report:
         results=results,
     )
     made.warnings = [*run.checked.warnings, *_warnings(run, made)]
-    _write(run, made)
+    path = run.artifacts.write(REPORT_JSON, json_chunks(made))
+    # The next run clears a user's folder, and this run may yet be reviewed or promoted.
+    if run.artifacts.own and made.includes_text:
+        Artifacts(run.batch.artifacts).write(REPORT_JSON, json_chunks(without_text(made)))
+    elif run.artifacts.own:
+        copy_atomically(path, run.batch.artifacts / REPORT_JSON)
+    if file.suite.judge:
+        _write_judge_table(run, file.suite.judge, results)
+    run.results["report"] = made
     return made
 
 
-def amend(run: Run, made: Report) -> None:
-    """Once the judge has added to its rows: derives the report's figures and gates again, and rewrites it."""
-    analysis = analyze(run, made.results)
-    for name, value in asdict(analysis).items():
-        setattr(made, name, value)
-    made.gates = apply_gates(run.file, made.aggregates, subset=run.batch.manifest.subset)
-    made.gate_status = overall_status(made.gates)
-    remove(run.batch.compared_path)
-    _write(run, made)
-
-
-def _write(run: Run, made: Report) -> None:
-    run.artifacts.write(REPORT_JSON, json_chunks(made))
-    run.artifacts.write(REPORT_HTML, render_report(made).encode())
-
-
 def stored_report(run: Run) -> Report:
+    """The run's report, which is read from disk unless this process made it."""
+    if "report" not in run.results:
+        run.results["report"] = _read_report(run)
+    made: Report = run.results["report"]
+    return made
+
+
+def _read_report(run: Run) -> Report:
     path = run.artifacts.folder / REPORT_JSON
     if not path.exists():
         raise VoiceEvalError(f"{run.batch.id} has no report yet; materialize `report` first")
     return parse_report(path.read_bytes(), path)
 
 
-def export(run: Run, made: Report, name: str) -> Location:
-    return run.artifacts.write(name, export_lines(name, made, run.file))
+def transcript_rows(
+    run: Run, results: Iterable[Result], columns: Sequence[str]
+) -> Iterator[dict[str, object]]:
+    """A row for each turn with a transcript and a reference.
+
+    `columns` name the reference, the transcript, the audio and, if there is a fourth, the context.
+    """
+    for result in results:
+        if result.transcript and result.edits:
+            case = run.cases[result.case_id]
+            said = case.turn(result.turn or None)
+            values = (
+                said.reference,
+                result.transcript.text,
+                str(run.file.resolve(said.audio).resolve()),
+                case.context,
+            )
+            row: dict[str, object] = {"case_id": result.case_id, "language": result.language}
+            row |= zip(columns, values, strict=False)
+            if result.turn:
+                row["turn"] = result.turn
+            if result.variant:
+                row |= {"variant": result.variant, "condition": result.condition}
+            yield row
 
 
-def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) -> list[Result]:
+def judged_results(run: Run, results: Iterable[Result]) -> list[Result]:
+    """The turns whose transcripts the judge is asked about."""
+    if not (run.file.suite.judge and run.file.suite.output.include_transcripts):
+        return []
+    return [
+        row for row in results if row.transcript and row.edits and run.is_first_combination(TurnKey.of(row))
+    ]
+
+
+def _write_judge_table(run: Run, settings: JudgeSettings, results: list[Result]) -> None:
+    """Writes the files that `voice-eval judge` would give for these turns, from the stored judgments."""
+    dataset = tables.dataset_of(
+        list(transcript_rows(run, judged_results(run, results), INTENT_ENTITY_COLUMNS))
+    )
+    stored = [stored_judgments(run, source.capture).meanings for source in run.sources().values()]
+    known = {question: answer for each in stored for question, answer in each.items()}
+    asked = intent_entity.questions_of(dataset)
+    answers = {each: known.get(each, Answer(problem="not asked")) for _, each in asked}
+    usage = usage_of(settings, INTENT_ENTITY, list(answers.values()))
+    with run.artifacts.writing(*JUDGE_FILES):
+        intent_entity.write_meanings(
+            dataset, Answers(answers, usage), settings, run.artifacts.folder / "judge"
+        )
+
+
+def _results(run: Run, sources: dict[str, Source]) -> list[Result]:
     file, output = run.file, run.file.suite.output
     spoken: dict[TurnKey, TurnText] = {}
     reasonings: dict[TurnKey, dict[str, str]] = {}
     if output.include_transcripts:
         for source in sources.values():
             spoken |= source.capture.spoken()
-            reasonings |= judges_reasonings(run, source.capture)
+            reasonings |= _reasonings(run, source.capture)
     variants, conditions = (
         {name: place for place, name in enumerate(names)} for names in (file.variants, file.conditions)
     )
     keyed = []
-    for result in chain.from_iterable(case_rows(run, each) for each in sources.values()):
+    for result in chain.from_iterable(records_rows(run, each.capture) for each in sources.values()):
         key = TurnKey.of(result)
         if key in spoken:
             include_text(result, spoken[key])
@@ -126,14 +180,23 @@ def _results(run: Run, sources: dict[str, Source], earlier_replies: set[str]) ->
             result.variant = result.condition = UNSET
         if output.retain_audio:
             name, audio = _audio_name(run, key), sources[result.language].capture.audio_path(key)
-            if not audio.exists() and name in earlier_replies:
-                audio = run.artifacts.folder / name
             if audio.exists():
-                result.retained_audio = name
                 run.artifacts.write(name, audio.read_bytes())
+            if (run.artifacts.folder / name).exists():
+                result.retained_audio = name
         order = key.case_id, key.repetition, variants[key.variant], conditions[key.condition], key.turn or 0
         keyed.append((order, result))
     return [result for _, result in sorted(keyed, key=lambda pair: pair[0])]
+
+
+def _reasonings(run: Run, capture: Capture) -> dict[TurnKey, dict[str, str]]:
+    """The judge's reasoning about each reply, by turn and by the expectation's place."""
+    found: dict[TurnKey, dict[str, str]] = {}
+    for key, statement, judgment in stored_judgments(run, capture).replies:
+        for place, _, item in expectations_of(run.cases[key.case_id].turn(key.turn), run.file.suite):
+            if item == statement:
+                found.setdefault(key, {})[place] = judgment.reasoning
+    return found
 
 
 def include_text(result: Result, spoken: TurnText) -> None:
@@ -145,14 +208,28 @@ def include_text(result: Result, spoken: TurnText) -> None:
         result.error = replace(result.error, detail=spoken.error_detail)
 
 
+def audio_in_the_way(run: Run, out: Path) -> list[str]:
+    """The files in a folder that have a name which the run's retained audio may take."""
+    found = [path.relative_to(out).as_posix() for path in (out / "audio").rglob("*")]
+    lines = product(run.cases if found else (), run.file.variants, run.file.conditions)
+    stems = {_audio_stem(run, *each) for each in lines}
+    return [name for name in found if (end := _AUDIO_ENDING.search(name)) and name[: end.start()] in stems]
+
+
 def _audio_name(run: Run, key: TurnKey) -> str:
-    """An id that is no safe file name is cut down to one, and told apart by its digest."""
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "_", key.case_id).lstrip(".-")[:80]
-    if name != key.case_id:
-        name += f"-{hashlib.sha256(key.case_id.encode()).hexdigest()[:8]}"
-    folder = f"audio/{key.variant}/{key.condition}" if run.file.is_matrix else "audio"
-    turn = f"-t{key.turn}" if key.turn else ""
-    return f"{folder}/{name}-r{key.repetition}{turn}.{run.agent.audio_suffix(key.variant)}"
+    stem, turn = (
+        _audio_stem(run, key.case_id, key.variant, key.condition),
+        f"-t{key.turn}" if key.turn else "",
+    )
+    return f"{stem}-r{key.repetition}{turn}.{run.agent.audio_suffix(key.variant)}"
+
+
+def _audio_stem(run: Run, case_id: str, variant: str, condition: str) -> str:
+    """An id that is not a safe file name is shortened to one, and told apart by its digest."""
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "_", case_id).lstrip(".-")[:80]
+    if name != case_id:
+        name += f"-{hashlib.sha256(case_id.encode()).hexdigest()[:8]}"
+    return f"audio/{variant}/{condition}/{name}" if run.file.is_matrix else f"audio/{name}"
 
 
 def _spend(run: Run) -> Spend:

@@ -1,14 +1,86 @@
-"""`voice-eval judge`."""
+"""`score` and `judge`, which work on a table of transcripts."""
 
 import json
 import re
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from voice_eval_pipeline.errors import ExitCode, InvalidInput, VoiceEvalError
+
+if TYPE_CHECKING:
+    from voice_eval_pipeline.reports.scores import ScoreSummary
+
+
+def score(
+    table: Annotated[Path, typer.Argument(help="A CSV, XLSX, JSONL or Parquet file of transcripts.")],
+    out: Annotated[Path, typer.Option(help="Folder for scores.csv, summary.json and report.html.")],
+    reference_column: Annotated[
+        str | None,
+        typer.Option(help="The column with what was said.", show_default="ground_truth, or reference"),
+    ] = None,
+    hypothesis_column: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="The column with what was heard. Repeat it to compare others with the first.",
+            show_default="asr_output, or hypothesis",
+        ),
+    ] = None,
+    language_column: Annotated[
+        str | None,
+        typer.Option(help="The column with each row's language.", show_default="language, if it is there"),
+    ] = None,
+    scoring: Annotated[
+        Path | None, typer.Option(help="A suite, or any YAML file, whose scoring section is to be used.")
+    ] = None,
+    no_loanwords: Annotated[
+        bool, typer.Option("--no-loanwords", help="Count an English word in another script as an error.")
+    ] = False,
+) -> None:
+    """Score transcripts that you already have. The CSV and the page hold their text."""
+    from voice_eval_pipeline.commands.score import PAGE_FILE, SCORES_FILE, SUMMARY_FILE, score_table
+    from voice_eval_pipeline.suite.scoring import Scoring, read_scoring
+
+    equivalents = (read_scoring(scoring) if scoring else Scoring()).equivalents
+    summary = score_table(
+        table,
+        out,
+        reference_column=reference_column,
+        hypothesis_columns=hypothesis_column or (),
+        language_column=language_column,
+        equivalents=equivalents._replace(loanwords=False) if no_loanwords else equivalents,
+    )
+    typer.echo("\n".join([*_lines(summary), f"Report: {out / PAGE_FILE}"]), err=True)
+    files = {"report": PAGE_FILE, "summary": SUMMARY_FILE, "scores": SCORES_FILE}
+    paths = {key: str((out / name).absolute()) for key, name in files.items()}
+    typer.echo(json.dumps({**paths, "row_count": summary.row_count, "corpus": summary.corpus}))
+
+
+def _lines(summary: "ScoreSummary") -> Iterator[str]:
+    from voice_eval_pipeline.languages import UNKNOWN
+    from voice_eval_pipeline.metrics.figures import FIGURES
+    from voice_eval_pipeline.reports.display import counted, show, show_interval
+
+    yield f"Scored {counted(summary.row_count, 'row')}."
+    first = next(iter(summary.by_hypothesis))
+    for column, scores in summary.by_hypothesis.items():
+        changes = summary.evidence[column].suite if column != first else {}
+        heading = f"{column:<18}{'corpus':>8}{'mean':>8}  {'95% interval':<16}"
+        yield f"{heading}against {first}" if changes else heading.rstrip()
+        recall = {} if scores.entity_recall is None else {"entity_recall": scores.entity_recall}
+        for name, value in (scores.mean | recall).items():
+            corpus, mean = (scores.corpus[name], value) if name in scores.corpus else (value, None)
+            line = f"  {FIGURES[name].metric.title:<16}{show(corpus, 'ratio'):>8}{show(mean, 'ratio'):>8}"
+            line += f"  {show_interval(scores.intervals[name], 'ratio'):<16}"
+            if change := changes.get(name):
+                line += f"{show(change.delta, 'ratio', signed=True)} {change.verdict or ''}"
+            yield line.rstrip()
+    if unknown := summary.by_language.get(UNKNOWN):
+        yield f"No language is given for {counted(unknown.row_count, 'row')}; see --language-column."
+    yield from (f"Warning: {warning}" for warning in summary.warnings)
 
 
 class JudgeMetric(StrEnum):
@@ -63,13 +135,13 @@ def judge(
     import msgspec
 
     from voice_eval_pipeline.judge import intent_entity, llm_wer
-    from voice_eval_pipeline.judge.calibration import DEFAULT_WER_THRESHOLD, Labelling
     from voice_eval_pipeline.judge.client import Judge
     from voice_eval_pipeline.judge.endpoints import open_endpoint
+    from voice_eval_pipeline.judge.intent_entity import DEFAULT_WER_THRESHOLD, Labelling
     from voice_eval_pipeline.judge.sheets import SheetUpload, UploadFailed
-    from voice_eval_pipeline.judge.tables import Columns, read_dataset
+    from voice_eval_pipeline.judge.tables import OTHER_FILES, Columns, read_dataset
     from voice_eval_pipeline.judge.terminal import shown_progress, summary_lines
-    from voice_eval_pipeline.store.outputs import require_own_folder
+    from voice_eval_pipeline.store.outputs import OwnFiles
     from voice_eval_pipeline.store.workspace import Workspace
     from voice_eval_pipeline.suite.judge import settings_from
 
@@ -82,7 +154,10 @@ def judge(
     wer_threshold = DEFAULT_WER_THRESHOLD if wer_threshold is None else wer_threshold
     if not 0 <= wer_threshold <= 1:
         raise VoiceEvalError("--wer-threshold is a share from 0 to 1, such as 0.25")
-    require_own_folder(out, "judge")
+    names = (
+        llm_wer.RESULTS_FILE if metric is JudgeMetric.LLM_WER else intent_entity.RESULTS_FILE,
+        *OTHER_FILES,
+    )
     settings = settings_from(
         _as_options,
         base_url=base_url,
@@ -111,7 +186,7 @@ def judge(
 
     summary: intent_entity.JudgeSummary | llm_wer.WerSummary
     client = Judge(endpoint, settings, Workspace.from_environment(), ignore_cache=ignore_cache)
-    with shown_progress(client) as watched:
+    with OwnFiles(out, "judge").writing(*names), shown_progress(client) as watched:
         if metric is JudgeMetric.LLM_WER:
             results, summary = llm_wer.judge_spelling(dataset, watched, out)
             written, gates = out / llm_wer.RESULTS_FILE, []

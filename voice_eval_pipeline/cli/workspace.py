@@ -1,5 +1,7 @@
-"""`baseline`, `history`, `review`, `record` and `prune`: what is in the data folder."""
+"""The commands that set up a workspace, and those that work on the runs stored in it."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,11 +10,62 @@ import typer
 from voice_eval_pipeline.cli.benchmark import SuitePath
 from voice_eval_pipeline.errors import ExitCode, InvalidInput
 
+MAX_RUNS_SHOWN = 30
+# Patterns under the shipped folder.
+STARTER_FILES = ("workspace.yaml", "dagster.yaml", "data/.gitignore", "suites/*.yaml", "suites/demo/**/*")
+
+
+def init(folder: Annotated[Path, typer.Argument(help="Where the workspace goes.")] = Path()) -> None:
+    """Start a workspace with the demo suite. Overwrites nothing."""
+    from voice_eval_pipeline.cli.terminal import print_json, say
+    from voice_eval_pipeline.reports.documents import schema_files
+    from voice_eval_pipeline.store.files import write_atomically
+    from voice_eval_pipeline.store.workspace import SHIPPED
+
+    shipped = (path for pattern in STARTER_FILES for path in sorted(SHIPPED.glob(pattern)) if path.is_file())
+    files = {path.relative_to(SHIPPED).as_posix(): path.read_bytes() for path in shipped}
+    files["docs/schemas/suite.schema.json"] = schema_files()["suite.schema.json"]
+    if (folder / "data").is_dir() and any((folder / "data").iterdir()):
+        # It would hide a user's own files from git. The private folder ignores itself.
+        del files["data/.gitignore"]
+    kept = [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]
+    created = [name for name in files if name not in kept]
+    for name in created:
+        write_atomically(folder / name, files[name])
+    say(
+        f"Created {len(created)} files in {folder.resolve()}, and left {len(kept)} that were there.",
+        "Next, in that folder: voice-eval materialize suites/demo.yaml",
+    )
+    print_json({"created": created, "kept": kept})
+
+
+def schemas(out: Annotated[Path, typer.Option(help="Folder for the schemas.")]) -> None:
+    """Write JSON Schemas of the suite, the fixture, the plan and the reports."""
+    from voice_eval_pipeline.cli.terminal import print_json
+    from voice_eval_pipeline.reports.documents import schema_files
+    from voice_eval_pipeline.store.files import write_atomically
+
+    files = schema_files()
+    for name, content in files.items():
+        # Schemas are kept in version control and change with it, so a manifest would not know them.
+        if (out / name).exists() and _described(out.joinpath(name).read_bytes()) != _described(content):
+            raise InvalidInput("--out", f"would overwrite {out / name}, which is not this schema; remove it")
+    for name, content in files.items():
+        write_atomically(out / name, content)
+    print_json({"schemas": [str(out.absolute() / name) for name in files]})
+
+
 if TYPE_CHECKING:
     from voice_eval_pipeline.store.batches import SuiteStore
     from voice_eval_pipeline.suite.file import SuiteFile
 
-MAX_RUNS_SHOWN = 30
+
+def _described(schema: bytes) -> object:
+    """The name of the type that a JSON Schema describes, or None if this is not a schema."""
+    with suppress(ValueError, AttributeError):
+        document = json.loads(schema)
+        return document.get("$ref") or document.get("title")
+    return None
 
 
 def baseline(
@@ -91,17 +144,16 @@ def record(
     from voice_eval_pipeline.cli.terminal import print_json
     from voice_eval_pipeline.commands.record import record_fixture
     from voice_eval_pipeline.steps.baselines import find_batch
-    from voice_eval_pipeline.steps.run import stored_run
+    from voice_eval_pipeline.steps.run import open_store, stored_run
     from voice_eval_pipeline.steps.suite_config import suite_config
-    from voice_eval_pipeline.steps.suite_store import open_store
-    from voice_eval_pipeline.store.outputs import FIXTURE, require_own_file
+    from voice_eval_pipeline.store.outputs import OwnFiles
 
     checked = suite_config(suite)
     if out.suffix.lower() != ".json":
         raise InvalidInput("--out", "is the fixture's own name; end it in .json")
-    require_own_file(out, "record", FIXTURE)
     batch = find_batch(open_store(checked.file), checked.file.suite.mode, run)
-    turns = record_fixture(stored_run(checked, batch), out, include_text=include_transcripts)
+    with OwnFiles(out.parent, "record").writing(out.name):
+        turns = record_fixture(stored_run(checked, batch), out, include_text=include_transcripts)
     print_json({"fixture": str(out.absolute()), "run": batch.id, "turns": turns})
 
 
@@ -129,7 +181,7 @@ def prune(
 
 
 def _open(suite: Path) -> tuple["SuiteFile", "SuiteStore"]:
-    from voice_eval_pipeline.steps.suite_store import open_store
+    from voice_eval_pipeline.steps.run import open_store
     from voice_eval_pipeline.suite.loading import load_suite
 
     file = load_suite(suite)

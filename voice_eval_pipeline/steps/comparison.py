@@ -1,8 +1,7 @@
-"""`comparison`, the `compare` command, and the baseline that runs are compared with."""
+"""`comparison`: a run against its suite's baseline."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -15,59 +14,46 @@ from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Record, Result
 from voice_eval_pipeline.records.turn import TurnKey, TurnText
-from voice_eval_pipeline.reports.documents import MAX_REPORT_BYTES, json_chunks, parse_report
+from voice_eval_pipeline.reports.documents import json_chunks
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.reports.pages.replies import reply_changes
 from voice_eval_pipeline.steps.baselines import read_baseline
-from voice_eval_pipeline.steps.reporting import include_text
+from voice_eval_pipeline.steps.case_records import score_again
+from voice_eval_pipeline.steps.report import include_text, stored_report
 from voice_eval_pipeline.steps.run import Run
-from voice_eval_pipeline.steps.scoring import score_again
-from voice_eval_pipeline.store.artifacts import Artifacts
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.capture import Capture
-from voice_eval_pipeline.store.formats import read_record, write_record
-from voice_eval_pipeline.text_files import read_text
+from voice_eval_pipeline.store.outputs import Artifacts
 
 COMPARISON_HTML = "comparison.html"
 
 
 class Compared(Record):
-    """Neither is set when the suite has no baseline."""
+    """A comparison, or why the baseline cannot be used. Neither is set when there is no baseline."""
 
     comparison: Comparison | None = None
     refusal: str | None = None
 
 
-def comparison(run: Run, report: Report) -> Compared:
-    """A baseline that cannot be used fails the run: a gate must not fall silent."""
+def comparison(run: Run) -> Compared:
+    """Compares the report with the baseline, and writes the comparison and its page.
+
+    A baseline that cannot be used fails the run, since its gates would otherwise pass in silence.
+    """
+    report = stored_report(run)
     try:
-        baseline = read_baseline(run.batch.store, report.mode)
+        baseline = None if run.batch.manifest.subset else read_baseline(run.batch.store, report.mode)
         compared = Compared(compare(baseline, report, _rescore(run, baseline, report)) if baseline else None)
     except (NotComparable, InvalidInput) as error:
         compared = Compared(refusal=f"{error}; promote a new baseline")
     if compared.comparison and baseline:
         if report.includes_text:
             _restore_replies(baseline, run.batch.store)
-        _write(run.artifacts, "comparison", compared.comparison, baseline, report)
-    write_record(run.batch.compared_path, compared)
+        write_comparison(run.artifacts, "comparison", compared.comparison, baseline, report)
+    else:
+        run.artifacts.discard(["comparison.json", COMPARISON_HTML])
+    run.results["comparison"] = compared
     return compared
-
-
-def stored_comparison(run: Run, report: Report) -> Compared:
-    return read_record(run.batch.compared_path, Compared) or comparison(run, report)
-
-
-def compare_files(baseline: Path, candidate: Path, out: Path) -> tuple[Comparison, Report]:
-    """Also returns the candidate."""
-    paths = [path / "report.json" if path.is_dir() else path for path in (baseline, candidate)]
-    reports = [parse_report(read_text(path, MAX_REPORT_BYTES), path) for path in paths]
-    for path in paths:
-        for name in ("report.json", "report.html"):
-            if (out / name).exists() and (out / name).samefile(path):
-                raise InvalidInput("--out", f"would overwrite {path}; choose another folder")
-    compared = compare(reports[0], reports[1])
-    _write(Artifacts(out), "report", compared, reports[0], reports[1])
-    return compared, reports[1]
 
 
 def _rescore(run: Run, baseline: Report, report: Report) -> set[str]:
@@ -85,7 +71,7 @@ def _rescore(run: Run, baseline: Report, report: Report) -> set[str]:
             rows |= score_again(run, capture, cases) if cases else {}
     for place, old in enumerate(baseline.results):
         if new := rows.get(TurnKey.of(old)):
-            # What it cost then, and what a judge found, cannot be had again.
+            # The cost and the judge's scores stay as they were, since they cannot be worked out again.
             judged = {metric.name: old.value(metric.name) for metric in QUALITIES if not metric.compute}
             quality, cost = (new.quality | judged, old.cost) if new.quality else (None, None)
             baseline.results[place] = replace(
@@ -112,10 +98,10 @@ def _with_text(baseline: Report, store: SuiteStore) -> Iterator[Capture]:
                 yield batch.capture(language)
 
 
-def _write(
+def write_comparison(
     artifacts: Artifacts, stem: str, compared: Comparison, baseline: Report, candidate: Report
 ) -> None:
-    """Replies go on the page alone."""
+    """Writes the comparison as JSON and as a page. Only the page shows the replies."""
     replies = reply_changes(baseline, candidate, paired_rows(baseline, candidate))
     artifacts.write(f"{stem}.json", json_chunks(compared))
     artifacts.write(

@@ -1,0 +1,108 @@
+"""`case_records`: a row of scores for each turn of a capture. Scoring again costs nothing."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import starmap
+
+import msgspec
+import pyarrow as pa
+from msgspec.structs import replace
+
+from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA
+from voice_eval_pipeline.analysis.results import score_turn
+from voice_eval_pipeline.records.digests import digest
+from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.records.tables import from_table, to_table
+from voice_eval_pipeline.records.turn import Measured, TurnKey
+from voice_eval_pipeline.scoring.transcripts import TranscriptPair, TranscriptScores, score_transcripts
+from voice_eval_pipeline.steps.judgments import judgments_version, stored_judgments
+from voice_eval_pipeline.steps.run import Run, capture_version, records_label
+from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.formats import read_table, write_table
+
+
+def case_records(run: Run, languages: Collection[str]) -> None:
+    """Scores each language's capture and stores the rows, unless those on disk are up to date."""
+    captures = [source.capture for source in run.sources(languages).values()]
+    stale = [each for each in captures if records_label(each, "version") != records_version(run, each)]
+    for capture in stale:
+        if capture.language not in run.being_scored:
+            begin_scoring(run, capture, list(capture.sealed_turns()))
+    for capture in stale:
+        rows = list(starmap(_scorer(run, capture), run.being_scored.pop(capture.language)))
+        write_table(
+            capture.records_path,
+            to_table(rows, RESULT_SCHEMA),
+            version=records_version(run, capture),
+            scoring=run.checked.scoring_digests[capture.language],
+            definitions=msgspec.json.encode(run.definitions).decode(),
+        )
+        run.just_scored[capture.language] = rows
+
+
+def records_version(run: Run, capture: Capture) -> str:
+    """Changes with all that the records are made from. Once the text has expired, they cannot change."""
+    if not capture.has_text:
+        return records_label(capture, "version")
+    scoring = run.checked.scoring_digests[capture.language], run.definitions
+    return digest(capture_version(capture), judgments_version(run, capture), scoring)
+
+
+def records_table(run: Run, capture: Capture) -> pa.Table:
+    """The stored records. The step runs first if they are missing or out of date."""
+    case_records(run, [capture.language])
+    stored = read_table(capture.records_path)
+    # Records that outlived their text may lack the columns of newer metrics.
+    fits = stored.schema.equals(RESULT_SCHEMA)
+    return stored if fits else to_table(from_table(stored, Result), RESULT_SCHEMA)
+
+
+def records_rows(run: Run, capture: Capture) -> Iterable[Result]:
+    """The stored records as rows, which the caller may change."""
+    return run.just_scored.pop(capture.language, None) or from_table(records_table(run, capture), Result)
+
+
+def begin_scoring(run: Run, capture: Capture, turns: Sequence[Measured]) -> None:
+    """Starts the scoring workers on the capture's transcripts, while this process does something else."""
+    scores = score_transcripts(_pairs(run, capture.language, turns), run.file.turn_count)
+    run.being_scored[capture.language] = zip(turns, scores, strict=True)
+
+
+def score_again(run: Run, capture: Capture, case_ids: Collection[str]) -> dict[TurnKey, Result]:
+    """Scores some cases of an earlier run as the suite would now. Nothing is stored."""
+    turns = [measured for measured in capture.sealed_turns() if measured.turn.key.case_id in case_ids]
+    keys = [measured.turn.key for measured in turns]
+    pairs = _pairs(run, capture.language, turns)
+    for measured in turns:
+        if measured.turn.key.variant not in run.file.variants:
+            measured.turn.key = replace(measured.turn.key, variant=next(iter(run.file.variants)))
+    return dict(zip(keys, map(_scorer(run, capture), turns, score_transcripts(pairs)), strict=True))
+
+
+def _pairs(run: Run, language: str, turns: Sequence[Measured]) -> list[TranscriptPair]:
+    equivalents = run.file.suite.scoring.equivalents
+
+    def pair(key: TurnKey, transcript: str) -> TranscriptPair:
+        said = run.cases[key.case_id].turn(key.turn)
+        spellings = [entity.spellings for entity in said.entities]
+        return TranscriptPair(
+            said.reference, transcript, language, said.alternative_references, spellings, equivalents
+        )
+
+    return [pair(each.turn.key, each.spoken.transcript) for each in turns]
+
+
+def _scorer(run: Run, capture: Capture) -> Callable[[Measured, TranscriptScores], Result]:
+    judged = stored_judgments(run, capture)
+    holds = {(key, statement): found.holds for key, statement, found in judged.replies}
+
+    def score(measured: Measured, scores: TranscriptScores) -> Result:
+        case = run.cases[measured.turn.key.case_id]
+        row = score_turn(measured, scores, case, run.agent, holds)
+        if row.quality and (meaning := judged.meaning(run, case, measured)):
+            row.quality |= {
+                "intent_accuracy": float(meaning.intent_score),
+                "entity_score": meaning.entity_score,
+            }
+        return row
+
+    return score
