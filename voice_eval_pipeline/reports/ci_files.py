@@ -10,7 +10,6 @@ from voice_eval_pipeline.analysis.gates import expectations_failed
 from voice_eval_pipeline.metrics.figures import headline_figures
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison
-from voice_eval_pipeline.records.config import JUDGE_MODEL
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Cohort, Report
 from voice_eval_pipeline.records.result import Result
@@ -29,6 +28,7 @@ from voice_eval_pipeline.reports.display import (
 )
 from voice_eval_pipeline.reports.gate_lines import GateLine, all_gates, gate_lines
 from voice_eval_pipeline.reports.reasons import places, recorded_error, turn_name
+from voice_eval_pipeline.suite.config import JUDGE_MODEL
 
 MAX_LINES = 10
 MAX_LANGUAGES = 24

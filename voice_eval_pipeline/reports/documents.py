@@ -13,11 +13,12 @@ from pydantic_core import core_schema
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.records.comparison import Comparison
-from voice_eval_pipeline.records.config import redact_config
 from voice_eval_pipeline.records.plan import Plan
 from voice_eval_pipeline.records.report import REPORT_SCHEMA, Report
 from voice_eval_pipeline.records.result import Record, Result, Text
+from voice_eval_pipeline.store.migrations import upgraded_config
 from voice_eval_pipeline.suite.case_table import CaseTable
+from voice_eval_pipeline.suite.config import redact_config
 from voice_eval_pipeline.suite.fixture import Fixture
 from voice_eval_pipeline.suite.model import Suite
 
@@ -69,6 +70,7 @@ def parse_report(data: str | bytes, source: object) -> Report:
     cases, pipeline = report.config.get("cases", []), report.config.get("pipeline", {})
     if not (isinstance(cases, list) and all(isinstance(part, dict) for part in (pipeline, *cases))):
         raise InvalidInput(source, "is not a run's report.json: its config is not a suite's")
+    report.config = upgraded_config(report.config)
     return report
 
 

@@ -8,13 +8,13 @@ from typing import Any
 from unicodedata import bidirectional
 
 from voice_eval_pipeline.languages import LANGUAGES, iso_code
-from voice_eval_pipeline.records.config import case_turn
 from voice_eval_pipeline.records.result import EditCounts, Edits, Result
 from voice_eval_pipeline.reports.display import clip, counted
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.error_rates import AlignedSpan, align_words, count_edits
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.scoring.pair import align_pair
+from voice_eval_pipeline.suite.config import case_turn
 from voice_eval_pipeline.suite.scoring import configured_equivalents
 
 MAX_MISHEARD = 12

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from voice_eval_pipeline.records.config import case_turn
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.reasons import UnmetGroup, group_unmet, places
+from voice_eval_pipeline.suite.config import case_turn
 
 MAX_UNMET_REPLIES = 40
 MAX_OTHER_REPLIES = 100

@@ -21,7 +21,6 @@ from voice_eval_pipeline.metrics.figures import (
 )
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Changes, Comparison, Evidence
-from voice_eval_pipeline.records.config import JUDGE_MODEL
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Aggregates, Cohort, Gate, LeaderboardRow, Report, Summary
 from voice_eval_pipeline.records.result import Breakdown, Result
@@ -33,6 +32,7 @@ from voice_eval_pipeline.reports.pages.charts import histogram
 from voice_eval_pipeline.reports.pages.environment import MAX_ROWS, render
 from voice_eval_pipeline.reports.pages.replies import replies_of
 from voice_eval_pipeline.reports.reasons import cases_by_weight, decide, failed_turns, group_failures
+from voice_eval_pipeline.suite.config import JUDGE_MODEL
 
 MAX_LEADERBOARD_ROWS = 300
 MAX_SETTINGS = 12
