@@ -17,10 +17,10 @@ def recordings(
     out: Annotated[Path, typer.Option(help="Folder for report.json and report.html.")],
 ) -> None:
     """Time the waits and interruptions in recorded calls. Needs no key and no transcript."""
-    from voice_eval_pipeline.commands.recordings import REPORT_FILE, report_recordings
+    from voice_eval_pipeline.commands.recordings import report_recordings
     from voice_eval_pipeline.metrics.figures import FIGURES
     from voice_eval_pipeline.reports.display import counted, short_label, show, show_interval
-    from voice_eval_pipeline.store.outputs import PAGE
+    from voice_eval_pipeline.store.outputs import REPORT_HTML, REPORT_JSON
 
     summary = report_recordings(paths, caller_channel, out)
     lines = [f"Measured {counted(summary.turn_count, 'turn')} in {counted(summary.call_count, 'call')}."]
@@ -31,9 +31,9 @@ def recordings(
             f"  {label:<28}{value:>10}{turns:>14}  {show_interval(estimate.interval, unit)}".rstrip()
         )
     lines += (f"Warning: {warning}" for warning in summary.warnings)
-    typer.echo("\n".join([*lines, f"Report: {out / PAGE}"]), err=True)
+    typer.echo("\n".join([*lines, f"Report: {out / REPORT_HTML}"]), err=True)
     figures = {name: estimate.value for name, estimate in summary.figures.items()}
-    report = str((out / REPORT_FILE).absolute())
+    report = str((out / REPORT_JSON).absolute())
     typer.echo(json.dumps({"report": report, "call_count": summary.call_count, "figures": figures}))
     if summary.unreadable_count:
         raise SystemExit(ExitCode.INCOMPLETE)

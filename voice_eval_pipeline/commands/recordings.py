@@ -19,9 +19,8 @@ from voice_eval_pipeline.records.recordings import RECORDINGS_SCHEMA, RecordedTu
 from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.pages.calls import MAX_CALLS, badness, render_recordings
 from voice_eval_pipeline.store.files import atomic_writer, write_atomically
-from voice_eval_pipeline.store.outputs import PAGE, require_own_folder
+from voice_eval_pipeline.store.outputs import REPORT_HTML, REPORT_JSON, OwnFiles
 
-REPORT_FILE = "report.json"
 # What is taken from a folder. A file that is named is read whatever it is called.
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".mp4", ".aac", ".webm", ".amr", ".wma")
 _LATENCIES, _FLAGS = (
@@ -34,7 +33,8 @@ def report_recordings(paths: Sequence[Path], caller_channel: int, out: Path) -> 
     """Rows are written as they are found, so memory holds one call. Raises InvalidInput if none is read."""
     if missing := [f"{path} does not exist; correct the path" for path in paths if not path.exists()]:
         raise InvalidInput("recordings", missing)
-    require_own_folder(out, "recordings")
+    own = OwnFiles(out, "recordings")
+    own.require([REPORT_JSON, REPORT_HTML])
     calls = _Calls(caller_channel)
     turns = chain.from_iterable(map(calls.measure, _recordings(paths)))
     first = next(turns, None)
@@ -43,14 +43,14 @@ def report_recordings(paths: Sequence[Path], caller_channel: int, out: Path) -> 
             "the caller speaks in none of them; check --caller-channel" if calls.count else "none was found"
         )
         raise InvalidInput("recordings", calls.problems or nothing)
-    with atomic_writer(out / REPORT_FILE) as file:
+    with own.writing(REPORT_JSON, REPORT_HTML), atomic_writer(out / REPORT_JSON) as file:
         file.write(b'{"schema_version":"%s","results":[\n' % RECORDINGS_SCHEMA.encode())
         file.write(msgspec.json.encode(first))
         for turn in turns:
             file.write(b",\n" + msgspec.json.encode(turn))
         summary = calls.summary()
         file.write(b'\n],"summary":%s}\n' % msgspec.json.format(msgspec.json.encode(summary)))
-    write_atomically(out / PAGE, render_recordings(summary, calls.worst).encode())
+        write_atomically(out / REPORT_HTML, render_recordings(summary, calls.worst).encode())
     return summary
 
 
