@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from voice_eval_pipeline.store.outputs import MANIFEST
 from voice_eval_pipeline_tests.project import KEY
 from voice_eval_pipeline_tests.vendor import REPLY, SAID, turn
 
@@ -26,7 +27,7 @@ def test_a_live_run_writes_every_artifact_and_one_json_line(project, vendor):
     assert done.returncode == 0, done.stderr
     printed = json.loads(done.stdout)
     assert (printed["report"], printed["gate_status"]) == (str(project.out / "report.json"), "passed")
-    assert {path.name for path in project.out.iterdir()} == ARTIFACTS
+    assert {path.name for path in project.out.iterdir()} == {*ARTIFACTS, MANIFEST}
     assert sorted(vendor.heard) == ["hi-IN", "ta-IN"]
 
 
@@ -84,5 +85,9 @@ def test_a_folder_that_is_used_again_keeps_the_users_files_and_nothing_of_the_ea
     (project.out / "audio/mine.wav").touch()
     (project.data / "support/baseline/mock.json").unlink()
     project.run(suite)
-    assert {path.name for path in project.out.rglob("*") if path.is_file()} == ARTIFACTS | {"mine.wav"}
+    assert {path.name for path in project.out.rglob("*") if path.is_file()} == {
+        *ARTIFACTS,
+        MANIFEST,
+        "mine.wav",
+    }
     assert not files_holding(project.out, SAID)

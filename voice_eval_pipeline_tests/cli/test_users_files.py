@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from voice_eval_pipeline.store.outputs import MANIFEST
 from voice_eval_pipeline_tests.project import wait_for
 from voice_eval_pipeline_tests.vendor import SAID, turn
 
@@ -34,6 +35,51 @@ def test_each_command_replaces_its_own_files_and_no_other_commands(project):
         assert contents(project.folder / owner[0]) == before
     targets = ["run/report.json", "fixture.json", "fixture.json"]
     assert [project.cli("record", suite, "--out", path).returncode for path in targets] == [2, 0, 0]
+
+
+def test_a_file_that_was_edited_after_the_run_is_the_users(project):
+    project.run(suite := project.mock_suite([{}], [turn()]))
+    with (project.out / "summary.md").open("a") as summary:
+        summary.write("My notes.")
+    done = project.cli("run", suite, "--out", "out")
+    assert (done.returncode, "summary.md" in done.stderr) == (2, True)
+    assert (project.out / "summary.md").read_text().endswith("My notes.")
+
+
+def test_a_folder_without_a_manifest_is_used_again(project):
+    project.run(suite := project.mock_suite([{}], [turn()]), "--retain-audio")
+    (project.out / MANIFEST).unlink()
+    assert project.run(suite)[0] == 0
+    assert not list((project.out / "audio").iterdir())
+
+
+@pytest.mark.parametrize("line", ['{"name": "../mine.txt", "command": "run", "sha256": null}', "\0{"])
+def test_a_damaged_manifest_removes_nothing_outside_its_folder(project, line):
+    project.run(suite := project.mock_suite([{}], [turn()]))
+    (project.folder / "mine.txt").write_text("mine")
+    with (project.out / MANIFEST).open("a") as manifest:
+        manifest.write(f"{line}\n")
+    assert (project.run(suite)[0], (project.folder / "mine.txt").exists()) == (0, True)
+
+
+def test_record_replaces_neither_a_written_fixture_nor_an_edited_recording(project):
+    project.run(suite := project.mock_suite([{}], [turn()]))
+    assert project.cli("record", suite, "--out", "suites/recorded.json").returncode == 0
+    recorded = project.suites / "recorded.json"
+    recorded.write_text(recorded.read_text().replace("c0", "c1"))
+    before = contents(project.suites)
+    for name in ("events.json", "recorded.json"):
+        assert project.cli("record", suite, "--out", project.suites / name).returncode == 2
+    assert contents(project.suites) == before
+
+
+def test_retained_audio_is_refused_before_it_is_paid_for_if_a_users_clip_has_its_name(project, vendor):
+    name = project.run(project.suite(), "--retain-audio", out=project.folder / "first")[1]["results"][0]
+    (mine := project.out / name["retained_audio"]).parent.mkdir(parents=True)
+    mine.write_bytes(b"mine")
+    done = project.cli("run", project.suite(), "--out", "out", "--retain-audio")
+    assert (done.returncode, mine.name in done.stderr, len(vendor.heard)) == (2, True, 1)
+    assert (project.run(project.suite())[0], mine.read_bytes()) == (0, b"mine")
 
 
 @pytest.mark.parametrize("edit", [{"execution": {"budget_inr": 0}}, {"gatez": {}}])

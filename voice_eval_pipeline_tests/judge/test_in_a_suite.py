@@ -1,5 +1,6 @@
 import json
 
+import dagster as dg
 import pandas as pd
 import pytest
 
@@ -44,6 +45,43 @@ def test_a_judge_whose_money_runs_out_midway_is_a_matter_of_budget(project, serv
     money = {"input_inr_per_million_tokens": 0, "output_inr_per_million_tokens": 1000, "budget_inr": 1.05}
     done = project.cli("run", judged_suite(["fine", "half"], money | {"max_tokens": 1000}), "--out", "out")
     assert (done.returncode, json.loads(done.stdout)["outcome"], len(server.requests)) == (3, "budget", 1)
+
+
+@pytest.mark.parametrize("command", [["run", "--out", "out"], ["materialize"]])
+def test_resuming_asks_only_for_the_judgments_that_are_missing(project, server, vendor, command):
+    def suite(**judge):
+        cases = [case | {"reference": "book two cabs"} for case in CASES]
+        settings = {"base_url": server.url, "model": "first"} | judge
+        return project.suite(cases, judge=settings, output={"include_transcripts": True}, gates=LENIENT)
+
+    vendor.default = turn("half")
+    money = {"input_inr_per_million_tokens": 0, "output_inr_per_million_tokens": 1000, "max_tokens": 1000}
+    assert project.cli(*command, suite(**money, budget_inr=1.05)).returncode == 3
+    assert project.cli(*command, suite(**money, budget_inr=5), "--resume").returncode == 0
+    assert (len(vendor.heard), len(server.requests)) == (2, 2)
+
+
+def test_the_judges_scores_are_in_the_case_records(project, judged_suite):
+    project.run(judged_suite(["half a cab", "lost"]))
+    (folder,) = project.data.glob("support/batches/*/case_records")
+    scores = [(row["intent_accuracy"], row["entity_score"]) for row in pd.read_parquet(folder).quality]
+    assert scores == [(1, 0.5), (0, 0)]
+
+
+def test_another_judges_answers_are_not_taken_for_this_ones(project, judged_suite):
+    def execute(*assets):
+        job = project_definitions(project.suites).resolve_job_def("support_job")
+        selection = [dg.AssetKey(["support", name]) for name in assets] or None
+        tags = language_range(["hi-IN", "ta-IN"])
+        return job.execute_in_process(QUIET, raise_on_error=False, asset_selection=selection, tags=tags)
+
+    judged_suite(["fine", "half"])
+    assert execute().success
+    judged_suite(["fine", "half"], {"model": "second"})
+    below = ("case_records", "aggregates", "report", "comparison", "history", "verdict")
+    assert not execute(*below).success
+    assert "materialize judgments" in (project.data / "support/latest/summary.md").read_text()
+    assert execute("judgments", *below).success
 
 
 def test_plan_says_that_a_judge_needs_transcripts(project, judged_suite):
