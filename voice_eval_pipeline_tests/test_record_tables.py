@@ -1,6 +1,6 @@
 from msgspec.structs import replace
 
-from voice_eval_pipeline.records.result import Text, TurnError, Usage
+from voice_eval_pipeline.records.result import Text, TurnError
 from voice_eval_pipeline.records.tables import ROWS_AT_ONCE, from_table, to_table
 from voice_eval_pipeline.records.turn import Event, ReplySound, Turn, TurnKey
 
@@ -11,7 +11,7 @@ PASSED = Turn(
     key=replace(KEY, turn=2),
     attempts=1,
     events=[Event("vad_end", 0.0), Event("tts_audio", 12.5, 0.0, 0)],
-    usage=Usage(),
+    usage={"audio_seconds": 2, "tts_bytes": 0},
     transcript=Text.digest(""),
     sound=ReplySound(None),
     notes=["a note"],

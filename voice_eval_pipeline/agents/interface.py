@@ -1,46 +1,31 @@
-"""What the rest of the project needs of whatever answers a caller.
+"""What the rest of the project needs of an agent under test.
 
 The runner, the store, the analysis, the reports and Dagster know an agent only through this.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from math import inf
+from typing import Any, NamedTuple
 
-from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.agents.log import Attempt, Job
+from voice_eval_pipeline.agents.servers import Servers
+from voice_eval_pipeline.budget.usage import Rate, Rates, charges, stage_rates, stale_prices
+from voice_eval_pipeline.callers.caller import Utterance
+from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.errors import VoiceEvalError
-from voice_eval_pipeline.records.result import Usage
-from voice_eval_pipeline.records.turn import Measured
+from voice_eval_pipeline.providers.settings import StageSettings, Stt
+from voice_eval_pipeline.providers.stages import StagePrice, Vendor
+from voice_eval_pipeline.records.turn import Conversation, TurnKey, Usage
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.fixture import Entry
 from voice_eval_pipeline.suite.model import Suite
 
-# What its turns can be scored on: the caller's words as it heard them, the timings of three stages in a row,
-# or how it takes turns in a call.
-Gives = Literal["transcript", "stages", "call"]
-
-
-class Charges(NamedTuple):
-    """In rupees, under the headings that reports have. An agent that is priced whole uses `whole` alone."""
-
-    stt: float = 0.0
-    llm_input: float = 0.0
-    llm_output: float = 0.0
-    tts: float = 0.0
-    whole: float = 0.0
-    # Transcribing the spoken reply is the benchmark's cost, not the agent's.
-    checking: float = 0.0
-
-    @property
-    def total(self) -> float:
-        return self.spend - self.checking
-
-    @property
-    def spend(self) -> float:
-        return sum(self)
+# A fixture's entry for a turn.
+EntryOf = Callable[[TurnKey], Entry]
 
 
 class Languages(NamedTuple):
@@ -61,68 +46,76 @@ class Probe(NamedTuple):
 
 
 class Session(ABC):
-    """One worker's line to the agent. It holds one conversation at a time, and is used on one event loop."""
+    """One worker's way to the agent. It holds one conversation at a time, and is used on one event loop."""
 
     async def prepare(self, job: Job) -> None:  # noqa: B027
-        """Before a job's first attempt, and before any money is reserved. May raise a Fault."""
+        """Gets ready for a job, before any money is reserved. May raise a Fault."""
 
     @abstractmethod
     async def converse(self, attempt: Attempt) -> None:
-        """Holds the conversation, within the suite's time-out. A Fault fails the turn that was under way."""
+        """Holds the conversation with `attempt.caller`. A Fault fails the turn that was under way."""
 
     async def finish(self, attempt: Attempt) -> None:  # noqa: B027
-        """Off the clock, however the conversation ended: closes its connections, and examines its replies."""
+        """Closes its connections and examines its replies, however it ended. This is not timed."""
 
     async def aclose(self) -> None:  # noqa: B027
-        """The worker has no more to do, or is being stopped."""
+        """Releases what it holds, once the worker has no more to do or is being stopped."""
 
 
 class Agent(ABC):
-    """One for a suite and all its variants. It is cheap to build, and contacts no one until it is served."""
+    """The agent of a suite, with all its variants. It is cheap to build, and contacts no one by itself."""
 
     # How `projected_usage` reckons, for the plan.
     projection_method: str
+    # Whose pool it shares with other suites when none of its stages has a vendor.
+    pool = "agent"
 
     def __init__(self, file: SuiteFile) -> None:
         self.file = file
+        # By variant. Each kind of agent narrows the type.
+        self.settings: dict[str, Any] = {name: each.under_test for name, each in file.variants.items()}
 
     # What is under test.
-
-    @property
-    @abstractmethod
-    def vendor(self) -> str:
-        """Whose pool and turn rate a live run shares with other suites."""
-
-    @property
-    @abstractmethod
-    def endpoints(self) -> list[str]:
-        """Where a live run's audio and text go."""
-
-    @abstractmethod
-    def gives(self, variant: str) -> frozenset[Gives]:
-        """A default gate that needs anything else has no meaning, and is skipped."""
 
     @abstractmethod
     def describe(self, variant: str) -> dict[str, str]:
         """Its parts in a few words each, by title, with no private text."""
 
-    @abstractmethod
-    def config(self) -> dict[str, Any]:
-        """Its sections of a report's `config`."""
+    @property
+    def stages(self) -> list[StageSettings]:
+        """The vendors' stages that a conversation calls."""
+        return []
 
-    @abstractmethod
-    def sent(self) -> Sequence[object]:
-        """For the fingerprint: every setting that reaches the agent, without later ones at their defaults."""
+    @property
+    def transcribers(self) -> dict[str, Stt]:
+        """By variant, the recogniser that its spoken replies are sent to afterwards."""
+        return {}
 
-    def sent_for(self, case: Case) -> object:
-        """For the fingerprint: what those settings add to one case."""
-        return None
+    @property
+    def endpoints(self) -> list[str]:
+        """Where a live run's audio and text go."""
+        return sorted({stage.endpoint or "local" for stage in self._all_stages})
 
     def languages(self, variant: str, case: Case) -> Languages:
-        return Languages(case.language, case.language, case.language)
+        reply = case.tts_language or case.language
+        return Languages(case.language, reply, reply)
 
-    def warnings(self) -> Iterable[str]:
-        return ()
+    def problems(self) -> Iterator[str]:
+        """What the suite asks for that this agent could not do. Each names the place and the fix."""
+        suite, stages = self.file.suite, self._all_stages
+        for name in sorted({stage.provider for stage in stages if not stage.facts.vendor.simulated}):
+            if suite.mode == "simulated":
+                yield f"mode: the {name} provider has no wire protocol to simulate; use live or mock"
+        currencies = {price.currency for price in (*self.prices, *(stage.price for stage in stages)) if price}
+        for currency in sorted(currencies - {"INR", *suite.pricing.exchange_rates}):
+            fix = f"add {currency} with inr and retrieved_at"
+            yield f"pricing.exchange_rates: a price is in {currency}; {fix}"
+
+    def warnings(self) -> Iterator[str]:
+        suite = self.file.suite
+        yield from stale_prices(suite.pricing, self._all_stages, self.prices, datetime.now(UTC).date())
+        for stt in self.transcribers.values():
+            yield from stt.warnings(self.file.languages, live=suite.mode == "live")
 
     def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
         """Why a run of this variant would not show whether an expectation holds. None if it would."""
@@ -132,28 +125,43 @@ class Agent(ABC):
         """The end of a message that says where to change the suite."""
         return f" in the variant {variant}" if self.file.suite.variants else ""
 
+    @property
+    def _all_stages(self) -> list[StageSettings]:
+        return [*self.stages, *self.transcribers.values()]
+
     # What it costs.
 
-    @abstractmethod
-    def charges(self, variant: str, usage: Usage) -> Charges: ...
-
     @property
-    @abstractmethod
-    def rates(self) -> object:
-        """All that `charges` depends on. Stored turns are priced again when it changes."""
+    def prices(self) -> list[StagePrice]:
+        """Those that the suite states for the agent as a whole."""
+        return []
 
     @abstractmethod
-    def projected_usage(self, variant: str, case: Case, seconds: Sequence[float]) -> Usage:
-        """A generous estimate of one attempt. `seconds` is the length of each turn's audio."""
+    def own_rates(self, variant: str) -> Rates:
+        """The rate of each unit that the agent itself uses."""
 
-    def ceiling_usage(self, variant: str, case: Case, seconds: Sequence[float]) -> Usage:
-        """The most that one attempt can use, unless a vendor exceeds what it was asked for."""
-        return self.projected_usage(variant, case, seconds)
+    @cached_property
+    def rates(self) -> dict[str, dict[str, Rate]]:
+        """By variant and unit, with those of the units that the benchmark uses."""
+        rates = {variant: dict(self.own_rates(variant)) for variant in self.settings}
+        for variant, stt in self.transcribers.items():
+            rates[variant]["reply_audio_seconds"] = stage_rates(stt, self.file.suite.pricing)["audio_seconds"]
+        return rates
+
+    def spend_inr(self, variant: str, *usages: Usage) -> float:
+        return sum(sum(charges(usage, self.rates[variant]).values()) for usage in usages)
+
+    @abstractmethod
+    def projected_usage(self, variant: str, case: Case, turns: Sequence[Utterance]) -> Usage:
+        """A generous estimate of one attempt in which the caller says these."""
+
+    def ceiling_usage(self, variant: str, case: Case, turns: Sequence[Utterance]) -> Usage:
+        """The most that such an attempt can use, unless a vendor exceeds what it was asked for."""
+        return self.projected_usage(variant, case, turns)
 
     @property
     def costs_money(self) -> bool:
-        one_of_each = Usage(**dict.fromkeys(Usage.__struct_fields__, 1))
-        return any(self.charges(variant, one_of_each).spend for variant in self.file.variants)
+        return any(rate.inr for rates in self.rates.values() for rate in rates.values())
 
     def price_snapshot(self) -> dict[str, Any]:
         """A report's `pricing`."""
@@ -162,37 +170,56 @@ class Agent(ABC):
     # Measuring it.
 
     @property
+    def vendor(self) -> str:
+        """Whose pool and turn rate a live run shares with other suites."""
+        return self._strictest_vendor.name if self._strictest_vendor else self.pool
+
+    @property
     def turns_per_minute(self) -> float | None:
-        return self.file.suite.execution.max_turns_per_minute
+        suite, vendor = self.file.suite, self._strictest_vendor
+        if "max_turns_per_minute" in suite.execution.model_fields_set:
+            return suite.execution.max_turns_per_minute
+        return vendor.turns_per_minute if vendor and suite.mode == "live" else None
 
     @property
     def least_start_gap_seconds(self) -> float:
         """Between one worker's first conversation and the next worker's."""
-        return 0.0
+        at_vendor = (stage for stage in self.stages if stage.endpoint == stage.facts.default_url)
+        gaps = (stage.facts.vendor.socket_gap_seconds for stage in at_vendor if not stage.facts.over_http)
+        return max(gaps, default=0.0) if self.file.suite.mode == "live" else 0.0
+
+    @cached_property
+    def _strictest_vendor(self) -> Vendor | None:
+        vendors = (stage.facts.vendor for stage in self._all_stages)
+        return min(
+            vendors, key=lambda each: (each.turns_per_minute or inf, each.prices == "free"), default=None
+        )
 
     @abstractmethod
-    def serve(self, clips: Clips) -> AbstractContextManager[Callable[[], Session]]:
-        """Reads its keys, starts what must run on this machine, and gives a maker of sessions.
-
-        The maker is pickled when workers are spread over processes.
-        """
+    def sessions(self, clips: Clips, servers: Servers) -> Callable[[], Session]:
+        """Reads its keys, and gives a maker of sessions. The maker is pickled to reach other processes."""
 
     def probes(self, case: Case) -> Iterable[Probe]:
         """For `voice-eval check`: what would show each distinct part to work. `case` has one short turn."""
-        distinct = {repr(v.model_dump(exclude={"name"})): v for v in reversed(self.file.variants.values())}
-        for variant in (v for v in self.file.variants.values() if v in distinct.values()):
+        first = {repr(settings): name for name, settings in reversed(self.settings.items())}
+        distinct = [variant for name, variant in self.file.variants.items() if name in first.values()]
+        for variant in distinct:
             name = ", ".join(" ".join(part) for part in self.describe(variant.name).items())
             suite = self.file.suite.model_copy(update={"variants": (variant,), "cases": [case]})
             yield Probe(f"{name} ({variant.name})" if len(distinct) > 1 else name, suite)
 
-    def replay(self, attempt: Attempt, entries: Sequence[Entry]) -> None:
-        """`converse` and `finish` from a fixture's entry for each turn, without sockets or waiting."""
+    async def replay(self, attempt: Attempt, entry_of: EntryOf) -> None:
+        """Holds the conversation as the fixture has it. It opens no socket, and never waits."""
         raise VoiceEvalError("this agent cannot be replayed")
 
-    def record(self, measured: Measured, *, include_text: bool) -> Entry:
-        """The fixture's entry whose replay gives this turn again."""
+    def record(self, conversation: Conversation, *, include_text: bool) -> list[Entry]:
+        """For each turn, the fixture's entry whose replay gives that turn again."""
         raise VoiceEvalError("this agent cannot be recorded")
 
     def audio_suffix(self, variant: str) -> str:
         """Of the audio that a turn keeps."""
         return "wav"
+
+    def playable(self, variant: str, audio: bytes) -> bytes:
+        """That audio as a file that a browser plays."""
+        return audio

@@ -4,16 +4,14 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from voice_eval_pipeline.agents.clock import Stopwatch
-from voice_eval_pipeline.agents.log import Attempt, TurnLog
-from voice_eval_pipeline.agents.prices import billed_seconds
+from voice_eval_pipeline.agents.log import EventLog
 from voice_eval_pipeline.audio.decoding import Sound
+from voice_eval_pipeline.budget.usage import Meter, billed_seconds
+from voice_eval_pipeline.clock import Stopwatch
 from voice_eval_pipeline.faults import Fault, Kind, ended_early, too_large
 from voice_eval_pipeline.providers.protocols import Signal, SpeechToText, StageRequest, SttStream
 from voice_eval_pipeline.providers.settings import Stt
-from voice_eval_pipeline.records.turn import EventKind
+from voice_eval_pipeline.records.turn import EventKind, TurnKey
 
 OWED_SECONDS = 5.0
 QUIET_SECONDS = 0.8
@@ -35,7 +33,7 @@ class EndOfTurn:
     none is owed a short quiet ends the stage.
     """
 
-    def __init__(self, log: TurnLog, *, paced: bool, has_speech: bool, confirms_end: bool) -> None:
+    def __init__(self, log: EventLog, *, paced: bool, has_speech: bool, confirms_end: bool) -> None:
         # Set by whoever sends the audio.
         self.speech_sent = self.flushed = False
         self.speech_end_ms = 0.0
@@ -141,7 +139,7 @@ class Listener:
         stream: SttStream,
         call: StageRequest,
         framed: FramedClip,
-        log: TurnLog,
+        log: EventLog,
         clock: Stopwatch,
         scripted_speech: bool = False,
     ) -> None:
@@ -201,22 +199,21 @@ async def transcribe(
     sound: Sound,
     settings: Stt,
     stt: SpeechToText,
-    call: StageRequest,
-    attempt: Attempt,
-    log: TurnLog,
+    request: StageRequest,
+    meter: Meter,
     timeout_seconds: float,
 ) -> str:
-    """Of a spoken reply, off the clock. Only its cost goes into `log`."""
-    heard, seconds = TurnLog(log.turn), billed_seconds(sound.seconds)
+    """The words of an agent's spoken reply. It is sent all at once, and is not timed."""
+    log, seconds = EventLog(TurnKey("", 0, "", "")), billed_seconds(sound.seconds)
     framed = await asyncio.to_thread(cut, sound, settings, stt, sound.seconds * 1000, paced=False)
-    await attempt.commit(log, replace(log.usage, reply_audio_seconds=seconds))
+    await meter.commit(reply_audio_seconds=seconds)
     try:
-        with log.free_if_unserved(reply_audio_seconds=seconds):
-            async with asyncio.timeout(timeout_seconds), stt.open(call) as stream:
-                await Listener(stt, stream, call, framed, heard, Stopwatch()).listen()
+        with meter.free_if_unserved(reply_audio_seconds=seconds):
+            async with asyncio.timeout(timeout_seconds), stt.open(request) as stream:
+                await Listener(stt, stream, request, framed, log, Stopwatch()).listen()
     except TimeoutError:
         raise Fault(Kind.TIMEOUT, f"its {timeout_seconds:g} s ran out") from None
     # Half of a reply could pass for one that said nothing forbidden.
-    if any(event.kind == "stt_overdue" for event in heard.events):
+    if any(event.kind == "stt_overdue" for event in log.events):
         raise Fault(Kind.TIMEOUT, "the rest of its transcript never came")
-    return heard.spoken.transcript
+    return log.spoken.transcript

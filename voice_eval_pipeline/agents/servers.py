@@ -1,11 +1,12 @@
 """Where each stage's requests go: to a vendor, the simulator, or models on this machine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from voice_eval_pipeline.providers.settings import StageSettings, Tts
 from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.suite.fixture import SimulatedTurn
 
 if TYPE_CHECKING:
     from voice_eval_pipeline.providers.clients import Address
@@ -13,9 +14,23 @@ if TYPE_CHECKING:
 SIMULATED_KEY = "simulated"
 
 
+class Servers(NamedTuple):
+    addresses: Mapping[StageSettings, "Address"]
+    # The simulator's address, in a simulated run.
+    simulator: str | None
+
+    @property
+    def keys(self) -> set[str]:
+        return {address.key for address in self.addresses.values() if address.key}
+
+    def headers(self, turn: SimulatedTurn) -> dict[str, str]:
+        """What tells the simulator which entry to play. A vendor is sent none."""
+        return turn.header() if self.simulator else {}
+
+
 @contextmanager
-def stage_servers(file: SuiteFile) -> Iterator[tuple[dict[StageSettings, "Address"], str | None]]:
-    """Starts what must run on this machine. Yields each stage's address, and the simulator's if it runs."""
+def stage_servers(file: SuiteFile, stages: Sequence[StageSettings]) -> Iterator[Servers]:
+    """Reads the stages' keys, and starts what must run on this machine."""
     # Imported only once the projection has passed.
     from voice_eval_pipeline.providers.clients import Address, live_addresses
     from voice_eval_pipeline.providers.loopback import child_server
@@ -24,14 +39,14 @@ def stage_servers(file: SuiteFile) -> Iterator[tuple[dict[StageSettings, "Addres
         simulator = None
         if file.suite.mode == "simulated":
             simulator = servers.enter_context(child_server("voice_eval_pipeline.simulator", file.simulation))
-            addresses = dict.fromkeys(file.stages, Address(simulator, SIMULATED_KEY))
+            addresses = dict.fromkeys(stages, Address(simulator, SIMULATED_KEY))
         else:
-            addresses = live_addresses(file.stages)
-        if local := [stage for stage in file.stages if stage not in addresses]:
+            addresses = live_addresses(stages)
+        if local := [stage for stage in stages if stage not in addresses]:
             models = sorted({_local_model(stage) for stage in local})
             url = servers.enter_context(child_server("voice_eval_pipeline.providers.local", models))
             addresses |= dict.fromkeys(local, Address(url))
-        yield addresses, simulator
+        yield Servers(addresses, simulator)
 
 
 def _local_model(stage: StageSettings) -> tuple[str, ...]:

@@ -1,13 +1,16 @@
 """From a measured turn to its scores."""
 
-from voice_eval_pipeline.agents.interface import Agent, Charges
+import msgspec
+
+from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.analysis.expectations import Verdicts, check_reply
+from voice_eval_pipeline.budget.usage import OWN_UNITS, Rates, charges
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.metrics.metric import TurnFacts
 from voice_eval_pipeline.metrics.timeline import Timeline
 from voice_eval_pipeline.metrics.turn_taking import Exchange
-from voice_eval_pipeline.records.result import NOTHING_HEARD, Cost, Result, TurnError, Usage
-from voice_eval_pipeline.records.turn import Measured
+from voice_eval_pipeline.records.result import NOTHING_HEARD, BillableUnits, Cost, Result, TurnError
+from voice_eval_pipeline.records.turn import Measured, Usage
 from voice_eval_pipeline.scoring.error_rates import count_edits
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores
@@ -49,8 +52,9 @@ def score_turn(
         return result
     if turn.transcript and said.has_reference:
         result.edits, result.entities = scores.edits, scores.entities
-    result.transcript, result.response, result.billable_units = turn.transcript, turn.response, turn.usage
-    result.cost = _cost(turn.usage, agent.charges(key.variant, turn.usage), exact=turn.usage_exact)
+    result.transcript, result.response = turn.transcript, turn.response
+    result.billable_units = units = msgspec.convert(turn.usage, BillableUnits)
+    result.cost = _cost(turn.usage, units, agent.rates[key.variant], exact=turn.usage_exact)
     written, answered, voice = agent.languages(key.variant, case)
     result.expectations = check_reply(measured, said, agent.file.suite, answered, verdicts)
     reply_edits = None
@@ -74,17 +78,19 @@ def apply_metrics(observed: TurnFacts) -> None:
     row.flags, row.flags_checked = [name for name, raised in checked.items() if raised], list(checked)
 
 
-def _cost(usage: Usage, charges: Charges, *, exact: bool) -> Cost:
+def _cost(usage: Usage, units: BillableUnits, rates: Rates, *, exact: bool) -> Cost:
+    """What the agent itself cost, under the headings that a report has."""
+    inr = charges(usage, rates)
     return Cost(
-        total_inr=round(charges.total, 6),
-        stt_inr=round(charges.stt, 6),
-        llm_input_inr=round(charges.llm_input, 6),
-        llm_output_inr=round(charges.llm_output, 6),
-        tts_inr=round(charges.tts, 6),
+        total_inr=round(sum(amount for unit, amount in inr.items() if unit not in OWN_UNITS), 6),
+        stt_inr=round(inr["audio_seconds"], 6),
+        llm_input_inr=round(inr["llm_prompt_tokens"] + inr["llm_cached_tokens"], 6),
+        llm_output_inr=round(inr["llm_completion_tokens"], 6),
+        tts_inr=round(inr["tts_characters"], 6),
         estimated=not exact,
         llm_usage_exact=exact,
-        billable_audio_seconds=usage.audio_seconds,
-        llm_prompt_tokens=usage.llm_prompt_tokens,
-        llm_completion_tokens=usage.llm_completion_tokens,
-        tts_characters=usage.tts_characters,
+        billable_audio_seconds=units.audio_seconds,
+        llm_prompt_tokens=units.llm_prompt_tokens,
+        llm_completion_tokens=units.llm_completion_tokens,
+        tts_characters=units.tts_characters,
     )

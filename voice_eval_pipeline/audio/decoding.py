@@ -44,6 +44,9 @@ class Sound:
     def at_rate(self, rate: int) -> "Sound":
         return self if rate == self.rate else Sound(soxr.resample(self.samples, self.rate, rate), rate)
 
+    def wav(self) -> bytes:
+        return wav_header(self.rate, len(samples := self.pcm())) + samples
+
     def pcm(self) -> bytes:
         """Signed 16-bit little-endian."""
         return np.clip(np.rint(self.samples * 32768), -32768, 32767).astype("<i2").tobytes()

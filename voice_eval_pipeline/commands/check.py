@@ -1,25 +1,30 @@
 """`voice-eval check`: one short turn through each distinct part of an agent, paid for from one budget."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from uuid import uuid4
 
-from voice_eval_pipeline.agents.clips import Clips
-from voice_eval_pipeline.agents.interface import Probe, Session
+from voice_eval_pipeline.agents.interface import Agent, Probe
 from voice_eval_pipeline.agents.log import Attempt, Job
+from voice_eval_pipeline.agents.servers import stage_servers
 from voice_eval_pipeline.analysis.results import score_turn
 from voice_eval_pipeline.budget.budget import Budget
 from voice_eval_pipeline.budget.ledger import Account
+from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.errors import BudgetRefused, InvalidInput, VoiceEvalError
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.measure.loop import run_measuring
 from voice_eval_pipeline.measure.runner import Runner
+from voice_eval_pipeline.measure.transcribing import Speech, Transcriber
 from voice_eval_pipeline.records.result import Record, TurnError
-from voice_eval_pipeline.records.turn import Measured
+from voice_eval_pipeline.records.turn import Conversation, SpeechKey, Transcript
 from voice_eval_pipeline.scoring.transcripts import TranscriptPair, score_transcript
 from voice_eval_pipeline.steps.budget_projection import project
 from voice_eval_pipeline.steps.raw_stage_timings import jobs_of
 from voice_eval_pipeline.steps.suite_config import CheckedSuite
+from voice_eval_pipeline.store.capture import with_transcripts
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 
@@ -71,9 +76,9 @@ def _shortest_turn(checked: CheckedSuite) -> Case:
     """As a case of its own. One with words in it is best, and then one that opens a conversation."""
 
     def rank(each: tuple[Case, int, CaseTurn]) -> tuple[bool, bool, bool, float]:
-        case, place, turn = each
+        _, place, turn = each
         wordless = turn.has_reference and not turn.reference
-        return not turn.audio, wordless, place > 0, checked.seconds(case)[place]
+        return not turn.audio, wordless, place > 0, checked.clips[turn.clip].seconds if turn.audio else 0.0
 
     turns = ((case, *each) for case in checked.file.suite.cases for each in enumerate(case.conversation))
     case, _, turn = min(turns, key=rank)
@@ -93,32 +98,34 @@ def _alone(checked: CheckedSuite, probe: Probe) -> CheckedSuite:
 
 
 def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Account) -> ProbeResult:
-    agent, kept, attempts = checked.agent, list[Measured](), list[Attempt]()
+    agent, spent_before = checked.agent, workspace.ledger.balance(account.name).total_inr
     (job,) = jobs_of(checked, workspace, checked.file.languages)
+    kept: list[tuple[Conversation, Attempt | None]] = []
+    transcripts: dict[SpeechKey, Transcript] = {}
     try:
-        with agent.serve(Clips(checked.file, checked.clips)) as new_session:
-            runner = Runner(
-                agent,
-                lambda: _Watched(new_session(), attempts),
-                Budget(workspace.ledger, account),
-                lambda _, turns, __: kept.extend(turns),
-                alone=True,
-            )
+        with stage_servers(checked.file, [*agent.stages, *agent.transcribers.values()]) as servers:
+            new_session = agent.sessions(Clips(checked.file, checked.clips), servers)
+            budget = Budget(workspace.ledger, account)
+            runner = Runner(agent, new_session, budget, lambda _, *held: kept.append(held), alone=True)
             run_measuring(runner.run([job], [0]))
+            if replies := list(_replies(agent, job, kept, transcripts)):
+                run_measuring(Transcriber(agent, servers, Budget(workspace.ledger, account)).run(replies))
     except VoiceEvalError as error:
-        return ProbeResult(probe.name, str(error), tried=bool(attempts))
-    charges = (agent.charges(job.key.variant, log.usage) for attempt in attempts for log in attempt.logs)
-    finding = ProbeResult(probe.name, tried=bool(attempts), spent_inr=round(sum(c.spend for c in charges), 6))
+        return ProbeResult(probe.name, str(error), tried=bool(kept))
+    spent_inr = workspace.ledger.balance(account.name).total_inr - spent_before
+    finding = ProbeResult(
+        probe.name, tried=any(attempt for _, attempt in kept), spent_inr=round(spent_inr, 6)
+    )
     failure, detail = runner.stopped_by, None
-    if kept:
-        (measured,) = kept
-        heard = TranscriptPair(
-            job.turns[0].stated.reference, measured.spoken.transcript, job.case.language, (), ()
+    for conversation, _ in kept:
+        (measured,) = with_transcripts(conversation, transcripts.get).turns
+        pair = TranscriptPair(
+            job.script[0].stated.reference, measured.spoken.transcript, job.case.language, (), ()
         )
-        row = score_turn(measured, score_transcript(heard), job.case, agent, {})
+        row = score_turn(measured, score_transcript(pair), job.case, agent, {})
         failure, detail = row.error, measured.spoken.error_detail
-        if fault := attempts and attempts[-1].check_fault:
-            failure, detail = fault.recorded(None), fault.detail
+        if problem := next((each.problem for each in transcripts.values() if each.problem), None):
+            failure, detail = problem, problem.detail or None
         finding.problem = next((FAILING_FLAGS[flag] for flag in row.flags if flag in FAILING_FLAGS), None)
         finding.notes = [flag.replace("_", " ") for flag in row.flags if flag not in FAILING_FLAGS]
         if row.cost and row.cost.estimated:
@@ -129,26 +136,20 @@ def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Acc
     return finding
 
 
+def _replies(
+    agent: Agent,
+    job: Job,
+    kept: list[tuple[Conversation, Attempt | None]],
+    into: dict[SpeechKey, Transcript],
+) -> Iterator[Speech]:
+    """The agent's speech, which is transcribed from memory."""
+    language = agent.languages(job.key.variant, job.case).voice
+    for conversation, attempt in kept:
+        for number, sound in attempt.speech.items() if attempt else ():
+            key = conversation.speech_keys[number]
+            yield Speech(key, language, "", partial(copy, sound), partial(into.__setitem__, key))
+
+
 def _fix(failure: TurnError) -> str | None:
     """Some messages end with their own."""
     return None if ";" in failure.message else FIXES.get(Kind(failure.type))
-
-
-class _Watched(Session):
-    """Notes each attempt, since a fault in transcribing a reply is in none of its turns."""
-
-    def __init__(self, session: Session, attempts: list[Attempt]) -> None:
-        self._session, self._attempts = session, attempts
-
-    async def prepare(self, job: Job) -> None:
-        await self._session.prepare(job)
-
-    async def converse(self, attempt: Attempt) -> None:
-        self._attempts.append(attempt)
-        await self._session.converse(attempt)
-
-    async def finish(self, attempt: Attempt) -> None:
-        await self._session.finish(attempt)
-
-    async def aclose(self) -> None:
-        await self._session.aclose()

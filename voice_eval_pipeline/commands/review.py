@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from voice_eval_pipeline.agents.clips import Clips
-from voice_eval_pipeline.agents.log import JobTurn
-from voice_eval_pipeline.audio.decoding import ClipFacts, Sound, wav_header
-from voice_eval_pipeline.audio.reply import decode_reply
+from voice_eval_pipeline.agents.registry import agent_of
+from voice_eval_pipeline.audio.decoding import ClipFacts, Sound
+from voice_eval_pipeline.callers.caller import Utterance
+from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.records.report import Report
@@ -77,7 +77,7 @@ def review(file: SuiteFile, store: SuiteStore, name: str, case_ids: Collection[s
             each.caller_audio = _keep(batch, f"{number}-caller.wav", _caller(each, stated, file, report))
         else:
             each.notes.append("The suite no longer has this turn.")
-        if not file.pipelines:
+        if result.speech_ms:
             # A call is one recording, kept with its first turn.
             key, each.is_call = replace(key, turn=1 if key.turn else None), True
         if key not in replies:
@@ -174,28 +174,20 @@ def _caller(reviewed: ReviewedTurn, stated: CaseTurn, file: SuiteFile, report: R
     if line and all(str(clip) in digests for clip in clips):
         facts = {clip: ClipFacts(digests[str(clip)], 0) for clip in clips}
         with suppress(Fault):
-            return Clips(file, facts).on_the_line(JobTurn(key, stated, 0, None), PLAYBACK_RATE)
+            return Clips(file, facts).on_the_line(key, Utterance(stated, key.turn), PLAYBACK_RATE)
     reviewed.notes.append("The caller's clip or its line has changed since this run, so it is not played.")
     return None
 
 
-def _reply(capture: Capture | None, key: TurnKey, file: SuiteFile) -> Sound | bytes | None:
+def _reply(capture: Capture | None, key: TurnKey, file: SuiteFile) -> bytes | None:
     if capture is None or not (path := capture.audio_path(key)).exists():
         return None
-    audio, pipeline = path.read_bytes(), file.pipelines.get(key.variant)
-    if pipeline and pipeline.tts:
-        # A browser cannot play samples that have no header.
-        with suppress(Fault):
-            if reply := decode_reply([audio], pipeline.tts.codec, pipeline.tts.sample_rate):
-                return reply.sound
-    return audio
+    audio = path.read_bytes()
+    return agent_of(file).playable(key.variant, audio) if key.variant in file.variants else audio
 
 
 def _keep(batch: Batch, name: str, audio: Sound | bytes | None) -> str | None:
     if audio is None:
         return None
-    if isinstance(audio, Sound):
-        samples = audio.pcm()
-        audio = wav_header(audio.rate, len(samples)) + samples
-    write_atomically(batch.review / name, audio, private=True)
+    write_atomically(batch.review / name, audio.wav() if isinstance(audio, Sound) else audio, private=True)
     return name

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, wait
 from typing import cast
 
 from voice_eval_pipeline.agents.interface import Agent, Session
-from voice_eval_pipeline.agents.log import Job
+from voice_eval_pipeline.agents.log import Attempt, Job
 from voice_eval_pipeline.budget.budget import Budget
 from voice_eval_pipeline.budget.ledger import Account
 from voice_eval_pipeline.errors import VoiceEvalError
@@ -22,11 +22,12 @@ from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.measure.loop import run_measuring
 from voice_eval_pipeline.measure.runner import Runner, start_delays
 from voice_eval_pipeline.records.result import TurnError
-from voice_eval_pipeline.records.turn import Measured, TurnKey
+from voice_eval_pipeline.records.turn import Conversation, TurnKey
 from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.files import write_atomically
 from voice_eval_pipeline.store.workspace import Workspace
 
-# One interpreter times this many workers truly. Past it they queue for the interpreter.
+# Above this many workers in one process, waiting for the GIL distorts the timings.
 WORKERS_IN_A_PROCESS = 64
 INTERRUPT_GRACE_SECONDS = 10
 
@@ -43,25 +44,35 @@ class Work:
     captures: Mapping[str, Capture]
 
     def runner(self, on_kept: Callable[[Job], None], *, alone: bool) -> Runner:
-        def keep(job: Job, turns: Sequence[Measured], audio: Sequence[bytes]) -> None:
+        def keep(job: Job, conversation: Conversation, attempt: Attempt | None) -> None:
             capture = self.captures[job.case.language]
-            for measured, sound in zip(turns, audio, strict=False):
-                capture.keep_audio(measured.turn.key, sound)
-            capture.keep(turns)
-            if turns[0].turn.finished:
+            if attempt:
+                keep_audio(capture, conversation, attempt)
+            capture.keep(conversation)
+            if conversation.is_finished:
                 on_kept(job)
 
         budget = Budget(self.workspace.ledger, self.account)
         return Runner(self.agent, self.new_session, budget, keep, alone=alone)
 
 
+def keep_audio(capture: Capture, conversation: Conversation, attempt: Attempt) -> None:
+    """Stores the attempt's recordings, and the speech that is to be transcribed."""
+    for log in attempt.logs:
+        capture.keep_audio(log.key, log.audio)
+    for number, sound in attempt.speech.items():
+        write_atomically(capture.speech_path(conversation.speech_keys[number]), sound.wav(), private=True)
+
+
 def hold_conversations(work: Work, jobs: Sequence[Job], progress: Callable[[int], None]) -> TurnError | None:
     """Returns what stopped the run early, if anything did. `progress` is told the turns kept so far."""
     kept: set[TurnKey] = set()
+    turns = 0
 
     def on_kept(job: Job) -> None:
-        kept.update(turn.key for turn in job.turns)
-        progress(len(kept))
+        nonlocal turns
+        kept.add(job.key)
+        progress(turns := turns + len(job.script))
 
     delays = start_delays(work.agent, jobs)
     # A daemonic process, such as a Celery worker's, may have no children.
@@ -69,7 +80,7 @@ def hold_conversations(work: Work, jobs: Sequence[Job], progress: Callable[[int]
     if (count := min(cores, ceil(len(delays) / WORKERS_IN_A_PROCESS))) > 1:
         stopped_by = _in_processes(work, jobs, delays, count, on_kept)
         # A process cannot wait for another's reservations, so the last of a budget is spent in one.
-        jobs = [job for job in jobs if job.turns[0].key not in kept]
+        jobs = [job for job in jobs if job.key not in kept]
         if not jobs or (stopped_by and stopped_by.type != Kind.BUDGET):
             return stopped_by
     runner = work.runner(on_kept, alone=True)

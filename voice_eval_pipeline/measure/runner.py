@@ -1,21 +1,22 @@
 """Workers that take conversations from one queue, retry what is worth retrying, and lose no finished one."""
 
 import asyncio
-import random
 import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import aclosing
+
+from msgspec.structs import replace
 
 from voice_eval_pipeline.agents.interface import Agent, Session
 from voice_eval_pipeline.agents.log import Attempt, Job, not_attempted
 from voice_eval_pipeline.budget.budget import Budget
 from voice_eval_pipeline.budget.ledger import Reservation
-from voice_eval_pipeline.faults import Fault, Kind
+from voice_eval_pipeline.callers.caller import ScriptedCaller
+from voice_eval_pipeline.faults import Fault, Kind, Retries
 from voice_eval_pipeline.measure.loop import LagWatch
-from voice_eval_pipeline.records.result import Stage, TurnError
-from voice_eval_pipeline.records.turn import Measured
+from voice_eval_pipeline.records.result import TurnError
+from voice_eval_pipeline.records.turn import Conversation
 
-FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.5, 8.0
 # Workers start spread over one turn, reckoned as its clip and this much more.
 USUAL_REPLY_SECONDS = 0.65
 # This many faults in a row are an outage. All workers then pause, for twice as long each time.
@@ -24,15 +25,21 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1.0, 30.0
 # The most that a run waits without a conversation going well, so that a dead server cannot hold it for ever.
 MAX_PAUSED_SECONDS = 150.0
 
-# Puts a conversation's turns, and the audio of each, on disk. It blocks, so it is called in a thread.
-Keep = Callable[[Job, Sequence[Measured], Sequence[bytes]], None]
+# Puts a conversation on disk, with its attempt's audio if it had one. It blocks, so it is called in a thread.
+Keep = Callable[[Job, Conversation, Attempt | None], None]
 
 
 class Runner:
     def __init__(
-        self, agent: Agent, new_session: Callable[[], Session], budget: Budget, keep: Keep, *, alone: bool
+        self,
+        agent: Agent,
+        new_session: Callable[[], Session],
+        budget: Budget,
+        keep: Keep,
+        *,
+        alone: bool,
     ) -> None:
-        """Only a runner that is `alone` on its budget starts a conversation whose ceiling does not fit."""
+        """`alone` says that no other process shares the budget, whose last rupees it may then use."""
         self._alone = alone
         # Set by a bad key, empty credit or an empty budget, which every later conversation would meet too.
         self.stopped_by: TurnError | None = None
@@ -71,57 +78,54 @@ class Runner:
                 await self._hold(job, session)
 
     async def _hold(self, job: Job, session: Session) -> None:
-        errors = list(job.earlier_errors)
         try:
             await session.prepare(job)
         except Fault as fault:
-            await self._put_away(job, not_attempted(job, fault.recorded(None), errors))
+            await self._store(job, not_attempted(job, fault.recorded(None)))
             return
-        for retry in range(self._execution.retries + 1):
+        retries = Retries(self._execution.retries, self._stopping)
+        await self._wait_to_start(job)
+        while failure := await self._attempt(job, session, retries):
+            job = replace(job, earlier_errors=[*job.earlier_errors, failure])
+            await retries.wait()
             await self._wait_to_start(job)
-            failure = await self._attempt(job, session, errors, is_last=retry == self._execution.retries)
-            if failure is None:
-                return
-            errors.append(failure)
-            backoff = min(LONGEST_BACKOFF_SECONDS, FIRST_BACKOFF_SECONDS * 2**retry)
-            await self._unless_stopped(asyncio.sleep(backoff * random.uniform(1, 1.25)))
 
     async def _wait_to_start(self, job: Job) -> None:
         while not self.stopped_by and (left := self._outage.paused_until - time.monotonic()) > 0:
             await self._unless_stopped(asyncio.sleep(left))
         if per_minute := self._turns_per_minute:
             vendor = self._agent.vendor if self._live else "simulator"
-            await self._unless_stopped(self._budget.wait_for_slot(vendor, per_minute, len(job.turns)))
+            await self._unless_stopped(self._budget.wait_for_slot(vendor, per_minute, len(job.script)))
 
-    async def _attempt(
-        self, job: Job, session: Session, earlier: list[TurnError], *, is_last: bool
-    ) -> TurnError | None:
+    async def _attempt(self, job: Job, session: Session, retries: Retries) -> TurnError | None:
         """Keeps the conversation, or returns the error that is worth another attempt."""
-        agent, asked = self._agent, (job.key.variant, job.case, job.seconds)
-        ceiling_inr = agent.charges(job.key.variant, agent.ceiling_usage(*asked)).spend
+        agent, variant = self._agent, job.key.variant
+        ceiling_inr = agent.spend_inr(variant, agent.ceiling_usage(variant, job.case, job.script))
         least_inr = (
-            agent.charges(job.key.variant, agent.projected_usage(*asked)).spend if self._alone else None
+            agent.spend_inr(variant, agent.projected_usage(variant, job.case, job.script))
+            if self._alone
+            else None
         )
         try:
             if not self.stopped_by:
                 async with self._budget.reserved(ceiling_inr, least_inr) as reservation:
                     reservation.spent_inr = 0.0
                     if not self.stopped_by:
-                        return await self._converse(job, session, reservation, earlier, is_last)
+                        return await self._converse(job, session, reservation, retries)
         except Fault as refused:
             self.stop(refused.recorded(None))
-        if earlier and self.stopped_by:
-            await self._put_away(job, not_attempted(job, self.stopped_by, earlier))
+        if job.earlier_errors and self.stopped_by:
+            await self._store(job, not_attempted(job, self.stopped_by))
         return None
 
     async def _converse(
-        self, job: Job, session: Session, reservation: Reservation, earlier: list[TurnError], is_last: bool
+        self, job: Job, session: Session, reservation: Reservation, retries: Retries
     ) -> TurnError | None:
         async def cover(attempt: Attempt) -> None:
             if (needed_inr := self._spent_inr(attempt)) > reservation.amount_inr + 1e-9:
                 await self._budget.top_up(reservation, needed_inr)
 
-        attempt, began_at, keep = Attempt(job, cover), time.monotonic(), False
+        attempt, began_at, keep = Attempt(job, ScriptedCaller(job.script), cover), time.monotonic(), False
         try:
             with self._lag.watching(attempt):
                 try:
@@ -132,32 +136,27 @@ class Runner:
             keep = not attempt.failed
             self._note(attempt, began_at)
             await session.finish(attempt)
-            self._note_stop(attempt.check_fault, None)
             failed = attempt.failed
-            keep = is_last or not (failed and failed.fault and failed.fault.retryable)
+            keep = not (failed and failed.fault and retries.allow(failed.fault))
             return failed.error if failed and not keep else None
         finally:
             reservation.spent_inr = self._spent_inr(attempt)
             if keep:
-                await self._put_away(job, attempt.measured(earlier), [log.audio for log in attempt.logs])
+                await self._store(job, attempt.conversation(), attempt)
 
     def _note(self, attempt: Attempt, began_at: float) -> None:
         failed = attempt.failed
-        if failed:
-            self._note_stop(failed.fault, failed.stage)
+        if failed and failed.fault and failed.fault.stops_run:
+            self.stop(failed.fault.recorded(failed.stage))
         # A fixture's faults are no outage.
         if self._live:
             self._outage.note(failed.fault if failed else None, began_at)
 
-    def _note_stop(self, fault: Fault | None, stage: Stage | None) -> None:
-        if fault and fault.stops_run:
-            self.stop(fault.recorded(stage))
-
     def _spent_inr(self, attempt: Attempt) -> float:
-        return sum(self._agent.charges(attempt.job.key.variant, log.usage).spend for log in attempt.logs)
+        return self._agent.spend_inr(attempt.job.key.variant, *attempt.usages)
 
-    async def _put_away(self, job: Job, turns: Sequence[Measured], audio: Sequence[bytes] = ()) -> None:
-        await asyncio.shield(asyncio.to_thread(self._keep, job, turns, audio))
+    async def _store(self, job: Job, conversation: Conversation, attempt: Attempt | None = None) -> None:
+        await asyncio.shield(asyncio.to_thread(self._keep, job, conversation, attempt))
 
     async def _unless_stopped(self, waiting: Coroutine[None, None, None]) -> None:
         task, stop = asyncio.create_task(waiting), asyncio.create_task(self._stopping.wait())
@@ -196,6 +195,6 @@ class _Outage:
 def start_delays(agent: Agent, jobs: Sequence[Job]) -> list[float]:
     """Workers that start together stay in step, and then queue behind each other at every boundary."""
     first = jobs[: agent.file.suite.execution.concurrency]
-    turn_seconds = sum(job.turns[0].seconds for job in first) / len(first) + USUAL_REPLY_SECONDS
+    turn_seconds = sum(job.script[0].seconds for job in first) / len(first) + USUAL_REPLY_SECONDS
     gap = max(turn_seconds / len(first), agent.least_start_gap_seconds)
     return [place * gap for place in range(len(first))]

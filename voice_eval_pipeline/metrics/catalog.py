@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from voice_eval_pipeline.metrics.metric import ErrorRate, Flag, Latency, Metric, Pooled, Quality, TurnFacts
 from voice_eval_pipeline.metrics.timeline import span
+from voice_eval_pipeline.records.turn import EventKind
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
 
 
@@ -23,14 +24,12 @@ def _transcript_in_wrong_script(o: TurnFacts) -> bool | None:
 
 
 def _reply_in_wrong_script(o: TurnFacts) -> bool | None:
-    if o.timeline.call and not o.spoken.response:
-        return None
-    return in_wrong_script(o.spoken.response or "", o.reply_language)
+    return in_wrong_script(o.spoken.response, o.reply_language) if o.spoken.response else None
 
 
-def _of_stages(raised: Callable[[TurnFacts], bool]) -> Callable[[TurnFacts], bool | None]:
-    """A call's stages are not seen, so it is not counted as free of their faults."""
-    return lambda o: None if o.timeline.call else raised(o)
+def _marked(event: EventKind, tested_by: EventKind) -> Callable[[TurnFacts], bool | None]:
+    """Whether a turn has this event. None for one whose events show that it was not put to the test."""
+    return lambda o: event in o.timeline.last if tested_by in o.timeline.last else None
 
 
 def _call_flag(name: str, title: str, gate: float | None = None) -> Flag:
@@ -41,7 +40,6 @@ def _call_flag(name: str, title: str, gate: float | None = None) -> Flag:
         headline=True,
         disqualifies=name == "no_response",
         gate=gate,
-        needs="call",
     )
 
 
@@ -54,9 +52,8 @@ METRICS: tuple[Metric, ...] = (
         _rate("normalized_wer"),
         headline=True,
         gate=0.25,
-        needs="transcript",
     ),
-    ErrorRate("normalized_cer", "normalized CER", _rate("normalized_cer"), gate=0.15, needs="transcript"),
+    ErrorRate("normalized_cer", "normalized CER", _rate("normalized_cer"), gate=0.15),
     Quality(
         "configured_entity_recall",
         "configured entity recall",
@@ -65,7 +62,6 @@ METRICS: tuple[Metric, ...] = (
         normalized=True,
         against=("entities",),
         gate=0.95,
-        needs="transcript",
     ),
     ErrorRate("indic_wer", "Indic WER", _rate("indic_wer"), normalized=True, headline=True),
     ErrorRate("indic_cer", "Indic CER", _rate("indic_cer"), normalized=True),
@@ -134,16 +130,14 @@ METRICS: tuple[Metric, ...] = (
         lambda t: t.call.barge_in_stop if t.call else None,
         least_change=150.0,
         headline=True,
-        needs="call",
     ),
-    Latency("greeting", "greeting", lambda t: t.call.greeting if t.call else None, needs="call"),
+    Latency("greeting", "greeting", lambda t: t.call.greeting if t.call else None),
     Latency(
         "eos_to_first_audio",
         "EOS to first audio",
         lambda t: span(t.eos, t.first_byte, t.excluded),
         headline=True,
         gate=2500.0,
-        needs="stages",
     ),
     Latency(
         "endpointing", "endpointing", lambda t: None if t.words is None else span(t.speech_end, t.endpoint)
@@ -173,32 +167,32 @@ METRICS: tuple[Metric, ...] = (
     Latency("tts_time_to_first_audible", "TTS first audible", lambda t: span(t.tts_request, t.audible)),
     Latency("tts_playback_stall", "playback stalls", lambda t: span(0, t.stalled)),
     Latency("tts_total", "TTS total", lambda t: span(t.tts_request, t.last.get("tts_done"))),
-    Latency("total_turn", "total turn", lambda t: None if t.call else span(0, t.over, t.excluded)),
-    Latency("excluded_wait", "excluded wait", lambda t: None if t.call else span(0, t.excluded)),
+    Latency("total_turn", "total turn", lambda t: span(0, t.over, t.excluded)),
+    Latency("excluded_wait", "excluded wait", lambda t: None if t.over is None else span(0, t.excluded)),
     Flag("transcript_wrong_script", "transcript wrong script", _transcript_in_wrong_script),
     Flag("cut_in", "cut in", lambda o: o.timeline.cut_in, disqualifies=True),
     _call_flag("no_response", "no response", gate=0),
     _call_flag("did_not_yield", "did not yield"),
     _call_flag("false_stop", "false stop"),
-    Flag("transcript_overdue", "transcript overdue", _of_stages(lambda o: "stt_overdue" in o.timeline.last)),
+    Flag("transcript_overdue", "transcript overdue", _marked("stt_overdue", "stt_done")),
     Flag(
         "reply_wrong_script",
         "reply wrong script",
         _reply_in_wrong_script,
     ),
-    Flag("reply_truncated", "reply truncated", _of_stages(lambda o: "llm_truncated" in o.timeline.last)),
+    Flag("reply_truncated", "reply truncated", _marked("llm_truncated", "llm_done")),
     Flag(
         "tool_loop", "tool loop", lambda o: "tool_limit" in o.timeline.last if o.spoken.tool_calls else None
     ),
     Flag(
         "reply_silent",
         "reply silent",
-        _of_stages(lambda o: o.turn.sound is not None and o.turn.sound.lead_silence_ms is None),
+        lambda o: o.turn.sound.lead_silence_ms is None if o.turn.sound else None,
     ),
     Flag(
         "reply_clipped",
         "reply clipped",
-        _of_stages(lambda o: o.turn.sound is not None and o.turn.sound.clipped),
+        lambda o: o.turn.sound.clipped if o.turn.sound else None,
     ),
     Pooled(
         "success_rate",

@@ -15,8 +15,8 @@ Unit = Literal["ratio", "ms", "INR"]
 Statistic = Literal["mean", "p50", "p95"]
 # The field of a cohort that holds a figure.
 Source = Literal["quality", "latency_ms", "corpus", "flag_rates", "cohort"]
-# What a suite must have for a default gate to mean something.
-Need = Literal["transcript", "stages", "call", "expectations", "judge"]
+# What a suite must state for a metric to have values.
+Need = Literal["expectations", "judge"]
 
 
 class TurnFacts(Struct, frozen=True, gc=False):
@@ -52,7 +52,7 @@ class Metric:
     against: tuple[str, ...] = ()
     # Whether summaries show it and trends plot it, with an interval and a verdict.
     headline: bool = False
-    # The default limit on its main figure, in a suite that has what it `needs`.
+    # The default limit on its main figure. It is skipped when no turn put it to the test.
     gate: float | None = None
     needs: Need | None = None
 

@@ -29,12 +29,15 @@ class Timeline:
         self.events = events
         self.last = last = {event.kind: event.at_ms for event in events}
         self.first = first = {event.kind: event.at_ms for event in reversed(events)}
-        # None for a pipeline's turn.
+        # None for a turn without the events of a call.
         exchange = Exchange.from_events(events) if "turn_end" in last else None
         self.call = measure_turn(exchange) if exchange else None
         self.speech_end = last.get("speech_end")
         self.llm_request, self.tts_request = first.get("llm_request"), first.get("tts_request")
-        self.over = max(last.get("tts_done", 0), last.get("llm_done", 0), last.get("stt_done", 0))
+        # When the last of its stages was done. None for a turn whose stages were not seen.
+        self.over = max(
+            (last[kind] for kind in ("tts_done", "llm_done", "stt_done") if kind in last), default=None
+        )
         self.first_byte = next(
             (e.at_ms for e in events if e.kind == "tts_first_byte" and not e.request), None
         )
@@ -51,7 +54,7 @@ class Timeline:
         # The instrument's own time before the first sound was asked for: since `ready`, and `reply_start`.
         self.excluded = self.unheard = 0.0
         if "pause" in last:
-            until = self.over if self.tts_request is None else self.tts_request
+            until = (self.over or 0) if self.tts_request is None else self.tts_request
             self.excluded = sum(e.value or 0 for e in events if e.kind == "pause" and e.at_ms <= until)
             self.unheard = self.excluded
         if "stt_done" in last:

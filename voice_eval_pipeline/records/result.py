@@ -109,8 +109,8 @@ class CallSpeech(Record):
     agent: list[list[float]]
 
 
-class Usage(Record):
-    """What an attempt is billed for."""
+class BillableUnits(Record):
+    """A turn's usage, under the names that a report has."""
 
     audio_seconds: int = 0
     llm_prompt_tokens: int = 0
@@ -193,7 +193,7 @@ class Result(Record, kw_only=True):
     breakdown_ms: Breakdown | None = None
     # In a call, also for the turn at which it failed.
     speech_ms: CallSpeech | None = None
-    billable_units: Usage | None = None
+    billable_units: BillableUnits | None = None
     cost: Cost | None = None
     # What failed nothing, and is among the report's warnings.
     notes: list[str] = []

@@ -62,7 +62,7 @@ def _column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
 
 def from_table(table: pa.Table, kind: type[R]) -> Iterator[R]:
     for batch in table.to_batches(ROWS_AT_ONCE):
-        yield from (msgspec.convert(row, kind) for row in batch.to_pylist())
+        yield from (msgspec.convert(row, kind) for row in batch.to_pylist(maps_as_pydicts="strict"))
 
 
 def _arrow_type(kind: inspect.Type) -> pa.DataType:

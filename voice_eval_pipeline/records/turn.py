@@ -13,8 +13,10 @@ from voice_eval_pipeline.records.result import (
     Result,
     Text,
     TurnError,
-    Usage,
 )
+
+# How many of each unit, such as `tts_characters`, were paid for.
+Usage = dict[str, int]
 
 EventKind = Literal[
     "stt_connected",
@@ -134,7 +136,7 @@ class TurnText(Record):
     # One for each `stt_transcript` event.
     segments: list[str] = []
     response: str | None = None
-    # What a second recogniser made of the spoken reply.
+    # What a recogniser made of a reply that was spoken from a known text.
     heard_response: str | None = None
     error_detail: str | None = None
     tool_calls: list[ToolCall] = []
@@ -147,6 +149,45 @@ class TurnText(Record):
 class Measured(Record):
     turn: Turn
     spoken: TurnText
+
+
+class Conversation(Record, omit_defaults=True):
+    """One repetition of one case, as it happened. All of it is private."""
+
+    key: TurnKey
+    turns: list[Measured] = []
+    # The words of the agent's greeting. None while they have not been transcribed.
+    greeting: str | None = ""
+
+    @property
+    def is_finished(self) -> bool:
+        """False when the run stopped before it had a fair try."""
+        return self.turns[0].turn.finished
+
+    @property
+    def speech_keys(self) -> list["SpeechKey"]:
+        """Of its greeting, and then of each reply."""
+        attempt = self.turns[0].turn.attempts
+        return [SpeechKey(self.key, attempt, number) for number in range(len(self.turns) + 1)]
+
+
+class SpeechKey(Struct, frozen=True, gc=False):
+    """Names one reply of the agent's, as audio and as its transcript."""
+
+    conversation: TurnKey
+    attempt: int
+    # Counted from 1. The greeting is 0.
+    turn: int
+
+
+class Transcript(Record):
+    """What a recogniser made of one reply, or why it failed."""
+
+    # A digest of the recogniser's settings and the language.
+    transcriber: str
+    text: str | None = None
+    billed_seconds: int = 0
+    problem: TurnError | None = None
 
 
 class CaptureHeader(Record, kw_only=True):

@@ -35,7 +35,8 @@ class Scripts:
         entry = self.fixture.entry(turn.key).with_text(references[(turn.key.turn or 1) - 1])
         if turn.checks_reply:
             segment = SttEvent(0, "events", "START_SPEECH"), SttEvent(0, "events", "END_SPEECH")
-            return Entry(stt=[*segment, SttEvent(0, "data", transcript=entry.heard_reply)])
+            words = entry.agent.greeting_text if entry.agent and turn.key.turn == 0 else entry.heard_reply
+            return Entry(stt=[*segment, SttEvent(0, "data", transcript=words or "")])
         return entry
 
 

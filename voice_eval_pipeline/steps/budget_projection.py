@@ -1,14 +1,17 @@
 """`budget_projection`: what the suite would do and cost, and what is worth knowing before it does."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 
-from voice_eval_pipeline.agents.interface import Charges
 from voice_eval_pipeline.analysis.expectations import expectations_of
+from voice_eval_pipeline.budget.usage import charges
+from voice_eval_pipeline.callers.caller import Utterance
 from voice_eval_pipeline.errors import BudgetRefused
 from voice_eval_pipeline.records.digests import KEY_VARIABLE, current_key
 from voice_eval_pipeline.records.plan import Plan, PlannedCase, PlannedCombination, Projection
-from voice_eval_pipeline.records.result import Result, Usage
+from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.records.turn import Usage
 from voice_eval_pipeline.steps.suite_config import CheckedSuite
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 from voice_eval_pipeline.suite.file import SuiteFile
@@ -18,11 +21,15 @@ FEW_WORDS = 3
 
 def project(checked: CheckedSuite) -> Projection:
     file, agent = checked.file, checked.agent
-    by_variant = (_on_one_line(checked, variant, agent.projected_usage) for variant in file.variants)
-    charges = Charges(*(sum(each) * len(file.conditions) for each in zip(*by_variant, strict=True)))
-    seconds = sum(sum(checked.seconds(case)) for case in file.suite.cases)
+    by_unit = defaultdict[str, float](float)
+    for variant in file.variants:
+        for unit, inr in _on_one_line(checked, variant, agent.projected_usage).items():
+            by_unit[unit] += inr * len(file.conditions)
+    seconds = sum(said.seconds for case in file.suite.cases for said in _script(checked, case))
     amounts = (
-        *(charges.spend, charges.stt + charges.checking, charges.llm_input, charges.llm_output, charges.tts),
+        sum(by_unit.values()),
+        by_unit["audio_seconds"] + by_unit["reply_audio_seconds"],
+        *(by_unit[unit] for unit in ("llm_prompt_tokens", "llm_completion_tokens", "tts_characters")),
         seconds * file.runs_per_case * (file.suite.execution.retries + 1),
     )
     total, stt, llm_input, llm_output, tts, seconds = (round(amount, 6) for amount in amounts)
@@ -30,18 +37,25 @@ def project(checked: CheckedSuite) -> Projection:
 
 
 def _on_one_line(
-    checked: CheckedSuite, variant: str, usage: Callable[[str, Case, Sequence[float]], Usage]
-) -> Charges:
-    """For every allowed attempt at every case."""
-    suite, agent = checked.file.suite, checked.agent
+    checked: CheckedSuite, variant: str, usage_of: Callable[[str, Case, Sequence[Utterance]], Usage]
+) -> dict[str, float]:
+    """Rupees by unit, for every allowed attempt at every case."""
+    suite, usage = checked.file.suite, defaultdict[str, int](int)
     attempts = suite.execution.repetitions * (suite.execution.retries + 1)
-    each = (agent.charges(variant, usage(variant, case, checked.seconds(case))) for case in suite.cases)
-    return Charges(*(sum(amounts) * attempts for amounts in zip(*each, strict=True)))
+    for case in suite.cases:
+        for unit, count in usage_of(variant, case, _script(checked, case)).items():
+            usage[unit] += count * attempts
+    return charges(usage, checked.agent.rates[variant])
+
+
+def _script(checked: CheckedSuite, case: Case) -> list[Utterance]:
+    clips = checked.clips
+    return [Utterance(turn, n, clips[turn.clip].seconds if turn.audio else 0.0) for n, turn in case.numbered]
 
 
 def budget_projection(checked: CheckedSuite) -> Plan:
     file, suite, agent, projection = checked.file, checked.file.suite, checked.agent, project(checked)
-    ceilings = (_on_one_line(checked, variant, agent.ceiling_usage).spend for variant in file.variants)
+    ceilings = (sum(_on_one_line(checked, name, agent.ceiling_usage).values()) for name in file.variants)
     plan = Plan(
         suite=suite.name,
         mode=suite.mode,
@@ -59,7 +73,7 @@ def budget_projection(checked: CheckedSuite) -> Plan:
                 case.id,
                 case.conversation[0].audio,
                 case.language,
-                round(sum(checked.seconds(case)), 6),
+                round(sum(said.seconds for said in _script(checked, case)), 6),
                 case.sorted_tags,
             )
             for case in suite.cases
@@ -72,7 +86,9 @@ def budget_projection(checked: CheckedSuite) -> Plan:
             f"early; one of ₹{plan.ceiling_inr + 0.005:,.2f} never would",
         ]
     if file.is_matrix:
-        costs = {name: _on_one_line(checked, name, agent.projected_usage).spend for name in file.variants}
+        costs = {
+            name: sum(_on_one_line(checked, name, agent.projected_usage).values()) for name in file.variants
+        }
         plan.combinations = [
             PlannedCombination(name, line, round(costs[name], 6))
             for name, line in product(costs, file.conditions)
@@ -101,7 +117,7 @@ def ceiling_inr(checked: CheckedSuite, rows: Iterable[Result]) -> float:
     cases, total = {case.id: case for case in file.suite.cases}, 0.0
     for case_id, _, named, _ in {(row.case_id, row.repetition, row.variant, row.condition) for row in rows}:
         variant, case = named or next(iter(file.variants)), cases[case_id]
-        total += agent.charges(variant, agent.ceiling_usage(variant, case, checked.seconds(case))).spend
+        total += agent.spend_inr(variant, agent.ceiling_usage(variant, case, _script(checked, case)))
     return total * (file.suite.execution.retries + 1)
 
 

@@ -10,6 +10,7 @@ from voice_eval_pipeline.steps.exports import llm_intent_entity_export, llm_wer_
 from voice_eval_pipeline.steps.history import history
 from voice_eval_pipeline.steps.judgments import judgments
 from voice_eval_pipeline.steps.raw_stage_timings import raw_stage_timings
+from voice_eval_pipeline.steps.reply_transcripts import reply_transcripts
 from voice_eval_pipeline.steps.report import report
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.suite_config import suite_config
@@ -22,8 +23,9 @@ PARENTS: dict[Step, list[Step]] = {
     suite_config: [],
     budget_projection: [suite_config],
     raw_stage_timings: [budget_projection],
-    judgments: [raw_stage_timings],
-    case_records: [raw_stage_timings, judgments],
+    reply_transcripts: [raw_stage_timings],
+    judgments: [reply_transcripts],
+    case_records: [reply_transcripts, judgments],
     aggregates: [case_records],
     report: [aggregates],
     llm_wer_export: [report],
@@ -33,7 +35,7 @@ PARENTS: dict[Step, list[Step]] = {
     verdict: [llm_wer_export, llm_intent_entity_export, comparison, history],
 }
 # These also take the languages to work on, and are Dagster's partitioned assets.
-PER_LANGUAGE: list[Step] = [raw_stage_timings, judgments, case_records]
+PER_LANGUAGE: list[Step] = [raw_stage_timings, reply_transcripts, judgments, case_records]
 
 
 def derive(run: Run) -> None:

@@ -184,8 +184,8 @@ def records_label(capture: Capture, name: str) -> str:
 
 
 def capture_version(capture: Capture) -> str:
-    """Changes when the capture is resumed or repaired."""
-    return file_version(capture.timings_path)
+    """Changes when the capture is resumed or repaired, or its replies are transcribed."""
+    return file_version(capture.timings_path) + capture.transcripts_version
 
 
 def file_version(path: Location) -> str:

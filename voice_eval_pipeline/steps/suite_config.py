@@ -124,10 +124,6 @@ class CheckedSuite:
             *limits_without_a_figure(self.agent),
         ]
 
-    def seconds(self, case: Case) -> list[float]:
-        """Of each turn's audio."""
-        return [self.clips[turn.clip].seconds if turn.audio else 0.0 for turn in case.conversation]
-
     @cached_property
     def _fixture_digest(self) -> str | None:
         suite = self.file.suite
@@ -163,7 +159,7 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
             )
         return None
 
-    file = load_suite(path, overrides, check_audio)
+    file = load_suite(path, overrides, check_audio, lambda loaded: agent_of(loaded).problems())
     suite = file.suite
     problems = [
         f"{case.place(number)}, {key}: is past the clip's end at {length:.0f} ms; correct it"

@@ -2,32 +2,46 @@
 
 Each conversation goes to a private file of its own the moment it ends. Sealing gathers those into the
 `raw_stage_timings` table, which holds no text, and one private file, which does. Turns that went well never
-change.
+change. The agent's speech is kept beside them, and so is each transcript that is made of it later.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, groupby
 
 import msgspec
 import pyarrow as pa
+from msgspec.structs import replace
 
 from voice_eval_pipeline.errors import VoiceEvalError
-from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.records.result import Record, Text
 from voice_eval_pipeline.records.tables import from_table, to_table
-from voice_eval_pipeline.records.turn import CaptureHeader, Measured, Turn, TurnKey, TurnText
+from voice_eval_pipeline.records.turn import (
+    CaptureHeader,
+    Conversation,
+    Measured,
+    SpeechKey,
+    Transcript,
+    Turn,
+    TurnKey,
+    TurnText,
+)
 from voice_eval_pipeline.store.files import Location, children, remove, write_atomically
 from voice_eval_pipeline.store.formats import read_record, read_table, write_record, write_table
 
 
-class _Conversation(Measured):
-    """Its first turn, and then the rest."""
+class _JournalEntry(Measured):
+    """A conversation: its first turn, its later turns, and all else about it."""
 
     later_turns: list[Measured] = []
+    conversation: Conversation | None = None
 
 
-class _SpokenFile(Record):
+class _TextFile(Record):
     turns: list[TurnText]
+    # Without their turns. One that has nothing but turns is left out.
+    conversations: list[Conversation] = []
 
 
 @dataclass(frozen=True)
@@ -61,7 +75,7 @@ class Capture:
 
     @property
     def has_text(self) -> bool:
-        return self._spoken_path.exists()
+        return self._text_path.exists()
 
     def header(self) -> CaptureHeader | None:
         return read_record(self._header_path, CaptureHeader)
@@ -73,10 +87,10 @@ class Capture:
         """It lasts until the next sealing, so that resuming a stopped repair goes on with it."""
         write_atomically(self._repair_mark, b"", private=True)
 
-    def keep(self, turns: Sequence[Measured]) -> None:
-        first, *later = turns
-        path = self._journal / f"{_file_name(first.turn.key)}.json"
-        write_record(path, _Conversation(first.turn, first.spoken, later), private=True)
+    def keep(self, conversation: Conversation) -> None:
+        first, *later = conversation.turns
+        entry = _JournalEntry(first.turn, first.spoken, later, replace(conversation, turns=[]))
+        write_record(self._journal / f"{_file_name(first.turn.key)}.json", entry, private=True)
 
     def audio_path(self, key: TurnKey) -> Location:
         return self.private / "audio" / _file_name(key)
@@ -85,24 +99,42 @@ class Capture:
         if audio:
             write_atomically(self.audio_path(key), audio, private=True)
 
-    def kept(self) -> dict[TurnKey, Measured]:
-        """Every turn on disk, sealed or not."""
-        turns = list(self.sealed_turns() if self.is_sealed else ())
-        for first in filter(None, (read_record(path, _Conversation) for path in children(self._journal))):
-            turns += first, *first.later_turns
-        return {measured.turn.key: measured for measured in turns}
+    def speech_path(self, key: SpeechKey) -> Location:
+        """Of a reply that is to be transcribed, as a WAV file."""
+        return self.private / "speech" / _file_name(key)
 
-    def seal(self, turns: Iterable[Measured]) -> None:
-        """The journal goes last, so that a crash at any point loses nothing."""
-        texts = _SpokenFile([])
+    def keep_transcript(self, key: SpeechKey, transcript: Transcript) -> None:
+        write_record(self._transcripts / _file_name(key), transcript, private=True)
 
-        def without_text(measured: Measured) -> Turn:
-            texts.turns.append(measured.spoken)
-            return measured.turn
+    def transcript(self, key: SpeechKey) -> Transcript | None:
+        return read_record(self._transcripts / _file_name(key), Transcript)
 
-        timings = to_table(map(without_text, turns), Turn)
-        remove(self.records_path)
-        write_record(self._spoken_path, texts, private=True)
+    @property
+    def transcripts_version(self) -> str:
+        """Changes when any transcript of a reply does. Empty without any."""
+        stored = b"".join(path.name.encode() + path.read_bytes() for path in children(self._transcripts))
+        return hashlib.sha256(stored).hexdigest()[:32] if stored else ""
+
+    def kept(self) -> dict[TurnKey, Conversation]:
+        """Every conversation on disk, sealed or not, as it was measured."""
+        kept = {each.key: each for each in self._sealed()} if self.is_sealed else {}
+        for entry in filter(None, (read_record(path, _JournalEntry) for path in children(self._journal))):
+            key, turns = _conversation_key(entry), [Measured(entry.turn, entry.spoken), *entry.later_turns]
+            kept[key] = replace(entry.conversation or Conversation(key), turns=turns)
+        return kept
+
+    def seal(self, conversations: Iterable[Conversation]) -> None:
+        """Writes the table and the text. The journal is removed last, so that a crash loses nothing."""
+        texts = _TextFile([])
+
+        def without_text(conversation: Conversation) -> list[Turn]:
+            texts.turns += (measured.spoken for measured in conversation.turns)
+            if (rest := replace(conversation, turns=[])) != Conversation(conversation.key):
+                texts.conversations.append(rest)
+            return [measured.turn for measured in conversation.turns]
+
+        timings = to_table(chain.from_iterable(map(without_text, conversations)), Turn)
+        write_record(self._text_path, texts, private=True)
         write_table(self.timings_path, timings)
         remove(self._repair_mark)
         remove(self._journal)
@@ -110,18 +142,36 @@ class Capture:
     def timings(self, columns: list[str] | None = None) -> pa.Table:
         return read_table(self.timings_path, columns)
 
+    def conversations(self) -> Iterator[Conversation]:
+        """The sealed conversations, with the transcripts of their replies filled in."""
+        conversations = self._sealed()
+        if not children(self._transcripts):
+            return conversations
+        return (with_transcripts(each, self.transcript) for each in conversations)
+
+    def sealed_turns(self) -> Iterator[Measured]:
+        return chain.from_iterable(each.turns for each in self.conversations())
+
     def spoken(self) -> dict[TurnKey, TurnText]:
-        stored = read_record(self._spoken_path, _SpokenFile)
+        return {measured.turn.key: measured.spoken for measured in self.sealed_turns()}
+
+    def _sealed(self) -> Iterator[Conversation]:
+        stored = read_record(self._text_path, _TextFile)
         if stored is None:
             raise VoiceEvalError(
                 f"the {self.language} transcripts of {self.batch_folder.name} have passed their retention, "
                 "so they cannot be scored or shown again; measure that language anew"
             )
-        return {spoken.key: spoken for spoken in stored.turns}
+        texts, rest = {text.key: text for text in stored.turns}, {c.key: c for c in stored.conversations}
+        turns = (Measured(turn, texts[turn.key]) for turn in from_table(self.timings(), Turn))
+        return (
+            replace(rest.get(key) or Conversation(key), turns=list(own))
+            for key, own in groupby(turns, _conversation_key)
+        )
 
-    def sealed_turns(self) -> Iterator[Measured]:
-        spoken = self.spoken()
-        return (Measured(turn, spoken[turn.key]) for turn in from_table(self.timings(), Turn))
+    @property
+    def _transcripts(self) -> Location:
+        return self.private / "transcripts"
 
     @property
     def _header_path(self) -> Location:
@@ -136,10 +186,36 @@ class Capture:
         return self.private / "under-repair"
 
     @property
-    def _spoken_path(self) -> Location:
+    def _text_path(self) -> Location:
         return self.private / "spoken.json"
 
 
-def _file_name(key: TurnKey) -> str:
+def with_transcripts(
+    conversation: Conversation, transcript_of: Callable[[SpeechKey], Transcript | None]
+) -> Conversation:
+    """Fills in the words of its greeting and replies, what they cost, and why any are still unknown."""
+    for key in conversation.speech_keys:
+        if (transcript := transcript_of(key)) is None:
+            continue
+        measured, text = conversation.turns[max(0, key.turn - 1)], transcript.text
+        turn, usage = measured.turn, measured.turn.usage or {}
+        seconds = usage.get("reply_audio_seconds", 0) + transcript.billed_seconds
+        turn.usage = usage | {"reply_audio_seconds": seconds}
+        if transcript.problem:
+            turn.notes = [*turn.notes, transcript.problem.message]
+        if not key.turn:
+            conversation.greeting = text
+        elif turn.sound:
+            measured.spoken.heard_response = text
+        elif text is not None:
+            measured.spoken.response, turn.response = text, Text.digest(text)
+    return conversation
+
+
+def _conversation_key(measured: Measured) -> TurnKey:
+    return replace(measured.turn.key, turn=None)
+
+
+def _file_name(key: TurnKey | SpeechKey) -> str:
     """A case's id may be any text, so it never becomes a name here."""
     return hashlib.sha256(msgspec.json.encode(key)).hexdigest()[:32]

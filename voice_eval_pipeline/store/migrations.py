@@ -18,6 +18,7 @@ from voice_eval_pipeline.providers.stages import StagePrice
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.outcome import HistoryRow
 from voice_eval_pipeline.store.batches import Manifest
+from voice_eval_pipeline.suite.agent import PhoneSettings
 from voice_eval_pipeline.suite.case import Case, Clip
 from voice_eval_pipeline.suite.expectations import Expect
 from voice_eval_pipeline.suite.file import SuiteFile, voice_language
@@ -69,7 +70,7 @@ def fingerprints_v1(
         return stated | {"endpoint": settings.endpoint if suite.mode == "live" else None}
 
     def under_test(variant: Variant, left_out_ms: int | None) -> object:
-        if agent := variant.agent:
+        if isinstance(agent := variant.agent, PhoneSettings):
             sent = declared_values(agent, Use.SENT, without=() if suite.mode == "live" else ["url"])
             return sent | ({"stt": stage(agent.stt, left_out_ms)} if agent.stt else {})
         own = declared_values(variant.pipeline, Use.SENT, without=_STAGE_DEFAULTS)
@@ -81,7 +82,7 @@ def fingerprints_v1(
                 file.recognition_language(case, pipeline),
                 case.tts_language or (pipeline.tts and pipeline.tts.language) or voice_language(case, None),
             )
-            for pipeline in file.pipelines.values()
+            for pipeline in (each.pipeline for each in file.variants.values() if not each.agent)
         ]
         for turn in case.conversation:
             yield from (clips[turn.clip].sha256 if turn.audio else None, case.context, turn.speech_end_ms)
@@ -158,9 +159,10 @@ def _rates_v1(suite: Suite, variant: Variant) -> object:
             return rupees(price, getattr(price, unit.removeprefix("cached_")) if amount is None else amount)
         return 0.0 if stage and stage.facts.vendor.prices == "free" else float(getattr(pricing, name))
 
-    listener = variant.agent or suite.intelligibility
+    agent = variant.agent if isinstance(variant.agent, PhoneSettings) else None
+    listener = agent or suite.intelligibility
     listening = rate(listener.stt, "stt_inr_per_hour") if listener and listener.stt else 0.0
-    if agent := variant.agent:
+    if agent:
         return rupees(agent.price, agent.price.per_minute), agent.increment_seconds, listening
     names = (name for name in type(pricing).model_fields if "_inr_per_" in name)
     rates = {name: rate(getattr(variant.pipeline, name[:3]), name) for name in names}

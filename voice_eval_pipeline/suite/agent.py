@@ -1,12 +1,23 @@
-"""A deployed agent that answers the phone, and how the caller behaves towards it."""
+"""The suite's `agent`: a deployed agent, and how it is reached."""
 
+from importlib.metadata import EntryPoints, entry_points
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
 
 from voice_eval_pipeline.fields import (
     Amount,
+    Hidden,
+    Json,
     Masked,
     Name,
     Private,
@@ -31,6 +42,7 @@ FORMATS: dict[Protocol, tuple[tuple[Encoding, int], ...]] = {
     "plivo": (("mulaw", 8000), ("linear16", 8000), ("linear16", 16000)),
 }
 EXOTEL_MAX_PARAMETERS = 3
+PLUGIN_GROUP = "voice_eval_pipeline.agents"
 
 
 class CallPrice(StagePrice):
@@ -105,6 +117,31 @@ class PhoneSettings(Section):
         if self.protocol == "exotel" and len(self.parameters) > EXOTEL_MAX_PARAMETERS:
             raise ValueError(f"exotel passes at most {EXOTEL_MAX_PARAMETERS} parameters")
         return self
+
+
+class PluginSettings(Section):
+    """An agent of a kind that another package provides."""
+
+    protocol: Public[Name] = Field(description=f"The name of an entry point in the group {PLUGIN_GROUP}.")
+    options: Hidden[Annotated[dict[Name, Json], blank_is({})]] = Field(
+        {}, description="Read by that package."
+    )
+
+
+def installed_agents() -> EntryPoints:
+    return entry_points(group=PLUGIN_GROUP)
+
+
+def _of_its_protocol(typed: Any, _: ValidatorFunctionWrapHandler) -> Any:
+    """Validates against one kind alone, so that each problem is named once."""
+    if isinstance(typed, Section):
+        return typed
+    protocol = str(typed.get("protocol")) if isinstance(typed, dict) else ""
+    is_plugin = protocol not in FORMATS and protocol in installed_agents().names
+    return (PluginSettings if is_plugin else PhoneSettings).model_validate(typed)
+
+
+AgentSettings = Annotated[PhoneSettings | SkipJsonSchema[PluginSettings], WrapValidator(_of_its_protocol)]
 
 
 def overridden_agent(agent: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:

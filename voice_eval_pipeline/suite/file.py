@@ -11,7 +11,6 @@ from voice_eval_pipeline.audio.conditions import Condition
 from voice_eval_pipeline.providers.sarvam import VOICED
 from voice_eval_pipeline.providers.settings import StageSettings, Tts
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT
-from voice_eval_pipeline.suite.agent import PhoneSettings
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.fixture import Simulation
 from voice_eval_pipeline.suite.model import Suite, Variant
@@ -84,21 +83,6 @@ class SuiteFile:
         return {variant.name: variant for variant in listed}
 
     @cached_property
-    def pipelines(self) -> dict[str, Pipeline]:
-        """Empty in a suite of calls."""
-        return {} if self.suite.agent else {name: variant.pipeline for name, variant in self.variants.items()}
-
-    @cached_property
-    def agents(self) -> dict[str, PhoneSettings]:
-        """Empty in a suite for a pipeline."""
-        return {name: variant.agent for name, variant in self.variants.items() if variant.agent}
-
-    @property
-    def pipeline(self) -> Pipeline:
-        """The first variant's, which version 1's aggregates and gates describe."""
-        return next(iter(self.pipelines.values()))
-
-    @cached_property
     def has_audio(self) -> bool:
         return any(turn.audio for case in self.suite.cases for turn in case.conversation)
 
@@ -106,13 +90,6 @@ class SuiteFile:
     def conditions(self) -> dict[str, Condition]:
         """The clean line comes first, whether it is listed or not."""
         return {line.name: line for line in (Condition(name=CLEAN), *self.suite.conditions)}
-
-    @property
-    def stages(self) -> list[StageSettings]:
-        """Every stage that a turn may call."""
-        listener = [self.suite.intelligibility.stt] if self.suite.intelligibility else []
-        listener += (agent.stt for agent in self.agents.values() if agent.stt)
-        return [*(stage for each in self.pipelines.values() for stage in self.stages_of(each)), *listener]
 
     def stages_of(self, pipeline: Pipeline) -> list[StageSettings]:
         """A suite of typed turns needs no recogniser, and no key for one."""

@@ -120,6 +120,8 @@ class PhoneScript(FixtureRecord):
     stops_after_ms: Milliseconds | None = None
     # What `agent.stt` makes of the reply. Null leaves it unknown.
     text: str | None = None
+    # The same of the greeting; read in the first turn only.
+    greeting_text: str | None = ""
     hangs_up: bool = False
     crashes: bool = False
 
@@ -224,6 +226,7 @@ class SimulatedTurn(Record):
     """Tells the simulator which entry to play. No vendor is ever sent this."""
 
     key: TurnKey
+    # True when the audio is the agent's reply in that turn or, in turn 0, its greeting.
     checks_reply: bool = False
     # Which of the turn's requests to this stage, from 0.
     request: int = 0

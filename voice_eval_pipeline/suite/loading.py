@@ -1,7 +1,7 @@
 """From a path to a valid suite, or to every problem that it has."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,7 @@ from voice_eval_pipeline.suite.case import CaseTurn, Clip
 from voice_eval_pipeline.suite.case_table import CaseTable, TableCases, read_cases
 from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.model import MAX_CASES, Suite
-from voice_eval_pipeline.suite.problems import describe, dotted, place_of
-from voice_eval_pipeline.suite.yaml_reader import read_yaml
+from voice_eval_pipeline.suite.yaml_reader import describe, dotted, place_of, read_yaml
 
 MAX_TURNS = 1_000_000
 
@@ -38,9 +37,12 @@ NO_OVERRIDES = Overrides()
 
 
 def load_suite(
-    path: Path, overrides: Overrides = NO_OVERRIDES, check_audio: AudioCheck | None = None
+    path: Path,
+    overrides: Overrides = NO_OVERRIDES,
+    check_audio: AudioCheck | None = None,
+    check_agent: Callable[[SuiteFile], Iterable[str]] | None = None,
 ) -> SuiteFile:
-    """Raises InvalidInput. Audio files are opened only by `check_audio`."""
+    """Raises InvalidInput with every problem, those that the two checks find included. It opens no audio."""
     document, problems = read_yaml(path)
     if not isinstance(document, dict):
         raise InvalidInput(path, "is not a suite; it needs at least a `cases:` list")
@@ -67,6 +69,7 @@ def load_suite(
     try:
         file = SuiteFile(path.absolute(), Suite.model_validate(document), table.warnings if table else ())
         problems += _contradictions(file)
+        problems += check_agent(file) if check_agent and not _mixes_agents(file) else ()
     except ValidationError as failure:
         problems += _invalid_values(failure, place)
     if document.get("agent") is None:
@@ -77,7 +80,9 @@ def load_suite(
         )
     problems += (f"{place(index)}: {problem}" for index, problem in _duplicate_ids(cases, place))
     if check_audio:
-        paced = file and (file.agents or any(each.stt.realtime_pacing for each in file.pipelines.values()))
+        paced = file and any(
+            each.agent or each.pipeline.stt.realtime_pacing for each in file.variants.values()
+        )
         longest = file.suite.execution.timeout_seconds if file and paced else None
         for index, inside, turn in _turns(cases):
             if (clip := _clip(turn)) and (problem := check_audio(clip, longest)):
@@ -184,62 +189,27 @@ def _duplicate_ids(cases: list[Any], place: Callable[[int], str]) -> Iterator[tu
             yield index, f"duplicate id, first used by {place(first[case_id])}; give each case its own"
 
 
-def _unfit_for_a_call(file: SuiteFile) -> Iterator[str]:
-    suite = file.suite
-    if any("pipeline" in section.model_fields_set for section in (suite, *suite.variants)):
-        yield "pipeline: a suite tests a pipeline or calls an agent, not both; remove one"
-    waits = max(agent.greeting_wait_ms + agent.reply_wait_ms for agent in file.agents.values()) / 1000
-    if waits >= suite.execution.timeout_seconds:
-        yield f"execution.timeout_seconds: must outlast the {waits:g} s that the caller may wait; raise it"
-    for case in suite.cases:
-        for key in filter(lambda key: getattr(case, key), ("history", "context")):
-            yield f"case {case.id}, {key}: a call carries only sound; use agent.parameters, or turns"
-        for number, turn in case.numbered:
-            for key in filter(lambda key: getattr(turn, key), ("text", "tool_results")):
-                yield f"{case.place(number)}, {key}: a call carries only audio and dtmf; remove it"
-
-
-def _unfit_for_a_pipeline(file: SuiteFile) -> Iterator[str]:
-    llms = [pipeline.llm for pipeline in file.pipelines.values()]
-    tools = {tool.name for llm in llms if llm for tool in llm.tools or ()}
-    answers = all(pipeline.llm or pipeline.tts for pipeline in file.pipelines.values())
-    voices = [pipeline.tts for pipeline in file.pipelines.values() if pipeline.tts]
-    if file.agents:
-        yield "variants: one has an agent, and the suite has none; move what they share to `agent`"
-    for case in file.suite.cases:
-        if (asked := case.tts_language) and (mute := next((v for v in voices if not v.speaks(asked)), None)):
-            yield f"case {case.id}, tts_language: {asked} has no voice on {mute.provider}; choose another"
-        if case.history and not any(llms):
-            yield f"case {case.id}, history: only an LLM reads it; switch pipeline.llm on"
-        for number, turn in case.numbered:
-            if turn.dtmf or turn.interrupt_after_ms is not None or turn.backchannel_after_ms is not None:
-                yield f"{case.place(number)}: only a call has keypad digits and interruptions; use `agent`"
-            if turn.text and not answers:
-                yield f"{case.place(number)}, text: no stage would be sent it; switch pipeline.llm on"
-            for name in sorted(turn.tool_results.keys() - tools) if turn.tool_results else ():
-                yield f"{case.place(number)}, tool_results.{name}: is not in pipeline.llm.tools; add it there"
+def _mixes_agents(file: SuiteFile) -> bool:
+    kinds = {type(variant.under_test) for variant in file.variants.values()}
+    return kinds != {type(file.suite.agent or file.suite.pipeline)}
 
 
 def _contradictions(file: SuiteFile) -> Iterator[str]:
     suite = file.suite
-    yield from _unfit_for_a_call(file) if suite.agent else _unfit_for_a_pipeline(file)
+    if suite.agent and any("pipeline" in each.model_fields_set for each in (suite, *suite.variants)):
+        yield "pipeline: a suite tests a pipeline or calls an agent, not both; remove one"
+    if suite.agent and suite.intelligibility:
+        yield "intelligibility: checks a pipeline's voice against its text; remove it, or use agent.stt"
+    if _mixes_agents(file):
+        yield "variants: each must test the same kind of agent as the suite; move what they share to `agent`"
     if suite.mode != "live" and not suite.mock_events:
         yield f"mock_events: is required in {suite.mode} mode; name the fixture"
-    for name in sorted({stage.provider for stage in file.stages if not stage.facts.vendor.simulated}):
-        if suite.mode == "simulated":
-            yield f"mode: the {name} provider has no wire protocol to simulate; use live or mock"
     for section, listed in (("variants", suite.variants), ("conditions", suite.conditions)):
         for name, count in Counter(item.name for item in listed).items():
             if count > 1:
                 yield f"{section}: the name {name} is used {count} times; give each its own"
-    if suite.intelligibility and not any(pipeline.tts for pipeline in file.pipelines.values()):
-        yield "intelligibility: there is no spoken reply to transcribe; switch pipeline.tts on"
     if suite.judge and not suite.output.include_transcripts and not _judges_only_replies(suite):
         yield "judge: the judge reads transcripts; set output.include_transcripts to true"
-    currencies = {stage.price.currency for stage in file.stages if stage.price}
-    currencies |= {agent.price.currency for agent in file.agents.values()}
-    for currency in sorted(currencies - {"INR", *suite.pricing.exchange_rates}):
-        yield f"pricing.exchange_rates: a price is in {currency}; add {currency} with inr and retrieved_at"
     for language in sorted(suite.gates.by_language.keys() - file.cases_by_language.keys()):
         yield f"gates.by_language.{language}: no case is in this language; add one or remove the gate"
     if suite.gates.by_tag:

@@ -23,7 +23,7 @@ from voice_eval_pipeline.fields import (
 from voice_eval_pipeline.providers.sarvam import Pricing
 from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.records.report import Mode
-from voice_eval_pipeline.suite.agent import PhoneSettings, overridden_agent
+from voice_eval_pipeline.suite.agent import AgentSettings, overridden_agent
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.expectations import Expect
 from voice_eval_pipeline.suite.judge import JudgeSettings
@@ -96,7 +96,11 @@ class Automation(Section):
 class Variant(Section):
     name: Public[Label]
     pipeline: Pipeline = Field(default_factory=Pipeline, description="Laid over the suite's pipeline.")
-    agent: PhoneSettings | None = Field(None, description="Laid over the suite's agent.")
+    agent: AgentSettings | None = Field(None, description="Laid over the suite's agent.")
+
+    @property
+    def under_test(self) -> Section:
+        return self.agent or self.pipeline
 
 
 class Intelligibility(Section):
@@ -115,7 +119,7 @@ class Suite(Section):
         None, description="The fixture that simulated and mock modes read."
     )
     pipeline: Annotated[Pipeline, blank_is({})] = Field(default_factory=Pipeline)
-    agent: PhoneSettings | None = Field(None, description="A deployed agent to call, in place of a pipeline.")
+    agent: AgentSettings | None = Field(None, description="A deployed agent to call, in place of a pipeline.")
     variants: Annotated[tuple[Variant, ...], blank_is(())] = Field((), max_length=32)
     conditions: Annotated[tuple[Condition, ...], blank_is(())] = Field((), max_length=32)
     intelligibility: Intelligibility | None = None

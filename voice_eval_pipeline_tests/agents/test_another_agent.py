@@ -1,61 +1,59 @@
-"""An agent that is no pipeline and no phone call, written here and nowhere else."""
+"""A kind of agent that another package installs, from its suite file to its report."""
 
-from contextlib import nullcontext
+import json
 
-from voice_eval_pipeline.agents.interface import Agent, Charges, Session
-from voice_eval_pipeline.faults import Fault, Kind
-from voice_eval_pipeline.records.result import Usage
-from voice_eval_pipeline.records.turn import ReplySound
-from voice_eval_pipeline.steps import suite_config as checking
+import pytest
 
+from voice_eval_pipeline_tests.project import CHECKOUT
 
-class Parrot(Agent, Session):
-    """Answers Tamil 900 ms after the caller and the rest after 300, for ₹1 a turn. Its first try fails."""
-
-    projection_method = "A rupee a turn."
-    vendor, endpoints, rates, warmed_up = "aviary", ["the perch"], "a rupee", False
-
-    def gives(self, variant):
-        return frozenset()
-
-    def describe(self, variant):
-        return {"Bird": "parrot"}
-
-    def config(self):
-        return {"bird": "parrot"}
-
-    def sent(self):
-        return ["parrot"]
-
-    def charges(self, variant, usage):
-        return Charges(whole=usage.audio_seconds)
-
-    def projected_usage(self, variant, case, seconds):
-        return Usage(audio_seconds=len(seconds))
-
-    def serve(self, clips):
-        return nullcontext(lambda: self)
-
-    async def converse(self, attempt):
-        for _ in attempt.job.turns:
-            await attempt.commit(log := attempt.begin_turn(), Usage(audio_seconds=1))
-            if not self.warmed_up:
-                self.warmed_up = True
-                raise Fault(Kind.SERVER, "it was asleep")
-            log.mark("speech_end", 0)
-            log.mark("tts_audio", 900 if attempt.job.case.language == "ta-IN" else 300, 100)
-            log.sound = ReplySound(0)
+CASES = [
+    {"id": f"c{n}", "language": language, "turns": [{"text": "hello", "expect": {"says": ["hello"]}}]}
+    for n, language in enumerate(("hi", "ta"))
+]
 
 
-def test_it_is_budgeted_retried_gated_and_reported(project, monkeypatch):
-    monkeypatch.setattr(checking, "agent_of", Parrot)
-    gates = {"each_language": {"max_speech_end_to_audible_p95_ms": 500}}
-    suite = project.suite([{"language": "hi"}, {"language": "ta"}], gates=gates, execution={"retries": 1})
-    code, report = project.run(suite)
-    assert (code, [gate["language"] for gate in report["gates"] if gate["status"] == "failed"]) == (
-        1,
-        ["ta-IN"],
-    )
+@pytest.fixture
+def suite(project, monkeypatch):
+    """Puts a package with the entry point on the path of the commands that the test starts."""
+    (package := project.folder / "site/parrot-1.dist-info").mkdir(parents=True)
+    (package / "METADATA").write_text("Name: parrot\nVersion: 1\n")
+    entry_point = "parrot = voice_eval_pipeline_tests.agents.parrot:Parrot"
+    (package / "entry_points.txt").write_text(f"[voice_eval_pipeline.agents]\n{entry_point}\n")
+    monkeypatch.setenv("PYTHONPATH", f"{package.parent}:{CHECKOUT}")
+
+    def write(**sections):
+        agent = {"protocol": "parrot", "options": {"wait_ms": 900}}
+        gates = {"each_language": {"max_speech_end_to_audible_p95_ms": 500}}
+        path = project.suites / "support.yaml"
+        path.write_text(json.dumps({"agent": agent, "gates": gates, "cases": CASES} | sections))
+        return path
+
+    return write
+
+
+def exit_code(project, *args):
+    process = project.start(*args)
+    process.communicate(timeout=300)
+    return process.returncode
+
+
+def test_it_is_budgeted_retried_gated_and_reported(project, suite):
+    assert exit_code(project, "run", suite(execution={"retries": 1}), "--out", "out") == 1
+    report = json.loads((project.out / "report.json").read_bytes())
     assert [(row["attempts"], row["cost"]["total_inr"]) for row in report["results"]] == [(2, 1), (1, 1)]
     assert (report["spend"]["projected_inr"], report["spend"]["ledger_inr"]) == (4, 3)
     assert "900 ms" in (project.out / "report.html").read_text("utf-8")
+
+
+def test_dagster_replays_it_from_a_fixture(project, suite):
+    entries = [
+        {"agent": {"text": text, "reply": [{"at_ms": ms, "for_ms": 1}]}}
+        for text, ms in (("bye", 300), ("hello", 900))
+    ]
+    assert (
+        exit_code(project, "materialize", suite(mode="mock", mock_events=project.fixture(entries).name)) == 1
+    )
+    failed = {
+        (gate["figure"], gate["language"]) for gate in project.latest()["gates"] if gate["status"] == "failed"
+    }
+    assert failed == {("expectation_pass_rate", None), ("speech_end_to_audible_p95_ms", "ta-IN")}

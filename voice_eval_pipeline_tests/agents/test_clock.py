@@ -1,4 +1,4 @@
-from voice_eval_pipeline.agents.clock import Stopwatch
+from voice_eval_pipeline.clock import Stopwatch
 from voice_eval_pipeline.measure.loop import run_measuring
 
 

@@ -8,7 +8,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voice_eval_pipeline.agents.pipeline.sentences import Sentences
+from voice_eval_pipeline.agents.pipeline.turn import Sentences
 from voice_eval_pipeline_tests.project import read_json
 from voice_eval_pipeline_tests.vendor import REPLY, SAID, turn
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from voice_eval_pipeline.agents.pipeline.sentences import first_sentence_length
+from voice_eval_pipeline.agents.pipeline.turn import first_sentence_length
 from voice_eval_pipeline.metrics.figures import LATENCIES
 from voice_eval_pipeline.metrics.timeline import Timeline
 from voice_eval_pipeline.records.turn import Event, ReplySound

@@ -10,7 +10,7 @@ from websockets.server import ServerProtocol
 from websockets.sync.server import serve
 
 from voice_eval_pipeline.agents import listening
-from voice_eval_pipeline.agents.log import JobTurn, TurnLog
+from voice_eval_pipeline.agents.log import EventLog
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers.protocols import Signal
 from voice_eval_pipeline.records.turn import TurnKey
@@ -66,7 +66,7 @@ def test_a_late_result_for_an_earlier_pause_does_not_end_the_stage(server):
 
 
 def test_words_that_are_still_partial_are_owed_though_the_segment_has_had_a_transcript():
-    log = TurnLog(JobTurn(TurnKey("c", 1, "v", "clean"), None, 0, None))
+    log = EventLog(TurnKey("c", 1, "v", "clean"))
     end = listening.EndOfTurn(log, paced=True, has_speech=True, confirms_end=False)
     for signal in (Signal("start"), Signal("transcript", "one"), Signal("partial", "tw")):
         end.hear(signal, 0)

@@ -3,9 +3,8 @@ from datetime import date, timedelta
 
 import pytest
 
-from voice_eval_pipeline.agents.pipeline.pricing import rates_for
-from voice_eval_pipeline.agents.prices import stale_prices
-from voice_eval_pipeline.records.result import Usage
+from voice_eval_pipeline.agents.registry import agent_of
+from voice_eval_pipeline.budget.usage import charges, stale_prices
 from voice_eval_pipeline.suite.loading import load_suite
 
 DAY = date(2026, 1, 1)
@@ -20,8 +19,7 @@ def plan(project, **sections):
 
 
 def rates(project, **sections):
-    file = load_suite(project.suite(**sections))
-    return rates_for(file, file.pipeline)
+    return agent_of(load_suite(project.suite(**sections))).rates["default"]
 
 
 def test_the_projection_covers_every_attempt_variant_and_line(project):
@@ -39,6 +37,11 @@ def test_the_projection_covers_every_attempt_variant_and_line(project):
     )
     listening = 40 * 30 / 3600
     assert matrix["projected_cost"]["total_inr"] == round((attempt + listening) * 5 * 3 * 2 * 2, 6)
+
+
+def test_the_ceiling_covers_every_line(project):
+    lines = [{"name": "phone", "telephone": True}, {"name": "soft", "gain_db": -9}]
+    assert plan(project, conditions=lines)["ceiling_inr"] == pytest.approx(3 * plan(project)["ceiling_inr"])
 
 
 @pytest.mark.parametrize(
@@ -60,27 +63,34 @@ def test_a_foreign_price_needs_an_exchange_rate_and_is_charged_through_it(projec
     refused = project.cli("plan", project.suite(pipeline=pipeline))
     assert (refused.returncode, "add USD" in refused.stderr) == (2, True)
     # Cached tokens without a price of their own cost as much as the others.
-    usage = Usage(3600, 10**6, 10**6, 10**4, llm_cached_tokens=10**5)
-    assert rates(project, pipeline=pipeline, pricing=AT_90).charges(usage)[:4] == pytest.approx(
-        (45, 90, 360, 18)
+    units = (
+        "audio_seconds",
+        "llm_prompt_tokens",
+        "llm_cached_tokens",
+        "llm_completion_tokens",
+        "tts_characters",
     )
+    usage = dict(zip(units, (3600, 10**6, 10**5, 10**6, 10**4), strict=True))
+    found = charges(usage, rates(project, pipeline=pipeline, pricing=AT_90))
+    assert list(found.values()) == pytest.approx([45, 81, 9, 360, 18])
 
 
 def test_cached_tokens_are_part_of_the_prompt(project):
-    usage = Usage(llm_prompt_tokens=10**6, llm_cached_tokens=400_000)
-    assert rates(project).charges(usage).llm_input == pytest.approx(0.6 * 15 + 0.4 * 5)
+    usage = {"llm_prompt_tokens": 10**6, "llm_cached_tokens": 400_000}
+    assert sum(charges(usage, rates(project)).values()) == pytest.approx(0.6 * 15 + 0.4 * 5)
 
 
 def test_a_models_list_price_holds_unless_the_suite_states_one(project):
     flash = {"tts": {"model": "bulbul:v4-flash"}}
-    assert rates(project, pipeline=flash).tts_inr_per_10k_characters == 20
+    assert rates(project, pipeline=flash)["tts_characters"].inr == 20
     stated = rates(project, pipeline=flash, pricing={"tts_inr_per_10k_characters": 25})
-    assert stated.tts_inr_per_10k_characters == 25
+    assert stated["tts_characters"].inr == 25
 
 
 def test_local_models_cost_nothing(project):
     local = dict.fromkeys(("stt", "llm", "tts"), {"provider": "local"})  # noqa: RUF024
-    assert rates(project, pipeline=local).charges(Usage(60, 100, 100, 100)).spend == 0
+    found = rates(project, pipeline=local).values()
+    assert {rate.inr for rate in found} == {0}
 
 
 def test_every_price_in_use_warns_once_it_is_over_90_days_old(project):
@@ -96,8 +106,9 @@ def test_every_price_in_use_warns_once_it_is_over_90_days_old(project):
         "variants": [deepgram(str(DAY)), deepgram("2026-03-01")],
     }
     file = load_suite(project.suite(**sections))
-    assert stale_prices(file, DAY + timedelta(90)) == []
-    warnings = stale_prices(file, DAY + timedelta(91))
+    priced = file.suite.pricing, agent_of(file).stages, []
+    assert stale_prices(*priced, DAY + timedelta(90)) == []
+    warnings = stale_prices(*priced, DAY + timedelta(91))
     assert [warning.partition(" of 2026-01-01")[0] for warning in warnings] == [
         "the USD exchange rate",
         "the price of nova",

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from starlette.responses import JSONResponse
 
-from voice_eval_pipeline.providers import chat_stream
+from voice_eval_pipeline.providers import chat
 from voice_eval_pipeline_tests.project import read_json, wait_for
 from voice_eval_pipeline_tests.providers.server import Stream, delta, refusal, sse
 from voice_eval_pipeline_tests.vendor import REPLY, SAID
@@ -99,7 +99,7 @@ def test_an_interrupt_during_the_check_leaves_no_reply_unexamined(project, own_s
 def test_a_chat_stream_that_is_slow_to_close_is_not_latency_and_keeps_its_connection(
     own_stack, server, monkeypatch
 ):
-    monkeypatch.setattr(chat_stream, "DRAIN_SECONDS", 30)
+    monkeypatch.setattr(chat, "DRAIN_SECONDS", 30)
     server.by_path[LLM].steps.append(1.0)
     (result,) = own_stack()[1]["results"]
     assert result["latency_ms"]["excluded_wait"] > result["latency_ms"]["llm_total"]

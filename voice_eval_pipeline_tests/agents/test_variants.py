@@ -2,8 +2,8 @@
 
 import soundfile
 
-from voice_eval_pipeline.agents.clips import Clips
 from voice_eval_pipeline.audio.decoding import read_clip
+from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.steps.raw_stage_timings import jobs_of
 from voice_eval_pipeline.steps.suite_config import suite_config
 
@@ -36,7 +36,7 @@ def test_variants_hear_the_same_noise_and_repetitions_do_not(project):
     checked = suite_config(project.suite(variants=VARIANTS, conditions=noisy, execution={"repetitions": 2}))
     clips, heard = Clips(checked.file, checked.clips), {}
     for job in jobs_of(checked, None, checked.file.languages):
-        audio = clips.on_the_line(job.turns[0], 16_000).pcm()
+        audio = clips.on_the_line(job.key, job.script[0], 16_000).pcm()
         heard.setdefault(audio, set()).add((job.key.condition, job.key.repetition))
     assert heard.pop(read_clip(project.suites / "clip.wav").pcm()) == {("clean", 1), ("clean", 2)}
     assert list(heard.values()) == [{("noisy", 1)}, {("noisy", 2)}]

@@ -6,7 +6,6 @@ import pytest
 from starlette.responses import JSONResponse
 
 from voice_eval_pipeline.agents.registry import agent_of
-from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.suite.loading import load_suite
 from voice_eval_pipeline_tests.providers.server import Stream, delta, refusal, sse
 from voice_eval_pipeline_tests.vendor import SAID, turn
@@ -65,10 +64,11 @@ def test_what_may_work_is_not(project, pipeline, case):
 
 
 def test_an_open_model_has_its_own_list_price_unless_the_suite_sets_one(project):
-    usage, glm = Usage(llm_completion_tokens=10**6), {"llm": {"model": "glm5.3"}}
+    usage, glm = {"llm_completion_tokens": 10**6}, {"llm": {"model": "glm5.3"}}
     own = {"llm_output_inr_per_million_tokens": 7}
     agents = agent(project, glm), agent(project, glm, pricing=own), agent(project, {})
-    assert [each.charges("default", usage).total for each in agents] == [390, 7, 60]
+    assert [each.spend_inr("default", usage) for each in agents] == [390, 7, 60]
+    assert agents[1].spend_inr("default", {"llm_prompt_tokens": 10**6}) == 126
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from voice_eval_pipeline.measure import runner
+from voice_eval_pipeline import faults
 from voice_eval_pipeline_tests.providers.conftest import _server, server
 
 __all__ = ["_server", "server"]
@@ -8,4 +8,4 @@ __all__ = ["_server", "server"]
 
 @pytest.fixture(autouse=True)
 def _short_backoff(monkeypatch):
-    monkeypatch.setattr(runner, "FIRST_BACKOFF_SECONDS", 0.01)
+    monkeypatch.setattr(faults, "FIRST_BACKOFF_SECONDS", 0.01)

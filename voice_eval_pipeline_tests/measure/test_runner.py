@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from voice_eval_pipeline.measure import runner
+from voice_eval_pipeline import faults
 from voice_eval_pipeline_tests.project import KEY
 from voice_eval_pipeline_tests.vendor import SAID, turn
 
@@ -24,7 +24,7 @@ def errors(result):
 
 
 def test_retries_back_off_and_keep_each_attempts_error_and_cost(project, vendor, monkeypatch):
-    monkeypatch.setattr(runner, "FIRST_BACKOFF_SECONDS", 0.2)
+    monkeypatch.setattr(faults, "FIRST_BACKOFF_SECONDS", 0.2)
     # The nth entry answers each endpoint's nth call.
     vendor.default = [refused(502) | {"llm": refused(500), "tts": turn()["tts"]}, turn()]
     started = time.monotonic()
@@ -85,7 +85,7 @@ def test_a_bad_key_or_empty_credit_stops_the_run_and_fails_every_repetition(
 
 
 def test_a_turn_that_was_waiting_to_retry_when_the_run_stopped_keeps_its_error(project, vendor, monkeypatch):
-    monkeypatch.setattr(runner, "FIRST_BACKOFF_SECONDS", 8)
+    monkeypatch.setattr(faults, "FIRST_BACKOFF_SECONDS", 8)
     vendor.default = [refused(500), refused(403) | {"connection_ms": 200}]
     suite = project.suite([{}, {}], execution={"retries": 1, "concurrency": 2})
     assert sorted(map(errors, project.run(suite)[1]["results"])) == [

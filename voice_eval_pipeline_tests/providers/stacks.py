@@ -6,10 +6,10 @@ from contextlib import aclosing
 import numpy as np
 import uvloop
 
-from voice_eval_pipeline.agents.clock import Stopwatch
 from voice_eval_pipeline.agents.listening import Listener, cut
-from voice_eval_pipeline.agents.log import JobTurn, TurnLog
+from voice_eval_pipeline.agents.log import EventLog
 from voice_eval_pipeline.audio.decoding import Sound
+from voice_eval_pipeline.clock import Stopwatch
 from voice_eval_pipeline.providers.clients import Address, Clients
 from voice_eval_pipeline.providers.protocols import StageRequest
 from voice_eval_pipeline.providers.settings import Llm, Stt, Tts
@@ -78,7 +78,7 @@ def call(server, stage, *, language="hi-IN", clip_ms=40, speech_end_ms=None):
     async def listen(stt):
         clip = Sound(np.full(16 * clip_ms, 0.25, np.float32), 16_000)
         recording = cut(clip, stage, stt, speech_end_ms, paced=stage.realtime_pacing)
-        log, clock = TurnLog(JobTurn(TurnKey("c", 1, "v", "clean"), None, 0, None)), Stopwatch()
+        log, clock = EventLog(TurnKey("c", 1, "v", "clean")), Stopwatch()
         async with stt.open(made) as stream:
             await Listener(stt, stream, made, recording, log, clock).listen()
         return log

@@ -78,7 +78,7 @@ def test_the_modes_agree_on_every_provider(project):
     ("status", "kind", "attempts"), [(503, "ServerError", 2), (429, "RateLimitError", 1)]
 )
 def test_the_modes_agree_on_an_error_in_the_middle_of_a_stream(project, monkeypatch, status, kind, attempts):
-    monkeypatch.setattr("voice_eval_pipeline.measure.runner.FIRST_BACKOFF_SECONDS", 0.01)
+    monkeypatch.setattr("voice_eval_pipeline.faults.FIRST_BACKOFF_SECONDS", 0.01)
     entry = {"stt": [{"at_ms": 0, "type": "error", "message": SAID, "status_code": status}]}
     results = [result for pair in both_modes(project, entry, execution={"retries": 1}) for result in pair]
     assert [(result["error"]["type"], result["attempts"]) for result in results] == [(kind, attempts)] * 8

@@ -133,7 +133,7 @@ def test_a_refusal_after_money_was_spent_is_not_exit_2(project, vendor, command,
         raise InvalidInput("a stored file", "is damaged")
 
     with monkeypatch.context() as patch:
-        patch.setattr("voice_eval_pipeline.steps.scoring.aggregates", damaged)
+        patch.setattr("voice_eval_pipeline.steps.aggregates.aggregate", damaged)
         done = project.cli(*command, project.suite())
     assert (done.returncode, "is damaged" in done.stderr) == (3, True)
     assert (project.cli(*command, project.suite(), "--resume").returncode, len(vendor.heard)) == (0, 1)

@@ -2,6 +2,7 @@ from textwrap import dedent
 
 import pytest
 
+from voice_eval_pipeline.agents.registry import agent_of
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.suite.loading import load_suite
 
@@ -17,7 +18,7 @@ def load(tmp_path):
         if isinstance(text, str):
             text = (dedent(text) + ("" if "cases:" in text else ONE_CASE)).encode()
         path.write_bytes(text)
-        return load_suite(path, *args, **options)
+        return load_suite(path, *args, **options, check_agent=lambda file: agent_of(file).problems())
 
     return load_text
 

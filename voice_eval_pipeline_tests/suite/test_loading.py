@@ -17,7 +17,11 @@ def case(keys):
 def test_only_cases_are_required(load):
     file = load("gates:\nexecution:\npipeline:")
     assert (file.suite.name, file.suite.mode, file.suite.execution.budget_inr) == ("support", "live", 10)
-    assert [stage.model for stage in file.stages] == ["saaras:v3", "sarvam-105b-conversations", "bulbul:v3"]
+    assert [stage.model for stage in file.suite.pipeline.stages] == [
+        "saaras:v3",
+        "sarvam-105b-conversations",
+        "bulbul:v3",
+    ]
     assert agent_of(file).turns_per_minute == 30
 
 
@@ -117,7 +121,7 @@ def test_a_language_by_any_of_its_names(load, typed, code):
 )
 def test_which_voice_answers(load, keys, tts, voice):
     file = load(f"pipeline: {{tts: {tts}}}\n{case(keys)}")
-    assert voice_language(file.suite.cases[0], file.pipeline.tts) == voice
+    assert voice_language(file.suite.cases[0], file.suite.pipeline.tts) == voice
 
 
 def test_flags_win_over_the_file(load):

@@ -9,24 +9,27 @@ def suite(override, base=OWN_SERVER):
 
 
 def test_a_variant_changes_only_what_it_names(load):
-    stt = load(suite("{vad: {signals: false}}")).pipeline.stt
+    stt = load(suite("{vad: {signals: false}}")).variants["v"].pipeline.stt
     assert (stt.model, stt.chunk_ms, stt.vad.silence_ms, stt.vad.signals) == ("m", 100, 300, False)
 
 
 @pytest.mark.parametrize("blank", ["", "{}", "{vad: }"])
 def test_a_blank_override_changes_nothing(load, blank):
     file = load(suite(blank))
-    assert file.pipeline == file.suite.pipeline
+    assert file.variants["v"].pipeline == file.suite.pipeline
 
 
 def test_another_provider_inherits_no_address_key_or_model(load):
-    stt = load(suite("{provider: sarvam}")).pipeline.stt
+    stt = load(suite("{provider: sarvam}")).variants["v"].pipeline.stt
     assert (stt.model, stt.base_url, stt.price, stt.chunk_ms) == ("saaras:v3", None, None, 100)
     assert stt.key_variable == "SARVAM_API_KEY"
 
 
 def test_a_key_does_not_follow_a_variant_to_another_server(load):
-    assert load(suite("{base_url: 'http://localhost:2', price: free}")).pipeline.stt.key_variable is None
+    assert (
+        load(suite("{base_url: 'http://localhost:2', price: free}")).variants["v"].pipeline.stt.key_variable
+        is None
+    )
 
 
 def test_another_model_needs_its_own_price(problems):
@@ -45,7 +48,7 @@ def test_a_variant_can_detect_the_language_that_cases_state(load):
         variants: [{name: told}, {name: detects, pipeline: {stt: {language: unknown}}}]
         cases: [{id: a, audio: a.wav, reference: x, language: ta}]
         """)
-    sent = [file.recognition_language(file.suite.cases[0], each) for each in file.pipelines.values()]
+    sent = [file.recognition_language(file.suite.cases[0], each.pipeline) for each in file.variants.values()]
     assert sent == ["ta-IN", "unknown"]
 
 

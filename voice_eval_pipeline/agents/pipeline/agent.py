@@ -1,24 +1,25 @@
 """A suite's `pipeline` as the agent under test."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from datetime import UTC, datetime
-from functools import cached_property, partial
-from math import inf
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from voice_eval_pipeline.agents.clips import Clips
-from voice_eval_pipeline.agents.interface import Agent, Charges, Gives, Languages, Probe, Session
+from voice_eval_pipeline.agents.interface import Agent, EntryOf, Languages, Probe, Session
 from voice_eval_pipeline.agents.log import Attempt
 from voice_eval_pipeline.agents.pipeline import pricing
 from voice_eval_pipeline.agents.pipeline.recording import entry_of
 from voice_eval_pipeline.agents.pipeline.replay import replay
-from voice_eval_pipeline.agents.prices import stale_prices
-from voice_eval_pipeline.agents.servers import stage_servers
+from voice_eval_pipeline.agents.servers import Servers
+from voice_eval_pipeline.audio.reply import decode_reply
+from voice_eval_pipeline.budget.usage import Rates, stage_rates
+from voice_eval_pipeline.callers.caller import Utterance
+from voice_eval_pipeline.callers.clips import Clips
+from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN, language_name
-from voice_eval_pipeline.providers.settings import DEFAULT_PROMPT, StageSettings, Tts, Vendor
-from voice_eval_pipeline.records.result import Usage
-from voice_eval_pipeline.records.turn import Measured
+from voice_eval_pipeline.providers.settings import StageSettings, Stt, Tts
+from voice_eval_pipeline.providers.stages import DEFAULT_PROMPT
+from voice_eval_pipeline.records.turn import Conversation, Usage
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import FALLBACK_VOICE, voice_language
 from voice_eval_pipeline.suite.fixture import Entry
@@ -30,74 +31,70 @@ LATIN_MODES = ("translate", "translit")
 
 
 class PipelineAgent(Agent):
+    settings: dict[str, Pipeline]
     projection_method = pricing.METHOD
 
-    @property
-    def _vendor(self) -> Vendor:
-        """The one whose limits are the tightest."""
-        vendors = [stage.facts.vendor for stage in self.file.stages]
-        return min(vendors, key=lambda vendor: (vendor.turns_per_minute or inf, vendor.prices == "free"))
-
-    @property
-    def vendor(self) -> str:
-        return self._vendor.name
-
-    @property
-    def endpoints(self) -> list[str]:
-        return sorted({stage.endpoint or "local" for stage in self.file.stages})
-
-    def gives(self, variant: str) -> frozenset[Gives]:
-        pipeline = self.file.pipelines[variant]
-        if not self.file.has_audio:
-            return frozenset()
-        return frozenset(["transcript", "stages"] if pipeline.llm and pipeline.tts else ["transcript"])
-
     def describe(self, variant: str) -> dict[str, str]:
-        stages = self.file.stages_of(self.file.pipelines[variant])
-        return {stage.stage.upper(): stage.title for stage in stages}
+        return {stage.stage.upper(): stage.title for stage in self.file.stages_of(self.settings[variant])}
 
-    def config(self) -> dict[str, Any]:
-        return {"pipeline": self.file.pipeline.model_dump(mode="json")}
+    @property
+    def stages(self) -> list[StageSettings]:
+        return [stage for pipeline in self.settings.values() for stage in self.file.stages_of(pipeline)]
 
-    def sent(self) -> Sequence[object]:
+    @property
+    def transcribers(self) -> dict[str, Stt]:
         check = self.file.suite.intelligibility
-        return (
-            {name: self._sent_by(pipeline) for name, pipeline in self.file.pipelines.items()},
-            self._sent_to(check.stt) if check else None,
-        )
-
-    def sent_for(self, case: Case) -> object:
-        def voice(tts: Tts | None) -> str:
-            # A voice that the suite does not choose follows from the rest, and counts as it always has.
-            return case.tts_language or (tts.language if tts else None) or voice_language(case, None)
-
-        return [(self.file.recognition_language(case, p), voice(p.tts)) for p in self.file.pipelines.values()]
+        return {variant: check.stt for variant, pipeline in self.settings.items() if check and pipeline.tts}
 
     def languages(self, variant: str, case: Case) -> Languages:
-        pipeline = self.file.pipelines[variant]
+        pipeline = self.settings[variant]
         voice = voice_language(case, pipeline.tts)
         # Without a voice to speak it, a reply is expected in the caller's own script.
         voiced = pipeline.tts and (case.language != UNKNOWN or case.tts_language)
         written = "en-IN" if pipeline.stt.mode in LATIN_MODES else case.language
         return Languages(written, voice if voiced else case.language, voice)
 
+    def problems(self) -> Iterator[str]:
+        yield from super().problems()
+        pipelines = self.settings.values()
+        llms, voices = (
+            [each.llm for each in pipelines if each.llm],
+            [each.tts for each in pipelines if each.tts],
+        )
+        tools = {tool.name for llm in llms for tool in llm.tools or ()}
+        answers = all(each.llm or each.tts for each in pipelines)
+        if self.file.suite.intelligibility and not voices:
+            yield "intelligibility: there is no spoken reply to transcribe; switch pipeline.tts on"
+        for case in self.file.suite.cases:
+            if (asked := case.tts_language) and (
+                mute := next((v for v in voices if not v.speaks(asked)), None)
+            ):
+                yield f"case {case.id}, tts_language: {asked} has no voice on {mute.provider}; choose another"
+            if case.history and not llms:
+                yield f"case {case.id}, history: only an LLM reads it; switch pipeline.llm on"
+            for place, turn in ((case.place(number), turn) for number, turn in case.numbered):
+                if turn.dtmf or turn.interrupt_after_ms is not None or turn.backchannel_after_ms is not None:
+                    yield f"{place}: only a call has keypad digits and interruptions; use `agent`"
+                if turn.text and not answers:
+                    yield f"{place}, text: no stage would be sent it; switch pipeline.llm on"
+                for name in sorted(turn.tool_results.keys() - tools) if turn.tool_results else ():
+                    yield f"{place}, tool_results.{name}: is not in pipeline.llm.tools; add it there"
+
     def warnings(self) -> Iterator[str]:
+        yield from super().warnings()
         file = self.file
-        yield from stale_prices(file, datetime.now(UTC).date())
         live = file.suite.mode == "live"
         # Cases of one language and one choice of voice are all alike here.
         cases = {(case.language, case.tts_language): case for case in file.suite.cases}.values()
-        for pipeline in file.pipelines.values():
+        for pipeline in self.settings.values():
             voices = {voice_language(case, pipeline.tts) for case in cases}
             for stage in file.stages_of(pipeline):
                 yield from stage.warnings(voices if stage is pipeline.tts else file.languages, live=live)
             if pipeline.tts:
                 yield from filter(None, (_voice_warning(case, pipeline, pipeline.tts) for case in cases))
-        if check := file.suite.intelligibility:
-            yield from check.stt.warnings(file.languages, live=live)
 
     def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
-        llm, where = self.file.pipelines[variant].llm, self._in_variant(variant)
+        llm, where = self.settings[variant].llm, self._in_variant(variant)
         if key == "hangs_up":
             return "only an agent on a call can hang up; remove it"
         if not llm:
@@ -106,42 +103,24 @@ class PipelineAgent(Agent):
             return f"{item.name} is not offered to the LLM; add it to pipeline.llm.tools{where}"
         return None
 
-    @cached_property
-    def rates(self) -> dict[str, pricing.Rates]:
-        return {name: pricing.rates_for(self.file, each) for name, each in self.file.pipelines.items()}
+    def own_rates(self, variant: str) -> Rates:
+        by_stage = (stage_rates(stage, self.file.suite.pricing) for stage in self.settings[variant].stages)
+        return {unit: rate for rates in by_stage for unit, rate in rates.items()}
 
-    def charges(self, variant: str, usage: Usage) -> Charges:
-        return self.rates[variant].charges(usage)
+    def projected_usage(self, variant: str, case: Case, turns: Sequence[Utterance]) -> Usage:
+        return pricing.projected_usage(self.file, self.settings[variant], case, turns)
 
-    def projected_usage(self, variant: str, case: Case, seconds: Sequence[float]) -> Usage:
-        return pricing.projected_usage(self.file, self.file.pipelines[variant], case, seconds)
-
-    def ceiling_usage(self, variant: str, case: Case, seconds: Sequence[float]) -> Usage:
-        return pricing.ceiling_usage(self.file, self.file.pipelines[variant], case, seconds)
+    def ceiling_usage(self, variant: str, case: Case, turns: Sequence[Utterance]) -> Usage:
+        return pricing.ceiling_usage(self.file, self.settings[variant], case, turns)
 
     def price_snapshot(self) -> dict[str, Any]:
-        return pricing.price_snapshot(self.file)
+        return pricing.price_snapshot(self.file.suite.pricing, next(iter(self.rates.values())))
 
-    @property
-    def turns_per_minute(self) -> float | None:
-        suite = self.file.suite
-        if "max_turns_per_minute" in suite.execution.model_fields_set:
-            return suite.execution.max_turns_per_minute
-        return self._vendor.turns_per_minute if suite.mode == "live" else None
-
-    @property
-    def least_start_gap_seconds(self) -> float:
-        at_vendor = (stage for stage in self.file.stages if stage.endpoint == stage.facts.default_url)
-        gaps = (stage.facts.vendor.socket_gap_seconds for stage in at_vendor if not stage.facts.over_http)
-        return max(gaps, default=0.0) if self.file.suite.mode == "live" else 0.0
-
-    @contextmanager
-    def serve(self, clips: Clips) -> Iterator[Callable[[], Session]]:
+    def sessions(self, clips: Clips, servers: Servers) -> Callable[[], Session]:
         # Imported only now that the projection has passed.
         from voice_eval_pipeline.agents.pipeline.live import PipelineSession
 
-        with stage_servers(self.file) as (addresses, _):
-            yield partial(PipelineSession, self.file, addresses, clips)
+        return partial(PipelineSession, self.file, self.settings, servers, clips)
 
     def probes(self, case: Case) -> Iterator[Probe]:
         """Each stage alone, so that one that fails hides no other."""
@@ -169,22 +148,24 @@ class PipelineAgent(Agent):
                     )
                     yield Probe(title, file.suite.model_copy(update=update), is_public=bool(pipeline.tts))
 
-    def replay(self, attempt: Attempt, entries: Sequence[Entry]) -> None:
-        replay(attempt, entries, self.file.suite, self.file.pipelines[attempt.job.key.variant])
+    async def replay(self, attempt: Attempt, entry_of: EntryOf) -> None:
+        await replay(attempt, entry_of, self.file.suite, self.settings[attempt.job.key.variant])
 
-    def record(self, measured: Measured, *, include_text: bool) -> Entry:
-        return entry_of(measured, include_text)
+    def record(self, conversation: Conversation, *, include_text: bool) -> list[Entry]:
+        return [entry_of(measured, include_text) for measured in conversation.turns]
 
     def audio_suffix(self, variant: str) -> str:
-        tts = self.file.pipelines[variant].tts
+        tts = self.settings[variant].tts
         return tts.codec if tts else "bin"
 
-    def _sent_by(self, pipeline: Pipeline) -> list[dict[str, Any]]:
-        own = pipeline.model_dump(include={"overlap", "max_tool_rounds"}, exclude_defaults=True)
-        return [*map(self._sent_to, pipeline.stages), *([own] if own else [])]
-
-    def _sent_to(self, stage: StageSettings) -> dict[str, Any]:
-        return stage.sent() | {"endpoint": stage.endpoint if self.file.suite.mode == "live" else None}
+    def playable(self, variant: str, audio: bytes) -> bytes:
+        """As a WAV file, since a browser cannot play samples that have no header."""
+        with suppress(Fault):
+            if (tts := self.settings[variant].tts) and (
+                reply := decode_reply([audio], tts.codec, tts.sample_rate)
+            ):
+                return reply.sound.wav()
+        return audio
 
 
 def _voice_warning(case: Case, pipeline: Pipeline, tts: Tts) -> str | None:

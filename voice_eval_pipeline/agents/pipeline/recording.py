@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from voice_eval_pipeline.agents.pipeline.sentences import first_sentence_length
+from voice_eval_pipeline.agents.pipeline.turn import first_sentence_length
 from voice_eval_pipeline.records.turn import Event, Measured, ToolCall, Turn, TurnText
 from voice_eval_pipeline.suite import fixture
 from voice_eval_pipeline.suite.fixture import Entry, LlmChunk, LlmScript, SttEvent, TtsChunk, TtsScript
@@ -103,7 +103,7 @@ def _share_of_usage(turn: Turn, place: int, requests: int) -> fixture.TokenUsage
     """Only a turn's total is stored, so its requests share it evenly."""
     if not (turn.usage and turn.usage_exact):
         return None
-    totals = turn.usage.llm_prompt_tokens, turn.usage.llm_completion_tokens, turn.usage.llm_cached_tokens
+    totals = [turn.usage.get(f"llm_{kind}_tokens", 0) for kind in ("prompt", "completion", "cached")]
     prompt, completion, cached = (total // requests + (place < total % requests) for total in totals)
     return fixture.TokenUsage(prompt, completion, fixture.TokenDetails(cached))
 
@@ -119,7 +119,7 @@ def _speeches(turn: Turn) -> Iterator[TtsScript]:
     for events in _requests(turn, "tts_done"):
         by_kind: dict[str, Event] = {event.kind: event for event in events}
         start, first = by_kind["tts_request"].at_ms, by_kind["tts_first_byte"]
-        size = int(first.value or (turn.usage.tts_bytes if turn.usage else 0))
+        size = int(first.value or (turn.usage or {}).get("tts_bytes", 0))
         audio = [(event.at_ms, event.value or 0) for event in events if event.kind == "tts_audio"]
         length_ms = sum(ms for _, ms in audio)
         chunks = [

@@ -3,17 +3,17 @@
 from collections.abc import AsyncGenerator, Sequence
 from math import ceil, inf
 
+from voice_eval_pipeline.agents.interface import EntryOf
 from voice_eval_pipeline.agents.listening import EndOfTurn
 from voice_eval_pipeline.agents.log import Attempt, TurnLog
 from voice_eval_pipeline.agents.pipeline.scripted_audio import chunk_durations, scripted_audio
-from voice_eval_pipeline.agents.pipeline.turn import Conversation, no_audio, timed_out
-from voice_eval_pipeline.agents.prices import billed_seconds
+from voice_eval_pipeline.agents.pipeline.turn import Dialogue, no_audio, timed_out
 from voice_eval_pipeline.audio.reply import UNDECODABLE_CODECS, decode_reply, join_replies
+from voice_eval_pipeline.budget.usage import billed_seconds
 from voice_eval_pipeline.faults import refusal
-from voice_eval_pipeline.providers.chat_stream import SpokenText
+from voice_eval_pipeline.providers.chat import SpokenText
 from voice_eval_pipeline.providers.protocols import ChatDelta, ChatMessage, Signal, Tokens
 from voice_eval_pipeline.providers.settings import Tts
-from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.records.turn import ReplySound
 from voice_eval_pipeline.suite.fixture import Entry, ScriptedError, SttEvent, TtsScript
 from voice_eval_pipeline.suite.model import Suite
@@ -22,14 +22,11 @@ from voice_eval_pipeline.suite.pipeline import Pipeline
 _VAD_SIGNALS = {"START_SPEECH": Signal("start"), "END_SPEECH": Signal("end")}
 
 
-def replay(attempt: Attempt, entries: Sequence[Entry], suite: Suite, pipeline: Pipeline) -> None:
-    conversation = Conversation(attempt, pipeline)
-    for entry in entries:
-        log = attempt.begin_turn()
-        stages = _ScriptedStages(log, entry.with_text(log.turn.stated.reference), suite, pipeline)
-        # Nothing in it ever waits, so it runs to its end in one step, with no event loop to pay for.
-        for _ in conversation.take_turn(log, stages).__await__():
-            raise AssertionError("a replay never waits")
+async def replay(attempt: Attempt, entry_of: EntryOf, suite: Suite, pipeline: Pipeline) -> None:
+    dialogue = Dialogue(attempt, pipeline)
+    while log := await attempt.next_turn():
+        entry = entry_of(log.key).with_text(log.said.stated.reference)
+        await dialogue.take_turn(log, _ScriptedStages(log, entry, suite, pipeline))
 
 
 class _ScriptedStages:
@@ -39,14 +36,14 @@ class _ScriptedStages:
         # When each piece of the reply was sent to be spoken.
         self._said_at: list[float] = []
 
-    async def commit(self, usage: Usage) -> None:
-        self._log.usage = usage
+    async def commit(self, **units: int) -> None:
+        self._log.add(**units)
 
     async def listen(self) -> None:
-        log, turn, stt, opened = self._log, self._log.turn, self._pipeline.stt, self._entry.connection_ms
+        log, turn, stt, opened = self._log, self._log.said, self._pipeline.stt, self._entry.connection_ms
         _raise(self._entry.fault)
         length_ms, paced, streams = turn.seconds * 1000, stt.realtime_pacing, stt.facts.streams
-        log.usage.audio_seconds = billed_seconds(turn.seconds)
+        log.usage["audio_seconds"] = billed_seconds(turn.seconds)
         log.mark("stt_connected", opened)
         log.mark("audio_end", opened + length_ms)
         # When a microphone would have sent the caller's last word, and the whole clip.
@@ -115,7 +112,7 @@ class _ScriptedStages:
             log.sound = ReplySound(lead_ms)
         if self._suite.intelligibility and tts.codec not in UNDECODABLE_CODECS:
             log.spoken.heard_response = self._entry.heard_reply
-            log.usage.reply_audio_seconds = billed_seconds(length_ms / 1000)
+            log.usage["reply_audio_seconds"] = billed_seconds(length_ms / 1000)
 
     def _speak(self, script: TtsScript, start: float, request: int, tts: Tts) -> float:
         """Returns how long the piece plays, where its codec says."""
@@ -123,7 +120,7 @@ class _ScriptedStages:
         _raise(script.error)
         if not (size := sum(chunk.bytes for chunk in script.chunks)):
             raise no_audio()
-        log.usage.tts_bytes += size
+        log.usage["tts_bytes"] += size
         self._advance(done := start + max(chunk.at_ms for chunk in script.chunks))
         log.mark("tts_first_byte", start + min(c.at_ms for c in script.chunks if c.bytes), size, request)
         log.mark("tts_done", done, request=request)

@@ -1,11 +1,10 @@
 """A conversation through a pipeline. Live calls and replay both run this, so they cannot disagree."""
 
 import json
-from collections.abc import AsyncGenerator, Sequence
+import re
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from typing import Protocol
-
-from msgspec.structs import replace
 
 from voice_eval_pipeline.agents.log import Attempt, TurnLog
 from voice_eval_pipeline.agents.pipeline.pricing import (
@@ -14,24 +13,59 @@ from voice_eval_pipeline.agents.pipeline.pricing import (
     most_message_tokens,
     most_prompt_tokens,
 )
-from voice_eval_pipeline.agents.pipeline.sentences import Sentences, first_sentence_length
 from voice_eval_pipeline.faults import Fault, Kind, too_large
+from voice_eval_pipeline.providers.chat import billed_tokens
 from voice_eval_pipeline.providers.protocols import ChatDelta, ChatMessage, Tokens
 from voice_eval_pipeline.providers.settings import Llm
-from voice_eval_pipeline.records.result import Usage
 from voice_eval_pipeline.records.turn import ToolCall
 from voice_eval_pipeline.suite.pipeline import Pipeline
 
+# A full stop counts only before a space, and not after an initial or a short title, as in "Rs. 7.5".
+# A word's start is spelt out, because to \b every Indic vowel sign ends a word.
+_ABBREVIATIONS = (r"\w", "Rs|Mr|Ms|Dr|रु|रू|डॉ|ரூ|రూ|ರೂ|രൂ|રૂ|ਰੁ", "Mrs")
+_NOT_ABBREVIATED = "".join(rf"(?<!(?<![^\s.(])(?:{words}))" for words in _ABBREVIATIONS)
+_SENTENCE_END = re.compile(rf"[।॥?!۔؟᱾꯫]|{_NOT_ABBREVIATED}\.(?=\s)|(?<=\S)\n")
+_CLOSING_MARKS = re.compile(r"[।॥?!۔؟.\"'”’)]*")
+_WORD = re.compile(r"\w")
+
+
+def first_sentence_length(reply: str) -> int:
+    """A reply without a sentence mark is one sentence."""
+    mark = _SENTENCE_END.search(reply)
+    return mark.end() if mark else len(reply)
+
+
+class Sentences:
+    """A piece without a word is never given on its own, since a voice would refuse it."""
+
+    def __init__(self) -> None:
+        self._text, self._given = "", 0
+
+    def add(self, piece: str) -> Iterator[tuple[str, int]]:
+        """Each sentence that is now known to be whole, and where it ends in the reply."""
+        # A full stop at the very end was waiting for what follows it.
+        searched = max(self._given, len(self._text) - 1)
+        self._text += piece
+        while mark := _SENTENCE_END.search(self._text, searched):
+            closing = _CLOSING_MARKS.match(self._text, mark.end())
+            searched = closing.end() if closing else mark.end()
+            if _WORD.search(sentence := self._text[self._given : searched]):
+                self._given = searched
+                yield sentence.strip(), searched
+
+    def rest(self) -> str:
+        rest = self._text[self._given :].strip()
+        return rest if _WORD.search(rest) or not self._given else ""
+
+
 MAX_REPLY_CHARACTERS = 100_000
-# Some servers bill reasoning, or a prompt of their own, beyond what was asked for. Past this, it is a bug.
-MAX_UNASKED_TOKENS = 65_536
 
 
 class Stages(Protocol):
     """The three stages as one turn meets them: real clients on a clock, or a fixture without one."""
 
-    async def commit(self, usage: Usage) -> None:
-        """Counts the next call, once the reservation covers it."""
+    async def commit(self, **units: int) -> None:
+        """Counts the next request, once the reservation covers it."""
 
     async def listen(self) -> None:
         """Until the caller has been heard out."""
@@ -47,7 +81,9 @@ class Stages(Protocol):
     async def finish_speaking(self) -> None: ...
 
 
-class Conversation:
+class Dialogue:
+    """Takes each of a conversation's turns through the stages, and keeps what the LLM has been told."""
+
     def __init__(self, attempt: Attempt, pipeline: Pipeline) -> None:
         self._case, self._pipeline = attempt.job.case, pipeline
         self._messages: list[ChatMessage] = [message.model_dump() for message in self._case.history]
@@ -58,10 +94,10 @@ class Conversation:
         self._prompt_tokens = most_prompt_tokens(pipeline.llm, self._case.history) if pipeline.llm else 0
 
     async def take_turn(self, log: TurnLog, stages: Stages) -> None:
-        if log.turn.stated.audio:
+        if log.said.stated.audio:
             log.stage = "stt"
             await stages.listen()
-        said = log.turn.stated.text or log.spoken.transcript
+        said = log.said.stated.text or log.spoken.transcript
         if not said:
             return
         if llm := self._pipeline.llm:
@@ -69,7 +105,7 @@ class Conversation:
             await self._answer(said, llm, log, stages)
         else:
             await self._say(said, log, stages)
-        if log.usage.tts_characters:
+        if log.usage.get("tts_characters"):
             log.stage = "tts"
             await stages.finish_speaking()
 
@@ -79,33 +115,38 @@ class Conversation:
         self._messages.append({"role": "user", "content": message})
         self._prompt_tokens += most_message_tokens(message)
         self._texts.append(said)
-        results, texts = log.turn.stated.tool_results or {}, []
+        results, texts = log.said.stated.tool_results or {}, []
         for request in range(self._pipeline.max_tool_rounds + 1):
-            text, calls = await self._ask(llm, request, log, stages)
+            text, calls, repeated = await self._ask(llm, request, log, stages)
             texts.append(text)
             log.spoken.response = " ".join(filter(str.strip, texts))
             log.spoken.tool_calls += calls
             # Servers refuse a history with an unanswered call, so one without a result is answered null.
             answers = [json.dumps(results.get(call.name), ensure_ascii=False) for call in calls]
-            self._messages += _exchange(text, calls, answers)
+            self._messages += _exchange(text, calls, repeated, answers)
             self._texts += text, *answers
             self._prompt_tokens += MESSAGE_TOKENS + llm.max_tokens + most_message_tokens(*answers)
             if not calls or any(call.name not in results for call in calls):
                 return
         log.mark("tool_limit", max(event.at_ms for event in log.events))
 
-    async def _ask(self, llm: Llm, request: int, log: TurnLog, stages: Stages) -> tuple[str, list[ToolCall]]:
+    async def _ask(
+        self, llm: Llm, request: int, log: TurnLog, stages: Stages
+    ) -> tuple[str, list[ToolCall], list[ChatMessage]]:
+        """The reply's text, its tool calls, and those calls as the next request must repeat them."""
         most = Tokens(self._prompt_tokens, llm.max_tokens)
-        await stages.commit(_with_tokens(log.usage, most))
+        await stages.commit(llm_prompt_tokens=most.prompt, llm_completion_tokens=most.completion)
         sentences = Sentences() if self._pipeline.overlap and self._pipeline.tts else None
         pieces: list[tuple[float, str]] = []
         calls: list[ToolCall] = []
+        repeated: list[ChatMessage] = []
         thoughts: list[str] = []
         at_ms, characters, finish_reason, tokens = 0.0, 0, None, None
         async with aclosing(stages.chat(self._messages, request, most)) as deltas:
             async for at_ms, delta in deltas:
                 finish_reason, tokens = delta.finish_reason or finish_reason, delta.tokens or tokens
                 calls += delta.tool_calls
+                repeated += delta.repeated_calls
                 thoughts.append(delta.reasoning)
                 if delta.content:
                     pieces.append((at_ms, delta.content))
@@ -129,48 +170,37 @@ class Conversation:
         log.mark("llm_done", at_ms, len(text) if text.strip() else 0, request)
         if (rest := sentences.rest() if sentences else text).strip():
             await self._say(rest, log, stages)
-        return text, calls
+        return text, calls, repeated
 
     def _count_tokens(
         self, llm: Llm, text: str, calls: list[ToolCall], most: Tokens, stated: Tokens | None, log: TurnLog
     ) -> None:
         """What the request really used takes the place of the most that it could."""
-        if stated is None or not (stated.prompt or stated.completion):
-            written = text + "".join(call.name + call.arguments for call in calls)
-            stated = Tokens(estimated_tokens(llm.preamble, *self._texts), estimated_tokens(written))
-            log.usage_exact = False
-        elif max(stated.prompt - most.prompt, stated.completion - most.completion) > MAX_UNASKED_TOKENS:
-            # Booked as stated, one absurd figure would close the day for every suite.
-            stated, log.usage_exact = most, False
-        change = Tokens(stated.prompt - most.prompt, stated.completion - most.completion, stated.cached)
-        log.usage = _with_tokens(log.usage, change)
+        written = text + "".join(call.name + call.arguments for call in calls)
+        estimate = Tokens(estimated_tokens(llm.preamble, *self._texts), estimated_tokens(written))
+        booked = billed_tokens(stated, most, estimate)
+        log.usage_exact &= booked is stated
+        log.add(
+            llm_prompt_tokens=booked.prompt - most.prompt,
+            llm_completion_tokens=booked.completion - most.completion,
+            llm_cached_tokens=booked.cached,
+        )
 
     async def _say(self, text: str, log: TurnLog, stages: Stages) -> None:
         if self._pipeline.tts:
             stage, log.stage = log.stage, "tts"
-            await stages.commit(replace(log.usage, tts_characters=log.usage.tts_characters + len(text)))
+            await stages.commit(tts_characters=len(text))
             stages.say(text)
             log.stage = stage
 
 
-def _with_tokens(usage: Usage, more: Tokens) -> Usage:
-    return replace(
-        usage,
-        llm_prompt_tokens=usage.llm_prompt_tokens + more.prompt,
-        llm_completion_tokens=usage.llm_completion_tokens + more.completion,
-        llm_cached_tokens=usage.llm_cached_tokens + more.cached,
-    )
-
-
-def _exchange(text: str, calls: list[ToolCall], answers: list[str]) -> list[ChatMessage]:
+def _exchange(
+    text: str, calls: list[ToolCall], repeated: list[ChatMessage], answers: list[str]
+) -> list[ChatMessage]:
     if not calls:
         return [{"role": "assistant", "content": text}]
-    asked = [
-        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        for call in calls
-    ]
     return [
-        {"role": "assistant", "content": text or None, "tool_calls": asked},
+        {"role": "assistant", "content": text or None, "tool_calls": repeated},
         *({"role": "tool", "tool_call_id": c.id, "content": a} for c, a in zip(calls, answers, strict=True)),
     ]
 

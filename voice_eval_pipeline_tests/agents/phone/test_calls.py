@@ -114,6 +114,20 @@ def test_a_call_is_billed_in_whole_increments_and_planned_at_its_longest(calls, 
     assert refused.returncode == 2 and "₹24.00" in refused.stderr
 
 
+def test_a_calls_projection_includes_the_transcription_of_its_replies(calls, project):
+    suite = calls.suite([calls.say()] * 2, agent={"stt": {}}, execution={"timeout_seconds": 59})
+    assert json.loads(project.cli("plan", suite).stdout)["projected_cost"]["total_inr"] == 2 * 60 * 30 / 3600
+
+
+@pytest.mark.parametrize(("stops_after_ms", "raised"), [(1900, []), (2100, ["did_not_yield"])])
+def test_an_agent_has_two_seconds_to_yield(calls, stops_after_ms, raised):
+    turns = [calls.say(), calls.say(2500, interrupt_after_ms=300)]
+    assert flags(calls.run(turns, [reply(500, 6000), reply(stops_after_ms=stops_after_ms)])[1]) == [
+        [],
+        raised,
+    ]
+
+
 def test_variants_are_ranked_and_their_parameters_stay_private(calls):
     variants = [{"name": "production"}, {"name": "staging", "agent": {"url": "wss://staging.test/ws"}}]
     quicker = {"variant": "staging", "cases": {"c0": {"agent": reply(400)}}}
@@ -122,17 +136,6 @@ def test_variants_are_ranked_and_their_parameters_stay_private(calls):
     assert column(rows, "speech_end_to_audible") == about(800, 400)
     assert calls.report["config"]["variants"][1]["agent"]["url"] == "wss://staging.test/ws"
     assert "Asha" not in json.dumps(calls.report)
-
-
-def test_a_variant_that_no_gate_judges_is_named_when_it_is_past_a_limit(calls):
-    variants = [{"name": name, "agent": {"url": f"wss://{name}.test/ws"}} for name in ("a", "b", "mute")]
-    mute = {"variant": "mute", "cases": {"c0": {"agent": {"reply": []}}}}
-    calls.run([calls.say()], [reply()], variants=variants, overrides=[mute])
-    assert calls.report["gate_status"] == "passed"
-    assert [warning for warning in calls.report["warnings"] if "past the limit" in warning] == [
-        "mute on the clean line is past the limit on no response rate; "
-        "gates judge only the first variant on the clean line"
-    ]
 
 
 def test_a_slower_agent_fails_against_its_baseline(calls, project):

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from voice_eval_pipeline.agents.phone.carriers import CARRIERS, read_credentials
-from voice_eval_pipeline.agents.phone.playout import Playout
+from voice_eval_pipeline.calls.lines.carriers import CARRIERS, read_credentials
+from voice_eval_pipeline.calls.playout import Playout
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.suite.agent import PhoneSettings, overridden_agent
 
 URL = "wss://agent.test/ws"
-SECOND = np.full(8000, 1000, "<i2").tobytes()
+SECOND = np.full(8000, 1000, "<i2")
 
 
 def carrier(protocol, *, live=True, **settings):
@@ -123,21 +123,18 @@ def test_no_secret_follows_a_variant_to_another_host():
     assert overridden_agent(agent, elsewhere) == elsewhere | {"parameters": {"tier": "2"}}
 
 
-def test_audio_waits_its_turn_and_marks_wait_for_their_audio():
-    playout = Playout("linear16", 8000)
-    playout.play(SECOND[:333], 100)
-    playout.play(SECOND[333:], 110)
-    playout.mark("first")
+def test_audio_waits_its_turn():
+    playout = Playout(8000)
+    assert [playout.play(SECOND[:160], 100), playout.play(SECOND[160:], 110)] == [120, 1100]
     playout.play(SECOND, 2000)
-    assert (playout.played_marks(1099), playout.played_marks(1100)) == ([], ["first"])
     edges = np.flatnonzero(np.diff(playout.heard(4000))) + 1
     assert (edges / 8).tolist() == [100, 1100, 2000, 3000]
 
 
 def test_a_clear_silences_the_queue_and_counts_only_if_there_was_one():
-    playout = Playout("linear16", 8000)
+    playout = Playout(8000)
     playout.clear(50)
-    playout.play(SECOND * 40, 100)
-    playout.mark("reply")
-    assert (playout.clear(400), playout.clear(900)) == (["reply"], [])
+    playout.play(np.tile(SECOND, 40), 100)
+    playout.clear(400)
+    playout.clear(900)
     assert (np.count_nonzero(playout.heard(50_000)), playout.clears) == (300 * 8, [400])

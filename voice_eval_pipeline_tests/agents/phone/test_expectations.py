@@ -5,9 +5,11 @@ import pytest
 from voice_eval_pipeline.agents import listening
 from voice_eval_pipeline_tests.agents.phone.test_live_calls import answers_a_key
 from voice_eval_pipeline_tests.project import wait_for
-from voice_eval_pipeline_tests.providers.stacks import END, START, data
+from voice_eval_pipeline_tests.providers.stacks import END, START, data, farewell
 
 ASKS_FOR_NOTHING = {"never_says": ["OTP"]}
+# The calls that `transcribed_call` has had.
+PLACED = []
 
 
 def reply(text):
@@ -44,7 +46,13 @@ def test_a_reply_that_is_not_known_never_passes(calls, script, code, how):
 def transcribed_call(calls, agent_at, server, monkeypatch):
     """A live suite of one call, whose reply goes to `server` to be transcribed."""
     monkeypatch.setenv("SARVAM_API_KEY", "key-5c1e")
-    agent = {"protocol": "exotel", "url": agent_at(answers_a_key), "stt": {"base_url": server.url}}
+    PLACED.clear()
+
+    def answers(socket):
+        PLACED.append(socket)
+        answers_a_key(socket)
+
+    agent = {"protocol": "exotel", "url": agent_at(answers), "stt": {"base_url": server.url}}
     return calls.suite([{"dtmf": "1"}], agent=agent, expect=ASKS_FOR_NOTHING)
 
 
@@ -55,19 +63,35 @@ def test_half_of_a_transcript_meets_no_expectation(project, transcribed_call, se
     assert (code, report["results"][0]["expectations"]["unchecked"]) == (3, ["suite.never_says[0]"])
 
 
-def test_a_call_whose_transcription_was_interrupted_is_kept_and_never_passes(
-    project, transcribed_call, server
-):
+def test_a_call_is_kept_through_a_kill_and_its_reply_is_transcribed_later(project, transcribed_call, server):
     server.reply = [START]
     process = project.start("run", transcribed_call, "--out", "out")
     wait_for(lambda: server.seen)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(signal.SIGKILL)
     process.communicate(timeout=60)
-    for flag in ("--resume", "--retry-failed"):
-        code, report = project.run(transcribed_call, flag)
-        (row,) = report["results"]
-        assert (code, row["attempts"], row["expectations"]["unchecked"]) == (3, 1, ["suite.never_says[0]"])
-        assert any("only a new run can check them" in warning for warning in report["warnings"])
+    server.reply = [START, END, data("your OTP"), *farewell("sarvam")]
+    code, report = project.run(transcribed_call, "--resume")
+    assert (code, report["results"][0]["expectations"]["failed"], len(PLACED)) == (
+        1,
+        ["suite.never_says[0]"],
+        1,
+    )
+
+
+def test_a_transcript_is_paid_for_once_and_again_only_for_another_recogniser(
+    project, transcribed_call, server
+):
+    server.reply = [START, END, data("hello"), *farewell("sarvam")]
+    spent = [project.run(transcribed_call, *flags)[1]["spend"]["ledger_inr"] for flags in ([], ["--resume"])]
+    transcribed_call.write_text(
+        transcribed_call.read_text().replace('"base_url"', '"mode": "codemix", "base_url"')
+    )
+    server.reply = [START, END, data("your OTP"), *farewell("sarvam")]
+    code, report = project.run(transcribed_call, "--resume")
+    assert (code, len(PLACED)) == (1, 1)
+    assert [*spent, report["spend"]["ledger_inr"]] == pytest.approx(
+        [30 / 3600, 30 / 3600, 60 / 3600], abs=1e-6
+    )
 
 
 def test_what_follows_a_backchannel_is_checked_as_part_of_the_reply(calls):

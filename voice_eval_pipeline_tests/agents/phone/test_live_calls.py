@@ -124,3 +124,39 @@ def test_a_bad_agent_ends_its_call_with_a_named_error(calls, agent_at, behave, k
     code, rows = calls.run(KEY * 2, agent={"protocol": "exotel", "url": agent_at(behave)})
     assert (code, [row["error"]["type"] for row in rows]) == (3, [kind, kind])
     assert named in rows[0]["error"]["message"]
+
+
+def test_marks_come_back_once_their_audio_has_played_or_been_cleared(calls, agent_at):
+    waited = {}
+
+    def marks(socket):
+        def play(name, ms):
+            """In two messages that part inside a sample."""
+            audio = base64.b64decode(json.loads(media(voice(ms)))["media"]["payload"])
+            for part in (audio[:333], audio[333:]):
+                socket.send(
+                    json.dumps({"event": "media", "media": {"payload": base64.b64encode(part).decode()}})
+                )
+            socket.send(json.dumps({"event": "mark", "mark": {"name": name}}))
+            waited[name] = time.monotonic()
+
+        for message in messages(socket):
+            if message["event"] == "dtmf":
+                play("played", 600)
+            elif message["event"] == "mark":
+                name = message["mark"]["name"]
+                waited[name] = time.monotonic() - waited[name]
+                if name == "played":
+                    play("cleared", 9000)
+                    socket.send('{"event": "clear"}')
+
+    _, [row] = calls.run(KEY, agent={"protocol": "exotel", "url": agent_at(marks)})
+    assert waited["played"] > 0.55 and waited["cleared"] < 5 and "no_response" not in row["flags"]
+
+
+def test_no_call_is_placed_until_all_that_it_may_cost_is_covered(calls, agent_at, project, monkeypatch):
+    placed = []
+    monkeypatch.setenv("VOICE_EVAL_DAILY_CAP_INR", "3")
+    price = {"per_minute": 2, "retrieved_at": "2099-01-01"}
+    code, rows = calls.run(KEY * 2, agent={"url": agent_at(placed.append), "price": price})
+    assert (code, rows[0]["error"]["type"], placed) == (3, "BudgetExceededError", [])

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from voice_eval_pipeline.agents.log import JobTurn
 from voice_eval_pipeline.audio.conditions import degrade
 from voice_eval_pipeline.audio.decoding import ClipFacts, Sound, UnreadableAudio, read_clip
+from voice_eval_pipeline.callers.caller import Utterance
 from voice_eval_pipeline.faults import Fault, Kind
+from voice_eval_pipeline.records.turn import TurnKey
 from voice_eval_pipeline.suite.case import Clip
 from voice_eval_pipeline.suite.file import SuiteFile
 
@@ -15,7 +16,7 @@ CLIPS_KEPT = 4
 
 
 class Clips:
-    """Its methods block, so they are called in a thread."""
+    """Reads a suite's clips. Its methods block, so they are called in a thread."""
 
     def __init__(self, file: SuiteFile, facts: Mapping[Clip, ClipFacts]) -> None:
         self._file, self._facts = file, facts
@@ -24,15 +25,11 @@ class Clips:
     def __reduce__(self) -> tuple[object, ...]:
         return Clips, (self._file, self._facts)
 
-    def on_the_line(self, turn: JobTurn, rate: int) -> Sound:
-        return self.degraded(self.read(turn.stated.clip, rate), turn)
-
-    def degraded(self, sound: Sound, turn: JobTurn) -> Sound:
-        """Every variant hears the very same samples."""
-        key = turn.key
-        condition = self._file.conditions[key.condition]
-        noise = self.read(Clip(condition.noise_file), sound.rate) if condition.noise_file else None
-        identity = f"{key.case_id}/{key.repetition}" + (f"/{key.turn}" if key.turn else "")
+    def on_the_line(self, key: TurnKey, said: Utterance, rate: int) -> Sound:
+        """The utterance under its line condition. Every variant hears the very same samples."""
+        condition, sound = self._file.conditions[key.condition], self.read(said.stated.clip, rate)
+        noise = self.read(Clip(condition.noise_file), rate) if condition.noise_file else None
+        identity = f"{key.case_id}/{key.repetition}" + (f"/{said.place}" if said.place else "")
         return degrade(sound, condition, identity, noise)
 
     def _read(self, clip: Clip, rate: int) -> Sound:

@@ -1,13 +1,10 @@
 """What a phone would have played: the agent's audio, queued and heard in real time."""
 
-from collections import deque
-
 import numpy as np
 
-from voice_eval_pipeline.agents.phone.encoding import Pcm, decode
 from voice_eval_pipeline.audio.speech_spans import FRAME_MS, LevelMeter, Span, find_speech
+from voice_eval_pipeline.calls.lines.line import Pcm
 from voice_eval_pipeline.faults import Fault, Kind
-from voice_eval_pipeline.suite.agent import Encoding
 
 MAX_QUEUED_MS = 300_000
 # An agent that paces its audio may leave the queue empty for a frame or two in the middle of a reply.
@@ -17,12 +14,10 @@ UNDERRUN_MS = 60
 class Playout:
     """Audio is written on the tape where it will play, so the queue is the part that lies in the future."""
 
-    def __init__(self, encoding: Encoding, rate: int) -> None:
-        self._encoding, self._rate, self._per_ms = encoding, rate, rate // 1000
+    def __init__(self, rate: int) -> None:
+        self._per_ms = rate // 1000
         self._tape: Pcm = np.zeros(30 * rate, np.int16)
         self._queue_end = self._metered = 0
-        self._half_sample = b""
-        self._marks: deque[tuple[float, str | int]] = deque()
         self._meter = LevelMeter(rate)
         # When a `clear` cut audio short. Some agents also send one at every turn, into silence.
         self.clears: list[float] = []
@@ -31,12 +26,8 @@ class Playout:
     def queued_until_ms(self) -> float:
         return self._queue_end / self._per_ms
 
-    def play(self, audio: bytes, now_ms: float) -> None:
-        if self._encoding == "linear16":
-            audio = self._half_sample + audio
-            whole = len(audio) // 2 * 2
-            audio, self._half_sample = audio[:whole], audio[whole:]
-        samples = decode(audio, self._encoding)
+    def play(self, samples: Pcm, now_ms: float) -> float:
+        """Queues audio, and returns when it will have been played."""
         start = max(self._queue_end, round(now_ms * self._per_ms))
         end = start + len(samples)
         if end / self._per_ms - now_ms > MAX_QUEUED_MS:
@@ -44,26 +35,15 @@ class Playout:
         self._reach(end)
         self._tape[start:end] = samples
         self._queue_end = end
+        return self.queued_until_ms
 
-    def mark(self, name: str | int) -> None:
-        self._marks.append((self.queued_until_ms, name))
-
-    def played_marks(self, now_ms: float) -> list[str | int]:
-        played = []
-        while self._marks and self._marks[0][0] <= now_ms:
-            played.append(self._marks.popleft()[1])
-        return played
-
-    def clear(self, now_ms: float) -> list[str | int]:
-        """Returns the marks that were still waiting."""
+    def clear(self, now_ms: float) -> None:
+        """Drops the audio that is still queued."""
         if self._queue_end and now_ms < self.queued_until_ms + UNDERRUN_MS:
             self.clears.append(now_ms)
         cut = min(self._queue_end, round(now_ms * self._per_ms))
         self._tape[cut : self._queue_end] = 0
-        self._queue_end, self._half_sample = cut, b""
-        unplayed = [name for _, name in self._marks]
-        self._marks.clear()
-        return unplayed
+        self._queue_end = cut
 
     def heard(self, until_ms: float) -> Pcm:
         self._reach(end := round(until_ms * self._per_ms))

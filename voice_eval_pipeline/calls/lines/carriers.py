@@ -13,11 +13,11 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from voice_eval_pipeline.calls.lines.line import KEY_PRESS_MS
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.suite.agent import Encoding, PhoneSettings, Protocol, Secret
 
-KEY_PRESS_MS = 100
 EXOTEL_MAX_QUERY_CHARACTERS = 256
 
 

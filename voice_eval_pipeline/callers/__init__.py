@@ -1,0 +1,1 @@
+"""The simulated caller, who decides what to say next. Internal."""

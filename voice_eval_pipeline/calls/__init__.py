@@ -1,0 +1,1 @@
+"""A phone call: two tapes on one clock, and the lines that carry it. Internal."""

@@ -1,0 +1,96 @@
+"""What makes time pass in a call: the clock and a real line, or a scripted agent and no waiting."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from math import ceil
+
+from voice_eval_pipeline.calls.call import TICK_MS, Action, PhoneCall
+from voice_eval_pipeline.calls.lines.line import Line, dropped
+from voice_eval_pipeline.calls.lines.scripted import SERVER_ERROR, ScriptedAgent
+from voice_eval_pipeline.clock import Stopwatch
+from voice_eval_pipeline.faults import Fault, Kind
+
+# A call whose agent has stopped reading cannot keep its own deadline, since it is stuck in a send.
+STUCK_SECONDS = 2
+
+# Carries out one of a call's actions to its end.
+Act = Callable[[Action], Awaitable[None]]
+# The caller's part in a call, from the greeting to the last reply.
+CallerPart = Callable[[Act], Coroutine[None, None, None]]
+
+
+class _HungUp(Exception):
+    """Ends the caller's part in a replay."""
+
+
+async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> None:
+    """Holds the call in real time until either side hangs up. Raises a Fault if it fails."""
+    clock, done = Stopwatch(), asyncio.Event()
+
+    async def act(action: Action) -> None:
+        call.begin(action)
+        done.clear()
+        if call.is_busy:
+            await done.wait()
+
+    async def send() -> None:
+        # Each tick counts from the call's start, so that lateness never adds up.
+        while True:
+            if (wait_ms := call.next_tick_ms - clock.now()) > 0:
+                await asyncio.sleep(ceil(wait_ms) / 1000)
+                continue
+            try:
+                await line.send(call.tick(clock.now(), line.frame_ms))
+            except Fault:
+                # Left to `listen`, which learns why the line closed.
+                await asyncio.Event().wait()
+            call.think()
+            if not call.is_busy:
+                done.set()
+
+    async def listen() -> None:
+        await line.listen(call.playout, clock)
+        for other in (tasks[0], tasks[2]):
+            other.cancel()
+        call.agent_hung_up(clock.now())
+
+    tasks = asyncio.create_task(caller(act)), asyncio.create_task(listen()), asyncio.create_task(send())
+    try:
+        while not any(task.done() for task in tasks):
+            if (left := (call.deadline_ms - clock.now()) / 1000 + STUCK_SECONDS) <= 0:
+                call.now_ms = clock.now()
+                raise Fault(Kind.TIMEOUT, "the agent stopped reading the caller's audio")
+            await asyncio.wait(tasks, timeout=left, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        failures = [task.exception() for task in tasks if not task.cancel() and not task.cancelled()]
+        await asyncio.wait(tasks)
+    if failure := next(filter(None, failures), None):
+        raise failure
+    with suppress(Fault, TimeoutError):
+        async with asyncio.timeout(STUCK_SECONDS):
+            await line.hang_up()
+
+
+async def run_scripted(call: PhoneCall, agent: ScriptedAgent, caller: CallerPart) -> None:
+    """Holds the call without ever waiting. Raises a Fault if it fails."""
+
+    async def act(action: Action) -> None:
+        call.begin(action)
+        while call.is_busy:
+            if (due_ms := agent.next_ms) > call.next_tick_ms:
+                for cue in call.tick(call.next_tick_ms, TICK_MS).cues:
+                    agent.answer(cue)
+                call.think()
+            elif not isinstance(step := agent.take(), str):
+                call.playout.play(step, max(due_ms, call.now_ms))
+            elif step == "clear":
+                call.playout.clear(max(due_ms, call.now_ms))
+            elif step == "crash":
+                raise dropped(SERVER_ERROR)
+            else:
+                call.agent_hung_up(due_ms)
+                raise _HungUp
+
+    with suppress(_HungUp):
+        await caller(act)

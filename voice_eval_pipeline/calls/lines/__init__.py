@@ -1,0 +1,1 @@
+"""What carries a call: a carrier's WebSocket, or a fixture."""
