@@ -14,8 +14,7 @@ from voice_eval_pipeline.audio.conditions import Condition
 from voice_eval_pipeline.audio.decoding import ClipFacts, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import Section, Use, declared_values
-from voice_eval_pipeline.records.digests import digest as digest
-from voice_eval_pipeline.records.digests import keyed
+from voice_eval_pipeline.records.digests import digest, keyed
 from voice_eval_pipeline.store.batches import Batch
 from voice_eval_pipeline.store.migrations import DIGEST_VERSION, fingerprints_v1, scoring_digest_v1
 from voice_eval_pipeline.suite.case import Case, CaseTurn, Clip

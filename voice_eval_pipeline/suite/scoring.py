@@ -10,8 +10,7 @@ from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import Private, Public, Section, blank_is
 from voice_eval_pipeline.scoring.equivalents import Equivalents
 from voice_eval_pipeline.suite.expectations import Spelling
-from voice_eval_pipeline.suite.problems import describe, dotted, place_of
-from voice_eval_pipeline.suite.yaml_reader import read_yaml
+from voice_eval_pipeline.suite.yaml_reader import describe, dotted, place_of, read_yaml
 
 MAX_TERMS = 10_000
 
