@@ -4,7 +4,7 @@
 killed after two of its four turns.
 
 1.1.0 has three suites. `support` replays two variants with Deepgram and tools, and `calls` is a simulated
-call; both were materialized and promoted. A run of `killed` was killed after one of its two calls.
+call; both were promoted. A run of `killed` was killed after one of its two calls.
 """
 
 import json

@@ -151,13 +151,13 @@ def _rates_v1(suite: Suite, variant: Variant) -> object:
     def rate(stage: StageSettings | None, name: str) -> float:
         """`name` is a key of the suite's `pricing`."""
         kind, unit = name.replace("inr_", "").split("_", 1)
-        price = stage.price if stage else None
-        if stage and not price and not any(key.startswith(kind) for key in pricing.model_fields_set):
-            price = stage.facts.vendor.list_prices.get(stage.model)
-        if price:
+        if stage and (price := stage.price):
             amount = getattr(price, unit)
             return rupees(price, getattr(price, unit.removeprefix("cached_")) if amount is None else amount)
-        return 0.0 if stage and stage.facts.vendor.prices == "free" else float(getattr(pricing, name))
+        if stage and stage.facts.vendor.prices == "free":
+            return 0.0
+        is_stated = any(key.startswith(kind) for key in pricing.model_fields_set)
+        return float(getattr(pricing.for_model(stage.model) if stage and not is_stated else pricing, name))
 
     agent = variant.agent if isinstance(variant.agent, PhoneSettings) else None
     listener = agent or suite.intelligibility

@@ -42,10 +42,9 @@ class Scoring(Section):
         )
 
     def config(self) -> dict[str, Any]:
-        """For a report. Defaults are left out, so that they are no change against an older baseline."""
+        """For a report. Defaults are left out."""
         terms = [{"value": term[0], "aliases": list(term[1:])} for term in self.equivalents.glossary]
-        # Not false, which a comparison takes for a setting that is absent.
-        section: dict[str, Any] = {} if self.loanwords else {"loanwords": "off"}
+        section: dict[str, Any] = {} if self.loanwords else {"loanwords": False}
         if terms:
             section["glossary"] = terms
         return {"scoring": section} if section else {}
@@ -55,7 +54,9 @@ def configured_equivalents(config: dict[str, Any]) -> Equivalents:
     """From a report's `config`, whose glossary is there only if the report includes text."""
     section = config.get("scoring") or {}
     terms = (term for term in section.get("glossary", ()) if "value" in term)
-    return Equivalents("loanwords" not in section, tuple((term["value"], *term["aliases"]) for term in terms))
+    return Equivalents(
+        section.get("loanwords", True), tuple((term["value"], *term["aliases"]) for term in terms)
+    )
 
 
 def checked_scoring(typed: Any, source: object) -> Scoring:
