@@ -126,13 +126,6 @@ class OwnFiles:
             file.write(msgspec.json.Encoder().encode_lines([*earlier, *entries]))
 
 
-PAGE = REPORT_HTML
-
-
-def require_own_folder(folder: Path, command: str) -> None:
-    OwnFiles(folder, command).require([REPORT_JSON, REPORT_HTML])
-
-
 def _sha256(path: Path) -> str:
     """The file's digest, or "" if there is no such file."""
     if not path.is_file():
