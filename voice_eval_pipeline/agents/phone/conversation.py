@@ -1,4 +1,4 @@
-"""An attempt as a phone call, and afterwards the call as its turns' logs, for live calls and replays alike."""
+"""An attempt as a phone call, and afterwards the call as its turns' logs, live or replayed."""
 
 import io
 from collections.abc import Callable
