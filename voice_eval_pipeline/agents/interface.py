@@ -10,7 +10,7 @@ from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
 
-from voice_eval_pipeline.agents.log import Attempt, Job
+from voice_eval_pipeline.agents.attempt import Attempt, Job
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.budget.usage import Rate, Rates, charges, stage_rates, stale_prices
 from voice_eval_pipeline.callers.caller import Utterance

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from voice_eval_pipeline.agents.log import EventLog
+from voice_eval_pipeline.agents.attempt import EventLog
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.budget.usage import Meter, billed_seconds
 from voice_eval_pipeline.clock import Stopwatch

@@ -1,18 +1,14 @@
 """Which expectations a turn has, whether they can be checked, and whether its reply met them."""
 
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.fields import Section
-from voice_eval_pipeline.metrics.figures import FIGURES
-from voice_eval_pipeline.records.comparison import RegressionGate
-from voice_eval_pipeline.records.report import GateStatus, Report
-from voice_eval_pipeline.records.result import Expectations, Result
+from voice_eval_pipeline.records.result import Expectations
 from voice_eval_pipeline.records.turn import Measured, ToolCall, TurnKey
 from voice_eval_pipeline.scoring.entities import match_entities
 from voice_eval_pipeline.suite.case import CaseTurn
@@ -156,36 +152,6 @@ def check_reply(
         failed=[place for place, result in held.items() if result is False],
         unchecked=[place for place, result in held.items() if result is None],
     )
-
-
-def gate_failed(report: Report) -> bool:
-    """Whether a limit on expectations is among those that failed the run."""
-    failed = (FIGURES.get(gate.figure or "") for gate in report.gates if gate.status == "failed")
-    return any(figure and figure.metric.needs == "expectations" for figure in failed)
-
-
-def newly_failing(pairs: Iterable[tuple[Result, Result]], candidate: Report) -> list[RegressionGate]:
-    """The share of turns that fail an expectation which the baseline met in every repetition.
-
-    One such reply is enough, however few cases there are, unless the suite's own gates allow for it.
-    """
-    before: defaultdict[object, set[str]] = defaultdict(set)
-    after = []
-    for old, new in pairs:
-        if old.expectations and new.expectations:
-            turn = new.case_id, new.turn or None, new.variant, new.condition
-            before[turn].update(old.expectations.failed)
-            after.append((turn, new.expectations.failed))
-    if not after:
-        return []
-    share = round(sum(not before[turn].issuperset(failed) for turn, failed in after) / len(after), 6)
-    status: GateStatus = "passed" if not share else "failed" if gate_failed(candidate) else "skipped"
-    limit = None if status == "skipped" else 0.0
-    return [
-        RegressionGate(
-            name="newly failed expectations", status=status, delta=share, limit=limit, unit="ratio"
-        )
-    ]
 
 
 def reply_words(measured: Measured) -> str | None:

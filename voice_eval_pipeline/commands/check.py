@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 from uuid import uuid4
 
+from voice_eval_pipeline.agents.attempt import Attempt, Job
 from voice_eval_pipeline.agents.interface import Agent, Probe
-from voice_eval_pipeline.agents.log import Attempt, Job
 from voice_eval_pipeline.agents.servers import stage_servers
 from voice_eval_pipeline.analysis.results import score_turn
 from voice_eval_pipeline.budget.budget import Budget

@@ -7,7 +7,7 @@ from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 
-from voice_eval_pipeline.agents.log import Attempt
+from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.clock import Stopwatch
 
 # uvloop leaves more of the interpreter to the turns, and has no Windows build.

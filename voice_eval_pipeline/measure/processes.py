@@ -13,8 +13,8 @@ from math import ceil
 from multiprocessing.connection import Connection, wait
 from typing import cast
 
+from voice_eval_pipeline.agents.attempt import Attempt, Job
 from voice_eval_pipeline.agents.interface import Agent, Session
-from voice_eval_pipeline.agents.log import Attempt, Job
 from voice_eval_pipeline.budget.budget import Budget
 from voice_eval_pipeline.budget.ledger import Account
 from voice_eval_pipeline.errors import VoiceEvalError

@@ -7,8 +7,8 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
+from voice_eval_pipeline.agents.attempt import Attempt, Job, not_attempted
 from voice_eval_pipeline.agents.interface import Agent, Session
-from voice_eval_pipeline.agents.log import Attempt, Job, not_attempted
 from voice_eval_pipeline.budget.budget import Budget
 from voice_eval_pipeline.budget.ledger import Reservation
 from voice_eval_pipeline.callers.caller import ScriptedCaller

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from voice_eval_pipeline.agents.attempt import hidden
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.agents.listening import transcribe
-from voice_eval_pipeline.agents.log import hidden
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.budget.budget import Budget

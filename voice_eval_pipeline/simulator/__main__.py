@@ -10,7 +10,7 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 
 from voice_eval_pipeline.providers.loopback import serve
 from voice_eval_pipeline.simulator import phone, recognition, replies
-from voice_eval_pipeline.simulator.dialects import DIALECTS
+from voice_eval_pipeline.simulator.recognition import DIALECTS
 from voice_eval_pipeline.simulator.scripts import Scripts
 from voice_eval_pipeline.suite.fixture import Simulation, load_fixture
 

@@ -13,7 +13,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from voice_eval_pipeline.agents.pipeline.scripted_audio import scripted_audio
-from voice_eval_pipeline.simulator.dialects import REQUEST_ID
+from voice_eval_pipeline.simulator.recognition import REQUEST_ID
 from voice_eval_pipeline.simulator.scripts import Clock, Scripts, refuse, request_number
 
 DEFAULT_CODEC = "mp3"

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from voice_eval_pipeline.agents.attempt import Attempt, Job, not_attempted
 from voice_eval_pipeline.agents.interface import Agent
-from voice_eval_pipeline.agents.log import Attempt, Job, not_attempted
 from voice_eval_pipeline.agents.servers import stage_servers
 from voice_eval_pipeline.analysis.results import error_of
 from voice_eval_pipeline.callers.caller import ScriptedCaller, Utterance

@@ -10,7 +10,7 @@ from websockets.server import ServerProtocol
 from websockets.sync.server import serve
 
 from voice_eval_pipeline.agents import listening
-from voice_eval_pipeline.agents.log import EventLog
+from voice_eval_pipeline.agents.attempt import EventLog
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers.protocols import Signal
 from voice_eval_pipeline.records.turn import TurnKey

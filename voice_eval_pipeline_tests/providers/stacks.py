@@ -6,8 +6,8 @@ from contextlib import aclosing
 import numpy as np
 import uvloop
 
+from voice_eval_pipeline.agents.attempt import EventLog
 from voice_eval_pipeline.agents.listening import Listener, cut
-from voice_eval_pipeline.agents.log import EventLog
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.clock import Stopwatch
 from voice_eval_pipeline.providers.clients import Address, Clients

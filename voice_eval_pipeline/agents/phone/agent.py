@@ -5,8 +5,8 @@ from functools import cached_property, lru_cache, partial
 from math import ceil
 from typing import Any
 
+from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.agents.interface import Agent, EntryOf, Session
-from voice_eval_pipeline.agents.log import Attempt
 from voice_eval_pipeline.agents.phone.conversation import ReadClip, max_call_seconds
 from voice_eval_pipeline.agents.phone.fixtures import entries_of, replay
 from voice_eval_pipeline.agents.servers import Servers

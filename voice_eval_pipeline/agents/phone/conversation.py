@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 import soundfile
 
-from voice_eval_pipeline.agents.log import Attempt, Job
+from voice_eval_pipeline.agents.attempt import Attempt, Job
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.audio.speech_spans import Span
 from voice_eval_pipeline.calls.call import PhoneCall

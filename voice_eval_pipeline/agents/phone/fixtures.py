@@ -1,7 +1,7 @@
 """A call played from a fixture, and a measured call as a fixture's entries."""
 
+from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.agents.interface import EntryOf
-from voice_eval_pipeline.agents.log import Attempt
 from voice_eval_pipeline.agents.phone.conversation import MARGIN_MS, CallAttempt, JobAudio, ReadClip
 from voice_eval_pipeline.budget.usage import billed_seconds
 from voice_eval_pipeline.calls.drivers import run_scripted

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Mapping
 
+from voice_eval_pipeline.agents.attempt import Attempt, Job
 from voice_eval_pipeline.agents.interface import Session
-from voice_eval_pipeline.agents.log import Attempt, Job
 from voice_eval_pipeline.agents.phone.conversation import CallAttempt, JobAudio
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.callers.clips import Clips

@@ -5,11 +5,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.agents.interface import Agent, EntryOf, Languages, Probe, Session
-from voice_eval_pipeline.agents.log import Attempt
 from voice_eval_pipeline.agents.pipeline import pricing
-from voice_eval_pipeline.agents.pipeline.recording import entry_of
-from voice_eval_pipeline.agents.pipeline.replay import replay
+from voice_eval_pipeline.agents.pipeline.fixtures import entry_of, replay
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.audio.reply import decode_reply
 from voice_eval_pipeline.budget.usage import Rates, stage_rates

@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 
+from voice_eval_pipeline.agents.attempt import Attempt, Job
 from voice_eval_pipeline.agents.interface import Session
 from voice_eval_pipeline.agents.listening import FramedClip, Listener, cut
-from voice_eval_pipeline.agents.log import Attempt, Job
 from voice_eval_pipeline.agents.pipeline.turn import Dialogue, no_audio, timed_out
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.audio.reply import Reply, decode_reply, holds_no_samples, join_replies

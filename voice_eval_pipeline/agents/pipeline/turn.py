@@ -1,4 +1,4 @@
-"""A conversation through a pipeline. Live calls and replay both run this, so they cannot disagree."""
+"""A conversation through a pipeline. Live runs and replays both run this, so they cannot disagree."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from typing import Protocol
 
-from voice_eval_pipeline.agents.log import Attempt, TurnLog
+from voice_eval_pipeline.agents.attempt import Attempt, TurnLog
 from voice_eval_pipeline.agents.pipeline.pricing import (
     MESSAGE_TOKENS,
     estimated_tokens,
