@@ -25,6 +25,7 @@ from voice_eval_pipeline.steps.exports import llm_intent_entity_export, llm_wer_
 from voice_eval_pipeline.steps.history import history, trend_page
 from voice_eval_pipeline.steps.judgments import judgments
 from voice_eval_pipeline.steps.raw_stage_timings import Progress, raw_stage_timings
+from voice_eval_pipeline.steps.reply_transcripts import reply_transcripts
 from voice_eval_pipeline.steps.report import report
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.suite_config import suite_config
@@ -83,6 +84,13 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
             context.add_asset_metadata(facts, partition_key=capture.language)
         yield dg.MaterializeResult(metadata={"run": run.batch.id, "mode": run.file.suite.mode})
 
+    @graph.asset(reply_transcripts, kinds={"json"}, paid=graph.outline.transcribes)
+    def transcribe(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+        """The words of the agent's spoken replies, if the suite transcribes them. Each is asked for once."""
+        run, languages = runs.per_language(path, list(context.partition_keys))
+        reply_transcripts(run, languages)
+        yield dg.MaterializeResult(metadata={"run": run.batch.id})
+
     @graph.asset(judgments, kinds={"json"}, paid=True)
     def judge(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """What an LLM finds of each reply and transcript. Answers that are cached cost nothing."""
@@ -112,7 +120,7 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         version = digest([keyed(records_version(run, capture)) for capture in captures])
         yield dg.MaterializeResult(metadata={"run": run.batch.id}, data_version=dg.DataVersion(version))
 
-    return [check, project, measure, *([judge] if graph.outline.judged else []), score]
+    return [check, project, measure, transcribe, *([judge] if graph.outline.judged else []), score]
 
 
 def _freshness(graph: SuiteGraph) -> dg.FreshnessPolicy:

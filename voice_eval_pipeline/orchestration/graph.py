@@ -41,6 +41,7 @@ class Outline(Record):
     paid: bool
     judged: bool
     automation: dict[str, Any]
+    transcribes: bool = False
 
     @classmethod
     def of(cls, file: SuiteFile) -> Self:
@@ -51,6 +52,7 @@ class Outline(Record):
             pool=agent_of(file).vendor.lower() if live else None,
             paid=live and agent_of(file).costs_money,
             judged=bool(suite.judge),
+            transcribes=live and bool(agent_of(file).transcribers),
             automation=suite.automation.model_dump(),
         )
 

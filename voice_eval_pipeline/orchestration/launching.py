@@ -66,7 +66,7 @@ def launch(
             )
             failed = None if result.success else outcome_of(instance, result.run_id, file.key)
             steps = {event.step_key for event in result.all_events if event.is_step_start}
-            measured |= f"{file.key}__case_records" in steps
+            measured |= f"{file.key}__reply_transcripts" in steps
             reached_verdict = f"{file.key}__verdict" in steps
             if failed and (not reached_verdict or failed.exit_code == ExitCode.INTERRUPTED):
                 break

@@ -95,7 +95,7 @@ def left_to_another_run(
     """Why this run must not write the report, or None if it is the one to."""
     if batch.id != request.batch_id:
         return None
-    if waiting := sorted(code for code in request.languages if not batch.capture(code).is_sealed):
+    if waiting := sorted(code for code in request.languages if not batch.capture(code).records_path.exists()):
         return f"The run that finishes {', '.join(waiting)} will write the report."
     # The runs of `voice-eval materialize` name their batch, and follow one another.
     may_race = len(request.languages) > 1 and tags.BATCH not in run.tags
@@ -105,10 +105,10 @@ def left_to_another_run(
 
 
 def _claim(instance: dg.DagsterInstance, run_id: str, batch: Batch, languages: Collection[str]) -> bool:
-    """The first run to ask wins, for each state of the captures. A run begun after it ended may again."""
+    """The first run to ask wins, for each state of the records. A run begun after it ended may again."""
     state = hashlib.sha256()
     for language in sorted(languages):
-        state.update(batch.capture(language).timings_path.read_bytes())
+        state.update(batch.capture(language).records_path.read_bytes())
     claims = (batch.folder / "reported_by" / f"{state.hexdigest()[:16]}-{number}" for number in count())
     while not write_if_absent(claim := next(claims), run_id.encode()):
         # A request that was sent again finds its own claim.

@@ -15,7 +15,7 @@ from voice_eval_pipeline.records.tables import from_table, to_table
 from voice_eval_pipeline.records.turn import Measured, TurnKey
 from voice_eval_pipeline.scoring.transcripts import TranscriptPair, TranscriptScores, score_transcripts
 from voice_eval_pipeline.steps.judgments import judgments_version, stored_judgments
-from voice_eval_pipeline.steps.run import Run, capture_version, records_label
+from voice_eval_pipeline.steps.run import Run, records_label
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import read_table, write_table
 
@@ -44,7 +44,7 @@ def records_version(run: Run, capture: Capture) -> str:
     if not capture.has_text:
         return records_label(capture, "version")
     scoring = run.checked.scoring_digests[capture.language], run.definitions
-    return digest(capture_version(capture), judgments_version(run, capture), scoring)
+    return digest(run.capture_version(capture), judgments_version(run, capture), scoring)
 
 
 def records_table(run: Run, capture: Capture) -> pa.Table:

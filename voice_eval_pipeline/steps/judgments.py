@@ -28,7 +28,7 @@ from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.records.turn import Measured, TurnKey
-from voice_eval_pipeline.steps.run import Run, capture_version, file_version
+from voice_eval_pipeline.steps.run import Run, file_version
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import Location
 from voice_eval_pipeline.store.formats import read_record, write_record
@@ -161,7 +161,7 @@ def _meaning_question(run: Run, case: Case, measured: Measured) -> MeaningVerdic
 
 
 def _source(run: Run, capture: Capture) -> str:
-    return digest(capture_version(capture), run.file.suite.judge and run.file.suite.judge.model_name)
+    return digest(run.capture_version(capture), run.file.suite.judge and run.file.suite.judge.model_name)
 
 
 def _path(capture: Capture) -> Location:

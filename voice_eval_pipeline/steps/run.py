@@ -90,6 +90,7 @@ class Run:
     just_scored: dict[str, list[Result]] = field(default_factory=dict, init=False)
     # By step: what it returned in this process, which later steps take without reading it back.
     results: dict[str, Any] = field(default_factory=dict, init=False)
+    _versions: dict[Capture, str] = field(default_factory=dict, init=False)
 
     @property
     def file(self) -> SuiteFile:
@@ -122,6 +123,12 @@ class Run:
         equivalents = self.file.suite.scoring.equivalents
         scoring = "" if equivalents == DEFAULT_EQUIVALENTS else digest(equivalents)[:8]
         return definitions(NORMALIZER_VERSION, scoring)
+
+    def capture_version(self, capture: Capture) -> str:
+        """Changes when the capture is repaired or its replies are transcribed, so it is asked after both."""
+        if capture not in self._versions:
+            self._versions[capture] = file_version(capture.timings_path) + capture.transcripts_version
+        return self._versions[capture]
 
     def stored_definitions(self, capture: Capture) -> dict[str, str] | None:
         """The definitions behind the capture's records. None unless it has records that fit the suite."""
@@ -181,11 +188,6 @@ class Run:
 def records_label(capture: Capture, name: str) -> str:
     """One of the labels of the capture's case records, or "" if there is no such table or label."""
     return label_of(read_table(capture.records_path, []), name) if capture.records_path.exists() else ""
-
-
-def capture_version(capture: Capture) -> str:
-    """Changes when the capture is resumed or repaired, or its replies are transcribed."""
-    return file_version(capture.timings_path) + capture.transcripts_version
 
 
 def file_version(path: Location) -> str:

@@ -15,8 +15,8 @@ class Backfill:
     def __init__(self, instance, batch):
         self.instance, self.batch = instance, batch
 
-    def seal(self, language, content=b"turns"):
-        write_atomically(self.batch.capture(language).timings_path, content)
+    def score(self, language, content=b"turns"):
+        write_atomically(self.batch.capture(language).records_path, content)
 
     def start(self):
         run = self.instance.add_run(dg.DagsterRun("job"))
@@ -33,19 +33,19 @@ def backfill(project):
     store = SuiteStore(Workspace.from_environment(), "support")
     with dg.DagsterInstance.ephemeral() as instance:
         made = Backfill(instance, new_batch(load_suite(project.suite()), store, "batch", "manual"))
-        made.seal("hi-IN")
+        made.score("hi-IN")
         yield made
 
 
-def test_none_reports_until_the_last_language_is_sealed_and_then_only_the_first_to_ask(backfill):
+def test_none_reports_until_the_last_language_is_scored_and_then_only_the_first_to_ask(backfill):
     hindi, tamil = backfill.start(), backfill.start()
     assert not backfill.reports(hindi)
-    backfill.seal("ta-IN")
+    backfill.score("ta-IN")
     assert [backfill.reports(run) for run in (tamil, hindi)] == [True, False]
 
 
 def test_a_run_that_dies_while_reporting_is_replaced_by_its_reexecution_alone(backfill):
-    backfill.seal("ta-IN")
+    backfill.score("ta-IN")
     hindi, tamil = backfill.start(), backfill.start()
     assert backfill.reports(tamil)
     backfill.instance.report_run_failed(tamil)
@@ -57,8 +57,8 @@ def test_a_run_that_dies_while_reporting_is_replaced_by_its_reexecution_alone(ba
 
 
 def test_turns_that_were_measured_after_the_claim_get_a_new_report(backfill):
-    backfill.seal("ta-IN")
+    backfill.score("ta-IN")
     hindi, tamil = backfill.start(), backfill.start()
     assert backfill.reports(hindi)
-    backfill.seal("ta-IN", b"more turns")
+    backfill.score("ta-IN", b"more turns")
     assert backfill.reports(tamil)

@@ -26,7 +26,7 @@ def test_a_failed_gate_is_a_failed_check_and_a_red_run_with_every_artifact(proje
     result = execute(LANGUAGES)
     assert not result.success
     assert [name for name, passed in checks(result).items() if not passed] == ["gates"]
-    assert len(materialized(result)) == 10 and "verdict" not in materialized(result)
+    assert len(materialized(result)) == 11 and "verdict" not in materialized(result)
     assert len(list((project.data / "support/latest").iterdir())) == 6
 
 
@@ -101,7 +101,7 @@ def test_a_broken_or_doubled_suite_is_one_failing_asset_beside_the_others(projec
     defs = project_definitions(project.suites)
     dg.Definitions.validate_loadable(defs)
     groups = pd.Series([key.path[0] for key in defs.resolve_asset_graph().get_all_asset_keys()])
-    assert sorted(groups.value_counts()) == [1, 1, 1, 11]
+    assert sorted(groups.value_counts()) == [1, 1, 1, 12]
     assert not defs.resolve_job_def("bad_cron_job").execute_in_process(raise_on_error=False).success
 
 
@@ -117,7 +117,7 @@ def test_a_selection_with_a_gap_neither_pays_nor_reports_the_run_before(project,
     execute(LANGUAGES)
     result = execute(LANGUAGES, "raw_stage_timings", "case_records", "report")
     assert (materialized(result), len(vendor.heard)) == (set(), 2)
-    assert "select aggregates too" in outcome_of(instance, result.run_id, "support").reasons[0]
+    assert "; select aggregates" in outcome_of(instance, result.run_id, "support").reasons[0]
     assert execute(LANGUAGES, "suite_config", "budget_projection", *DERIVED).success
 
 
@@ -202,6 +202,17 @@ def test_a_run_that_gives_no_report_leaves_no_earlier_verdict_in_latest(project,
     assert not {"junit.xml", "summary.md"} & {
         path.name for path in (project.data / "support/latest").iterdir()
     }
+
+
+def test_a_reexecution_transcribes_the_missing_replies_and_measures_nothing(project, vendor, execute):
+    project.suite([CASES[0]], intelligibility={})
+    # The caller's clip is heard first, and then the reply.
+    vendor.by_language["hi-IN"] = [turn(), NO_CREDIT, turn(REPLY)]
+    batch = shown(execute(["hi-IN"]), "report")["run"]
+    assert project.latest()["results"][0]["quality"]["reply_wer"] is None
+    for _ in range(2):
+        assert execute(["hi-IN"], tags={BATCH: batch}).success
+    assert (project.latest()["results"][0]["quality"]["reply_wer"], len(vendor.heard)) == (0, 3)
 
 
 def test_only_what_spends_money_is_marked_paid(project):
