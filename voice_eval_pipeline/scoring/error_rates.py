@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from operator import countOf, itemgetter
+from operator import attrgetter, countOf, itemgetter
 from typing import TYPE_CHECKING, Literal, cast
 
 from rapidfuzz.distance import Levenshtein
@@ -45,8 +45,8 @@ def count_edits(
         raw_cer=characters[raw],
         normalized_wer=words[plain],
         normalized_cer=characters[plain],
-        indic_wer=min(map(words.__getitem__, accepted), key=_rate),
-        indic_cer=min(map(characters.__getitem__, accepted), key=_rate),
+        indic_wer=min(map(words.__getitem__, accepted), key=attrgetter("rate")),
+        indic_cer=min(map(characters.__getitem__, accepted), key=attrgetter("rate")),
     )
 
 
@@ -80,10 +80,6 @@ def _edits(said: Sequence[str], heard: Sequence[str]) -> EditCounts:
     # The rest are deletions and insertions, which differ by as much as the lengths do.
     deletions = (len(edits) - substitutions + len(said) - len(heard)) // 2
     return EditCounts(substitutions, deletions, len(edits) - substitutions - deletions, len(said))
-
-
-def _rate(counts: EditCounts) -> float:
-    return counts.rate
 
 
 # Loaded on first use, since only pages and the judge need the words of an alignment.

@@ -14,7 +14,7 @@ from importlib.resources import files
 from itertools import product
 
 from voice_eval_pipeline.scoring.memo import Memo
-from voice_eval_pipeline.scoring.sounds import Script, script_of_letter, sounds_of
+from voice_eval_pipeline.scoring.scripts import Script, script_of_letter, sounds_of
 from voice_eval_pipeline.scoring.tokens import folded_words
 
 # For each sound of a word in turn, the ways to write it.
@@ -216,7 +216,7 @@ _NATIVE = folded_words(
     "କି ସେ ନା ଏ நீ ஏன் என் போ வா நான் மேல் பால் கால் பேர் போல் போர் எடு எடுத்து "
     "డబ్బులు డబ్బలు డబ్బుల కి కు లో నీ నా మీ మా ఏ ಈ ಆ ನೀ ഈ ആ നീ മേൽ"
 )
-# The names of the letters, in the notation of `sounds`.
+# The names of the letters, in the notation of `scripts`.
 _LETTER_NAMES = (
     "a:e/ye b:bI/pI c:sI/cI d:DI/TI e:I f:ef/ep g:jI h:ec/hec/eyc i:AI/E/Ay j:je k:ke l:el m:em/eN "
     "n:en/eN o:o p:pI q:kyU r:Ar s:es t:TI u:yU/iU v:vI w:DəblyU/DəbəlyU/DəpilyU x:eks/ekəs "

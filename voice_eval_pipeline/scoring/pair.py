@@ -30,7 +30,7 @@ from voice_eval_pipeline.scoring.numbers.readings import (
     number_readings,
     numeric_runs,
 )
-from voice_eval_pipeline.scoring.sounds import sounds_of
+from voice_eval_pipeline.scoring.scripts import sounds_of
 from voice_eval_pipeline.scoring.tokens import Word
 
 _ENGLISH = re.compile("[a-z]+")

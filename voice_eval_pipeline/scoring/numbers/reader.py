@@ -11,7 +11,7 @@ from voice_eval_pipeline.scoring.loanwords import is_native, plainest_sounds, so
 from voice_eval_pipeline.scoring.memo import Memo, per_language
 from voice_eval_pipeline.scoring.numbers.grammar import Part, Parts, Role, possible_values
 from voice_eval_pipeline.scoring.numbers.vocabulary import word_parts
-from voice_eval_pipeline.scoring.sounds import outline, sounds_of
+from voice_eval_pipeline.scoring.scripts import outline, sounds_of
 from voice_eval_pipeline.scoring.tokens import COMMA, HYPHEN, Word, folded_words
 
 _NO_WORD = Word("", ("",), ";")
