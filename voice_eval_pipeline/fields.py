@@ -164,15 +164,15 @@ def _as_json(typed: Any) -> Any:
     return json.loads(typed.lower()) if isinstance(typed, Unquoted) else typed
 
 
-def check_url(url: str) -> str:
-    """Raises ValueError without quoting the URL, which may hold a key."""
+def check_url(url: str, schemes: Collection[str] = ("http", "https", "ws", "wss")) -> str:
+    """The URL without a last slash. Raises ValueError without quoting it, since it may hold a key."""
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https", "ws", "wss") and parts.hostname and parts.port != 0
+        valid = parts.scheme in schemes and (parts.hostname or "").encode("idna") and parts.port != 0
     except ValueError:
         valid = False
-    if not valid or re.search(r"\s", url):
-        raise ValueError("is not a URL; write one such as https://host/v1")
+    if not valid or " " in url or not url.isprintable():
+        raise ValueError("must be an address such as https://host/v1")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ValueError("must hold no password or query; keys come from environment variables")
     return url.rstrip("/")

@@ -57,7 +57,7 @@ def edited_cases(changes: list[ConfigChange], keys: Collection[str], every: Coll
     return {case_id for change in changes if change.path in paths for case_id in change.candidate}
 
 
-def judged_apart(changes: list[ConfigChange], config: dict[str, Any]) -> dict[Any, set[str]]:
+def judged_apart(changes: list[ConfigChange], config: dict[str, Any]) -> dict[str | None, set[str]]:
     """Once the judge's model has changed, the cases that it has a say in, by what a metric needs."""
     if all(change.path != JUDGE_MODEL for change in changes):
         return {}

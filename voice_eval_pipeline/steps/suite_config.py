@@ -190,10 +190,8 @@ def resolved_config(agent: Agent) -> dict[str, Any]:
     suite, keep_text = agent.file.suite, agent.file.suite.output.include_transcripts
     first = next(iter(agent.file.variants.values()))
     tested, unused = ("agent", "pipeline") if suite.agent else ("pipeline", "agent")
-    left_out = dict.fromkeys([*_NOT_REPORTED, *_REWRITTEN, unused], True) | {
-        "variants": {"__all__": {unused}}
-    }
-    dumped = suite.model_dump(mode="json", exclude=left_out)
+    left_out = dict.fromkeys([*_NOT_REPORTED, *_REWRITTEN, unused], True)
+    dumped = suite.model_dump(mode="json", exclude=left_out | {"variants": {"__all__": {unused}}})
     settings = {
         **{key: value for key, value in dumped.items() if value},
         **first.model_dump(mode="json", include={tested}),

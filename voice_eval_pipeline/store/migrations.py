@@ -34,7 +34,6 @@ _STAGE_DEFAULTS: dict[str, dict[str, Any]] = {
     "llm": {"temperature": 0.2, "max_tokens": 500},
     "tts": {"pace": 1.0, "temperature": 0.6, "codec": "wav", "sample_rate": 24000},
 }
-_LINE_DEFAULTS = {"noise_snr_db": None, "gain_db": 0, "telephone": False, "packet_loss": 0, "seed": 0}
 # Version 1 held these in places of their own.
 _PLACED_KEYS = (
     *("id", "language", "tts_language", "context", "history", "turns"),
@@ -95,9 +94,8 @@ def fingerprints_v1(
             yield [message.model_dump() for message in case.history]
 
     lines = {
-        name: _LINE_DEFAULTS
-        | declared_values(line, Use.SENT)
-        | {key: getattr(line, key) for key in _LINE_DEFAULTS}
+        name: declared_values(line, Use.SENT)
+        | {key: getattr(line, key) for key in ("noise_snr_db", "gain_db", "telephone", "packet_loss", "seed")}
         | {"noise_file": line.noise_file and clips[Clip(line.noise_file)].sha256}
         for name, line in file.conditions.items()
     }

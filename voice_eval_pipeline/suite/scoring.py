@@ -4,13 +4,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import Private, Public, Section, blank_is
 from voice_eval_pipeline.scoring.equivalents import Equivalents
 from voice_eval_pipeline.suite.expectations import Spelling
-from voice_eval_pipeline.suite.yaml_reader import describe, dotted, place_of, read_yaml
+from voice_eval_pipeline.suite.yaml_reader import read_yaml, validated
 
 MAX_TERMS = 10_000
 
@@ -60,11 +60,7 @@ def configured_equivalents(config: dict[str, Any]) -> Equivalents:
 
 
 def checked_scoring(typed: Any, source: object) -> Scoring:
-    try:
-        return Scoring.model_validate(typed)
-    except ValidationError as error:
-        problems = [f"{dotted(('scoring', *place_of(e)))}: {describe(e, Scoring)}" for e in error.errors()]
-        raise InvalidInput(source, problems) from None
+    return validated(Scoring, typed, source, "scoring")
 
 
 def read_scoring(path: Path) -> Scoring:

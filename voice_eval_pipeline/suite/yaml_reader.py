@@ -7,18 +7,20 @@ take several times the memory and recurse without a limit.
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import Unquoted, declarations
 from voice_eval_pipeline.text_files import read_text
+
+M = TypeVar("M", bound=BaseModel)
 
 MAX_BYTES = 100_000_000
 MAX_DEPTH = 32
@@ -164,6 +166,17 @@ class _Builder:
         if self._aliased > MAX_ALIASED_VALUES:
             raise _Refused(event, f"aliases expand to over {MAX_ALIASED_VALUES:,} values; use fewer")
         return value
+
+
+def validated(
+    model: type[M], typed: Any, source: object, *inside: str, spelled: Callable[[str], str] = str
+) -> M:
+    """Raises InvalidInput, naming each place from `inside` on. `spelled` rewrites each problem."""
+    try:
+        return model.model_validate(typed)
+    except ValidationError as failure:
+        found = ((dotted((*inside, *place_of(error))), describe(error, model)) for error in failure.errors())
+        raise InvalidInput(source, [spelled(": ".join(filter(None, each))) for each in found]) from None
 
 
 def describe(error: ErrorDetails, root: type[BaseModel]) -> str:
