@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from voice_eval_pipeline.cli.terminal import print_json, say, show_result, show_table, turn_progress
 from voice_eval_pipeline.errors import ExitCode
 
 SuitePath = Annotated[Path, typer.Argument(metavar="SUITE", help="A suite file (YAML).")]
@@ -20,7 +21,6 @@ RetryFailed = Annotated[
 
 def plan(suite: SuitePath) -> None:
     """Check a suite, and print what a run would do and at most cost. Spends nothing."""
-    from voice_eval_pipeline.cli.terminal import print_json, say
     from voice_eval_pipeline.steps.budget_projection import budget_projection, guessable_text_warnings
     from voice_eval_pipeline.steps.suite_config import suite_config
 
@@ -59,8 +59,7 @@ def run(
 
     out, subset, resumed = out.resolve(), bool(case or tag), None
     try:
-        from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
-        from voice_eval_pipeline.commands.run import batch_to_resume, repair_note, run_whole, select_cases
+        from voice_eval_pipeline.commands.run import batch_to_resume, run_whole, select_cases
         from voice_eval_pipeline.steps.run import Run, new_batch, open_store, resumption_note
         from voice_eval_pipeline.steps.suite_config import suite_config
         from voice_eval_pipeline.store.batches import new_batch_id
@@ -73,7 +72,7 @@ def run(
             checked = select_cases(checked, case or (), tag or ())
         if resume or retry_failed:
             resumed = batch_to_resume(checked.file, store, out, subset=subset, to_repair=retry_failed)
-            say(repair_note(resumed) if retry_failed else resumption_note(resumed))
+            say(resumption_note(resumed, to_repair=retry_failed))
     finally:
         # However this run ends, no other run's verdict may be taken for its own.
         if resumed and (earlier := earlier_report(out)) and earlier.provenance.batch == resumed.id:
@@ -102,7 +101,6 @@ def compare(
     out: Annotated[Path, typer.Option(help="Folder for the comparison's report.json and report.html.")],
 ) -> None:
     """Gate one report against another."""
-    from voice_eval_pipeline.cli.terminal import print_json, say, show_table
     from voice_eval_pipeline.commands.run import compare_files
     from voice_eval_pipeline.reports.gate_lines import gate_lines
     from voice_eval_pipeline.reports.reasons import failed_expectations, worsened
@@ -136,7 +134,6 @@ def materialize(
     retry_failed: RetryFailed = False,
 ) -> None:
     """Run a suite's Dagster job in the instance that the UI shows."""
-    from voice_eval_pipeline.cli.terminal import say, show_result, turn_progress
     from voice_eval_pipeline.orchestration.launching import launch
     from voice_eval_pipeline.steps.report import stored_report
 
@@ -161,7 +158,6 @@ def dev(
     ] = None,
 ) -> None:
     """Serve the Dagster UI and the reports on loopback, with the daemon that runs schedules and sensors."""
-    from voice_eval_pipeline.cli.terminal import say
     from voice_eval_pipeline.orchestration.launching import prepare_ui
     from voice_eval_pipeline.store.workspace import SHIPPED
 
@@ -205,7 +201,6 @@ def cluster(
     ),
 ) -> None:
     """Start Postgres, Redis, an S3 bucket, workers and the UI on loopback, until Ctrl-C."""
-    from voice_eval_pipeline.cli.terminal import print_json, say
     from voice_eval_pipeline.cluster.local import local_cluster
 
     folder, url = folder.resolve(), f"http://127.0.0.1:{port}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from voice_eval_pipeline.cli.terminal import say
 from voice_eval_pipeline.errors import ExitCode, InvalidInput, VoiceEvalError
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def score(
         language_column=language_column,
         equivalents=equivalents._replace(loanwords=False) if no_loanwords else equivalents,
     )
-    typer.echo("\n".join([*_lines(summary), f"Report: {out / PAGE_FILE}"]), err=True)
+    say(*_lines(summary), f"Report: {out / PAGE_FILE}")
     files = {"report": PAGE_FILE, "summary": SUMMARY_FILE, "scores": SCORES_FILE}
     paths = {key: str((out / name).absolute()) for key, name in files.items()}
     typer.echo(json.dumps({**paths, "row_count": summary.row_count, "corpus": summary.corpus}))
@@ -94,6 +95,7 @@ def _option(panel: str, text: str, default: str | bool = False) -> Any:
 
 
 def judge(
+    context: typer.Context,
     table: Annotated[Path, typer.Argument(help="References and transcripts, as CSV, XLSX or JSONL.")],
     out: Annotated[Path, typer.Option(help="The folder for the results, which hold the table's text.")],
     metric: Annotated[JudgeMetric, typer.Option(help="What to judge.")] = JudgeMetric.INTENT_ENTITY,
@@ -132,18 +134,11 @@ def judge(
     ] = None,
 ) -> None:
     """Have a language model judge whether transcripts kept the meaning."""
-    import msgspec
-
-    from voice_eval_pipeline.judge import intent_entity, llm_wer
-    from voice_eval_pipeline.judge.client import Judge
-    from voice_eval_pipeline.judge.endpoints import open_endpoint
+    from voice_eval_pipeline.judge import api, intent_entity, llm_wer
     from voice_eval_pipeline.judge.intent_entity import DEFAULT_WER_THRESHOLD, Labelling
-    from voice_eval_pipeline.judge.sheets import SheetUpload, UploadFailed
-    from voice_eval_pipeline.judge.tables import OTHER_FILES, Columns, read_dataset
-    from voice_eval_pipeline.judge.terminal import shown_progress, summary_lines
-    from voice_eval_pipeline.store.outputs import OwnFiles
-    from voice_eval_pipeline.store.workspace import Workspace
-    from voice_eval_pipeline.suite.judge import settings_from
+    from voice_eval_pipeline.judge.sheets import SheetUpload
+    from voice_eval_pipeline.judge.tables import Columns, read_dataset
+    from voice_eval_pipeline.suite.judge import JudgeSettings, settings_from
 
     if metric is JudgeMetric.LLM_WER and (
         label_column or (min_intent_accuracy, min_entity_score) != (None, None)
@@ -154,39 +149,17 @@ def judge(
     wer_threshold = DEFAULT_WER_THRESHOLD if wer_threshold is None else wer_threshold
     if not 0 <= wer_threshold <= 1:
         raise VoiceEvalError("--wer-threshold is a share from 0 to 1, such as 0.25")
-    names = (
-        llm_wer.RESULTS_FILE if metric is JudgeMetric.LLM_WER else intent_entity.RESULTS_FILE,
-        *OTHER_FILES,
-    )
-    settings = settings_from(
-        _as_options,
-        base_url=base_url,
-        model=model,
-        api_key_env=api_key_env,
-        credentials=credentials,
-        location=location,
-        concurrency=concurrency,
-        timeout_seconds=timeout_seconds,
-        retries=retries,
-        rate_limit_wait_seconds=rate_limit_wait_seconds,
-        max_tokens=max_tokens,
-        max_calls=max_calls,
-        input_inr_per_million_tokens=input_inr_per_million_tokens,
-        output_inr_per_million_tokens=output_inr_per_million_tokens,
-        budget_inr=budget_inr,
-        min_intent_accuracy=min_intent_accuracy,
-        min_entity_score=min_entity_score,
-    )
+    given = {name: value for name, value in context.params.items() if name in JudgeSettings.model_fields}
+    settings = settings_from(_as_options, **given)
     columns = Columns(reference_column, hypothesis_column, language_column, context_column, label_column)
     dataset = read_dataset(table, columns)
     if not dataset.samples:
         raise InvalidInput(table, "has no rows; a run's exports are empty without --include-transcripts")
-    endpoint = open_endpoint(settings, Path(), keyless_loopback=True)
+    client = api.table_judge(settings, ignore_cache=ignore_cache)
     upload = SheetUpload(sheet_credentials or credentials, sheet, worksheet) if sheet else None
 
     summary: intent_entity.JudgeSummary | llm_wer.WerSummary
-    client = Judge(endpoint, settings, Workspace.from_environment(), ignore_cache=ignore_cache)
-    with OwnFiles(out, "judge").writing(*names), shown_progress(client) as watched:
+    with api.shown_progress(client) as watched:
         if metric is JudgeMetric.LLM_WER:
             results, summary = llm_wer.judge_spelling(dataset, watched, out)
             written, gates = out / llm_wer.RESULTS_FILE, []
@@ -194,16 +167,14 @@ def judge(
             labelling = Labelling(preserved_label or (), wer_threshold) if label_column else None
             results, summary = intent_entity.judge_meaning(dataset, watched, out, labelling)
             written, gates = out / intent_entity.RESULTS_FILE, summary.gates
-    typer.echo("\n".join([*summary_lines(summary), f"Results: {written}"]), err=True)
-
-    printed = {"results": str(written), **msgspec.to_builtins(summary)}
+    say(*api.summary_lines(summary), f"Results: {written}")
+    printed = {"results": str(written), **api.summary_with_upload(results, summary, upload)}
     if upload:
-        try:
-            printed["sheet"] = upload.send(results)
-            typer.echo(f"Uploaded: {printed['sheet']}", err=True)
-        except UploadFailed as error:
-            printed["sheet_error"] = str(error)
-            typer.echo(f"Not uploaded: {error}", err=True)
+        say(
+            f"Uploaded: {printed['sheet']}"
+            if "sheet" in printed
+            else f"Not uploaded: {printed['sheet_error']}"
+        )
     typer.echo(json.dumps(printed))
     if not summary.complete or "sheet_error" in printed:
         raise typer.Exit(ExitCode.INCOMPLETE)

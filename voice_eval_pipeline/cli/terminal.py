@@ -3,22 +3,15 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import msgspec
 import typer
 
-from voice_eval_pipeline.metrics.figures import headline_figures
-from voice_eval_pipeline.records.outcome import Outcome
-from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.reports.display import (
-    MODE_NOTES,
-    clip,
-    outcome_title,
-    short_label,
-    show,
-    unbeaten_table,
-)
-from voice_eval_pipeline.store.files import Location
+if TYPE_CHECKING:
+    from voice_eval_pipeline.records.outcome import Outcome
+    from voice_eval_pipeline.records.report import Report
+    from voice_eval_pipeline.store.files import Location
 
 MAX_REASONS = 20
 
@@ -60,35 +53,38 @@ def turn_progress() -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def show_result(report: Report, outcome: Outcome, folder: Location, run_id: str) -> None:
-    _show_summary(report, outcome)
-    say(f"Report: {folder / 'report.html'}")
-    print_json(
-        {
-            "report": str(folder / "report.json"),
-            "gate_status": "failed" if outcome.gate_failed else "passed",
-            "outcome": outcome.cause,
-            "run": run_id,
-        }
-    )
+def show_result(report: "Report", outcome: "Outcome", folder: "Location", run_id: str) -> None:
+    from voice_eval_pipeline.metrics.figures import headline_figures
+    from voice_eval_pipeline.reports import display
 
-
-def _show_summary(report: Report, outcome: Outcome) -> None:
     aggregates = report.aggregates
     figures = headline_figures(aggregates.suite)
     cohorts = [*aggregates.by_language.items(), ("All", aggregates.suite)]
     cohorts += ((f"{each.variant}/{each.condition}", each.suite) for each in aggregates.by_combination or ())
     show_table(
-        ["", *(short_label(figure.label) for figure in figures)],
-        [[name, *(show(figure.of(cohort), figure.unit) for figure in figures)] for name, cohort in cohorts],
+        ["", *(display.short_label(figure.label) for figure in figures)],
+        [
+            [name, *(display.show(figure.of(cohort), figure.unit) for figure in figures)]
+            for name, cohort in cohorts
+        ],
     )
     if report.leaderboard:
         say("Leaderboard, unbeaten on accuracy, latency and cost together:")
-        show_table(*unbeaten_table(report))
+        show_table(*display.unbeaten_table(report))
     warnings = (*report.warnings, *outcome.warnings)
-    say(MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in warnings))
-    say(f"{clip(report.suite)}: {outcome_title(outcome)}")
+    say(display.MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in warnings))
+    say(f"{display.clip(report.suite)}: {display.outcome_title(outcome)}")
     for reason in (*outcome.reasons[:MAX_REASONS], *outcome.worse):
         say(f"  {reason}")
     if len(outcome.reasons) > MAX_REASONS:
         say(f"  and {len(outcome.reasons) - MAX_REASONS:,} more in the report")
+    say(f"Report: {folder / 'report.html'}")
+    status = "failed" if outcome.gate_failed else "passed"
+    print_json(
+        {
+            "report": str(folder / "report.json"),
+            "gate_status": status,
+            "outcome": outcome.cause,
+            "run": run_id,
+        }
+    )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from voice_eval_pipeline.cli.benchmark import SuitePath
+from voice_eval_pipeline.cli.terminal import print_json, say, show_table
 from voice_eval_pipeline.errors import ExitCode, InvalidInput
 
 MAX_RUNS_SHOWN = 30
@@ -17,7 +18,6 @@ STARTER_FILES = ("workspace.yaml", "dagster.yaml", "data/.gitignore", "suites/*.
 
 def init(folder: Annotated[Path, typer.Argument(help="Where the workspace goes.")] = Path()) -> None:
     """Start a workspace with the demo suite. Overwrites nothing."""
-    from voice_eval_pipeline.cli.terminal import print_json, say
     from voice_eval_pipeline.reports.documents import schema_files
     from voice_eval_pipeline.store.files import write_atomically
     from voice_eval_pipeline.store.workspace import SHIPPED
@@ -41,7 +41,6 @@ def init(folder: Annotated[Path, typer.Argument(help="Where the workspace goes."
 
 def schemas(out: Annotated[Path, typer.Option(help="Folder for the schemas.")]) -> None:
     """Write JSON Schemas of the suite, the fixture, the plan and the reports."""
-    from voice_eval_pipeline.cli.terminal import print_json
     from voice_eval_pipeline.reports.documents import schema_files
     from voice_eval_pipeline.store.files import write_atomically
 
@@ -75,7 +74,6 @@ def baseline(
     ] = None,
 ) -> None:
     """Show the run that a suite is compared with, or promote a reviewed run to be it."""
-    from voice_eval_pipeline.cli.terminal import print_json, say, show_table
     from voice_eval_pipeline.metrics.figures import headline_figures
     from voice_eval_pipeline.reports.display import short_label, show, show_time
     from voice_eval_pipeline.steps import baselines
@@ -97,7 +95,6 @@ def baseline(
 
 def history(suite: SuitePath) -> None:
     """List a suite's stored runs, newest first, and draw its trend pages."""
-    from voice_eval_pipeline.cli.terminal import print_json, say, show_table
     from voice_eval_pipeline.reports.display import outcome_title
     from voice_eval_pipeline.steps.history import draw_trends
 
@@ -122,7 +119,6 @@ def review(
     ] = None,
 ) -> None:
     """Write a private page on which to hear and read a run's worst turns. Measures nothing."""
-    from voice_eval_pipeline.cli.terminal import print_json, say
     from voice_eval_pipeline.commands.review import review as write_review
     from voice_eval_pipeline.reports.display import counted
 
@@ -141,7 +137,6 @@ def record(
     ] = False,
 ) -> None:
     """Write a stored run as a fixture, which replays its timings for nothing."""
-    from voice_eval_pipeline.cli.terminal import print_json
     from voice_eval_pipeline.commands.record import record_fixture
     from voice_eval_pipeline.steps.baselines import find_batch
     from voice_eval_pipeline.steps.run import open_store, stored_run
@@ -163,7 +158,6 @@ def prune(
     ] = None,
 ) -> None:
     """Remove private text, then runs, that have passed their retention. Baselines and history stay."""
-    from voice_eval_pipeline.cli.terminal import print_json, say
     from voice_eval_pipeline.commands import prune as pruning
     from voice_eval_pipeline.store.workspace import Workspace, suites_folder
     from voice_eval_pipeline.suite.file import suite_paths

@@ -67,15 +67,6 @@ def batch_to_resume(
     return next(unfinished, into_out)
 
 
-def repair_note(batch: Batch | None) -> str:
-    """Raises if there is no batch: whoever asks for a repair does not expect to pay for a whole run."""
-    if batch is None:
-        raise VoiceEvalError("there is no run whose failed turns could be tried again")
-    if batch.is_finished and not batch.may_have_failed_turns:
-        return f"No turn of {batch.id} had failed."
-    return f"Trying the failed turns of {batch.id} again."
-
-
 def run_whole(run: Run, progress: Progress, *, retry_failed: bool = False) -> tuple[Report, Outcome]:
     """Runs every step. It first checks that the results can be written, before anything is paid for."""
     file, out = run.file, Path(str(run.artifacts.folder))

@@ -1,6 +1,5 @@
 """Score a table of transcripts that the user already has."""
 
-import os
 from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
@@ -50,8 +49,7 @@ def score_table(
     equivalents: Equivalents = DEFAULT_EQUIVALENTS,
 ) -> ScoreSummary:
     """Write the scores into `out`. Unless a language column is named, `language` is used if it is there."""
-    _check_out(path, out)
-    own, names = OwnFiles(out, "score"), (SCORES_FILE, SUMMARY_FILE, PAGE_FILE)
+    own, names = OwnFiles(out, "score", path), (SCORES_FILE, SUMMARY_FILE, PAGE_FILE)
     own.require(names)
     table, reference, hypotheses = _read(path, reference_column, hypothesis_columns, language_column)
     languages = _languages(path, table, language_column or "language")
@@ -81,13 +79,10 @@ def score_table(
     columns = {column: scored(column) for column in hypotheses}
     summary = summarize_scores(clip(path.name, 255), columns, warnings)
     page = render_scores(summary, columns)
-    try:
-        with own.writing(*names):
-            _write_scores(out / SCORES_FILE, table, columns, has_entities=any(entities))
-            write_atomically(out / SUMMARY_FILE, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
-            write_atomically(out / PAGE_FILE, page.encode())
-    except OSError as error:
-        raise InvalidInput(out, f"cannot be written: {error.strerror}") from error
+    with own.writing(*names):
+        _write_scores(out / SCORES_FILE, table, columns, has_entities=any(entities))
+        write_atomically(out / SUMMARY_FILE, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+        write_atomically(out / PAGE_FILE, page.encode())
     return summary
 
 
@@ -113,16 +108,6 @@ def _read(
         return table, said, heard
     # The one that misses the fewest columns.
     raise min(refusals, key=lambda refusal: str(refusal).partition(";")[0].count(","))
-
-
-def _check_out(path: Path, out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise InvalidInput(out, "is a file; --out takes a folder")
-    for name in (SCORES_FILE, SUMMARY_FILE, PAGE_FILE):
-        # Resolved first: "new/.." does not exist until the folder is made.
-        target = Path(os.path.realpath(out / name))
-        if path.exists() and target.exists() and path.samefile(target):
-            raise InvalidInput(path, f"would be overwritten by {name}; choose another --out")
 
 
 def _languages(path: Path, table: Table, column: str) -> list[str]:

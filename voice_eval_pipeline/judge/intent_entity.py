@@ -5,10 +5,12 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from voice_eval_pipeline.analysis.gates import gate_status
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.judge.client import Answer, Answers, Judge, JudgeUsage
 from voice_eval_pipeline.judge.rubrics import INTENT_ENTITY, MeaningVerdict, Question, pose
@@ -17,12 +19,12 @@ from voice_eval_pipeline.judge.tables import (
     Dataset,
     Results,
     Sample,
-    check_writable,
     joined,
     write_outputs,
+    writing_results,
 )
 from voice_eval_pipeline.languages import language_name
-from voice_eval_pipeline.records.report import Gate, GateStatus
+from voice_eval_pipeline.records.report import Gate
 from voice_eval_pipeline.reports.spreadsheets import Cell
 from voice_eval_pipeline.scoring.error_rates import word_edits
 from voice_eval_pipeline.scoring.indic import indic_normalize
@@ -113,13 +115,13 @@ class JudgeSummary(MeaningCohort, kw_only=True):
 
 
 def judge_meaning(
-    dataset: Dataset, judge: Judge, out: Location, labelling: Labelling | None = None
+    dataset: Dataset, judge: Judge, out: Path, labelling: Labelling | None = None
 ) -> tuple[Results, JudgeSummary]:
     """Judge every row, and write the results, the log, the failures and the summary into `out`."""
     labels = read_labels(dataset, labelling) if labelling else []
-    check_writable(out, RESULTS_FILE, dataset)
-    answers = judge.ask(INTENT_ENTITY, (question for _, question in questions_of(dataset)))
-    return write_meanings(dataset, answers, judge.settings, out, labels, labelling)
+    with writing_results(out, RESULTS_FILE, dataset):
+        answers = judge.ask(INTENT_ENTITY, (question for _, question in questions_of(dataset)))
+        return write_meanings(dataset, answers, judge.settings, out, labels, labelling)
 
 
 def questions_of(dataset: Dataset) -> list[tuple[int, Question]]:
@@ -213,9 +215,7 @@ def _gate(figure: str, mean: float | None, threshold: float | None, cohort: Mean
     """Here alone an unjudged row counts, as 0, so a gate passes only if it would whatever that row held."""
     # Rounding lets a value that is exactly at its limit pass.
     actual = None if mean is None else round(mean * cohort.valid_samples / cohort.total_samples, 12)
-    status: GateStatus = "skipped"
-    if threshold is not None:
-        status = "passed" if actual is not None and actual >= round(threshold, 12) else "failed"
+    status = gate_status(actual, threshold and round(threshold, 12), "min")
     name = figure.replace("_", " ")
     return Gate(name=name, status=status, direction="min", threshold=threshold, actual=actual, figure=figure)
 

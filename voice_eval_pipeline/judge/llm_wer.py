@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -15,16 +16,15 @@ from voice_eval_pipeline.judge.tables import (
     Dataset,
     Results,
     Sample,
-    check_writable,
     joined,
     write_outputs,
+    writing_results,
 )
 from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.records.result import EditCounts
 from voice_eval_pipeline.reports.spreadsheets import Cell
 from voice_eval_pipeline.scoring.error_rates import align_words, character_edits, word_edits
 from voice_eval_pipeline.scoring.indic import indic_normalize
-from voice_eval_pipeline.store.files import Location
 
 RESULTS_FILE = "llm_wer.csv"
 ADDED_COLUMNS = (
@@ -77,9 +77,8 @@ class _Rescored:
         ]
 
 
-def judge_spelling(dataset: Dataset, judge: Judge, out: Location) -> tuple[Results, WerSummary]:
+def judge_spelling(dataset: Dataset, judge: Judge, out: Path) -> tuple[Results, WerSummary]:
     """Score every row again, and write the results, the log, the failures and the summary into `out`."""
-    check_writable(out, RESULTS_FILE, dataset)
     aligned = [_spans(sample) for sample in dataset.samples]
     asked_on = [
         (sample.line, span.question)
@@ -87,19 +86,20 @@ def judge_spelling(dataset: Dataset, judge: Judge, out: Location) -> tuple[Resul
         for span in spans
         if span.question
     ]
-    answers = judge.ask(LLM_WER, (question for _, question in asked_on))
-    rows = [_rescore(spans, answers) for spans in aligned]
+    with writing_results(out, RESULTS_FILE, dataset):
+        answers = judge.ask(LLM_WER, (question for _, question in asked_on))
+        rows = [_rescore(spans, answers) for spans in aligned]
 
-    whole = _cohort(rows)
-    summary = WerSummary(
-        *msgspec.structs.astuple(whole),
-        by_language={language: _cohort(cohort) for language, cohort in dataset.by_language(rows).items()},
-        complete=whole.valid_samples == whole.total_samples,
-        judge=answers.effort,
-        warnings=dataset.warnings,
-    )
-    results = joined(dataset, ADDED_COLUMNS, (row.cells for row in rows))
-    write_outputs(out, RESULTS_FILE, results, summary, answers, asked_on)
+        whole = _cohort(rows)
+        summary = WerSummary(
+            *msgspec.structs.astuple(whole),
+            by_language={language: _cohort(cohort) for language, cohort in dataset.by_language(rows).items()},
+            complete=whole.valid_samples == whole.total_samples,
+            judge=answers.effort,
+            warnings=dataset.warnings,
+        )
+        results = joined(dataset, ADDED_COLUMNS, (row.cells for row in rows))
+        write_outputs(out, RESULTS_FILE, results, summary, answers, asked_on)
     return results, summary
 
 

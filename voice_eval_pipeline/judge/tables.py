@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -19,7 +20,8 @@ from voice_eval_pipeline.judge.client import Answers
 from voice_eval_pipeline.judge.rubrics import Question
 from voice_eval_pipeline.languages import UNKNOWN, resolve_language
 from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
-from voice_eval_pipeline.store.files import Location, remove, write_atomically
+from voice_eval_pipeline.store.files import Location, write_atomically
+from voice_eval_pipeline.store.outputs import OwnFiles
 from voice_eval_pipeline.tables.grid import MissingColumns, column_key
 from voice_eval_pipeline.tables.table import Row, Table, read_table
 
@@ -173,16 +175,9 @@ def joined(dataset: Dataset, added: Sequence[str], cells: Iterable[Sequence[Cell
     return Results([*header, *added], rows)
 
 
-def check_writable(out: Location, results_file: str, dataset: Dataset) -> None:
-    """Find out before spending."""
-    targets = [out / name for name in (results_file, *OTHER_FILES)]
-    if any(isinstance(target, Path) and target.resolve() == dataset.path.resolve() for target in targets):
-        raise InvalidInput(dataset.path, "would be overwritten by the results; choose another output folder")
-    try:
-        write_atomically(out / ".probe", b"")
-        remove(out / ".probe")
-    except OSError as error:
-        raise InvalidInput(out, _unwritable(error)) from None
+def writing_results(out: Path, results_file: str, dataset: Dataset) -> AbstractContextManager[None]:
+    """Checks the folder before anything is spent, and enters the judge's files in its manifest."""
+    return OwnFiles(out, "judge", dataset.path).writing(results_file, *OTHER_FILES)
 
 
 def write_outputs(
@@ -219,8 +214,7 @@ def write_outputs(
         write_atomically(out / SUMMARY_FILE, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     except OSError as error:
         # Exit code 2 promises that nothing was spent.
-        raise Unreported(f"{out}: {_unwritable(error)}; the verdicts are cached, so run again") from None
-
-
-def _unwritable(error: OSError) -> str:
-    return f"cannot be written to: {error.strerror or type(error).__name__}"
+        cause = error.strerror or type(error).__name__
+        raise Unreported(
+            f"{out}: cannot be written to: {cause}; the answers are cached, so run again"
+        ) from None

@@ -10,7 +10,6 @@ from pathlib import Path
 import dagster as dg
 
 from voice_eval_pipeline.cluster import settings as cluster
-from voice_eval_pipeline.commands.run import repair_note
 from voice_eval_pipeline.errors import ExitCode, InvalidInput
 from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.orchestration import tags
@@ -47,7 +46,7 @@ def launch(
     languages = _languages(file, typed)
     resumed = next(iter(store.dagster_batches(file.suite.mode)), None) if resume or retry_failed else None
     if resume or retry_failed:
-        print(repair_note(resumed) if retry_failed else resumption_note(resumed), file=sys.stderr)
+        print(resumption_note(resumed, to_repair=retry_failed), file=sys.stderr)
     if resumed and not typed:
         languages = resumed.asked_for(languages) or languages
     batch_id = resumed.id if resumed else new_batch_id()

@@ -57,11 +57,8 @@ def batch_worked_on(run: dg.DagsterRun, workspace: Workspace, suite_key: str) ->
     return None
 
 
-def selection_of(run: dg.DagsterRun, suite_key: str) -> frozenset[str]:
-    return _names(run.asset_selection, suite_key)
-
-
-def _names(assets: Collection[dg.AssetKey] | None, suite_key: str) -> frozenset[str]:
+def selection_of(assets: Collection[dg.AssetKey] | None, suite_key: str) -> frozenset[str]:
+    """The names of the suite's assets among those picked."""
     return frozenset(key.path[-1] for key in assets or () if key.path[0] == suite_key)
 
 
@@ -84,7 +81,7 @@ def request_of(instance: dg.DagsterInstance, run: dg.DagsterRun, suite_key: str)
         batch_id=root.tags.get(tags.BATCH) or f"{stamp}-{hashlib.sha256(origin.encode()).hexdigest()[:6]}",
         automatic=tags.AUTOMATIC in root.tags,
         languages=frozenset(asked),
-        selection=_names(selection, suite_key),
+        selection=selection_of(selection, suite_key),
         backfill_id=backfill_id,
     )
 
@@ -172,7 +169,10 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
 
     def includes(self, key: str, asset: str) -> bool:
         """Whether this very run is to materialize the asset."""
-        steps, selection = self._dagster_run.step_keys_to_execute, selection_of(self._dagster_run, key)
+        steps, selection = (
+            self._dagster_run.step_keys_to_execute,
+            selection_of(self._dagster_run.asset_selection, key),
+        )
         return f"{key}__{asset}" in steps if steps else not selection or asset in selection
 
     def measuring(self, path: Path) -> Run:

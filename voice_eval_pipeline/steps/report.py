@@ -94,16 +94,12 @@ def report(run: Run) -> Report:
 def stored_report(run: Run) -> Report:
     """The run's report, which is read from disk unless this process made it."""
     if "report" not in run.results:
-        run.results["report"] = _read_report(run)
+        path = run.artifacts.folder / REPORT_JSON
+        if not path.exists():
+            raise VoiceEvalError(f"{run.batch.id} has no report yet; materialize `report` first")
+        run.results["report"] = parse_report(path.read_bytes(), path)
     made: Report = run.results["report"]
     return made
-
-
-def _read_report(run: Run) -> Report:
-    path = run.artifacts.folder / REPORT_JSON
-    if not path.exists():
-        raise VoiceEvalError(f"{run.batch.id} has no report yet; materialize `report` first")
-    return parse_report(path.read_bytes(), path)
 
 
 def transcript_rows(

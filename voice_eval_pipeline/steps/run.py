@@ -58,9 +58,16 @@ def new_batch(
     return Batch(store, manifest)
 
 
-def resumption_note(batch: Batch | None) -> str:
+def resumption_note(batch: Batch | None, *, to_repair: bool) -> str:
+    """Says what will be done with the batch. A repair without one raises, and starts no new run."""
+    if batch is None and to_repair:
+        raise VoiceEvalError("there is no run whose failed turns could be tried again")
     if batch is None:
         return "There is no run to resume, so a new one starts."
+    if to_repair and batch.is_finished and not batch.may_have_failed_turns:
+        return f"No turn of {batch.id} had failed."
+    if to_repair:
+        return f"Trying the failed turns of {batch.id} again."
     return (
         f"{batch.id} had finished, so it is only scored again."
         if batch.is_finished

@@ -5,6 +5,7 @@ manifest in the folder says which files those are.
 """
 
 import hashlib
+import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -47,13 +48,20 @@ class OwnFiles:
 
     folder: Path
     command: str
+    # The file that the command reads, which is never replaced even if the command wrote it.
+    source: Path | None = None
 
     def listed(self) -> list[str]:
         return list(self._entries)
 
     def require(self, names: Iterable[str]) -> None:
         """Raises InvalidInput if writing these files would replace something of the user's."""
-        paths = {name: self.folder / name for name in names}
+        # Resolved first: "new/.." does not exist until the folder is made.
+        paths = {name: Path(os.path.realpath(self.folder / name)) for name in names}
+        if self.source and Path(os.path.realpath(self.source)) in paths.values():
+            raise InvalidInput(
+                self.source, "is where the results go, which would overwrite it; choose another --out"
+            )
         # An empty file, such as one from mktemp, holds nothing to lose.
         there = (
             name for name, path in paths.items() if path.is_dir() or (path.exists() and path.stat().st_size)

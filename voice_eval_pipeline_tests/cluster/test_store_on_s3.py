@@ -6,8 +6,8 @@ import dagster as dg
 import httpx
 import pytest
 
-from voice_eval_pipeline.orchestration.automation import request_sensor
 from voice_eval_pipeline.orchestration.graph import Outline, SuiteGraph
+from voice_eval_pipeline.orchestration.project import request_sensor
 from voice_eval_pipeline.store import retention
 from voice_eval_pipeline.store.files import atomic_writer, children, write_atomically, write_if_absent
 from voice_eval_pipeline.suite.loading import load_suite

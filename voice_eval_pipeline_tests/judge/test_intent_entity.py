@@ -92,7 +92,7 @@ def test_a_gate_sets_the_exit_code(judge, least, code):
         ([("a", "b")], ["--context-column", "notes"], "has no column notes"),
         ([("a", "b")], ["--hypothesis-column", "Ground Truth"], "cannot be both"),
         ([("a", "b", "my pin is 4821")], [], "line 2: this is not a supported language"),
-        ([("a", "b")], ["--concurrency", "0"], "--concurrency: Input should be greater"),
+        ([("a", "b")], ["--concurrency", "0"], "--concurrency: must be greater"),
         ([("a", "b")], ["--budget-inr", "5"], "--budget-inr needs --input-inr-per-million-tokens"),
         ([("a", "b")], ["--base-url", "127.0.0.1:9"], "--base-url: must be an address"),
         ([("a", "b")], ["--metric", "llm-wer", "--min-entity-score", "0"], "not to llm-wer"),
@@ -136,4 +136,4 @@ def test_results_that_cannot_be_written_once_they_are_paid_for_are_no_refusal(pr
     server.respond = block_the_results
     judge.write([("a", "fine")])
     done = project.cli("judge", *judge.arguments())
-    assert (done.returncode, "the verdicts are cached" in done.stderr, len(server.requests)) == (3, True, 1)
+    assert (done.returncode, "the answers are cached" in done.stderr, len(server.requests)) == (3, True, 1)
