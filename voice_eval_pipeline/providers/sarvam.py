@@ -35,13 +35,10 @@ from voice_eval_pipeline.providers.stages import (
     Day,
     ExchangeRate,
     LlmFields,
-    LlmPrice,
     Provider,
     StageFields,
-    StagePrice,
     SttFields,
     TtsFields,
-    TtsPrice,
     Vendor,
 )
 
@@ -81,22 +78,6 @@ MODEL_PRICES = {
 }
 
 
-# The models that cost something else on that date.
-LIST_PRICES: dict[str, StagePrice] = {
-    "bulbul:v4-flash": TtsPrice.model_construct(per_10k_characters=20.0),
-    **{
-        model: LlmPrice.model_construct(
-            input_per_million_tokens=fresh,
-            cached_input_per_million_tokens=cached,
-            output_per_million_tokens=output,
-        )
-        for model, fresh, cached, output in [
-            ("gemma4", 35.0, 10.0, 90.0),
-            ("glm5.3", 126.0, 20.0, 390.0),
-            ("deepseekv4.1-flash", 25.0, 0.5, 105.0),
-        ]
-    },
-}
 # Retired models, and what replaces each.
 SUCCESSORS = {
     "sarvam-30b": "sarvam-105b-conversations",
@@ -147,7 +128,6 @@ SARVAM = Vendor(
     # The Starter plan's limit on bulbul:v3, which is the tightest.
     turns_per_minute=30.0,
     socket_gap_seconds=0.3,
-    list_prices=LIST_PRICES,
 )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, Never, Self
+from typing import Never, Self
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
@@ -11,7 +11,6 @@ from voice_eval_pipeline.fields import check_url
 from voice_eval_pipeline.languages import LANGUAGES
 from voice_eval_pipeline.providers import deepgram, livekit, local, openai, sarvam
 from voice_eval_pipeline.providers.protocols import ChatModel, SpeechToText, TextToSpeech
-from voice_eval_pipeline.providers.stages import DEFAULT_PROMPT as DEFAULT_PROMPT
 from voice_eval_pipeline.providers.stages import (
     LlmFields,
     Provider,
@@ -20,7 +19,6 @@ from voice_eval_pipeline.providers.stages import (
     TtsFields,
     Vad,
 )
-from voice_eval_pipeline.providers.stages import Vendor as Vendor
 from voice_eval_pipeline.records.result import Stage
 
 STT: dict[str, Provider[SttFields, SpeechToText]] = {
@@ -69,10 +67,6 @@ class StageSettings(StageFields):
         if live:
             yield from self.facts.vendor.warnings(self, self.endpoint or "", languages)
 
-    def sent(self) -> dict[str, object]:
-        """For the fingerprint. Settings newer than the first release are null by default, and left out."""
-        return self.model_dump(mode="json", exclude={"price", "api_key_env", "base_url"}, exclude_none=True)
-
     @model_validator(mode="before")
     @classmethod
     def _provider_defaults(cls, typed: object) -> object:
@@ -111,20 +105,12 @@ class Stt(SttFields, StageSettings):
         """Fills in the provider's default silence here, so that the report shows what is sent."""
         facts = PROVIDERS[cls.stage].get(info.data.get("provider", ""))
         if facts and facts.default_silence_ms and vad.silence_ms is None:
-            values: dict[str, Any] = dict(vad) | {"silence_ms": facts.default_silence_ms}
-            return Vad.model_construct(vad.model_fields_set - {"silence_ms"}, **values)
+            return vad.model_copy(update={"silence_ms": facts.default_silence_ms})
         return vad
 
     def implied(self) -> object:
         """A stated language wins over a case's own, even when it is the default."""
         return self.endpoint, "language" in self.model_fields_set
-
-    def sent(self) -> dict[str, object]:
-        """A silence that the suite does not state stays out, so that earlier captures still fit."""
-        stated = self.vad.model_dump(mode="json", exclude_none=True)
-        if "silence_ms" not in self.vad.model_fields_set:
-            stated.pop("silence_ms", None)
-        return super().sent() | {"vad": stated}
 
 
 class Llm(LlmFields, StageSettings):

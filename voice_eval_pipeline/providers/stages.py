@@ -5,8 +5,8 @@ Each vendor's module is written against these. `settings.py` then checks a stage
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from typing import Annotated, ClassVar, Generic, Literal, Self, TypeVar
@@ -260,8 +260,6 @@ class Vendor:
     turns_per_minute: float | None = None
     # It refuses sockets to its own servers that are opened closer together than this.
     socket_gap_seconds: float = 0.0
-    # By model, where its list price is not the one in the suite's `pricing`.
-    list_prices: Mapping[str, StagePrice] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

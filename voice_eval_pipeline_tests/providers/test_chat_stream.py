@@ -157,14 +157,7 @@ def test_every_client_sends_tools_and_takes_a_reasoning_models_settings(server, 
     assert not {"temperature", "max_tokens"} & body.keys()
 
 
-def test_new_settings_at_their_defaults_are_outside_the_fingerprint():
-    assert set(Llm(tools=[], extra_body={}).sent()) == {
-        "provider",
-        "model",
-        "system_prompt",
-        "temperature",
-        "max_tokens",
-    }
+def test_tools_count_toward_the_prompt():
     assert "Books a cab." in Llm(tools=[BOOK]).preamble
 
 

@@ -1,3 +1,0 @@
-"""Moved to chat.py."""
-
-from voice_eval_pipeline.providers.chat import SpokenText as SpokenText
