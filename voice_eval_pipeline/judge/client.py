@@ -1,6 +1,7 @@
 """Putting many questions to one judge: each once, from the cache where it can be, and within a budget."""
 
 import asyncio
+import hashlib
 import math
 import time
 import uuid
@@ -9,18 +10,19 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing, closing, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from voice_eval_pipeline.errors import BudgetRefused, InvalidInput, VoiceEvalError
 from voice_eval_pipeline.faults import Fault, Kind, Retries
-from voice_eval_pipeline.judge.cache import VerdictCache
 from voice_eval_pipeline.judge.endpoints import Endpoint, JudgeConnection, RequestForm, is_hopeless, model_id
 from voice_eval_pipeline.judge.rubrics import MalformedVerdict, Question, Rubric, VerdictT
 from voice_eval_pipeline.providers.chat import billed_tokens
 from voice_eval_pipeline.providers.protocols import ChatDelta, Tokens
-from voice_eval_pipeline.store.files import Location
+from voice_eval_pipeline.store.files import Location, remove, write_atomically
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.judge import JudgeSettings
 
@@ -32,6 +34,52 @@ GRACE_SECONDS = 5
 # This many questions in a row that use up their retries mean that the server is down.
 MAX_OUTAGES_IN_A_ROW = 10
 MAX_REPLY_CHARACTERS_KEPT = 20_000
+CACHE_FORMAT_VERSION = 1
+REMOTE_READS_AT_ONCE = 16
+
+
+class _Entry(Struct):
+    format_version: int
+    verdict: msgspec.Raw
+
+
+@dataclass(frozen=True)
+class VerdictCache(Generic[VerdictT]):
+    """Verdicts that have been paid for, one file each, so that a killed run loses none."""
+
+    folder: Location
+    rubric: Rubric[VerdictT]
+    model: str
+
+    def get(self, question: Question) -> VerdictT | None:
+        """A damaged entry, or one in another format, is a miss."""
+        try:
+            entry = msgspec.json.decode(self.path(question).read_bytes(), type=_Entry)
+            verdict = msgspec.json.decode(entry.verdict, type=self.rubric.verdict)
+        except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+            return None
+        return verdict if entry.format_version == CACHE_FORMAT_VERSION else None
+
+    def get_many(self, questions: Sequence[Question]) -> dict[Question, VerdictT]:
+        with ThreadPoolExecutor(REMOTE_READS_AT_ONCE) as pool:
+            verdicts = (
+                map(self.get, questions) if isinstance(self.folder, Path) else pool.map(self.get, questions)
+            )
+            return {question: found for question, found in zip(questions, verdicts, strict=True) if found}
+
+    def put(self, question: Question, verdict: VerdictT) -> None:
+        entry = _Entry(CACHE_FORMAT_VERSION, msgspec.Raw(msgspec.json.encode(verdict)))
+        write_atomically(self.path(question), msgspec.json.encode(entry), private=True)
+
+    def check_writable(self) -> None:
+        """Raise OSError now, rather than once a verdict has been paid for."""
+        probe = self.folder / ".probe"
+        write_atomically(probe, b"", private=True)
+        remove(probe)
+
+    def path(self, question: Question) -> Location:
+        key = hashlib.sha256(msgspec.json.encode([self.rubric.label, self.model, question]))
+        return self.folder / f"{key.hexdigest()}.json"
 
 
 @dataclass(slots=True)

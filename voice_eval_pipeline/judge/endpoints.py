@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError, how_to_inst
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.judge.rubrics import Question, Rubric
 from voice_eval_pipeline.providers.chat import complete_chat
+from voice_eval_pipeline.providers.clients import key_in
 from voice_eval_pipeline.providers.http import bearer
 from voice_eval_pipeline.providers.protocols import ChatDelta, Link
 from voice_eval_pipeline.providers.transport import http_client, is_loopback
@@ -63,11 +63,9 @@ def open_endpoint(settings: JudgeSettings, base_folder: Path, *, keyless_loopbac
         return Endpoint(url, model_id(settings), account.token)
     assert settings.base_url and settings.model
     variable = settings.api_key_env
-    key = os.environ.get(variable, "").strip()
+    key = key_in(variable)
     if not key and not (keyless_loopback and is_loopback(settings.base_url)):
         raise InvalidInput(variable, "is not set; set it to the judge's key, or to any word if it needs none")
-    if not (key.isascii() and key.isprintable()):
-        raise InvalidInput(variable, "holds a character that no key has; copy the key again")
     return Endpoint(settings.base_url, settings.model, lambda: key)
 
 

@@ -25,18 +25,19 @@ class Address:
     plugin: type | None = None
 
 
+def key_in(variable: str) -> str:
+    """The key that an environment variable holds, or "". Raises InvalidInput if it cannot be a key."""
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InvalidInput(variable, "holds characters that no key has; paste the key again")
+    return key
+
+
 def read_key(stage: StageSettings) -> str | None:
     """Raises InvalidInput when the stage needs a key and its variable holds none."""
-    if stage.key_variable is None:
-        return None
-    key = os.environ.get(stage.key_variable, "").strip()
-    if not key:
-        raise InvalidInput(
-            stage.key_variable, f"is not set; the live {stage.stage} stage needs its key there"
-        )
-    if not (key.isascii() and key.isprintable()):
-        raise InvalidInput(stage.key_variable, "holds characters that no key has; paste the key again")
-    return key
+    if (variable := stage.key_variable) and not key_in(variable):
+        raise InvalidInput(variable, f"is not set; the live {stage.stage} stage needs its key there")
+    return variable and key_in(variable)
 
 
 class Clients:

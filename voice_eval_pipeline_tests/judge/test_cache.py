@@ -9,7 +9,7 @@ import pytest
 from upath import UPath
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.judge.cache import VerdictCache
+from voice_eval_pipeline.judge.client import VerdictCache
 from voice_eval_pipeline.judge.rubrics import LLM_WER, SpanVerdict
 
 ROWS = [("a", "fine", "hi", ""), ("a", "half", "hi", ""), ("a", "lost", "hi", "")]
