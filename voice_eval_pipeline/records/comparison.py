@@ -20,10 +20,6 @@ class Side(Record):
     summary: Cohort
 
 
-# analysis/expectations.py still imports this name.
-RegressionGate = Gate
-
-
 class ConfigChange(Record):
     """Under a path such as `cases.reference`, each side holds the values that differ, by case id."""
 

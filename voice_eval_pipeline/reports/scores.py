@@ -6,7 +6,7 @@ from math import fsum
 from typing import Self
 
 import pandas as pd
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
 from voice_eval_pipeline.analysis.frame import by_language, frame_of, observe, with_case_numbers
 from voice_eval_pipeline.analysis.regression import weigh
@@ -15,8 +15,8 @@ from voice_eval_pipeline.metrics.figures import FIGURES, QUALITY_TITLES
 from voice_eval_pipeline.records.comparison import Evidence
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import EditCounts, Edits, EntityCounts, Record, Result
+from voice_eval_pipeline.reports.pages import render
 from voice_eval_pipeline.reports.pages.alignment import Alignment, align
-from voice_eval_pipeline.reports.pages.environment import render
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.scoring.transcripts import TranscriptPair
 from voice_eval_pipeline.suite.limits import Regression
@@ -135,12 +135,7 @@ def _as_result(row: ScoredRow) -> Result:
 
 
 def _total(counts: Sequence[EditCounts]) -> EditCounts:
-    return EditCounts(
-        sum(each.substitutions for each in counts),
-        sum(each.deletions for each in counts),
-        sum(each.insertions for each in counts),
-        sum(each.reference_length for each in counts),
-    )
+    return EditCounts(*map(sum, zip(*map(astuple, counts), strict=True)))
 
 
 def render_scores(summary: ScoreSummary, columns: dict[str, list[ScoredRow]]) -> str:
@@ -170,11 +165,5 @@ def _badness(rows: tuple[ScoredRow, ...]) -> tuple[float, ...]:
 
 def _aligned(row: ScoredRow) -> Alignment:
     heard = row.heard
-    return align(
-        heard.reference,
-        heard.transcript,
-        heard.language,
-        row.edits,
-        heard.alternative_references,
-        heard.equivalents,
-    )
+    pair = heard.reference, heard.transcript
+    return align(*pair, heard.language, row.edits, heard.alternative_references, heard.equivalents)

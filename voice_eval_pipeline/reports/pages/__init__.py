@@ -1,1 +1,68 @@
-"""Standalone HTML pages: inline styles and SVG, no scripts, and a bounded size. Internal."""
+"""The HTML pages, and the template environment that they share."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate, takewhile
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import escape
+
+from voice_eval_pipeline.languages import language_name
+from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.reports import display
+from voice_eval_pipeline.reports.pages import charts
+
+# Of a table of cohorts.
+MAX_ROWS = 30
+MAX_TEXT_CHARACTERS = 600
+MAX_LIST_BYTES = 40_000
+
+
+def render(template: str, **context: object) -> str:
+    return _environment().get_template(template).render(context)
+
+
+def _bounded(value: object) -> object:
+    """Clips any plain text that a template did not. Markup is a subclass of str, and is left whole."""
+    return display.clip(value, MAX_TEXT_CHARACTERS) if type(value) is str else value
+
+
+def _fitting(names: Sequence[str]) -> Sequence[str]:
+    """The first names, up to MAX_LIST_BYTES of markup. That is thousands of usual ids."""
+    sizes = accumulate(len(escape(display.clip(name)).encode()) + 13 for name in names)
+    return names[: sum(1 for _ in takewhile(lambda size: size <= MAX_LIST_BYTES, sizes))]
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_bounded,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        # Compiling takes longer than rendering, and each page is rendered once.
+        optimized=False,
+    )
+    environment.filters.update(
+        age=display.show_age,
+        clip=display.clip,
+        fitting=_fitting,
+        counted=display.counted,
+        grouped="{:,}".format,
+        interval=display.show_interval,
+        label=display.short_label,
+        language=lambda code: display.clip(language_name(code), 40),
+        show=display.show,
+        time=display.show_time,
+    )
+    environment.globals.update(
+        FIGURES=FIGURES,
+        MODE_NOTES=display.MODE_NOTES,
+        charts=charts,
+        outcome_title=display.outcome_title,
+        passed_title=display.passed_title,
+    )
+    return environment

@@ -8,7 +8,7 @@ from typing import Any
 from unicodedata import bidirectional
 
 from voice_eval_pipeline.languages import LANGUAGES, iso_code
-from voice_eval_pipeline.records.result import EditCounts, Edits, Result
+from voice_eval_pipeline.records.result import EditCounts, Edits, Result, Text
 from voice_eval_pipeline.reports.display import clip, counted
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.error_rates import AlignedSpan, align_words, count_edits
@@ -204,17 +204,13 @@ def _entities_lost(result: Result) -> tuple[float, ...]:
     return (len(result.entities.missed), 1 - result.entities.recall) if result.entities else ()
 
 
-def _heard(result: Result) -> str | None:
-    transcript = result.transcript
-    return (
-        transcript.text
-        if transcript and not transcript.redacted and isinstance(transcript.text, str)
-        else None
-    )
+def shown_words(text: Text | None) -> str | None:
+    """None where there are none, or where they are redacted."""
+    return text.text if text and not text.redacted and isinstance(text.text, str) else None
 
 
 def _explained(result: Result, case: dict[str, Any], equivalents: Equivalents) -> WorstCase:
-    heard, reference = _heard(result), case.get("reference")
+    heard, reference = shown_words(result.transcript), case.get("reference")
     if heard is None or not isinstance(reference, str) or result.edits is None:
         return WorstCase(result, None, [])
     alternatives = [text for text in case.get("alternative_references") or () if isinstance(text, str)]
@@ -223,7 +219,7 @@ def _explained(result: Result, case: dict[str, Any], equivalents: Equivalents) -
 
 
 def _missed(result: Result, case: dict[str, Any]) -> list[str]:
-    if _heard(result) is None or result.entities is None:
+    if shown_words(result.transcript) is None or result.entities is None:
         return []
     entities = case.get("entities") or ()
     missed = (entities[index] for index in result.entities.missed if index < len(entities))

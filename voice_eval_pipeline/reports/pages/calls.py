@@ -7,7 +7,7 @@ from heapq import nlargest
 
 from voice_eval_pipeline.records.recordings import RecordedTurn, RecordingsSummary
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.reports.pages.environment import render
+from voice_eval_pipeline.reports.pages import render
 
 MAX_CALLS = 10
 MAX_NOTES = 6

@@ -1,7 +1,6 @@
 """The comparison page: what changed against the baseline, and whether it is more than noise."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from voice_eval_pipeline.analysis.config_changes import CASES, some_cases
 from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
@@ -10,22 +9,12 @@ from voice_eval_pipeline.records.comparison import CaseChange, Changes, Comparis
 from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.reports.display import read, show_setting
 from voice_eval_pipeline.reports.gate_lines import gate_lines
-from voice_eval_pipeline.reports.pages.environment import MAX_ROWS, render
+from voice_eval_pipeline.reports.pages import MAX_ROWS, render
 from voice_eval_pipeline.reports.pages.replies import ReplyChanges
 from voice_eval_pipeline.reports.reasons import failed_regressions, worsened
 
 MAX_CASES = 10
 MAX_SETTINGS = 60
-
-
-@dataclass(frozen=True, slots=True)
-class CohortChange:
-    """A verdict other than "inconclusive"."""
-
-    kind: str
-    cohort: str
-    figure: Figure
-    change: Difference
 
 
 def render_comparison(
@@ -67,15 +56,16 @@ def render_comparison(
     )
 
 
-def _findings(families: Mapping[str, Mapping[str, Changes]]) -> list[CohortChange]:
-    found = [
-        CohortChange(kind, cohort, FIGURES[name], change)
+def _findings(families: Mapping[str, Mapping[str, Changes]]) -> list[tuple[str, str, Figure, Difference]]:
+    """Each "worse" and then each "better": the kind of cohort, the cohort, the figure and the change."""
+    return [
+        (kind, cohort, FIGURES[name], change)
+        for verdict in ("worse", "better")
         for kind, cohorts in families.items()
         for cohort, changes in cohorts.items()
         for name, change in changes.items()
-        if change.verdict in ("worse", "better") and name in FIGURES
+        if change.verdict == verdict and name in FIGURES
     ]
-    return sorted(found, key=lambda finding: finding.change.verdict != "worse")
 
 
 def _worst_first(cohorts: Mapping[str, Changes]) -> dict[str, Changes]:

@@ -1,14 +1,16 @@
 """Expectations and replies on a run's page, and old replies beside new ones on a comparison's."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.reports.pages.alignment import shown_words
 from voice_eval_pipeline.reports.reasons import UnmetGroup, group_unmet, places
 from voice_eval_pipeline.suite.config import case_turn
 
+T = TypeVar("T")
 MAX_UNMET_REPLIES = 40
 MAX_OTHER_REPLIES = 100
 
@@ -72,11 +74,9 @@ class _Reader:
             for how in ("failed", "unchecked")
             for place in places(row, how)
         ]
-        heard = row.transcript.text if row.transcript else None
-        caller = next(
-            (w for w in (turn.get("text"), heard, turn.get("reference")) if w and isinstance(w, str)), None
-        )
-        return ShownReply(row, caller, _words(row), row.tool_calls or [], misses)
+        said = turn.get("text"), shown_words(row.transcript), turn.get("reference")
+        caller = next((w for w in said if w and isinstance(w, str)), None)
+        return ShownReply(row, caller, shown_words(row.response), row.tool_calls or [], misses)
 
     def _expected(self, place: str, turn: Mapping[str, Any]) -> str:
         key, _, number = place.removeprefix("suite.").removesuffix("]").partition("[")
@@ -131,10 +131,7 @@ def reply_changes(
 
     changed = [pair for pair in pairs if trend(pair) or differs(*pair)]
     changed.sort(key=lambda pair: (-1, 1, 0).index(trend(pair)))
-    first: dict[object, tuple[Result, Result]] = {}
-    for pair in changed:
-        first.setdefault(tuple(map(_identity, pair)), pair)
-    distinct = list(first.values())
+    distinct = _distinct(changed, lambda pair: tuple(map(_identity, pair)))
     before, after = _Reader(baseline), _Reader(candidate)
     return ReplyChanges(
         newly_failing=sum(trend(pair) < 0 for pair in changed),
@@ -145,16 +142,12 @@ def reply_changes(
     )
 
 
-def _words(row: Result) -> str | None:
-    return row.response.text if row.response and isinstance(row.response.text, str) else None
-
-
 def _has_reply(row: Result) -> bool:
-    return bool(_words(row) or row.tool_calls)
+    return bool(shown_words(row.response) or row.tool_calls)
 
 
 def _said(row: Result) -> tuple[str | None, ...]:
-    return _words(row), *(row.tool_calls or ())
+    return shown_words(row.response), *(row.tool_calls or ())
 
 
 def _identity(row: Result) -> object:
@@ -162,8 +155,8 @@ def _identity(row: Result) -> object:
     return row.case_id, row.turn, row.variant, _said(row), *places(row, "failed")
 
 
-def _distinct(rows: Iterable[Result]) -> list[Result]:
-    first: dict[object, Result] = {}
-    for row in rows:
-        first.setdefault(_identity(row), row)
+def _distinct(items: Iterable[T], identity: Callable[[Any], object] = _identity) -> list[T]:
+    first: dict[object, T] = {}
+    for item in items:
+        first.setdefault(identity(item), item)
     return list(first.values())

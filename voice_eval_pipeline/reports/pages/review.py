@@ -10,8 +10,8 @@ from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import TurnKey, TurnText
 from voice_eval_pipeline.reports.display import sentence_case, show
+from voice_eval_pipeline.reports.pages import render
 from voice_eval_pipeline.reports.pages.alignment import Alignment, direction_of
-from voice_eval_pipeline.reports.pages.environment import render
 
 
 @dataclass(frozen=True, slots=True)

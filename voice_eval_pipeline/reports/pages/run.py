@@ -1,6 +1,6 @@
 """The run page: the verdict, the figures of each cohort, where the time went, and what failed."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -26,10 +26,10 @@ from voice_eval_pipeline.records.report import Aggregates, Cohort, Gate, Leaderb
 from voice_eval_pipeline.records.result import Breakdown, Result
 from voice_eval_pipeline.reports.display import Alarm, FigureReading, leaderboards, read, show_setting
 from voice_eval_pipeline.reports.gate_lines import all_gates, figure_of, gate_lines
+from voice_eval_pipeline.reports.pages import MAX_ROWS, render
 from voice_eval_pipeline.reports.pages.alignment import Focus, find_worst
 from voice_eval_pipeline.reports.pages.calls import worst_calls
 from voice_eval_pipeline.reports.pages.charts import histogram
-from voice_eval_pipeline.reports.pages.environment import MAX_ROWS, render
 from voice_eval_pipeline.reports.pages.replies import replies_of
 from voice_eval_pipeline.reports.reasons import cases_by_weight, decide, failed_turns, group_failures
 from voice_eval_pipeline.suite.config import JUDGE_MODEL
@@ -49,20 +49,13 @@ _CHARTED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Flagged:
-    label: str
-    turns: int
-    case_ids: list[str]
-
-
 def render_report(
     report: Report, outcome: Outcome | None = None, comparison: Comparison | None = None
 ) -> str:
     """Without an `outcome`, the page gives the one that follows from the report and the comparison."""
     aggregates, suite = report.aggregates, report.aggregates.suite
     results = _described_results(report)
-    wait = callers_wait(suite)
+    wait = _first_measured(suite, [figure.metric.name for figure in WAITS])
     focus = _failed_cohorts(report, comparison)
     evidence = comparison.evidence if comparison else Evidence({}, {}, {})
     outcome = outcome or decide(report, comparison)
@@ -85,6 +78,7 @@ def render_report(
         languages=cohort_table("language", aggregates.by_language, suite, gates, evidence.by_language),
         tags=cohort_table("tag", aggregates.by_tag, suite, gates, evidence.by_tag),
         spans=SPANS,
+        astuple=astuple,
         time_spent=time_spent(aggregates),
         distributions=distributions(suite, results),
         # A failed turn of any variant makes the run incomplete, so all of them are explained.
@@ -121,15 +115,13 @@ def _described_results(report: Report) -> Sequence[Result]:
     ]
 
 
-def _flagged(results: Sequence[Result]) -> list[Flagged]:
-    """The commonest first."""
-    turns: defaultdict[str, list[Result]] = defaultdict(list)
-    for result in results:
-        for flag in result.flags:
-            turns[flag].append(result)
-    raised = [(flag.title, turns[flag.name]) for flag in FLAGS if flag.name in turns]
-    flagged = [Flagged(title, len(each), cases_by_weight(each)) for title, each in raised]
-    return sorted(flagged, key=lambda each: -each.turns)
+def _flagged(results: Sequence[Result]) -> list[tuple[str, int, list[str]]]:
+    """Each raised flag's title, number of turns and cases. The commonest comes first."""
+    flagged = [row for row in results if row.flags]
+    turns = ((flag.title, [row for row in flagged if flag.name in row.flags]) for flag in FLAGS)
+    return sorted(
+        ((title, len(rows), cases_by_weight(rows)) for title, rows in turns if rows), key=lambda f: -f[1]
+    )
 
 
 def _failed_cohorts(report: Report, comparison: Comparison | None) -> Focus:
@@ -183,14 +175,6 @@ def _thin_standings(report: Report) -> set[tuple[str, str, str, str]]:
 
 
 @dataclass(frozen=True, slots=True)
-class TimeSpent:
-    # None for the whole suite.
-    language: str | None
-    spans: tuple[float, ...]
-    total: float
-
-
-@dataclass(frozen=True, slots=True)
 class Distribution:
     title: str
     summary: Summary
@@ -198,16 +182,11 @@ class Distribution:
     svg: Markup
 
 
-def time_spent(aggregates: Aggregates) -> list[TimeSpent]:
+def time_spent(aggregates: Aggregates) -> dict[str | None, Breakdown]:
+    """By language, after the whole suite's under None."""
     languages = list(aggregates.by_language.items())[:MAX_ROWS] if len(aggregates.by_language) > 1 else []
     cohorts: list[tuple[str | None, Cohort]] = [(None, aggregates.suite), *languages]
-    spans = [(name, astuple(cohort.breakdown_ms)) for name, cohort in cohorts if cohort.breakdown_ms]
-    return [TimeSpent(name, parts, sum(parts)) for name, parts in spans]
-
-
-def callers_wait(suite: Cohort) -> str | None:
-    """The measured latency that comes closest to the silence that the caller hears."""
-    return _first_measured(suite, [figure.metric.name for figure in WAITS])
+    return {name: cohort.breakdown_ms for name, cohort in cohorts if cohort.breakdown_ms}
 
 
 def distributions(suite: Cohort, results: Sequence[Result]) -> list[Distribution]:
@@ -242,9 +221,6 @@ class CohortTable:
     row_count: int
     # Each column's largest value, for its bars.
     largest: list[float]
-    alarms: set[Alarm]
-    has_worse: bool
-    has_few_samples: bool
 
 
 def headline_readings(suite: Cohort, gates: Sequence[Gate], changes: Changes) -> list[FigureReading]:
@@ -285,16 +261,8 @@ def cohort_table(
         return read(figure, cohorts[name], alarm, changes.get(name, {}).get(figure.name))
 
     rows = [CohortRow(name, cohorts[name], [reading(name, f) for f in figures]) for name in names[:MAX_ROWS]]
-    readings = [each for row in rows for each in row.readings]
-    return CohortTable(
-        figures=figures,
-        rows=rows,
-        row_count=len(names),
-        largest=[max((row.readings[n].value or 0 for row in rows), default=0) for n in range(len(figures))],
-        alarms={each.alarm for each in readings},
-        has_worse=any(each.is_worse for each in readings),
-        has_few_samples=any(each.few_samples for each in readings),
-    )
+    largest = [max((row.readings[n].value or 0 for row in rows), default=0) for n in range(len(figures))]
+    return CohortTable(figures, rows, len(names), largest)
 
 
 def _is_past(value: float | None, gate: Gate | None) -> bool:

@@ -13,8 +13,8 @@ from voice_eval_pipeline.records.outcome import HistoryRow, Outcome
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import CLEAN
 from voice_eval_pipeline.reports.display import short_label, show, show_interval
+from voice_eval_pipeline.reports.pages import render
 from voice_eval_pipeline.reports.pages.charts import Point, line_chart
-from voice_eval_pipeline.reports.pages.environment import render
 
 MAX_SERIES = 8
 MAX_POINTS_IN_A_CHART = 640
@@ -44,14 +44,12 @@ class RunResult:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One run's place on the charts."""
+    """One run's place on the charts, and its points on all of them."""
 
     step: int
     name: str
     measured_at: datetime
-    reconfigured: bool
-    carried_over: bool
-    redefined: bool
+    points: list[Point]
     result: RunResult
 
 
@@ -95,13 +93,9 @@ def render_trend(
             first = {point.step: point for point in series[0]}
             plots.append(Plot(short_label(label), unit, svg, first, metric in thin))
     points = [point for (_, combination), line in lines.items() if combination in shown for point in line]
-    reconfigured = {point.step for point in points if point.reconfigured}
-    redefined = {point.step for point in points if point.redefined}
-    carried = {point.step for point in points if point.carried_over}
-    runs = [
-        Step(n, run, times[run], n in reconfigured, n in carried, n in redefined, results[n])
-        for n, run in enumerate(names)
-    ]
+    runs = [Step(n, run, times[run], [], results[n]) for n, run in enumerate(names)]
+    for point in points:
+        runs[point.step].points.append(point)
     return render(
         "trend.html",
         mode=rows[0].mode if rows else None,
