@@ -13,8 +13,7 @@ from msgspec.structs import asdict
 from voice_eval_pipeline.analysis.gates import is_judged
 from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
 from voice_eval_pipeline.records.digests import keyed
-from voice_eval_pipeline.records.plan import Plan
-from voice_eval_pipeline.records.report import Aggregates, Gate, Report
+from voice_eval_pipeline.records.report import Aggregates, Gate, Plan, Report
 from voice_eval_pipeline.reports import reasons
 from voice_eval_pipeline.reports.ci_files import markdown_table, markdown_text
 from voice_eval_pipeline.reports.display import short_label, show

@@ -13,8 +13,7 @@ from pydantic_core import core_schema
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.records.comparison import Comparison
-from voice_eval_pipeline.records.plan import Plan
-from voice_eval_pipeline.records.report import REPORT_SCHEMA, Report
+from voice_eval_pipeline.records.report import REPORT_SCHEMA, Plan, Report
 from voice_eval_pipeline.records.result import Record, Result, Text
 from voice_eval_pipeline.store.migrations import upgraded_config
 from voice_eval_pipeline.suite.case_table import CaseTable

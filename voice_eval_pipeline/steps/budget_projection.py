@@ -9,7 +9,7 @@ from voice_eval_pipeline.budget.usage import charges
 from voice_eval_pipeline.callers.caller import Utterance
 from voice_eval_pipeline.errors import BudgetRefused
 from voice_eval_pipeline.records.digests import KEY_VARIABLE, current_key
-from voice_eval_pipeline.records.plan import Plan, PlannedCase, PlannedCombination, Projection
+from voice_eval_pipeline.records.report import Plan, PlannedCase, PlannedCombination, Projection
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import Usage
 from voice_eval_pipeline.steps.suite_config import CheckedSuite

@@ -23,9 +23,9 @@ from voice_eval_pipeline.steps.budget_projection import require_within_budget
 from voice_eval_pipeline.steps.case_records import begin_scoring
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.suite_config import CheckedSuite, fixture_of
+from voice_eval_pipeline.store.batches import measuring_alone
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import remove
-from voice_eval_pipeline.store.locks import measuring_alone
 from voice_eval_pipeline.store.speech_ends import speech_end_ms
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.case import CaseTurn, Clip

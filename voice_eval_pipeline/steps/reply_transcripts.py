@@ -15,9 +15,9 @@ from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.turn import SpeechKey, Transcript
 from voice_eval_pipeline.steps.raw_stage_timings import account_of
 from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.store.batches import measuring_alone
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import Location, remove
-from voice_eval_pipeline.store.locks import measuring_alone
 
 if TYPE_CHECKING:
     from voice_eval_pipeline.budget.budget import Budget

@@ -17,7 +17,7 @@ from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.figures import definitions
 from voice_eval_pipeline.records.digests import digest
-from voice_eval_pipeline.records.plan import Projection
+from voice_eval_pipeline.records.report import Projection
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import CaptureHeader, Measured, TurnKey
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS

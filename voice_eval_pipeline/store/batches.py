@@ -2,16 +2,21 @@
 
 import logging
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock, Timeout
+
+from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.store.capture import Capture
-from voice_eval_pipeline.store.files import Location, children
+from voice_eval_pipeline.store.files import Location, children, remove
 from voice_eval_pipeline.store.formats import DamagedFile, read_record, read_table, write_record
 from voice_eval_pipeline.store.workspace import Workspace
 
@@ -185,3 +190,30 @@ class SuiteStore:
             # One old file must not stop every later run.
             logging.getLogger(__name__).warning("Warning: a run is left out: %s", error)
             return None
+
+
+@contextmanager
+def measuring_alone(batch: Batch, languages: Iterable[str]) -> Iterator[None]:
+    """Locks the batch's languages, since two processes would each pay for what is left.
+
+    The system frees a killed process's locks. A bucket has none.
+    """
+    folder = batch.folder
+    with ExitStack() as held:
+        if isinstance(folder, Path):
+            held.callback(_discard_if_refused, batch, folder)
+            for language in languages:
+                try:
+                    held.enter_context(FileLock(folder / "locks" / language, blocking=False))
+                except Timeout:
+                    raise VoiceEvalError(
+                        f"another process is measuring {language} for {batch.id}; wait for it, or stop it"
+                    ) from None
+        yield
+
+
+def _discard_if_refused(batch: Batch, folder: Path) -> None:
+    if not batch.has_begun:
+        with suppress(OSError):
+            remove(folder / "locks")
+            folder.rmdir()
