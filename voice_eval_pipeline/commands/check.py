@@ -10,8 +10,7 @@ from voice_eval_pipeline.agents.attempt import Attempt, Job
 from voice_eval_pipeline.agents.interface import Agent, Probe
 from voice_eval_pipeline.agents.servers import stage_servers
 from voice_eval_pipeline.analysis.results import score_turn
-from voice_eval_pipeline.budget.budget import Budget
-from voice_eval_pipeline.budget.ledger import Account
+from voice_eval_pipeline.budget.ledger import Account, Budget
 from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.errors import BudgetRefused, InvalidInput, VoiceEvalError
 from voice_eval_pipeline.faults import Kind

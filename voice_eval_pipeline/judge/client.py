@@ -27,7 +27,7 @@ from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.judge import JudgeSettings
 
 if TYPE_CHECKING:
-    from voice_eval_pipeline.budget.budget import Budget
+    from voice_eval_pipeline.budget.ledger import Budget
 
 # How long Ctrl-C waits for requests that are already paid for.
 GRACE_SECONDS = 5
@@ -325,8 +325,7 @@ class _Session(Generic[VerdictT]):
 
 def _budget(judge: Judge) -> "Budget":
     # SQLAlchemy takes a while to import, and a judge without prices never needs it.
-    from voice_eval_pipeline.budget.budget import Budget
-    from voice_eval_pipeline.budget.ledger import Account
+    from voice_eval_pipeline.budget.ledger import Account, Budget
 
     budget_inr = math.inf if judge.settings.budget_inr is None else judge.settings.budget_inr
     account = Account(judge.account, budget_inr, daily_cap_inr=judge.workspace.daily_cap_inr)

@@ -15,8 +15,7 @@ from typing import cast
 
 from voice_eval_pipeline.agents.attempt import Attempt, Job
 from voice_eval_pipeline.agents.interface import Agent, Session
-from voice_eval_pipeline.budget.budget import Budget
-from voice_eval_pipeline.budget.ledger import Account
+from voice_eval_pipeline.budget.ledger import Account, Budget
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.measure.loop import run_measuring

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from voice_eval_pipeline.agents.attempt import Attempt, Job, not_attempted
 from voice_eval_pipeline.agents.interface import Agent, Session
-from voice_eval_pipeline.budget.budget import Budget
-from voice_eval_pipeline.budget.ledger import Reservation
+from voice_eval_pipeline.budget.ledger import Budget, Reservation
 from voice_eval_pipeline.callers.caller import ScriptedCaller
 from voice_eval_pipeline.faults import Fault, Kind, Retries
 from voice_eval_pipeline.measure.loop import LagWatch

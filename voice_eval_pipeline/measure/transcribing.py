@@ -12,7 +12,7 @@ from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.agents.listening import transcribe
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.audio.decoding import Sound
-from voice_eval_pipeline.budget.budget import Budget
+from voice_eval_pipeline.budget.ledger import Budget
 from voice_eval_pipeline.budget.usage import Meter, billed_seconds
 from voice_eval_pipeline.faults import Fault, Retries
 from voice_eval_pipeline.providers.clients import Clients

@@ -20,7 +20,7 @@ from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import Location, remove
 
 if TYPE_CHECKING:
-    from voice_eval_pipeline.budget.budget import Budget
+    from voice_eval_pipeline.budget.ledger import Budget
     from voice_eval_pipeline.measure.transcribing import Speech
 
 
@@ -29,7 +29,7 @@ def reply_transcripts(run: Run, languages: Sequence[str]) -> None:
     if run.file.suite.mode == "mock" or not run.agent.transcribers:
         return
     # Imported only now, since a replay needs no client and no ledger.
-    from voice_eval_pipeline.budget.budget import Budget
+    from voice_eval_pipeline.budget.ledger import Budget
 
     captures = [source.capture for source in run.sources(languages).values() if source.capture.has_text]
     with measuring_alone(run.batch, languages):
