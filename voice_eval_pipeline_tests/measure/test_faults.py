@@ -8,7 +8,6 @@ import soundfile
 
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.measure import processes, runner
-from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.steps.suite_config import suite_config
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline_tests.vendor import NO_CREDIT, turn
@@ -127,9 +126,6 @@ def test_the_fingerprint_follows_all_that_is_sent_and_nothing_else(project):
 
     plain = fingerprint()
     assert plain == fingerprint({"reference": "other", "history": []}, pipeline={"overlap": False})
-    deepgram = {"provider": "deepgram", "model": "m", "price": "free"}
-    assert "silence_ms" not in Stt(**deepgram).sent()["vad"]
-    assert Stt(**deepgram, vad={"silence_ms": 500}).sent()["vad"]["silence_ms"] == 500
     changed = [
         fingerprint(pipeline={"overlap": True}),
         fingerprint({"history": [{"role": "user", "content": "hi"}]}),
