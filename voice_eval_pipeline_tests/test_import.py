@@ -87,6 +87,136 @@ def test_only_what_was_said_on_the_channel_is_kept(imported, name):
     assert "passed over 2 segments" in said
 
 
+def words(make, said=CALL):
+    """Each segment's words, which share its time equally."""
+    for side, start, end, text in said:
+        each = (end - start) // len(text.split())
+        for number, word in enumerate(text.split(), 1):
+            last = end if number == len(text.split()) else start + number * each
+            yield make(side, (start + (number - 1) * each) / 1000, last / 1000, word)
+
+
+def aws_word(side, start, end, word):
+    return {"start_time": str(start), "end_time": str(end), "alternatives": [{"content": word}]}
+
+
+def deepgram(*channels):
+    def word(side, start, end, text):
+        return {"word": "unpunctuated", "punctuated_word": text, "start": start, "end": end}
+
+    listed = [{"alternatives": [{"words": list(words(word, said))}]} for said in channels]
+    return {"results": {"channels": listed, "utterances": None}}
+
+
+def assemblyai(side, start, end, text):
+    return {"text": text, "start": round(start * 1000), "end": round(end * 1000), "speaker": "AB"[side]}
+
+
+def whisper_cpp(side, start, end, text):
+    return {"offsets": {"from": round(start * 1000), "to": round(end * 1000)}, "text": f" {text}"}
+
+
+SIDES = [[each for each in CALL if each[0] == side] for side in (CALLER, AGENT)]
+RECOGNISERS = {
+    "aws": {
+        "results": {
+            "audio_segments": segments(
+                lambda side, a, b, text: {"start_time": str(a), "end_time": str(b), "transcript": text}
+            )
+        }
+    },
+    "aws's words by channel": {
+        "results": {
+            "channel_labels": {
+                "channels": [
+                    {"channel_label": f"ch_{side}", "items": list(words(aws_word, said))}
+                    for side, said in enumerate(SIDES)
+                ]
+            }
+        }
+    },
+    "sarvam without speakers": {
+        "diarized_transcript": None,
+        "timestamps": {
+            "words": [text for *_, text in CALL],
+            "start_time_seconds": [start / 1000 for _, start, _, _ in CALL],
+            "end_time_seconds": [end / 1000 for _, _, end, _ in CALL],
+        },
+    },
+    "sarvam with speakers": {
+        "diarized_transcript": {
+            "entries": segments(
+                lambda side, a, b, text: {
+                    "transcript": text,
+                    "start_time_seconds": a,
+                    "end_time_seconds": b,
+                    "speaker_id": str(side),
+                }
+            )
+        }
+    },
+    "whisper.cpp": {"transcription": segments(whisper_cpp)},
+    "deepgram's words by channel": deepgram(*SIDES),
+    "deepgram's utterances, mixed down": {
+        "results": {
+            "utterances": segments(
+                lambda _, a, b, text: {"start": a, "end": b, "transcript": text, "channel": 0}
+            )
+        }
+    },
+    "assemblyai": {"utterances": segments(assemblyai)},
+    "assemblyai's words": {"utterances": None, "words": list(words(assemblyai))},
+    "hugging face, left open": {
+        "chunks": segments(lambda _, a, b, text: {"timestamp": [a, b if a < 9 else None], "text": text})
+    },
+}
+
+
+@pytest.mark.parametrize("tool", RECOGNISERS)
+def test_each_recognisers_json_gives_the_same_turns(imported, tool):
+    rows, said = imported("--channel", 0, transcript=RECOGNISERS[tool], name="call.json")
+    assert turns(rows) == TURNS
+    assert "Warning" not in said
+
+
+def test_words_of_both_sides_without_a_pause_or_a_label_are_told_apart_by_sound(imported, project):
+    said = [(CALLER, 1000, 3000, "मेरा बिल कितना है"), (AGENT, 3100, 5000, "पाँच सौ रुपये")]
+    record(project.folder / "call.wav", said)
+    rows, _ = imported("--channel", 0, transcript=deepgram(said), name="call.json")
+    assert turns(rows) == [("800", "3500", "मेरा बिल कितना है")]
+
+
+def test_an_unlabelled_word_said_while_both_sides_speak_is_given_to_neither(imported):
+    rows, said = imported("--channel", 0, transcript=deepgram(CALL), name="call.json")
+    assert turns(rows) == [TURNS[0], TURNS[2]]
+    assert "is left out: it is not clearly on one channel" in said
+
+
+def test_a_label_given_only_when_the_speaker_changes_selects_the_cues_after_it(imported, project):
+    said = [each for each in CALL if each[3] != "हाँ"]
+    record(project.folder / "call.wav", said, mix=((1,), (1,)))
+    labelled = [
+        (side, start, end, text if start == 3100 else f"[speaker {side}]\n{text}")
+        for side, start, end, text in said
+    ]
+    rows, _ = imported("--speaker", "SPEAKER_0", transcript=srt(labelled))
+    assert [row["reference"] for row in rows] == ["मेरा बिल कितना है", "ठीक है"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--speaker", "customer")])
+def test_a_cue_without_times_is_reported_and_joins_no_turn(imported, flags):
+    transcript = srt(text="{who}: {text}").replace("00:00:04,600 --> 00:00:08,000\n", "")
+    rows, said = imported("--channel", 0, *flags, transcript=transcript)
+    assert rows[0]["reference"] == "मेरा बिल कितना है"
+    assert "call.srt line 13 is left out: it has no times" in said
+
+
+def test_only_its_owner_can_read_the_table(imported, project):
+    (table := project.suites / "cases.csv").touch(0o644)
+    imported("--channel", 0)
+    assert table.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_folders_files_may_all_be_named(imported, project):
     assert (
         turns(imported("--channel", 0, project.folder / "call.srt", project.folder / "call.wav")[0]) == TURNS
@@ -171,6 +301,9 @@ def test_words_that_look_like_syntax_are_kept(tmp_path):
         ("a.srt", "1\n00:00:03,000 --> 00:00:02,000\nsecret", "line 2: ends before it starts"),
         ("a.json", '{"text": "secret"}', "has no list of segments"),
         ("a.json", '[{"start": NaN, "end": 1, "text": "secret"}]', "segment 1: needs start and end"),
+        ("a.json", '[{"start": 1, "text": "secret"}]', "segment 1: needs start and end"),
+        ("a.json", '[{"words": "secret"}]', "segment 1: needs start and end"),
+        ("a.json", '{"timestamps": {"words": ["secret"], "end_time_seconds": [1, 2]}}', "differ in length"),
         ("a.json", '[\n{"secret"', "line 2: is not valid JSON"),
     ],
 )

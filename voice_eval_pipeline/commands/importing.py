@@ -1,8 +1,10 @@
 """A case table from recorded calls and the timed transcripts beside them."""
 
+import math
 import os
 import re
 import tempfile
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +16,17 @@ from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
 from voice_eval_pipeline.store.files import write_atomically
 from voice_eval_pipeline.suite.case import MAX_TURNS_IN_A_CASE
-from voice_eval_pipeline.timed_transcripts import SUFFIXES, Segment, read_segments, transcript_beside
+from voice_eval_pipeline.timed_transcripts import SUFFIXES, read_segments, transcript_beside
+from voice_eval_pipeline.timed_transcripts.segments import Segment
 
 # A transcript's times are rough, so a turn takes up to this much more, as far as the next words.
 BEFORE_MS, AFTER_MS = 200, 500
 # Subtitles break a sentence where the screen is full. Pieces this close are one turn, up to this length.
-SHORTEST_PAUSE_MS, LONGEST_TURN_MS = 500, 30_000
+MIN_PAUSE_MS, MAX_TURN_MS = 500, 30_000
 # A segment is on the channel whose speech fits its times this well, and this much better than any other's.
-LEAST_FIT, CLEAR_MARGIN = 0.1, 1.5
+MIN_FIT, CLEAR_MARGIN = 0.1, 1.5
+# A single word is on the channel that has this many times more speech during it than any other.
+CLEAR_WORD_MARGIN = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +49,7 @@ class Imported:
 def import_calls(
     recordings: Sequence[Path], out: Path, caller: Caller, language: str, *, conversations: bool, force: bool
 ) -> Imported:
-    """Raises InvalidInput, and then writes nothing."""
+    """Write the callers' turns as a case table. Raises InvalidInput, and then writes nothing."""
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise InvalidInput("--out", "must name a .csv file")
     if folder := next(filter(os.path.isdir, recordings), None):
@@ -96,13 +101,13 @@ def _names(calls: Sequence[Path]) -> Iterator[str]:
 
 
 def _write(out: Path, header: list[str], rows: list[list[Cell]], force: bool) -> None:
-    """A table that is there may have been corrected by hand."""
+    """Write the table for its owner alone. A different one that is there may hold corrections, and stays."""
     with tempfile.TemporaryDirectory() as folder:
-        write_csv(draft := Path(folder) / out.name, header, rows)
+        write_csv(draft := Path(folder) / out.name, header, rows, private=True)
         table = draft.read_bytes()
     if not force and out.exists() and out.read_bytes() not in (b"", table):
         raise InvalidInput(out, "holds another table; choose another --out, or replace it with --force")
-    write_atomically(out, table)
+    write_atomically(out, table, private=True)
 
 
 def _turns(recording: Path, caller: Caller, warnings: list[str]) -> tuple[list[Segment], int]:
@@ -113,7 +118,7 @@ def _turns(recording: Path, caller: Caller, warnings: list[str]) -> tuple[list[S
         choices = " or ".join(map(str, range(len(speech))))
         raise InvalidInput(recording, f"--channel must say which of its channels is the caller's: {choices}")
     transcript = transcript_beside(recording)
-    segments = read_segments(transcript)
+    segments = [_closed(segment, speech) for segment in read_segments(transcript)]
     if late := [each for each in segments if each.start_ms >= length_ms + END_TOLERANCE_MS]:
         raise InvalidInput(
             transcript,
@@ -128,12 +133,14 @@ def _turns(recording: Path, caller: Caller, warnings: list[str]) -> tuple[list[S
     # All that is audible on the channel, and whether each is the caller's and usable.
     audible: list[tuple[Segment, bool]] = []
     others = 0
-    for segment, heard_on in zip(segments, _channels(segments, speech), strict=True):
-        named = caller.speaker is not None and caller.speaker.casefold() == (segment.speaker or "").casefold()
+    for segment, heard_on in _placed(segments, speech):
+        named = caller.speaker is not None and _label_key(caller.speaker) == _label_key(segment.speaker or "")
         is_other = heard_on not in (channel, None) or (caller.speaker is not None and not named)
         flaw = segment.flaw or (None if named or heard_on is not None else "is not clearly on one channel")
         if min(segment.end_ms, length_ms) <= segment.start_ms:
-            flaw = "has no length in the recording"
+            # A cue without times may be anyone's, so it is always reported.
+            flaw = segment.flaw or "has no length in the recording"
+            is_other = is_other and not segment.flaw
         if flaw and not is_other:
             warnings.append(f"{transcript.name} {segment.place} is left out: it {flaw}")
         others += is_other
@@ -145,36 +152,89 @@ def _turns(recording: Path, caller: Caller, warnings: list[str]) -> tuple[list[S
     return turns, others
 
 
-def _channels(segments: list[Segment], speech: list[list[Span]]) -> list[int | None]:
-    """Where each was said: as the transcript states, else by the sound, else where its speaker usually is."""
+def _label_key(speaker: str) -> str:
+    """Fold a label, so that `speaker 0` and `SPEAKER_0` are equal."""
+    return re.sub(r"[\s_+()-]", "", speaker).casefold()
+
+
+def _closed(segment: Segment, speech: list[list[Span]]) -> Segment:
+    """End a segment that has no end where the recording's speech does."""
+    if math.isfinite(segment.end_ms):
+        return segment
+    return replace(segment, end_ms=max([segment.start_ms, *(spans[-1].end_ms for spans in speech if spans)]))
+
+
+def _placed(segments: list[Segment], speech: list[list[Span]]) -> list[tuple[Segment, int | None]]:
+    """Pair each segment with its channel. Single words are placed one by one, and then joined in phrases."""
+    by_word = len(segments) > 3 and sum(" " not in each.text for each in segments) > 0.9 * len(segments)
+    placed: list[tuple[Segment, int | None]] = []
+    for segment, channel in zip(segments, _channels(segments, speech, by_word), strict=True):
+        last, last_channel = placed[-1] if by_word and placed else (None, None)
+        if last and channel == last_channel and segment.flaw == last.flaw and _continues(last, segment):
+            placed[-1] = _merged(last, segment), channel
+        else:
+            placed.append((segment, channel))
+    return placed
+
+
+def _channels(segments: list[Segment], speech: list[list[Span]], by_word: bool) -> list[int | None]:
+    """Find each one's channel: as the transcript states, else by the sound, else its speaker's usual one."""
     if len(speech) == 1:
         return [0] * len(segments)
+    heard = (
+        _words_heard_on(segments, speech) if by_word else [_heard_on(s, segments, speech) for s in segments]
+    )
+    stated = [segment.channel for segment in segments]
+    # A recogniser that mixed the channels down puts both sides on its one channel.
+    if len(set(stated)) == 1 and len(set(heard) - {None}) > 1:
+        stated = [None] * len(segments)
     # Numbers that count from 1, or that leave it open, only tell the speakers apart.
-    from_zero = any(segment.channel == 0 for segment in segments)
-    heard = [
-        s.channel if from_zero and s.channel is not None else _heard_on(s, segments, speech) for s in segments
-    ]
+    if 0 in stated and (len(set(stated)) > 1 or 1 not in heard):
+        heard = [
+            by_sound if number is None else number for number, by_sound in zip(stated, heard, strict=True)
+        ]
+
+    voices = [(number, segment.speaker) for number, segment in zip(stated, segments, strict=True)]
     usual: defaultdict[tuple[int | None, str | None], Counter[int]] = defaultdict(Counter)
-    for segment, channel in zip(segments, heard, strict=True):
-        if channel is not None and (segment.channel, segment.speaker) != (None, None):
-            usual[segment.channel, segment.speaker][channel] += 1
-    for index, segment in enumerate(segments):
-        votes = usual[segment.channel, segment.speaker]
-        sure = [channel for channel, count in votes.items() if count > 0.75 * votes.total()]
+    for voice, channel in zip(voices, heard, strict=True):
+        if channel is not None and voice != (None, None):
+            usual[voice][channel] += 1
+    for index, voice in enumerate(voices):
+        sure = [channel for channel, count in usual[voice].items() if count > 0.75 * usual[voice].total()]
         if heard[index] is None and sure:
             heard[index] = sure[0]
     return heard
 
 
+def _words_heard_on(words: list[Segment], speech: list[list[Span]]) -> list[int | None]:
+    """Find the one channel that has speech during each word, or else nearest to it."""
+    heard: list[int | None] = []
+    for word in words:
+        # A word's times may miss its sound, and a soft word may not count as speech.
+        for slack in (0, BEFORE_MS, MIN_PAUSE_MS):
+            during = Span(word.start_ms - slack, word.end_ms + slack)
+            amounts = [sum(_shared_ms(span, during) for span in _touched(spans, during)) for spans in speech]
+            if any(amounts):
+                break
+        second, best = sorted(amounts)[-2:]
+        heard.append(amounts.index(best) if best > second * CLEAR_WORD_MARGIN else None)
+    return heard
+
+
+def _touched(spans: list[Span], stretch: Span | Segment) -> list[Span]:
+    first = bisect_right(spans, stretch.start_ms, key=lambda span: span.end_ms)
+    return spans[first : bisect_left(spans, stretch.end_ms, key=lambda span: span.start_ms)]
+
+
 def _heard_on(segment: Segment, segments: list[Segment], speech: list[list[Span]]) -> int | None:
     fits = [_fit(segment, segments, spans) for spans in speech]
     second, best = sorted(fits)[-2:]
-    return fits.index(best) if best >= max(LEAST_FIT, second * CLEAR_MARGIN) else None
+    return fits.index(best) if best >= max(MIN_FIT, second * CLEAR_MARGIN) else None
 
 
 def _fit(segment: Segment, segments: list[Segment], spans: list[Span]) -> float:
     """Shared time over joint time. An "हाँ" over the agent's long sentence thus fits the caller's side."""
-    if not (touched := [span for span in spans if _shared_ms(span, segment)]):
+    if segment.end_ms <= segment.start_ms or not (touched := _touched(spans, segment)):
         return 0
     length, reach = _shared_ms(segment, segment), Span(touched[0].start_ms, touched[-1].end_ms)
     shared = sum(_shared_ms(span, segment) for span in touched)
@@ -192,16 +252,19 @@ def _joined(audible: list[tuple[Segment, bool]]) -> list[tuple[Segment, bool]]:
     joined: list[tuple[Segment, bool]] = []
     for segment, usable in audible:
         if usable and joined and joined[-1][1] and _continues(last := joined[-1][0], segment):
-            end_ms = max(last.end_ms, segment.end_ms)
-            joined[-1] = replace(last, end_ms=end_ms, text=f"{last.text} {segment.text}"), True
+            joined[-1] = _merged(last, segment), True
         else:
             joined.append((segment, usable))
     return joined
 
 
+def _merged(last: Segment, segment: Segment) -> Segment:
+    return replace(last, end_ms=max(last.end_ms, segment.end_ms), text=f"{last.text} {segment.text}")
+
+
 def _continues(last: Segment, segment: Segment) -> bool:
-    close = segment.start_ms - last.end_ms < SHORTEST_PAUSE_MS
-    return close and segment.speaker == last.speaker and segment.end_ms - last.start_ms <= LONGEST_TURN_MS
+    close = segment.start_ms - last.end_ms < MIN_PAUSE_MS
+    return close and segment.speaker == last.speaker and segment.end_ms - last.start_ms <= MAX_TURN_MS
 
 
 def _padded(audible: list[tuple[Segment, bool]], length_ms: float) -> Iterator[Segment]:
