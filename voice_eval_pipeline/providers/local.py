@@ -4,6 +4,9 @@ A model is named as on Hugging Face, or by its folder. Its libraries are importe
 """
 
 import os
+import re
+import shutil
+import subprocess
 import threading
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -23,6 +26,7 @@ from voice_eval_pipeline.errors import VoiceEvalError, how_to_install
 from voice_eval_pipeline.languages import iso_code
 from voice_eval_pipeline.providers.loopback import serve
 from voice_eval_pipeline.providers.openai import OpenAiChat, OpenAiRecognizer, OpenAiVoice
+from voice_eval_pipeline.providers.protocols import StageRequest
 from voice_eval_pipeline.providers.stages import Provider, StageFields, TtsFields, Vendor
 
 WHISPER_RATE = 16000
@@ -30,6 +34,26 @@ WHISPER_WINDOW_SECONDS = 30
 # Whisper can loop for ever. Indic scripts take up to about 30 of its tokens for a second of speech.
 WHISPER_TOKENS_PER_SECOND, WHISPER_MAX_TOKENS = 40, 440
 
+ESPEAK, ESPEAK_SPEAKER = "espeak-ng", "default"
+ESPEAK_LANGUAGES = (
+    "as",
+    "bn",
+    "en",
+    "gu",
+    "hi",
+    "kn",
+    "kok",
+    "ml",
+    "mr",
+    "ne",
+    "or",
+    "pa",
+    "sd",
+    "ta",
+    "te",
+    "ur",
+)
+ESPEAK_WORDS_PER_MINUTE = 160
 Model = TypeVar("Model")
 
 
@@ -105,9 +129,13 @@ class Piper:
         self._voice = PiperVoice.load(
             *(_voice_file(repository, voice, end) for end in (".onnx", ".onnx.json"))
         )
-        list(self.speak("Hello.", 1))
+        list(self.speak("Hello.", 1, "en"))
 
-    def speak(self, text: str, pace: float) -> Iterator[bytes]:
+    def knows(self, language: str) -> bool:
+        """A voice reads any script, however badly."""
+        return True
+
+    def speak(self, text: str, pace: float, language: str) -> Iterator[bytes]:
         """A WAV stream, a sentence at a time."""
         from piper import SynthesisConfig
 
@@ -131,12 +159,47 @@ def _voice_file(repository: str, voice: str, ending: str) -> str:
     return str(hf_hub_download(repository, path))
 
 
+class Espeak:
+    """The program espeak-ng, which has a voice for each language. A speaker is one of its variants."""
+
+    def __init__(self, speaker: str) -> None:
+        if not shutil.which(ESPEAK):
+            raise ValueError("the program is not on PATH; install it (on Debian, the package espeak-ng)")
+        # It would take an unknown variant for the default one.
+        variants = re.findall(r"!v/(\S+)", self._run("--voices=variant").decode(errors="replace"))
+        if speaker not in (ESPEAK_SPEAKER, *variants):
+            raise ValueError(
+                "a speaker is a variant, such as f3 or m3; the case's language chooses the voice"
+            )
+        self._variant = "" if speaker == ESPEAK_SPEAKER else f"+{speaker}"
+
+    def knows(self, language: str) -> bool:
+        return language in ESPEAK_LANGUAGES
+
+    def speak(self, text: str, pace: float, language: str) -> Iterator[bytes]:
+        # It would read control characters as commands, and what stands in [[ ]] as phonemes.
+        plain = re.sub(r"[\x00-\x1f]|(?<=\[)(?=\[)", " ", text)
+        speed = str(round(ESPEAK_WORDS_PER_MINUTE * pace))
+        # At its usual amplitude of 100, some voices clip.
+        options = "-v", language + self._variant, "-s", speed, "-a", "70", "-b", "1"
+        yield self._run(*options, "--stdin", "--stdout", text=plain)
+
+    @staticmethod
+    def _run(*options: str, text: str = "") -> bytes:
+        return subprocess.run([ESPEAK, *options], input=text.encode(), capture_output=True, check=True).stdout
+
+
+def _voice(model: str, speaker: str) -> Piper | Espeak:
+    return Espeak(speaker) if model == ESPEAK else Piper(model, speaker)
+
+
 def build_app(wanted: list[list[str]]) -> Starlette:
     """Each of `wanted` is a stage, a model and, for speech, a voice."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     listeners, writers = _load(wanted, "stt", Whisper), _load(wanted, "llm", LanguageModel)
-    voices = _load(wanted, "tts", Piper)
+    voices = _load(wanted, "tts", _voice)
+    unsupported = JSONResponse({"error": {"code": "language_not_supported"}}, 400)
 
     async def transcribe(request: Request) -> Response:
         async with request.form() as form:
@@ -144,7 +207,7 @@ def build_app(wanted: list[list[str]]) -> Starlette:
             assert isinstance(upload, UploadFile) and not isinstance(language, UploadFile)
             sound = decode(await upload.read())
         if not model.knows(language):
-            return JSONResponse({"error": {"code": "language_not_supported"}}, 400)
+            return unsupported
         return JSONResponse({"text": await run_in_threadpool(model.transcribe, sound, language)})
 
     async def chat(request: Request) -> Response:
@@ -157,7 +220,10 @@ def build_app(wanted: list[list[str]]) -> Starlette:
 
     async def speech(request: Request) -> Response:
         body = await request.json()
-        audio = voices[body["model"], body["voice"]].speak(body["input"], body["speed"])
+        voice = voices[body["model"], body["voice"]]
+        if not voice.knows(body["language"]):
+            return unsupported
+        audio = voice.speak(body["input"], body["speed"], body["language"])
         return StreamingResponse(audio, media_type="audio/wav")
 
     routes = {"/audio/transcriptions": transcribe, "/chat/completions": chat, "/audio/speech": speech}
@@ -189,8 +255,16 @@ def _events(pieces: Iterator[str], usage: dict[str, int], max_tokens: int) -> It
         yield b"data: [DONE]\n\n"
 
 
+class LocalVoice(OpenAiVoice):
+    def body(self, text: str, call: StageRequest) -> dict[str, object]:
+        return super().body(text, call) | {"language": iso_code(call.language)}
+
+
 def _warnings(stage: StageFields, url: str, languages: Collection[str]) -> Iterator[str]:
-    if isinstance(stage, TtsFields):
+    if stage.model == ESPEAK:
+        if missing := sorted(code for code in languages if iso_code(code) not in ESPEAK_LANGUAGES):
+            yield f"{ESPEAK} has no voice for {', '.join(missing)}; give those cases a tts_language"
+    elif isinstance(stage, TtsFields):
         locale = stage.speaker.partition("_")[0]
         if foreign := sorted(code for code in languages if iso_code(code) != locale):
             yield f"the voice {stage.speaker} cannot speak {', '.join(foreign)}; those timings mean little"
@@ -206,11 +280,12 @@ LLM = {"local": Provider(LOCAL, OpenAiChat, "HuggingFaceTB/SmolLM2-135M-Instruct
 TTS = {
     "local": Provider(
         LOCAL,
-        OpenAiVoice,
+        LocalVoice,
         "rhasspy/piper-voices",
         default_speaker="en_US-ljspeech-medium",
         codecs=("wav",),
         ignores=("temperature",),
+        speaker_by_model={ESPEAK: ESPEAK_SPEAKER},
     )
 }
 

@@ -46,15 +46,17 @@ class OpenAiChat:
 
 class OpenAiVoice(HttpVoice):
     def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
+        return self.stream_audio("/audio/speech", call, bearer(self.link), self.body(text, call))
+
+    def body(self, text: str, call: StageRequest) -> dict[str, object]:
         settings = self.settings
-        body = {
+        return {
             "model": settings.model,
             "input": text,
             "voice": settings.speaker,
             "speed": settings.pace,
             "response_format": "pcm" if settings.codec == "linear16" else settings.codec,
         }
-        return self.stream_audio("/audio/speech", call, bearer(self.link), body)
 
 
 _CODECS = ("wav", "linear16", "mp3", "flac", "aac", "opus")

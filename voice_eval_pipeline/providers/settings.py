@@ -72,8 +72,10 @@ class StageSettings(StageFields):
     def _provider_defaults(cls, typed: object) -> object:
         if not isinstance(typed, dict):
             return typed
-        facts = PROVIDERS[cls.stage].get(str(typed.get("provider", "sarvam")))
-        defaults = {"model": facts.default_model, "speaker": facts.default_speaker} if facts else {}
+        if not (facts := PROVIDERS[cls.stage].get(str(typed.get("provider", "sarvam")))):
+            return typed
+        speaker = facts.speaker_by_model.get(str(typed.get("model")).strip(), facts.default_speaker)
+        defaults = {"model": facts.default_model, "speaker": speaker}
         return {key: value for key, value in defaults.items() if value} | typed
 
     @field_validator("provider")

@@ -5,8 +5,8 @@ Each vendor's module is written against these. `settings.py` then checks a stage
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import Annotated, ClassVar, Generic, Literal, Self, TypeVar
@@ -276,6 +276,8 @@ class Provider(Generic[_Settings, _Client]):
     # Settings that it is never sent.
     ignores: tuple[str, ...] = ()
     default_silence_ms: int | None = None
+    # For the models that do not have `default_speaker`.
+    speaker_by_model: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def over_http(self) -> bool:
