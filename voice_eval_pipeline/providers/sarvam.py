@@ -43,7 +43,9 @@ from voice_eval_pipeline.providers.stages import (
 )
 
 # Served under /v2. The list keeps changing, so a base_url that ends in /v2 sends any model there.
-V2_FAMILIES = ("gemma", "glm", "deepseek")
+V2_FAMILIES = ("gemma", "glm", "deepseek", "qwen", "kimi")
+# It cannot be told not to reason.
+ALWAYS_REASONS = "glm5.3"
 _FAMILIES = ("stt", "saaras"), ("llm", "sarvam-"), ("tts", "bulbul")
 VOICED = frozenset(code for code, language in LANGUAGES.items() if language.has_voice)
 
@@ -106,6 +108,8 @@ def _refusals(stage: StageFields, url: str, languages: Collection[str]) -> Itera
             yield f"{model} is not served under /v2; take that off the base_url"
         elif on_v2 and not (stage.price or model in MODEL_PRICES or model.startswith("sarvam-")):
             yield f"the price of {model} is not known, so it is costed as sarvam-105b; give the stage a price"
+    if isinstance(stage, LlmFields) and model == ALWAYS_REASONS and stage.reasoning_effort in (None, "none"):
+        yield f"{model} always reasons, which delays its reply and counts toward max_tokens"
     if isinstance(stage, TtsFields):
         # Each of v4-flash's speakers is named for a language and a style, as none of v3's is.
         if model == "bulbul:v4-flash" and "_" not in stage.speaker:
@@ -286,12 +290,16 @@ class SarvamChat:
 
     def reply(self, messages: Sequence[ChatMessage], call: StageRequest) -> AsyncGenerator[ChatDelta, None]:
         link, settings = self.link, self.settings
-        # The null must be sent: without the key, the model reasons.
-        own: dict[str, object] = {"reasoning_effort": settings.reasoning_effort}
+        effort = None if settings.reasoning_effort == "none" else settings.reasoning_effort
+        # Without the key, the model reasons. A null turns that off under /v1, and "none" under /v2.
+        own: dict[str, object] = {"reasoning_effort": effort}
         path = "/v1/chat/completions"
         if link.url.endswith("/v2") or settings.model.startswith(V2_FAMILIES):
             path = "/chat/completions" if link.url.endswith("/v2") else "/v2/chat/completions"
             own["stream_options"] = {"include_usage": True}
+            own["reasoning_effort"] = effort or "none"
+            if settings.model == ALWAYS_REASONS and not effort:
+                del own["reasoning_effort"]
         return stream_chat(link, path, call, _key_header(link), chat_body(settings, messages, own))
 
 

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers.chat import SpokenText, billed_tokens
 from voice_eval_pipeline.providers.protocols import Tokens
+from voice_eval_pipeline.providers.sarvam import Pricing
 from voice_eval_pipeline.providers.settings import LLM, Llm
 from voice_eval_pipeline_tests.providers.server import Stream, delta, sse
 from voice_eval_pipeline_tests.providers.stacks import call, settings
@@ -198,3 +199,26 @@ def test_a_tool_calls_unknown_keys_are_repeated_as_they_came(server):
         {"id": "a", "type": "function", "function": {"name": "book", "arguments": '{"to":1}'}, **signed},
         {"id": "b", "type": "function", "function": {"name": "pay", "arguments": "{}", "seal": 7}},
     ]
+
+
+@pytest.mark.parametrize(
+    ("model", "effort", "sent"),
+    [
+        ("sarvam-105b", None, None),
+        ("sarvam-105b", "none", None),
+        ("gemma4", None, "none"),
+        ("qwen38-27b", None, "none"),
+        ("kimi-k3.1-pro", "low", "low"),
+        ("glm5.3-flash", None, "none"),
+        ("glm5.3", None, "left out"),
+        ("glm5.3", "high", "high"),
+    ],
+)
+def test_sarvam_is_told_not_to_reason_in_the_words_of_each_endpoint(server, model, effort, sent):
+    body = request(server, "sarvam", model=model, reasoning_effort=effort)
+    assert body.get("reasoning_effort", "left out") == sent
+
+
+def test_one_stated_price_leaves_a_models_other_list_prices():
+    prices = Pricing(llm_output_inr_per_million_tokens=7).for_model("glm5.3-flash")
+    assert (prices.llm_input_inr_per_million_tokens, prices.llm_output_inr_per_million_tokens) == (13.5, 7)
