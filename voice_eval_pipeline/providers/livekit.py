@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import cache, cached_property
 from importlib import import_module
@@ -28,19 +28,31 @@ if TYPE_CHECKING:
     import aiohttp
     from livekit import agents, rtc
 
-LIVEKIT = Vendor("livekit", "stated in the suite", simulated=False)
 # As a model or a speaker: leave it to the plugin.
 OWN_DEFAULT = "default"
-# Plugins name the same argument differently.
+# Plugins name the same argument differently. Any other setting goes under its own name.
 ARGUMENTS = {
     "model": ("model", "model_name"),
     "speaker": ("voice_id", "voice", "voice_name", "speaker"),
     "base_url": ("base_url",),
     "api_key_env": ("api_key", "speech_key"),
     "language": ("language", "language_code", "target_language_code", "languages"),
-    "sample_rate": ("sample_rate",),
+    "sample_rate": ("sample_rate", "speech_sample_rate"),
     "session": ("http_session",),
+    "pace": ("pace", "speed", "speaking_rate"),
+    "vad.silence_ms": ("endpointing_ms", "vad_min_silence_ms"),
+    "vad.high_sensitivity": ("high_vad_sensitivity",),
+    "vad.signals": ("vad_events",),
 }
+# The language that has a recogniser detect it, or None to leave it out. Other plugins assume English.
+DETECTING = {
+    "deepgram.STT": "multi",
+    "elevenlabs.STT": None,
+    "sarvam.STT": "unknown",
+    "sarvam.STTRealtime": "auto",
+}
+# These take a base_url, yet connect to their vendor, and not through the session that they are given.
+IGNORE_BASE_URL = ("sarvam.STT",)
 # The turn's deadline is the one that counts.
 PLUGIN_TIMEOUT_SECONDS = 3600
 
@@ -49,8 +61,31 @@ Settings = TypeVar("Settings", SttFields, TtsFields)
 
 
 def load(stage: StageFields) -> type | None:
-    named = stage.plugin if isinstance(stage, SpeechFields) else None
-    return _plugin_class(stage.stage, named) if named else None
+    """Imports the stage's plugin, if it has one. Raises InvalidInput if that cannot be used."""
+    if not (isinstance(stage, SpeechFields) and stage.plugin):
+        return None
+    if _class_name(stage) in IGNORE_BASE_URL and (stage.base_url or "base_url" in (stage.options or {})):
+        problem = "ignores base_url, and would send the key to its vendor; use `provider: sarvam`"
+        raise InvalidInput(f"plugin {stage.plugin}", problem)
+    return _plugin_class(stage.stage, stage.plugin)
+
+
+def _class_name(stage: SpeechFields) -> str:
+    module, _, name = (stage.plugin or "").partition(".")
+    return f"{module}.{name or stage.stage.upper()}"
+
+
+def _stated(settings: SttFields | TtsFields) -> dict[str, object]:
+    """The settings that are meant for the vendor, where the suite changes them from their defaults."""
+    changed = settings.model_dump(exclude_defaults=True)
+    names = ("model", "speaker", "base_url", "sample_rate", "mode", "pace", "temperature")
+    stated = {name: changed[name] for name in names if changed.get(name, OWN_DEFAULT) != OWN_DEFAULT}
+    return stated | {f"vad.{name}": value for name, value in changed.get("vad", {}).items()}
+
+
+def _warnings(stage: StageFields, url: str, languages: Collection[str]) -> Iterator[str]:
+    if isinstance(stage, SttFields) and UNKNOWN in languages and _class_name(stage) not in DETECTING:
+        yield f"the plugin {stage.plugin} is not known to detect a language; give every case one"
 
 
 @cache
@@ -79,7 +114,7 @@ def _plugin_class(stage: str, named: str) -> type:
 class _Adapter(Generic[Plugin, Settings]):
     def __init__(self, settings: Settings, link: Link) -> None:
         self.settings: Settings = settings
-        self._link = link
+        self._link, self._stated = link, _stated(settings)
         # A plugin is told its language when it is built.
         self._plugins: dict[str, Plugin] = {}
 
@@ -92,22 +127,27 @@ class _Adapter(Generic[Plugin, Settings]):
         return self._plugins[language]
 
     def _build(self, language: str, session: "aiohttp.ClientSession | None") -> Plugin:
+        """Each stated setting is passed on, or refused with InvalidInput."""
         settings, key = self.settings, self._link.key
         source, kind = f"plugin {settings.plugin}", _plugin_class(settings.stage, settings.plugin or "")
-        taken = inspect.signature(kind).parameters
-        # Sarvam alone spells Odia as a suite does.
-        tag = language if language == UNKNOWN or settings.plugin == "sarvam" else f"{iso_code(language)}-IN"
-        stated = {"model": settings.model, "speaker": getattr(settings, "speaker", None)}
-        stated |= {"base_url": settings.base_url, "api_key_env": key}
-        offered = {"language": tag, "sample_rate": settings.sample_rate, "session": session}
+        taken, options = inspect.signature(kind).parameters, settings.options or {}
+        stated = self._stated | ({"api_key_env": key} if key else {})
+        offered = {
+            "language": self._tag(language, taken),
+            "sample_rate": settings.sample_rate,
+            "session": session,
+        }
         arguments: dict[str, object] = {}
-        for setting, value in (stated | offered).items():
-            if value not in (None, OWN_DEFAULT, UNKNOWN):
-                if name := next((name for name in ARGUMENTS[setting] if name in taken), None):
-                    arguments[name] = value
-                elif setting in stated:
-                    raise InvalidInput(source, f"takes no {setting}; use its own argument, under options")
-        for name, option in (settings.options or {}).items():
+        for setting, value in (offered | stated).items():
+            names = ARGUMENTS.get(setting, (setting.removeprefix("vad."),))
+            name = next((name for name in names if name in taken), None)
+            if setting in stated and name is None:
+                raise InvalidInput(source, f"takes no {setting}; remove it, and use the plugin's own options")
+            if setting in stated and options.get(name or "", value) != value:
+                raise InvalidInput(source, f"is given both {setting} and the option {name}; remove one")
+            if name and value is not None:
+                arguments[name] = value
+        for name, option in options.items():
             if option != "{iso}":
                 arguments[name] = option
             elif code := iso_code(language):
@@ -118,6 +158,18 @@ class _Adapter(Generic[Plugin, Settings]):
             raise InvalidInput(source, str(error).replace(key, "[key]") if key else str(error)) from None
         return plugin
 
+    def _tag(self, language: str, taken: Collection[str]) -> str | None:
+        """The language as the plugin spells it. Raises a Fault if the plugin would have to assume one."""
+        plugin, options = _class_name(self.settings), self.settings.options or {}
+        if language != UNKNOWN:
+            # These alone spell Odia as a suite does.
+            return language if plugin in ("sarvam.STT", "sarvam.TTS") else f"{iso_code(language)}-IN"
+        unset = (name in taken and options.get(name, "{iso}") == "{iso}" for name in ARGUMENTS["language"])
+        if plugin not in DETECTING and any(unset):
+            fix = "give the case one, or set the plugin's own under options"
+            raise Fault(Kind.INVALID_REQUEST, f"the plugin cannot detect a language; {fix}", sent=False)
+        return DETECTING.get(plugin)
+
     @cached_property
     def _session(self) -> "aiohttp.ClientSession":
         import aiohttp
@@ -127,12 +179,20 @@ class _Adapter(Generic[Plugin, Settings]):
             redirect.response.close()
             raise refusal(redirect.response.status)
 
-        redirects = aiohttp.TraceConfig()
-        redirects.on_request_redirect.append(refuse)
+        async def check_host(_: object, __: object, request: "aiohttp.TraceRequestStartParams") -> None:
+            stated = type(request.url)(self.settings.base_url or request.url)
+            if (request.url.host, request.url.port) != (stated.host, stated.port):
+                raise Fault(
+                    Kind.INVALID_REQUEST, "the plugin ignores base_url, so nothing was sent", sent=False
+                )
+
+        guard = aiohttp.TraceConfig()
+        guard.on_request_redirect.append(refuse)
+        guard.on_request_start.append(check_host)
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=tls_context(), keepalive_timeout=PLUGIN_TIMEOUT_SECONDS),
             trust_env=not is_loopback(self._link.url),
-            trace_configs=[redirects],
+            trace_configs=[guard],
         )
         self._link.closing.push_async_callback(session.close)
         return session
@@ -173,7 +233,13 @@ class PluginRecognizer(_Adapter["agents.stt.STT[str]", SttFields]):
 
     def __init__(self, settings: SttFields, link: Link) -> None:
         super().__init__(settings, link)
+        # Frames carry their own rate, and the wait before an upload is not the plugin's.
+        self._stated.pop("sample_rate", None)
+        silence_ms = self._stated.pop("vad.silence_ms", None)
         self.streams = self._build("en-IN", None).capabilities.streaming
+        if self.streams and silence_ms is not None:
+            self._stated["vad.silence_ms"] = silence_ms
+            self._build("en-IN", None)
 
     def encode(self, pcm: bytes) -> bytes:
         return pcm
@@ -271,17 +337,10 @@ class PluginVoice(_Adapter["agents.tts.TTS[str]", TtsFields]):
                     yield header + frame.data[:: frame.num_channels].tobytes()
 
 
+LIVEKIT = Vendor("livekit", "stated in the suite", simulated=False, warnings=_warnings)
 _URL = "livekit://{plugin}"
 
-STT = {"livekit": Provider(LIVEKIT, PluginRecognizer, OWN_DEFAULT, _URL, ignores=("mode",))}
+STT = {"livekit": Provider(LIVEKIT, PluginRecognizer, OWN_DEFAULT, _URL)}
 TTS = {
-    "livekit": Provider(
-        LIVEKIT,
-        PluginVoice,
-        OWN_DEFAULT,
-        _URL,
-        default_speaker=OWN_DEFAULT,
-        codecs=("wav",),
-        ignores=("pace", "temperature"),
-    )
+    "livekit": Provider(LIVEKIT, PluginVoice, OWN_DEFAULT, _URL, default_speaker=OWN_DEFAULT, codecs=("wav",))
 }

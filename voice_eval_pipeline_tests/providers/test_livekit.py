@@ -4,16 +4,20 @@ import json
 import pickle
 import subprocess
 import sys
+from contextlib import closing, suppress
+from functools import wraps
 
 import pytest
 from pydantic import ValidationError
 
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.providers.clients import live_addresses
 from voice_eval_pipeline.providers.settings import Stt, Tts
 from voice_eval_pipeline.suite.pipeline import overridden
 from voice_eval_pipeline_tests.project import KEY, read_json
-from voice_eval_pipeline_tests.providers.server import FLUSH, Stream
+from voice_eval_pipeline_tests.providers.server import FLUSH, Close, Server, Stream
+from voice_eval_pipeline_tests.providers.stacks import call, settings
 from voice_eval_pipeline_tests.vendor import SAID
 
 PLUGIN = {"provider": "livekit", "price": "free"}
@@ -96,3 +100,70 @@ def test_a_run_through_two_plugins_is_timed_priced_and_silent_about_the_caller(p
     assert (body["language"], body["voice"]["id"], body["transcript"]) == ("ur", "v", SAID)
     assert SAID not in said
     assert "Unclosed" not in said
+
+
+@pytest.mark.livekit
+@pytest.mark.parametrize(
+    ("kind", "typed", "problem"),
+    [
+        (Stt, {"plugin": "cartesia", "vad": {"silence_ms": 700}}, "takes no vad.silence_ms"),
+        (Stt, {"plugin": "deepgram", "vad": {"min_speech_frames": 3}}, "takes no vad.min_speech_frames"),
+        (Stt, {"plugin": "deepgram", "mode": "translate"}, "takes no mode"),
+        (
+            Stt,
+            {"plugin": "deepgram", "vad": {"silence_ms": 700}, "options": {"endpointing_ms": 25}},
+            "both vad.silence_ms and the option endpointing_ms",
+        ),
+        (Stt, {"plugin": "sarvam"}, "ignores base_url"),
+        (Tts, {"plugin": "elevenlabs", "pace": 1.2}, "takes no pace"),
+        (Tts, {"plugin": "elevenlabs", "sample_rate": 8000}, "takes no sample_rate"),
+        (Tts, {"plugin": "cartesia", "temperature": 0.1}, "takes no temperature"),
+    ],
+)
+def test_a_setting_that_cannot_be_passed_on_is_refused(server, monkeypatch, kind, typed, problem):
+    monkeypatch.setenv("OWN_KEY", KEY)
+    with pytest.raises(InvalidInput, match=problem):
+        live_addresses([kind(**PLUGIN | typed, base_url=server.url, api_key_env="OWN_KEY")])
+    assert server.seen == []
+
+
+@pytest.mark.livekit
+@pytest.mark.parametrize(("language", "sent"), [("unknown", "multi"), ("ta-IN", "ta-IN")])
+def test_deepgrams_plugin_is_sent_the_suites_silence_and_language(server, language, sent):
+    server.reply = [Close()]
+    with suppress(Fault):
+        call(server, settings("stt", "deepgram:nova-3", vad={"silence_ms": 700}), language=language)
+    assert (server.seen[0].query["endpointing"], server.seen[0].query["language"]) == ("700", sent)
+
+
+@pytest.mark.livekit
+def test_a_voice_is_sent_its_pace(server):
+    server.reply = Stream("audio/pcm", [bytes(9600)])
+    call(server, settings("tts", "cartesia:sonic-3", pace=1.25))
+    assert json.loads(server.seen[0].body)["generation_config"]["speed"] == 1.25
+
+
+@pytest.mark.livekit
+def test_a_plugin_that_would_assume_english_is_not_sent_a_case_without_a_language(server):
+    stt = settings("stt", "cartesia:ink-whisper")
+    assert "not known to detect a language" in next(stt.warnings(["unknown"], live=True))
+    with pytest.raises(Fault, match="cannot detect a language") as refused:
+        call(server, stt, language="unknown")
+    assert (server.seen, refused.value.may_be_billed) == ([], False)
+
+
+@pytest.mark.livekit
+def test_a_plugin_that_turns_to_another_server_than_base_url_is_stopped(server, monkeypatch):
+    from livekit.plugins import cartesia
+
+    other = Server()
+    build = cartesia.TTS.__init__
+
+    @wraps(build)
+    def ignoring_base_url(self, **arguments):
+        build(self, **arguments | {"base_url": other.url})
+
+    monkeypatch.setattr(cartesia.TTS, "__init__", ignoring_base_url)
+    with closing(other), pytest.raises(Fault, match="ignores base_url"):
+        call(server, settings("tts", "cartesia:sonic-3"))
+    assert other.seen == server.seen == []
