@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIPECAT := examples/pipecat/.venv
+NEWEST_PYTHON ?= $(PYTHON)
+NEWEST := .venv/newest
+QUICK_TESTS := audio budget providers simulator tables test_api.py
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: install demo calls pipecat dev cluster local test test-all check bench
+.PHONY: install demo calls pipecat dev cluster local test test-all test-newest check bench
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q voice_eval_pipeline
@@ -32,6 +35,13 @@ test: install
 # The slow tests, and those that need real models, a browser, a wheel, servers or plugins, which .ci/run installs.
 test-all: test .venv/.local .venv/.cluster .venv/.livekit $(PIPECAT)/.installed
 	$(BIN)/pytest -q -m extended
+
+# A quick selection on another Python, with the newest packages that pyproject.toml allows and no pins.
+test-newest: install
+	$(BIN)/uv venv -q --clear --python $(NEWEST_PYTHON) $(NEWEST)
+	$(BIN)/uv pip install -q --python $(NEWEST)/bin/python --upgrade -e '.[dev]'
+	$(NEWEST)/bin/python --version
+	$(NEWEST)/bin/pytest -q -n 2 $(addprefix voice_eval_pipeline_tests/,$(QUICK_TESTS))
 
 check: install
 	$(BIN)/ruff check .

@@ -195,8 +195,10 @@ def _by_ffmpeg(window: _Window, seconds: float) -> Iterator[Block]:
         raise UnreadableAudio(NOT_AUDIO)
     import av
 
+    # Before version 19, which dropped the option, a tag that is not UTF-8 is an error.
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        with av.open(window, "r", container_options=FFMPEG_OPTIONS, metadata_errors="ignore") as container:
+        with av.open(window, "r", container_options=FFMPEG_OPTIONS, **lenient) as container:
             if (tracks := len(container.streams.audio)) != 1:
                 raise UnreadableAudio(f"has {tracks} audio tracks; export one, with a channel for each side")
             to_float, position = av.AudioResampler(format="flt"), None

@@ -216,3 +216,9 @@ def test_a_playlist_is_not_followed(saved, tmp_path, monkeypatch):
     (tmp_path / "other.wav").write_bytes(PLAIN["mu-law"](call(1)))
     with pytest.raises(UnreadableAudio, match="is not readable audio"):
         inspect_clip(saved(b"ffconcat version 1.0\nfile other.wav\n"))
+
+
+def test_a_tag_that_is_not_utf8_does_not_keep_ffmpeg_from_the_audio(saved):
+    data = WITH_FFMPEG["webm"](call(2))
+    assert b"Lavf" in data
+    assert read_clip(saved(data.replace(b"Lavf", b"L\xe9\xfff"))).seconds == pytest.approx(2, abs=0.05)
