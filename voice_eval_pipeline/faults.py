@@ -133,7 +133,7 @@ class Retries:
 
 
 def refusal(status: int | None, code: object = None, said: object = "") -> Fault:
-    """By the vendor's code first: a rate limit sent as a 503 must not pass for a server fault."""
+    """Classes an error by the vendor's code, then by status, since a rate limit may come as a 503."""
     name = str(code).lower() if isinstance(code, str | int) else ""
     # A server may put anything in these, however large or deep.
     detail = said if isinstance(said, str) else reprlib.repr(said)

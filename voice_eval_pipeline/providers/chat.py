@@ -144,9 +144,9 @@ async def complete_chat(link: Link, headers: dict[str, str], body: Mapping[str, 
 
 
 async def stream_chat(
-    link: Link, path: str, call: StageRequest, headers: dict[str, str], body: Mapping[str, object]
+    link: Link, path: str, request: StageRequest, headers: dict[str, str], body: Mapping[str, object]
 ) -> AsyncGenerator[ChatDelta, None]:
-    async with post(link, path, call, headers, json=body) as reply:
+    async with post(link, path, request, headers, json=body) as reply:
         if "text/event-stream" not in reply.headers.get("content-type", ""):
             raise Fault(Kind.PROTOCOL, "the server did not stream its reply")
         words, tools, complete, ended = SpokenText(), _ToolCalls(), False, False
@@ -167,7 +167,7 @@ async def stream_chat(
             if ended and not _is_whole(event.data):
                 break
             if event.data:
-                delta = _read(event.data, call, words, tools)
+                delta = _read(event.data, request, words, tools)
                 complete = complete or delta.finish_reason is not None
                 yield delta
         if not complete:
@@ -178,12 +178,12 @@ async def stream_chat(
                 await anext(events, None)
 
 
-def _read(data: str, call: StageRequest, words: "SpokenText", tools: "_ToolCalls") -> ChatDelta:
+def _read(data: str, request: StageRequest, words: "SpokenText", tools: "_ToolCalls") -> ChatDelta:
     chunk = parse(data, _Chunk)
     if chunk.error:
         raise error_reply(None, data)
-    if call.request_id is None:
-        note_request_id(call, chunk.id)
+    if request.request_id is None:
+        note_request_id(request, chunk.id)
     choice = chunk.choices[0] if chunk.choices else _Choice()
     delta = choice.delta or _Delta()
     for fragment in delta.tool_calls or ():

@@ -45,7 +45,7 @@ class Clients:
 
     def __init__(self, addresses: Mapping[StageSettings, Address]) -> None:
         self._warmed_at: dict[Link, float] = {}
-        # With overlap the LLM and the voice are called at once, so each stage has a connection of its own.
+        # With overlap the LLM and the voice work at once, so each stage has a connection of its own.
         places = {(stage.stage, address.url) for stage, address in addresses.items()}
         http = {(name, url): http_client(url) for name, url in places}
         self._links = {
@@ -73,7 +73,7 @@ class Clients:
                 self._warmed_at[link] = time.monotonic()
 
     def forget_connections(self) -> None:
-        """A call that fails may take its connection with it, so the next turn is warmed up again."""
+        """A failed request may have lost its connection, so the next turn is warmed up again."""
         self._warmed_at.clear()
 
     async def aclose(self) -> None:
@@ -83,7 +83,7 @@ class Clients:
 
 
 def live_addresses(stages: Iterable[StageSettings]) -> dict[StageSettings, Address]:
-    """Of those that do not run on this machine. Contacts no one.
+    """The address and key of each stage that does not run on this machine. Contacts no one.
 
     Raises InvalidInput for a key, a proxy, a certificate file or a plugin that would fail every turn.
     """

@@ -71,18 +71,18 @@ class Deepgram(SocketRecognizer):
     def encode(self, pcm: bytes) -> bytes:
         return pcm
 
-    def reader(self, call: StageRequest) -> Reader:
+    def reader(self, request: StageRequest) -> Reader:
         mid_utterance = False
 
         def results(message: _Results) -> list[Signal]:
             nonlocal mid_utterance
-            note_request_id(call, message.metadata and message.metadata.request_id)
+            note_request_id(request, message.metadata and message.metadata.request_id)
             best = message.channel.alternatives[0]
             text = best.transcript.strip()
             if not message.is_final:
                 return [Signal("partial", text)] if text else []
             if text and best.languages:
-                note_language(call, best.languages[0])
+                note_language(request, best.languages[0])
             mid_utterance = mid_utterance or bool(text)
             # Silence yields empty finals too, which end nobody's speech.
             if mid_utterance and message.speech_final:
@@ -98,7 +98,7 @@ class Deepgram(SocketRecognizer):
                 case "SpeechStarted":
                     return [Signal("start")]
                 case "Metadata":
-                    note_request_id(call, message.request_id)
+                    note_request_id(request, message.request_id)
                     return [Signal("finished")]
                 case "Error":
                     raise refusal(None, message.variant, message.description)

@@ -32,19 +32,19 @@ def bearer(link: Link) -> dict[str, str]:
     return {"authorization": f"Bearer {link.key}"} if link.key else {}
 
 
-def note_request_id(call: StageRequest, request_id: object) -> None:
+def note_request_id(request: StageRequest, request_id: object) -> None:
     if isinstance(request_id, str) and re.fullmatch(r"[A-Za-z0-9_.:-]{1,100}", request_id):
-        call.request_id = request_id
+        request.request_id = request_id
 
 
-def note_language(call: StageRequest, language: object) -> None:
+def note_language(request: StageRequest, language: object) -> None:
     if isinstance(language, str):
         with suppress(ValueError):
-            call.detected_language = resolve_language(language[:20])
+            request.detected_language = resolve_language(language[:20])
 
 
 def parse(data: bytes | str, shape: type[Message]) -> Message:
-    """A message of another shape fails its turn, and not the run."""
+    """Decodes a JSON message. One of another shape is a Fault, which fails its turn and not the run."""
     try:
         return msgspec.json.decode(data, type=shape, strict=False)
     except (ValueError, RecursionError):
@@ -52,7 +52,7 @@ def parse(data: bytes | str, shape: type[Message]) -> Message:
 
 
 def error_reply(status: int | None, body: bytes | bytearray | str, retry_after: str = "") -> Fault:
-    """From an error body in Sarvam's, OpenAI's, Google's or Deepgram's shape, or in none."""
+    """The Fault for an error body in Sarvam's, OpenAI's, Google's or Deepgram's shape, or in none."""
     text = body if isinstance(body, str) else body.decode(errors="replace")
     try:
         document = msgspec.json.decode(body)
@@ -83,7 +83,7 @@ async def warm_up(link: Link) -> None:
 async def post(
     link: Link,
     path: str,
-    call: StageRequest,
+    request: StageRequest,
     headers: dict[str, str],
     *,
     json: object = None,
@@ -92,35 +92,35 @@ async def post(
 ) -> AsyncIterator[httpx.Response]:
     """A streamed reply of bounded size. A refusal or a broken connection is raised as a Fault."""
     connected_anew = sent = False
-    # If the server has closed it meanwhile, as many do after 5 s, opening it again is not the vendor's time.
+    # Many servers close an idle connection after 5 s. Opening it again is not counted as their latency.
     was_open = any(connection.is_idle() for connection in link.http.connections)
 
     async def trace(event: str, facts: dict[str, httpcore.Request]) -> None:
         nonlocal connected_anew, sent
-        # A server that is slow to accept is slow, so a first connection's time stays with the call.
+        # A server that is slow to accept is slow, so a first connection's time stays with the request.
         connected_anew = connected_anew or event.endswith(".connect_tcp.started")
         if event == "http11.receive_response_headers.started" and facts["request"].method == b"POST":
             sent = True
             if was_open or not connected_anew:
-                call.on_leaving()
+                request.on_leaving()
 
     try:
         with connection_faults():
             url, usual = _target(link.url + path)
             kind, body = _multipart(form, wav) if wav else ("application/json", msgspec.json.encode(json))
             headers = (
-                usual | {"content-type": kind, "content-length": str(len(body))} | headers | call.headers
+                usual | {"content-type": kind, "content-length": str(len(body))} | headers | request.headers
             )
-            request = httpcore.Request("POST", url, headers=list(headers.items()), content=body)
-            request.extensions["trace"] = trace
-            raw = await link.http.handle_async_request(request)
+            outgoing = httpcore.Request("POST", url, headers=list(headers.items()), content=body)
+            outgoing.extensions["trace"] = trace
+            raw = await link.http.handle_async_request(outgoing)
     except Fault as fault:
         fault.sent = sent
         raise
     try:
-        reply = httpx.Response(raw.status, headers=raw.headers, content=_bounded(raw, call))
+        reply = httpx.Response(raw.status, headers=raw.headers, content=_bounded(raw, request))
         reply.headers.pop("content-encoding", None)
-        note_request_id(call, reply.headers.get("x-request-id"))
+        note_request_id(request, reply.headers.get("x-request-id"))
         if not reply.is_success:
             raise error_reply(raw.status, await reply.aread(), reply.headers.get("retry-after", ""))
         yield reply
@@ -139,7 +139,7 @@ def _multipart(form: Mapping[str, str] | None, wav: bytes) -> tuple[str, bytes]:
     return built.headers["content-type"], built.read()
 
 
-async def _bounded(raw: httpcore.Response, call: StageRequest) -> AsyncIterator[bytes]:
+async def _bounded(raw: httpcore.Response, request: StageRequest) -> AsyncIterator[bytes]:
     size, chunks = 0, raw.aiter_stream()
     with connection_faults():
         # A server may compress although it was asked not to, and the bound is on what that grows to.
@@ -149,7 +149,7 @@ async def _bounded(raw: httpcore.Response, call: StageRequest) -> AsyncIterator[
             size += len(chunk)
             if size > MAX_REPLY_BYTES:
                 raise too_large(f"{MAX_REPLY_BYTES // 2**20} MiB")
-            call.arrived_at = raw.extensions["network_stream"].get_extra_info(ARRIVED_AT)
+            request.arrived_at = raw.extensions["network_stream"].get_extra_info(ARRIVED_AT)
             yield chunk
 
 
@@ -160,13 +160,13 @@ class HttpVoice:
     settings: TtsFields
     link: Link
 
-    def open(self, call: StageRequest) -> AbstractAsyncContextManager[Self]:
+    def open(self, request: StageRequest) -> AbstractAsyncContextManager[Self]:
         return nullcontext(self)
 
     async def stream_audio(
-        self, path: str, call: StageRequest, headers: dict[str, str], body: Mapping[str, object]
+        self, path: str, request: StageRequest, headers: dict[str, str], body: Mapping[str, object]
     ) -> AsyncGenerator[bytes, None]:
-        async with post(self.link, path, call, headers, json=body) as reply:
+        async with post(self.link, path, request, headers, json=body) as reply:
             # Raw PCM has no signature, so an error page sent as a 200 would pass for sound.
             if re.match(r"text/|application/json", reply.headers.get("content-type", "")):
                 raise error_reply(None, await reply.aread())
@@ -184,25 +184,25 @@ class UploadRecognizer(ABC):
     confirms_end = True
 
     @abstractmethod
-    async def transcribe(self, wav: bytes, call: StageRequest) -> str: ...
+    async def transcribe(self, wav: bytes, request: StageRequest) -> str: ...
 
     def encode(self, pcm: bytes) -> bytes:
         return pcm
 
-    def open(self, call: StageRequest) -> AbstractAsyncContextManager["Upload"]:
-        return nullcontext(Upload(self._transcribe_pcm, call))
+    def open(self, request: StageRequest) -> AbstractAsyncContextManager["Upload"]:
+        return nullcontext(Upload(self._transcribe_pcm, request))
 
-    def _transcribe_pcm(self, pcm: bytes, call: StageRequest) -> Awaitable[str]:
-        return self.transcribe(wav_header(self.settings.sample_rate, len(pcm)) + pcm, call)
+    def _transcribe_pcm(self, pcm: bytes, request: StageRequest) -> Awaitable[str]:
+        return self.transcribe(wav_header(self.settings.sample_rate, len(pcm)) + pcm, request)
 
 
 class Upload:
     """Gathers the clip, and has it transcribed on the flush."""
 
     def __init__(
-        self, transcribe: Callable[[bytes, StageRequest], Awaitable[str]], call: StageRequest
+        self, transcribe: Callable[[bytes, StageRequest], Awaitable[str]], request: StageRequest
     ) -> None:
-        self._transcribe, self._call, self._pcm, self._flushed = transcribe, call, b"", asyncio.Event()
+        self._transcribe, self._request, self._pcm, self._flushed = transcribe, request, b"", asyncio.Event()
 
     async def send(self, frame: bytes) -> None:
         self._pcm += frame
@@ -212,7 +212,7 @@ class Upload:
 
     async def receive(self) -> list[Signal]:
         await self._flushed.wait()
-        text = await self._transcribe(self._pcm, self._call)
+        text = await self._transcribe(self._pcm, self._request)
         return [Signal("transcript", text.strip()), Signal("finished")]
 
     def raise_if_refused(self) -> None:

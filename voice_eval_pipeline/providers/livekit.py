@@ -179,9 +179,9 @@ class _Adapter(Generic[Plugin, Settings]):
             redirect.response.close()
             raise refusal(redirect.response.status)
 
-        async def check_host(_: object, __: object, request: "aiohttp.TraceRequestStartParams") -> None:
-            stated = type(request.url)(self.settings.base_url or request.url)
-            if (request.url.host, request.url.port) != (stated.host, stated.port):
+        async def check_host(_: object, __: object, start: "aiohttp.TraceRequestStartParams") -> None:
+            stated = type(start.url)(self.settings.base_url or start.url)
+            if (start.url.host, start.url.port) != (stated.host, stated.port):
                 raise Fault(
                     Kind.INVALID_REQUEST, "the plugin ignores base_url, so nothing was sent", sent=False
                 )
@@ -207,7 +207,7 @@ def _no_retries() -> "agents.APIConnectOptions":
 
 @contextmanager
 def _plugin_faults() -> Iterator[None]:
-    """A plugin's own words may quote the caller, so they are only the detail."""
+    """Turns a plugin's errors into Faults. Its own words may quote the caller, so they go in the detail."""
     from livekit import agents
 
     try:
@@ -245,23 +245,25 @@ class PluginRecognizer(_Adapter["agents.stt.STT[str]", SttFields]):
         return pcm
 
     @asynccontextmanager
-    async def open(self, call: StageRequest) -> AsyncIterator[SttStream]:
+    async def open(self, request: StageRequest) -> AsyncIterator[SttStream]:
         if not self.streams:
-            self._plugin(call.language)
-            yield Upload(self.transcribe, call)
+            self._plugin(request.language)
+            yield Upload(self.transcribe, request)
             return
         with _plugin_faults():
-            stream = self._plugin(call.language).stream(conn_options=_no_retries())
+            stream = self._plugin(request.language).stream(conn_options=_no_retries())
         try:
-            yield _Stream(stream, self, call)
+            yield _Stream(stream, self, request)
         finally:
             with suppress(Exception):
                 await stream.aclose()
 
-    async def transcribe(self, pcm: bytes, call: StageRequest) -> str:
+    async def transcribe(self, pcm: bytes, request: StageRequest) -> str:
         with _plugin_faults():
-            event = await self._plugin(call.language).recognize([self.frame(pcm)], conn_options=_no_retries())
-            note_request_id(call, event.request_id)
+            event = await self._plugin(request.language).recognize(
+                [self.frame(pcm)], conn_options=_no_retries()
+            )
+            note_request_id(request, event.request_id)
             return (event.alternatives[0].text or "") if event.alternatives else ""
 
     def frame(self, pcm: bytes) -> "rtc.AudioFrame":
@@ -272,9 +274,9 @@ class PluginRecognizer(_Adapter["agents.stt.STT[str]", SttFields]):
 
 class _Stream:
     def __init__(
-        self, stream: "agents.stt.RecognizeStream", recognizer: PluginRecognizer, call: StageRequest
+        self, stream: "agents.stt.RecognizeStream", recognizer: PluginRecognizer, request: StageRequest
     ) -> None:
-        self._stream, self._recognizer, self._call = stream, recognizer, call
+        self._stream, self._recognizer, self._request = stream, recognizer, request
         self._flushed = self._answered = False
 
     async def send(self, frame: bytes) -> None:
@@ -292,7 +294,7 @@ class _Stream:
         if event is None:
             # After the flush, plugins take any close for a good one, even with words still owed.
             return [Signal("finished" if self._flushed and self._answered else "closed")]
-        note_request_id(self._call, event.request_id)
+        note_request_id(self._request, event.request_id)
         text = event.alternatives[0].text.strip() if event.alternatives else ""
         match event.type.value:
             case "start_of_speech":
@@ -305,7 +307,7 @@ class _Stream:
             case "final_transcript":
                 self._answered = True
                 if text:
-                    note_language(self._call, event.alternatives[0].language)
+                    note_language(self._request, event.alternatives[0].language)
                 return [Signal("transcript", text)]
         return []
 
@@ -319,15 +321,15 @@ class PluginVoice(_Adapter["agents.tts.TTS[str]", TtsFields]):
         # So that wrong options are refused before any turn is paid for.
         self._build("en-IN", None)
 
-    def open(self, call: StageRequest) -> AbstractAsyncContextManager[Self]:
-        self._plugin(call.language)
+    def open(self, request: StageRequest) -> AbstractAsyncContextManager[Self]:
+        self._plugin(request.language)
         return nullcontext(self)
 
-    async def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
+    async def speak(self, text: str, request: StageRequest) -> AsyncGenerator[bytes, None]:
         size = 0
         with _plugin_faults():
-            plugin = self._plugin(call.language)
-            call.on_leaving()
+            plugin = self._plugin(request.language)
+            request.on_leaving()
             async with plugin.synthesize(text, conn_options=_no_retries()) as stream:
                 async for event in stream:
                     frame = event.frame

@@ -256,8 +256,8 @@ def _events(pieces: Iterator[str], usage: dict[str, int], max_tokens: int) -> It
 
 
 class LocalVoice(OpenAiVoice):
-    def body(self, text: str, call: StageRequest) -> dict[str, object]:
-        return super().body(text, call) | {"language": iso_code(call.language)}
+    def body(self, text: str, request: StageRequest) -> dict[str, object]:
+        return super().body(text, request) | {"language": iso_code(request.language)}
 
 
 def _warnings(stage: StageFields, url: str, languages: Collection[str]) -> Iterator[str]:

@@ -20,12 +20,12 @@ class _Transcript(Struct):
 
 
 class OpenAiRecognizer(UploadRecognizer):
-    async def transcribe(self, wav: bytes, call: StageRequest) -> str:
+    async def transcribe(self, wav: bytes, request: StageRequest) -> str:
         link, model = self.link, self.settings.model
         form = {"model": model, "response_format": "json"}
-        if language := iso_code(call.language):
+        if language := iso_code(request.language):
             form["languages[]" if model.startswith("gpt-transcribe") else "language"] = language
-        async with post(link, "/audio/transcriptions", call, bearer(link), form=form, wav=wav) as reply:
+        async with post(link, "/audio/transcriptions", request, bearer(link), form=form, wav=wav) as reply:
             return parse(await reply.aread(), _Transcript).text
 
 
@@ -34,21 +34,23 @@ class OpenAiChat:
     settings: LlmFields
     link: Link
 
-    def reply(self, messages: Sequence[ChatMessage], call: StageRequest) -> AsyncGenerator[ChatDelta, None]:
+    def reply(
+        self, messages: Sequence[ChatMessage], request: StageRequest
+    ) -> AsyncGenerator[ChatDelta, None]:
         own: dict[str, object] = {"stream_options": {"include_usage": True}}
         if self.settings.reasoning_effort:
             own["reasoning_effort"] = self.settings.reasoning_effort
         # OpenAI's reasoning models refuse the old name, and some compatible servers ignore the new one.
         limit_field = "max_completion_tokens" if self.link.url == URL else "max_tokens"
         body = chat_body(self.settings, messages, own, limit_field)
-        return stream_chat(self.link, "/chat/completions", call, bearer(self.link), body)
+        return stream_chat(self.link, "/chat/completions", request, bearer(self.link), body)
 
 
 class OpenAiVoice(HttpVoice):
-    def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
-        return self.stream_audio("/audio/speech", call, bearer(self.link), self.body(text, call))
+    def speak(self, text: str, request: StageRequest) -> AsyncGenerator[bytes, None]:
+        return self.stream_audio("/audio/speech", request, bearer(self.link), self.body(text, request))
 
-    def body(self, text: str, call: StageRequest) -> dict[str, object]:
+    def body(self, text: str, request: StageRequest) -> dict[str, object]:
         settings = self.settings
         return {
             "model": settings.model,

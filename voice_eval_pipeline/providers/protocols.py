@@ -34,7 +34,7 @@ class StageRequest:
     request_id: str | None = None
     # The language that STT says it heard, as a suite's code.
     detected_language: str | None = None
-    # Told just before the first byte of a request leaves, unless its connection was never opened ahead of it.
+    # Called just before the request's first byte leaves, unless it had to open the first connection itself.
     on_leaving: Callable[[], None] = lambda: None
     # When the newest piece of a reply came off the socket, if that is known.
     arrived_at: float | None = None
@@ -71,7 +71,7 @@ class SpeechToText(Protocol):
     def encode(self, pcm: bytes) -> bytes:
         """One chunk of 16-bit mono audio as a frame for `send`. Called before the clock starts."""
 
-    def open(self, call: StageRequest) -> AbstractAsyncContextManager[SttStream]: ...
+    def open(self, request: StageRequest) -> AbstractAsyncContextManager[SttStream]: ...
 
 
 class Tokens(NamedTuple):
@@ -93,15 +93,17 @@ class ChatDelta(Struct, frozen=True, gc=False):
 
 
 class ChatModel(Protocol):
-    def reply(self, messages: Sequence[ChatMessage], call: StageRequest) -> AsyncGenerator[ChatDelta, None]:
+    def reply(
+        self, messages: Sequence[ChatMessage], request: StageRequest
+    ) -> AsyncGenerator[ChatDelta, None]:
         """`messages` follow the system prompt. Raises a Fault if the stream ends before the reply does."""
 
 
 class Voice(Protocol):
-    def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
+    def speak(self, text: str, request: StageRequest) -> AsyncGenerator[bytes, None]:
         """One piece of a reply, as audio that decodes by itself. Several may be under way at once."""
 
 
 class TextToSpeech(Protocol):
-    def open(self, call: StageRequest) -> AbstractAsyncContextManager[Voice]:
+    def open(self, request: StageRequest) -> AbstractAsyncContextManager[Voice]:
         """For one turn, before its clock starts. An agent's voice is connected before it has to speak."""

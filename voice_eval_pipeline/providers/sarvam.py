@@ -92,7 +92,7 @@ SUCCESSORS = {
 
 
 def _refusals(stage: StageFields, url: str, languages: Collection[str]) -> Iterator[str]:
-    """Only what is known to be wrong. A model that is not known is the vendor's to judge."""
+    """What Sarvam is known to refuse in these settings. An unknown model draws no warning."""
     model = stage.model
     if model in SUCCESSORS:
         yield f"the vendor has retired {model}; its successor is {SUCCESSORS[model]}"
@@ -189,7 +189,7 @@ class Saaras(SocketRecognizer):
         audio = {"data": pcm, "sample_rate": self.settings.sample_rate, "encoding": "audio/wav"}
         return msgspec.json.encode({"audio": audio})
 
-    def reader(self, call: StageRequest) -> Reader:
+    def reader(self, request: StageRequest) -> Reader:
         def read(frame: bytes) -> list[Signal]:
             message = parse(frame, _Message)
             data = message.data or _Data()
@@ -199,9 +199,9 @@ class Saaras(SocketRecognizer):
                 case "events", "END_SPEECH":
                     return [Signal("end")]
                 case "data", _:
-                    note_request_id(call, data.request_id)
+                    note_request_id(request, data.request_id)
                     if data.transcript:
-                        note_language(call, data.language_code)
+                        note_language(request, data.language_code)
                     return [Signal("transcript", (data.transcript or "").strip())]
                 case "error", _:
                     raise data.refusal()
@@ -252,14 +252,14 @@ class SaarasRealtime(SocketRecognizer):
     def encode(self, pcm: bytes) -> bytes:
         return msgspec.json.encode({"event": "audio_input", "audio": pcm})
 
-    def reader(self, call: StageRequest) -> Reader:
+    def reader(self, request: StageRequest) -> Reader:
         def read(frame: bytes) -> list[Signal]:
             event = parse(frame, _Event)
-            note_request_id(call, event.request_id)
+            note_request_id(request, event.request_id)
             if event.event == "error" and event.is_fatal:
                 raise refusal(event.status_code, event.code, event.message)
             if event.event == "transcript.final" and event.text:
-                note_language(call, event.language)
+                note_language(request, event.language)
             signal = self.signals.get(event.event)
             return [Signal(signal.kind, (event.text or "").strip())] if signal else []
 
@@ -273,13 +273,13 @@ class _Transcript(Struct):
 
 
 class SaarasRest(UploadRecognizer):
-    async def transcribe(self, wav: bytes, call: StageRequest) -> str:
+    async def transcribe(self, wav: bytes, request: StageRequest) -> str:
         link = self.link
-        form = {"model": self.settings.model, "mode": self.settings.mode, "language_code": call.language}
-        async with post(link, "/speech-to-text", call, _key_header(link), form=form, wav=wav) as reply:
+        form = {"model": self.settings.model, "mode": self.settings.mode, "language_code": request.language}
+        async with post(link, "/speech-to-text", request, _key_header(link), form=form, wav=wav) as reply:
             heard = parse(await reply.aread(), _Transcript)
-        note_request_id(call, heard.request_id)
-        note_language(call, heard.language_code)
+        note_request_id(request, heard.request_id)
+        note_language(request, heard.language_code)
         return heard.transcript
 
 
@@ -288,7 +288,9 @@ class SarvamChat:
     settings: LlmFields
     link: Link
 
-    def reply(self, messages: Sequence[ChatMessage], call: StageRequest) -> AsyncGenerator[ChatDelta, None]:
+    def reply(
+        self, messages: Sequence[ChatMessage], request: StageRequest
+    ) -> AsyncGenerator[ChatDelta, None]:
         link, settings = self.link, self.settings
         effort = None if settings.reasoning_effort == "none" else settings.reasoning_effort
         # Without the key, the model reasons. A null turns that off under /v1, and "none" under /v2.
@@ -300,7 +302,7 @@ class SarvamChat:
             own["reasoning_effort"] = effort or "none"
             if settings.model == ALWAYS_REASONS and not effort:
                 del own["reasoning_effort"]
-        return stream_chat(link, path, call, _key_header(link), chat_body(settings, messages, own))
+        return stream_chat(link, path, request, _key_header(link), chat_body(settings, messages, own))
 
 
 def _voice(settings: TtsFields, language: str) -> dict[str, object]:
@@ -315,9 +317,9 @@ def _voice(settings: TtsFields, language: str) -> dict[str, object]:
 
 
 class Bulbul(HttpVoice):
-    def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
-        body = {"text": text, "model": self.settings.model, **_voice(self.settings, call.language)}
-        return self.stream_audio("/text-to-speech/stream", call, _key_header(self.link), body)
+    def speak(self, text: str, request: StageRequest) -> AsyncGenerator[bytes, None]:
+        body = {"text": text, "model": self.settings.model, **_voice(self.settings, request.language)}
+        return self.stream_audio("/text-to-speech/stream", request, _key_header(self.link), body)
 
 
 class BulbulRealtime(SocketSynthesizer):

@@ -146,15 +146,15 @@ class SocketRecognizer(ABC):
     def encode(self, pcm: bytes) -> bytes: ...
 
     @abstractmethod
-    def reader(self, call: StageRequest) -> Reader:
+    def reader(self, request: StageRequest) -> Reader:
         """Turns one connection's messages into signals, and raises a Fault for an error message."""
 
     @asynccontextmanager
-    async def open(self, call: StageRequest) -> AsyncIterator[SttStream]:
-        url = socket_url(self.link, self.path, self.query(call.language))
+    async def open(self, request: StageRequest) -> AsyncIterator[SttStream]:
+        url = socket_url(self.link, self.path, self.query(request.language))
         async with AsyncExitStack() as stack:
             try:
-                socket = await stack.enter_async_context(connect(url, self.headers() | call.headers))
+                socket = await stack.enter_async_context(connect(url, self.headers() | request.headers))
             except Fault as fault:
                 if (
                     self.forbidden_means_model
@@ -163,7 +163,7 @@ class SocketRecognizer(ABC):
                 ):
                     raise model_forbidden(fault.detail) from None
                 raise
-            yield _Stream(socket, self, self.reader(call), call)
+            yield _Stream(socket, self, self.reader(request), request)
 
 
 @dataclass
@@ -171,7 +171,7 @@ class _Stream:
     socket: ClientConnection
     provider: SocketRecognizer
     read: Reader
-    call: StageRequest
+    request: StageRequest
 
     async def send(self, frame: bytes) -> None:
         await send(self.socket, frame, text=not self.provider.binary_audio)
@@ -181,7 +181,7 @@ class _Stream:
 
     async def receive(self) -> list[Signal]:
         message = await receive(self.socket)
-        self.call.arrived_at = arrived_at(self.socket)
+        self.request.arrived_at = arrived_at(self.socket)
         return [Signal("closed")] if message is None else self.read(message)
 
     def raise_if_refused(self) -> None:
@@ -224,11 +224,11 @@ class SocketSynthesizer(ABC):
         """Raises a Fault for an error message."""
 
     @asynccontextmanager
-    async def open(self, call: StageRequest) -> AsyncIterator[Voice]:
+    async def open(self, request: StageRequest) -> AsyncIterator[Voice]:
         url = socket_url(self.link, self.path, self.query())
-        async with connect(url, self.headers() | call.headers) as socket:
+        async with connect(url, self.headers() | request.headers) as socket:
             voice = _Voice(socket, self)
-            await voice.send([], call.language)
+            await voice.send([], request.language)
             chores = [asyncio.create_task(chore) for chore in (voice.listen(), voice.keep_open())]
             try:
                 yield voice
@@ -245,17 +245,17 @@ class _Voice:
         self._owed: deque[_Arrivals] = deque()
         self._fault: Fault | None = None
 
-    async def speak(self, text: str, call: StageRequest) -> AsyncGenerator[bytes, None]:
+    async def speak(self, text: str, request: StageRequest) -> AsyncGenerator[bytes, None]:
         if self._fault:
             raise self._fault
         arrivals: _Arrivals = asyncio.Queue()
         self._owed.append(arrivals)
         frames = self._provider.encode(text)
-        call.on_leaving()
-        await self.send(frames, call.language)
+        request.on_leaving()
+        await self.send(frames, request.language)
         while not isinstance(arrival := await arrivals.get(), Fault):
-            message, call.arrived_at = arrival
-            note_request_id(call, message.request_id)
+            message, request.arrived_at = arrival
+            note_request_id(request, message.request_id)
             if message.audio:
                 yield message.audio
             if message.ends_text:
