@@ -44,7 +44,7 @@ ARGUMENTS = {
     "vad.high_sensitivity": ("high_vad_sensitivity",),
     "vad.signals": ("vad_events",),
 }
-# The language that has a recogniser detect it, or None to leave it out. Other plugins assume English.
+# The language that has a recogniser detect it, or None to leave it out. Others may assume English.
 DETECTING = {
     "deepgram.STT": "multi",
     "elevenlabs.STT": None,

@@ -36,23 +36,8 @@ WHISPER_TOKENS_PER_SECOND, WHISPER_MAX_TOKENS = 40, 440
 
 ESPEAK, ESPEAK_SPEAKER = "espeak-ng", "default"
 ESPEAK_LANGUAGES = (
-    "as",
-    "bn",
-    "en",
-    "gu",
-    "hi",
-    "kn",
-    "kok",
-    "ml",
-    "mr",
-    "ne",
-    "or",
-    "pa",
-    "sd",
-    "ta",
-    "te",
-    "ur",
-)
+    "as", "bn", "en", "gu", "hi", "kn", "kok", "ml", "mr", "ne", "or", "pa", "sd", "ta", "te", "ur"
+)  # fmt: skip
 ESPEAK_WORDS_PER_MINUTE = 160
 Model = TypeVar("Model")
 
