@@ -33,7 +33,7 @@ test: install
 	$(BIN)/pytest -q -n 2
 
 # The slow tests, and those that need real models, a browser, a wheel, servers or plugins, which .ci/run installs.
-test-all: test .venv/.local .venv/.cluster .venv/.livekit $(PIPECAT)/.installed
+test-all: test .venv/.local .venv/.cluster .venv/.livekit .venv/.sip $(PIPECAT)/.installed
 	$(BIN)/pytest -q -m extended
 
 # A quick selection on another Python, with the newest packages that pyproject.toml allows and no pins.
@@ -69,6 +69,10 @@ bench: install
 
 .venv/.livekit: .venv/.installed
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[livekit-dev]'
+	@touch $@
+
+.venv/.sip: .venv/.installed
+	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[sip]'
 	@touch $@
 
 # Apart from the project's own, since Pipecat pins other versions of the libraries that they share.

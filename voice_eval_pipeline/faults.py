@@ -27,6 +27,8 @@ class Kind(StrEnum):
     BUDGET = "BudgetExceededError"
     AUDIO = "AudioFileError"
     HANG_UP = "HangUpError"
+    # A SIP call was answered, but none of the agent's audio arrived.
+    NO_AUDIO = "NoAudioError"
     # The simulated caller failed, which says nothing about the agent.
     CALLER = "CallerError"
 
