@@ -78,11 +78,11 @@ def test_the_simulator_is_sent_no_secret():
 @pytest.mark.parametrize(
     ("protocol", "message", "named"),
     [
-        ("twilio", b"\x00\xff", "malformed"),
-        ("twilio", "[1]", "malformed"),
-        ("twilio", '{"event":"media","media":{"payload":"*"}}', "malformed"),
-        ("twilio", '{"event":"media"}', "without its body"),
-        ("twilio", '{"event":"clear","streamSid":"other"}', "another stream"),
+        ("exotel", b"\x00\xff", "malformed"),
+        ("exotel", "[1]", "malformed"),
+        ("exotel", '{"event":"media","media":{"payload":"*"}}', "malformed"),
+        ("exotel", '{"event":"media"}', "without its body"),
+        ("exotel", '{"event":"clear","streamSid":"other"}', "another stream"),
         ("exotel", '{"event":"playAudio"}', "check agent.protocol"),
         ("plivo", '{"event":"playAudio","media":{"payload":"","sampleRate":24000}}', "audio/x-mulaw at 8000"),
     ],
@@ -90,6 +90,29 @@ def test_the_simulator_is_sent_no_secret():
 def test_what_no_carrier_could_play_is_named(protocol, message, named):
     with pytest.raises(Fault, match=named):
         carrier(protocol).read(message)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "message", "named"),
+    [
+        ("twilio", b'{"event":"media","streamSid":"ID","media":{"payload":"/w=="}}', "a binary frame"),
+        ("twilio", '{"event":"media","media":{"payload":"/w=="}}', "`media` without its `streamSid`"),
+        ("twilio", '{"event":"clear","stream_sid":"ID"}', "`clear` without its `streamSid`"),
+        ("twilio", '{"event":"clear","streamSid":"other"}', "another stream"),
+        ("twilio", '{"event":"media","streamSid":"ID","media":{"payload":"*"}}', "malformed"),
+        ("twilio", "not JSON", "malformed"),
+        ("twilio", '{"event":"playAudio"}', "check agent.protocol"),
+        ("twilio", '{"event":"mark","streamSid":"ID","mark":"reply"}', "`mark` without a name"),
+        ("exotel", '{"event":"mark","mark":{"label":"reply"}}', "`mark` without a name"),
+        ("plivo", '{"event":"checkpoint","name":null}', "`checkpoint` without a name"),
+    ],
+)
+def test_what_a_carrier_only_warns_of_is_dropped_and_named(protocol, message, named):
+    line = carrier(protocol)
+    line.stream_id = "ID"
+    assert line.read(message) is None
+    [note] = line.notes
+    assert named in note
 
 
 def test_unknown_events_are_ignored_and_a_rate_may_be_a_string():

@@ -60,17 +60,14 @@ class _Media(msgspec.Struct, rename="camel"):
     sample_rate: int | str | None = None
 
 
-class _Mark(msgspec.Struct):
-    name: str | int
-
-
 class _Message(msgspec.Struct):
     """Whatever an agent may send to any of the three."""
 
     event: str = ""
     media: _Media | None = None
-    mark: _Mark | None = None
-    name: str | int | None = None
+    # Read leniently, since a malformed mark does not end a call.
+    mark: Any = None
+    name: Any = None
     stream_sid: str | None = msgspec.field(default=None, name="streamSid")
 
 
@@ -92,11 +89,14 @@ class Carrier(ABC):
     # The agent's events for playing audio, for marking a place in it and for emptying the queue.
     events: ClassVar[tuple[str, str, str]] = ("media", "mark", "clear")
     stream_key: ClassVar[str]
+    needs_stream_id: ClassVar[bool] = False
 
     def __init__(self, settings: PhoneSettings, credentials: Credentials) -> None:
         self.settings, self._credentials = settings, credentials
         self.encoding, self.rate = settings.audio_format
         self.call_id, self.stream_id = self._new_id("CA"), self._new_id("MZ")
+        # How the agent departed from the protocol, and what was dropped for it.
+        self.notes: set[str] = set()
         self._sequence = self._chunks = 0
 
     @classmethod  # noqa: B027
@@ -131,35 +131,43 @@ class Carrier(ABC):
         return None
 
     def read(self, data: bytes | str) -> Command | None:
-        """None for an event that a carrier ignores."""
+        """None for what the carrier would not act on. Raises a Fault for what ends the call."""
         try:
             message = _read_message(data)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise self._malformed("a malformed message", str(error)) from None
+            self._reject("a malformed message", str(error))
+            return None
         play, mark, clear = self.events
+        name = message.mark.get("name") if isinstance(message.mark, dict) else message.name
         if message.event not in self.events:
             if any(message.event in other.events for other in CARRIERS.values()):
-                raise self._malformed(f"another carrier's `{message.event}`; check agent.protocol")
-            return None
-        if message.stream_sid not in (None, self.stream_id):
-            raise self._malformed("a message for another stream")
-        if message.event == play and message.media:
+                self._reject(f"another carrier's `{message.event}`; check agent.protocol")
+        elif message.stream_sid is None and self.needs_stream_id:
+            self._reject(f"`{message.event}` without its `{self.stream_key}`")
+        elif message.stream_sid not in (None, self.stream_id):
+            self._reject(f"`{message.event}` for another stream")
+        elif message.event == clear:
+            return Command("clear")
+        elif message.event == mark:
+            if isinstance(name, str | int):
+                return Command("mark", name=name)
+            self._drop(f"`{mark}` without a name")
+        elif message.media:
             self._check_format(message.media)
             return Command("play", audio=message.media.payload)
-        if (
-            message.event == mark
-            and (name := message.mark.name if message.mark else message.name) is not None
-        ):
-            return Command("mark", name=name)
-        if message.event == clear:
-            return Command("clear")
-        raise self._malformed(f"`{message.event}` without its body")
+        else:
+            self._reject(f"`{play}` without its body")
+        return None
+
+    def _reject(self, what: str, detail: str = "") -> None:
+        """Ends the call, unless the carrier is known only to warn."""
+        raise Fault(Kind.PROTOCOL, f"the agent sent {self.protocol} {what}", detail=detail)
+
+    def _drop(self, what: str) -> None:
+        self.notes.add(f"{self.protocol.title()} would have dropped what the agent sent: {what}")
 
     def _check_format(self, media: _Media) -> None:  # noqa: B027
         """Only Plivo's audio says what it is."""
-
-    def _malformed(self, what: str, detail: str = "") -> Fault:
-        return Fault(Kind.PROTOCOL, f"the agent sent {self.protocol} {what}", detail=detail)
 
     def _new_id(self, prefix: str) -> str:
         return uuid.uuid4().hex
@@ -177,7 +185,7 @@ class Carrier(ABC):
 
 
 class Twilio(Carrier):
-    protocol, stream_key = "twilio", "streamSid"
+    protocol, stream_key, needs_stream_id = "twilio", "streamSid", True
     account = "AC" + "0" * 32
 
     def request(self, url: str) -> tuple[str, dict[str, str]]:
@@ -205,6 +213,16 @@ class Twilio(Carrier):
 
     def stop(self) -> list[bytes]:
         return [self._message("stop", stop={"accountSid": self.account, "callSid": self.call_id})]
+
+    def read(self, data: bytes | str) -> Command | None:
+        if isinstance(data, bytes):
+            self._drop("a binary frame, where only text frames are read")
+            return None
+        return super().read(data)
+
+    def _reject(self, what: str, detail: str = "") -> None:
+        """Twilio logs a warning, and the call goes on."""
+        self._drop(what)
 
     def _new_id(self, prefix: str) -> str:
         return prefix + uuid.uuid4().hex
@@ -327,7 +345,7 @@ class Plivo(Carrier):
         stated = (media.content_type or content_type).split(";")[0], str(media.sample_rate or self.rate)
         if stated != (content_type, str(self.rate)):
             problem = f"audio that is not {content_type} at {self.rate}; check encoding and sample_rate"
-            raise self._malformed(problem)
+            self._reject(problem)
 
     def _new_id(self, prefix: str) -> str:
         return str(uuid.uuid4())

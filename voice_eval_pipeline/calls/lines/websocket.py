@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import msgspec
 from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
 
 from voice_eval_pipeline.calls.lines.carriers import Carrier
 from voice_eval_pipeline.calls.lines.line import Line, Outgoing, Receiver, decode, dropped, encode, refused
@@ -47,7 +48,7 @@ async def dial(
 
 class WebSocketLine(Line):
     def __init__(self, carrier: Carrier, socket: ClientConnection, *, sends_cues: bool) -> None:
-        self.frame_ms, self.call_id, self.notes = carrier.frame_ms, carrier.call_id, set()
+        self.frame_ms, self.call_id, self.notes = carrier.frame_ms, carrier.call_id, carrier.notes
         self._carrier, self._socket, self._sends_cues = carrier, socket, sends_cues
         # The agent's marks, each after the time at which the audio before it will have been played.
         self._marks: deque[tuple[float, str | int]] = deque()
@@ -71,19 +72,21 @@ class WebSocketLine(Line):
         await self._send([*due, *self._played_marks(now_ms)])
 
     async def listen(self, receiver: Receiver, clock: Stopwatch) -> None:
-        while True:
-            try:
-                message = await sockets.receive(self._socket)
-            except Fault as fault:
-                raise dropped(fault.status_code, fault.detail) if fault.status_code else fault from None
-            if message is None:
-                return
-            self._receive(message, receiver, clock.now())
+        with suppress(ConnectionClosed):
+            while True:
+                # Read directly, since only the socket tells a text frame from a binary one.
+                message = await self._socket.recv()
+                self._receive(message, receiver, clock.now())
+        try:
+            # On a closed socket, this says why it closed.
+            await sockets.receive(self._socket)
+        except Fault as fault:
+            raise dropped(fault.status_code, fault.detail) if fault.status_code else fault from None
 
     async def hang_up(self) -> None:
         await self._send(self._carrier.stop())
 
-    def _receive(self, message: bytes, receiver: Receiver, now_ms: float) -> None:
+    def _receive(self, message: bytes | str, receiver: Receiver, now_ms: float) -> None:
         self._received_bytes += len(message)
         self._received_messages += 1
         if (

@@ -12,6 +12,7 @@ import pytest
 import soundfile
 from websockets.exceptions import ConnectionClosed
 
+from voice_eval_pipeline.calls.lines.line import encode
 from voice_eval_pipeline_tests.voices import voice
 
 KEY = [{"dtmf": "1"}]
@@ -124,6 +125,19 @@ def test_a_bad_agent_ends_its_call_with_a_named_error(calls, agent_at, behave, k
     code, rows = calls.run(KEY * 2, agent={"protocol": "exotel", "url": agent_at(behave)})
     assert (code, [row["error"]["type"] for row in rows]) == (3, [kind, kind])
     assert named in rows[0]["error"]["message"]
+
+
+def test_twilio_plays_no_binary_frame_and_the_report_says_so(calls, agent_at):
+    def binary(socket):
+        for message in messages(socket):
+            if message["event"] == "dtmf":
+                payload = base64.b64encode(encode((voice(400) * 32767).astype("<i2"), "mulaw")).decode()
+                reply = {"event": "media", "streamSid": message["streamSid"], "media": {"payload": payload}}
+                socket.send(json.dumps(reply).encode())
+
+    code, [row] = calls.run(KEY, agent={"url": agent_at(binary)})
+    assert (code, row["flags"]) == (1, ["no_response"])
+    assert any("binary frame" in warning for warning in calls.report["warnings"])
 
 
 def test_marks_come_back_once_their_audio_has_played_or_been_cleared(calls, agent_at):
