@@ -15,6 +15,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum, IntEnum, auto
 from functools import cache, partial
+from types import NoneType
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 from urllib.parse import urlsplit
 
@@ -80,6 +81,7 @@ class Declaration(NamedTuple):
     # The kinds of section that the field may hold: one, a list, or a mapping from names of the user's own.
     sections: tuple[type[BaseModel], ...] = ()
     is_mapping: bool = False
+    is_optional: bool = False
 
 
 @cache
@@ -91,11 +93,12 @@ def declarations(*models: type[BaseModel]) -> dict[str, Declaration]:
         sections = tuple(part for part in parts if isinstance(part, type) and issubclass(part, BaseModel))
         visibility = max((mark for mark in field.metadata if isinstance(mark, Visibility)), default=None)
         use = next((mark for mark in field.metadata if isinstance(mark, Use)), Use.SENT)
+        is_optional = NoneType in get_args(field.annotation)
         if other := found.get(name):
             sections = (*other.sections, *sections)
             if visibility or other.visibility:
                 visibility = max(each or Visibility.PRIVATE for each in (visibility, other.visibility))
-        found[name] = Declaration(visibility, use, field.default, sections, dict in parts)
+        found[name] = Declaration(visibility, use, field.default, sections, dict in parts, is_optional)
     return found
 
 

@@ -5,6 +5,7 @@ import tomllib
 import pytest
 from hypothesis import settings
 
+from voice_eval_pipeline.records.digests import use_folder_key
 from voice_eval_pipeline_tests.project import KEY, Project
 from voice_eval_pipeline_tests.vendor import Vendor
 
@@ -40,6 +41,8 @@ def _isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("VOICE_EVAL_SUITES", str(tmp_path / "suites"))
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    # An earlier test's data folder must not key this one's digests.
+    use_folder_key(str)
 
 
 @pytest.fixture

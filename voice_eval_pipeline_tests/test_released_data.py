@@ -78,6 +78,7 @@ def test_a_capture_and_its_baseline_show_no_change_even_once_the_text_has_expire
 
 def test_a_stored_call_is_scored_again_and_compared(project, unpack):
     unpack("1.1.0")
+    edit(next(project.data.glob("calls/batches/*/batch.json")), "/srv/voice", str(project.folder))
     before = read_json(project.data / "calls/baseline/simulated.json")
     code, after = project.run("suites/calls.yaml", "--resume")
     assert (code, after["provenance"]["batch"]) == (0, before["provenance"]["batch"])

@@ -10,6 +10,7 @@ from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.budget.usage import Meter
 from voice_eval_pipeline.callers.caller import Caller, Utterance
 from voice_eval_pipeline.faults import MAX_DETAIL_CHARACTERS, Fault
+from voice_eval_pipeline.records.digests import without_secrets
 from voice_eval_pipeline.records.result import RequestIds, Stage, Text, TurnError
 from voice_eval_pipeline.records.turn import (
     Conversation,
@@ -167,10 +168,7 @@ class Attempt:
 
 def hidden(fault: Fault, secrets: Collection[str]) -> str:
     """The fault's detail without these secrets. A server may repeat what it was sent."""
-    detail = fault.detail
-    for secret in secrets:
-        detail = detail.replace(secret, "[key]")
-    return detail[:MAX_DETAIL_CHARACTERS]
+    return without_secrets(fault.detail, secrets)[:MAX_DETAIL_CHARACTERS]
 
 
 def not_attempted(job: Job, cause: TurnError) -> Conversation:

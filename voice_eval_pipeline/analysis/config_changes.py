@@ -1,5 +1,6 @@
 """What differs between the configurations of two reports."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -7,10 +8,16 @@ from typing import Any
 from voice_eval_pipeline.audio.decoding import Stretch
 from voice_eval_pipeline.fields import Use, declarations
 from voice_eval_pipeline.records.comparison import ConfigChange
-from voice_eval_pipeline.records.digests import KEY_VARIABLE, differ, key_of
+from voice_eval_pipeline.records.digests import KEY_VARIABLE
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.suite.case import Case, Clip
-from voice_eval_pipeline.suite.config import JUDGE_MODEL, redact_config, with_defaults
+from voice_eval_pipeline.suite.config import (
+    JUDGE_MODEL,
+    masked_clips,
+    redact_case,
+    redact_config,
+    with_defaults,
+)
 
 # They shape no figure.
 IGNORED = frozenset({"version", "name", "output"})
@@ -18,6 +25,9 @@ CASES = "cases."
 # With one of these changed, a case's id names something else that the agent was sent.
 SENT = ("audio", *(key for key, field in declarations(Case).items() if field.use is Use.SENT))
 MAX_IDS_NAMED = 5
+WAIVED = "regression.waived"
+# Earlier releases did not write these, so their absence says nothing.
+LATER_PATHS = (JUDGE_MODEL, WAIVED)
 
 
 def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
@@ -29,18 +39,25 @@ def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
 
     def differences(before: dict[str, Any], after: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
         paths = before.keys() | after.keys() if both_ours else before.keys() & after.keys()
-        found = ((path, before.get(path), after.get(path)) for path in sorted(paths))
-        return ((path, old, new) for path, old, new in found if _differ(old, new, path.rpartition(".")[2]))
+        for path in sorted(paths):
+            parent, _, key = path.rpartition(".")
+            old, new = before.get(path), after.get(path)
+            unknown = path in LATER_PATHS and not (path in before and path in after)
+            if key == "sha256" and old and new:
+                unknown = before.get(f"{parent}.key_id") != after.get(f"{parent}.key_id")
+            if key != "key_id" and not unknown and _differ(old, new):
+                yield path, old, new
 
-    # Earlier releases did not name their judge.
-    skipped = IGNORED | {"cases"} | {JUDGE_MODEL for each in configs if JUDGE_MODEL not in each}
-    settings: Iterator[Any] = ({key: each[key] for key in each.keys() - skipped} for each in configs)
+    settings: Iterator[Any] = (
+        {key: each[key] for key in each.keys() - IGNORED - {"cases"}} for each in configs
+    )
     settings = map(with_defaults, settings) if both_ours else settings
     changes = [ConfigChange(*each) for each in differences(*(dict(leaves(each)) for each in settings))]
-    before, after = (
-        _cases(config, side.provenance.audio_sha256 if both_ours and side.provenance else {})
-        for config, side in zip(configs, (baseline, candidate), strict=True)
-    )
+    audio = [
+        side.provenance.audio_sha256 if both_ours and side.provenance else {}
+        for side in (baseline, candidate)
+    ]
+    before, after = map(_cases, configs, audio if shows_text else map(masked_clips, audio))
     edits: defaultdict[str, tuple[dict[str, Any], dict[str, Any]]] = defaultdict(lambda: ({}, {}))
     for case_id, case in after.items():
         if before.get(case_id, case) != case:
@@ -83,9 +100,11 @@ def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigCha
     keys = [_digest_keys(side) for side in (baseline, candidate)]
     if all(keys) and keys[0] != keys[1]:
         yield (
-            f"the two sides were not written with the same {KEY_VARIABLE}, so a changed reference, entity or "
-            "prompt may go unseen, and may hide a regression; set the key, or promote a new baseline"
+            "the two sides' digests have different keys, so an edit to a reference, entity, expectation or "
+            "prompt is seen only if it changed the text's length, and may hide a regression; give both "
+            f"machines the same {KEY_VARIABLE}, and promote a new baseline"
         )
+    waived = (candidate.config.get("regression") or {}).get("waived")
     for change in changes:
         if change.path.startswith(CASES):
             key = change.path.removeprefix(CASES)
@@ -103,22 +122,27 @@ def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigCha
                 f"{change.path} went from {was} to {now}, which moves every latency that counts from the end "
                 "of speech; if that is meant, promote a new baseline"
             )
-        elif _loosens(change):
+        elif change.path == WAIVED:
+            yield from (
+                f"the candidate waived regression.{key}"
+                for key in change.candidate
+                if key not in change.baseline
+            )
+        elif _loosens(change, waived):
             now = "no limit" if change.candidate is None else change.candidate
             yield f"the candidate loosened {change.path} from {change.baseline} to {now}"
 
 
 def _digest_keys(report: Report) -> set[str]:
-    """Of its config's digests, once those without a key have been given the current one."""
+    """The ids of the keys of its digests, once those without a key have been given the current one."""
 
-    def keys(value: Any, name: str = "") -> set[str]:
-        if isinstance(value, dict):
-            return set().union(*(keys(item, key) for key, item in value.items()))
-        if isinstance(value, list):
-            return set().union(*map(keys, value))
-        return {key_of(value)} if name == "sha256" and isinstance(value, str) else set()
+    def keys(value: Any) -> set[str]:
+        if isinstance(value, dict) and "sha256" in value:
+            return {str(value.get("key_id", ""))}
+        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        return set().union(*map(keys, items))
 
-    return keys(redact_config({"cases": report.config.get("cases", [])[:1]}))
+    return keys([redact_case(case, keep_text=False) for case in report.config.get("cases", [])[:1]])
 
 
 def some_cases(case_ids: Collection[str]) -> str:
@@ -156,22 +180,27 @@ def _cases(config: dict[str, Any], audio: dict[str, str]) -> dict[str, dict[str,
     return cases
 
 
-def _differ(one: Any, other: Any, key: str = "") -> bool:
+def _differ(one: Any, other: Any) -> bool:
     if one == other:
         return False
     if isinstance(one, dict) and isinstance(other, dict):
-        return any(_differ(one.get(key), other.get(key), key) for key in one.keys() | other.keys())
+        # Digests under different keys can be told apart only by their texts' lengths.
+        unknown = {"sha256", "key_id"} if one.get("key_id") != other.get("key_id") else set()
+        return any(_differ(one.get(key), other.get(key)) for key in (one.keys() | other.keys()) - unknown)
     if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
         return any(map(_differ, one, other))
-    if isinstance(one, str) and isinstance(other, str):
-        return key != "sha256" or bool(differ(one, other))
     # A setting that one side's release did not have, and that the other leaves off, is no change.
     return not all(side is None or side is False or side in ("", [], {}) for side in (one, other))
 
 
-def _loosens(change: ConfigChange) -> bool:
+def _loosens(change: ConfigChange, waived: Collection[str] | None) -> bool:
+    """`waived` is the candidate's regression limits that were typed as null, if its release lists them."""
     key, before, after = change.path.rpartition(".")[2], change.baseline, change.candidate
-    if not change.path.startswith(("gates.", "regression.")):
+    if key == "gated":
+        return before is True and after is False
+    if not re.match(r"regression\.|((variants|conditions)\..+\.)?gates\.", change.path):
+        return False
+    if change.path.startswith("regression.") and after is None and waived is not None and key not in waived:
         return False
     if key == "gate_on":
         return bool(after == "evidence")

@@ -7,6 +7,7 @@ from voice_eval_pipeline.audio.conditions import degrade
 from voice_eval_pipeline.audio.decoding import ClipFacts, Sound, UnreadableAudio, read_clip
 from voice_eval_pipeline.callers.caller import Utterance
 from voice_eval_pipeline.faults import Fault, Kind
+from voice_eval_pipeline.records.digests import masked_numbers
 from voice_eval_pipeline.records.turn import TurnKey
 from voice_eval_pipeline.suite.case import Clip
 from voice_eval_pipeline.suite.file import SuiteFile
@@ -38,4 +39,4 @@ class Clips:
             path, sha256 = self._file.resolve(clip.path), self._facts[clip].sha256
             return read_clip(path, clip.stretch, sha256=sha256).at_rate(rate)
         except UnreadableAudio as error:
-            raise Fault(Kind.AUDIO, f"{clip.path} {error}") from None
+            raise Fault(Kind.AUDIO, f"{masked_numbers(clip.path)} {error}") from None

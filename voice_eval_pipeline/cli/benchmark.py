@@ -21,11 +21,10 @@ RetryFailed = Annotated[
 
 def plan(suite: SuitePath) -> None:
     """Check a suite, and print what a run would do and at most cost. Spends nothing."""
-    from voice_eval_pipeline.steps.budget_projection import budget_projection, guessable_text_warnings
+    from voice_eval_pipeline.steps.budget_projection import budget_projection
     from voice_eval_pipeline.steps.suite_config import suite_config
 
-    planned = budget_projection(checked := suite_config(suite))
-    planned.warnings = [*planned.warnings, *guessable_text_warnings(checked)]
+    planned = budget_projection(suite_config(suite))
     print_json(planned, indent=2)
     for warning in planned.warnings:
         say(f"Warning: {warning}")

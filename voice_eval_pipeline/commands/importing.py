@@ -13,6 +13,7 @@ from pathlib import Path
 from voice_eval_pipeline.audio.decoding import END_TOLERANCE_MS, UnreadableAudio
 from voice_eval_pipeline.audio.speech_spans import Span, speech_by_channel
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.records.digests import last_digits_only
 from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
 from voice_eval_pipeline.store.files import write_atomically
 from voice_eval_pipeline.suite.case import MAX_TURNS_IN_A_CASE
@@ -95,7 +96,7 @@ def _names(calls: Sequence[Path]) -> Iterator[str]:
     stems, used = Counter(call.stem for call in calls), Counter[str]()
     for call in calls:
         name = call.stem if stems[call.stem] == 1 else f"{call.absolute().parent.name}-{call.stem}"
-        name = re.sub(r"^\W+", "", name[-180:]) or "call"
+        name = re.sub(r"^\W+", "", last_digits_only(name)[-180:]) or "call"
         used[name] += 1
         yield name if used[name] == 1 else f"{name} ({used[name]})"
 

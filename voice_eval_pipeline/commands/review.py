@@ -29,6 +29,7 @@ from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import Location, remove, write_atomically
 from voice_eval_pipeline.store.retention import expire_private
 from voice_eval_pipeline.suite.case import CaseTurn, Clip
+from voice_eval_pipeline.suite.config import masked_clip, masked_clips
 from voice_eval_pipeline.suite.file import SuiteFile
 
 MAX_TURNS = 100
@@ -167,12 +168,12 @@ def _caller(reviewed: ReviewedTurn, stated: CaseTurn, file: SuiteFile, report: R
         return None
     key, digests = (
         TurnKey.of(reviewed.turn.result),
-        report.provenance.audio_sha256 if report.provenance else {},
+        masked_clips(report.provenance.audio_sha256) if report.provenance else {},
     )
     line = file.conditions.get(key.condition)
     clips = [stated.clip, *([Clip(line.noise_file)] if line and line.noise_file else [])]
-    if line and all(str(clip) in digests for clip in clips):
-        facts = {clip: ClipFacts(digests[str(clip)], 0) for clip in clips}
+    if line and all(masked_clip(str(clip)) in digests for clip in clips):
+        facts = {clip: ClipFacts(digests[masked_clip(str(clip))], 0) for clip in clips}
         with suppress(Fault):
             return Clips(file, facts).on_the_line(key, Utterance(stated, key.turn), PLAYBACK_RATE)
     reviewed.notes.append("The caller's clip or its line has changed since this run, so it is not played.")

@@ -28,6 +28,7 @@ from voice_eval_pipeline.store.outputs import (
     earlier_report,
 )
 from voice_eval_pipeline.store.retention import expire_private
+from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.text_files import read_text
 
@@ -88,6 +89,8 @@ def run_whole(run: Run, progress: Progress, *, retry_failed: bool = False) -> tu
 def compare_files(baseline: Path, candidate: Path, out: Path) -> tuple[Comparison, Report]:
     """Compares two reports, or the folders that hold them. Returns the comparison and the candidate."""
     paths = [path / REPORT_JSON if path.is_dir() else path for path in (baseline, candidate)]
+    # With its key, a report of this machine can be compared with one that has text or plain digests.
+    Workspace.from_environment(makes_key=False)
     OwnFiles(out, "compare").require([REPORT_JSON, REPORT_HTML])
     before, after = (parse_report(read_text(path, MAX_REPORT_BYTES), path) for path in paths)
     compared = compare(before, after)

@@ -20,6 +20,7 @@ from voice_eval_pipeline.providers.clients import key_in
 from voice_eval_pipeline.providers.http import bearer
 from voice_eval_pipeline.providers.protocols import ChatDelta, Link
 from voice_eval_pipeline.providers.transport import http_client, is_loopback
+from voice_eval_pipeline.records.digests import without_secrets
 from voice_eval_pipeline.suite.judge import JudgeSettings
 from voice_eval_pipeline.text_files import read_text
 
@@ -194,4 +195,4 @@ def _problem(fault: Fault) -> str:
 
 def _without(key: str, text: str) -> str:
     """Some servers repeat a key that they refuse."""
-    return text.replace(key, "[key]") if len(key) >= _SHORTEST_SECRET else text
+    return without_secrets(text, [key]) if len(key) >= _SHORTEST_SECRET else text

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from msgspec import UNSET, Struct, UnsetType
 
-from voice_eval_pipeline.records.digests import keyed
+from voice_eval_pipeline.records.digests import keyed_text
 
 Stage = Literal["stt", "llm", "tts"]
 CLEAN = "clean"
@@ -92,10 +92,12 @@ class Text(Record):
     characters: int
     redacted: bool
     text: str | UnsetType = UNSET
+    # Names the key that `sha256` was made with. Empty for a plain digest.
+    key_id: str = ""
 
     def __post_init__(self) -> None:
-        # Also when it is read, so that no digest from before the key was set is written again.
-        self.sha256 = keyed(self.sha256)
+        # Also when it is read, so that no plain digest of an earlier release is written again.
+        self.sha256, self.key_id = keyed_text(self.sha256, self.key_id)
 
     @classmethod
     def digest(cls, words: str) -> Self:

@@ -17,7 +17,7 @@ from voice_eval_pipeline.records.report import REPORT_SCHEMA, Plan, Report
 from voice_eval_pipeline.records.result import Record, Result, Text
 from voice_eval_pipeline.store.migrations import upgraded_config
 from voice_eval_pipeline.suite.case_table import CaseTable
-from voice_eval_pipeline.suite.config import redact_config
+from voice_eval_pipeline.suite.config import redact_settings
 from voice_eval_pipeline.suite.fixture import Fixture
 from voice_eval_pipeline.suite.model import Suite
 
@@ -74,7 +74,7 @@ def parse_report(data: str | bytes, source: object) -> Report:
 
 
 def without_text(report: Report) -> Report:
-    return replace(report, config=redact_config(report.config), results=list(map(_redacted, report.results)))
+    return replace(redact_settings(report), results=list(map(_redacted, report.results)))
 
 
 def _redacted(result: Result) -> Result:

@@ -1,22 +1,19 @@
 """`budget_projection`: what the suite would do and cost, and what is worth knowing before it does."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 
 from voice_eval_pipeline.analysis.expectations import expectations_of
 from voice_eval_pipeline.budget.usage import charges
 from voice_eval_pipeline.callers.caller import Utterance
 from voice_eval_pipeline.errors import BudgetRefused
-from voice_eval_pipeline.records.digests import KEY_VARIABLE, current_key
 from voice_eval_pipeline.records.report import Plan, PlannedCase, PlannedCombination, Projection
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import Usage
 from voice_eval_pipeline.steps.suite_config import CheckedSuite
-from voice_eval_pipeline.suite.case import Case, CaseTurn
+from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import SuiteFile
-
-FEW_WORDS = 3
 
 
 def project(checked: CheckedSuite) -> Projection:
@@ -119,23 +116,6 @@ def ceiling_inr(checked: CheckedSuite, rows: Iterable[Result]) -> float:
         variant, case = named or next(iter(file.variants)), cases[case_id]
         total += agent.spend_inr(variant, agent.ceiling_usage(variant, case, _script(checked, case)))
     return total * (file.suite.execution.retries + 1)
-
-
-def guessable_text_warnings(checked: CheckedSuite) -> Iterator[str]:
-    """For `plan` alone: in every night's report it would only teach people to pass over warnings."""
-    suite = checked.file.suite
-    if suite.mode != "live" or suite.output.include_transcripts or current_key():
-        return
-    if ids := [case.id for case in suite.cases if any(map(_is_guessable, case.conversation))]:
-        yield (
-            f"in {len(ids):,} of the cases, such as {ids[0]}, numbers, entities or short texts can be "
-            f"guessed from their digests in report.json; if they are secret, set {KEY_VARIABLE}"
-        )
-
-
-def _is_guessable(turn: CaseTurn) -> bool:
-    words = turn.reference or turn.text or turn.dtmf
-    return bool(turn.entities) or 0 < len(words.split()) <= FEW_WORDS or any(map(str.isdigit, words))
 
 
 def require_within_budget(file: SuiteFile, projection: Projection) -> None:

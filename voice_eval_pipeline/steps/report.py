@@ -255,7 +255,7 @@ def _provenance(run: Run, sources: dict[str, Source]) -> Provenance:
         batch=run.batch.id,
         captures=captures,
         endpoints=run.checked.endpoints,
-        audio_sha256={str(clip): facts.sha256 for clip, facts in run.checked.clips.items()},
+        audio_sha256=run.checked.audio_digests,
         definitions=run.definitions,
     )
 

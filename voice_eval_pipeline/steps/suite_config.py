@@ -14,11 +14,11 @@ from voice_eval_pipeline.audio.conditions import Condition
 from voice_eval_pipeline.audio.decoding import ClipFacts, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import Section, Use, declared_values
-from voice_eval_pipeline.records.digests import digest, keyed
+from voice_eval_pipeline.records.digests import digest, keyed, masked_urls
 from voice_eval_pipeline.store.batches import Batch
 from voice_eval_pipeline.store.migrations import DIGEST_VERSION, fingerprints_v1, scoring_digest_v1
 from voice_eval_pipeline.suite.case import Case, CaseTurn, Clip
-from voice_eval_pipeline.suite.config import JUDGE_MODEL, redact_case, redact_config
+from voice_eval_pipeline.suite.config import JUDGE_MODEL, masked_clips, redact_case, redact_config
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.suite.fixture import Fixture, fixture_digest, load_fixture
 from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, VERSION_1_GATES
@@ -108,7 +108,14 @@ class CheckedSuite:
 
     @property
     def endpoints(self) -> list[str]:
-        return self.agent.endpoints if self.file.suite.mode == "live" else []
+        """As a report shows them."""
+        return list(map(masked_urls, self.agent.endpoints)) if self.file.suite.mode == "live" else []
+
+    @property
+    def audio_digests(self) -> dict[str, str]:
+        """By clip, as a report shows them."""
+        digests = {str(clip): facts.sha256 for clip, facts in self.clips.items()}
+        return digests if self.file.suite.output.include_transcripts else masked_clips(digests)
 
     @property
     def warnings(self) -> list[str]:

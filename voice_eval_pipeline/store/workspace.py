@@ -2,20 +2,25 @@
 
 import math
 import os
+import secrets
+import time
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from upath import UPath
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.store.files import Location, write_atomically
+from voice_eval_pipeline.records.digests import use_folder_key
+from voice_eval_pipeline.store.files import Location, write_atomically, write_if_absent
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds copies, made at build time, of the files at the top of a checkout.
 SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped" / "workspace.yaml").exists() else _PACKAGE.parent
-
+# Retention passes over names that start with a dot.
+DIGEST_KEY_FILE = ".digest-key"
+KEY_BYTES = 32
 
 if TYPE_CHECKING:
     from voice_eval_pipeline.budget.ledger import Ledger
@@ -32,12 +37,15 @@ class Workspace:
     ledger_url: str | None = None
 
     @classmethod
-    def from_environment(cls) -> Self:
-        return cls(
+    def from_environment(cls, *, makes_key: bool = True) -> Self:
+        """Its key then serves this process's digests. Without `makes_key`, only if it has one already."""
+        workspace = cls(
             _location(os.environ.get("VOICE_EVAL_DATA") or "data"),
             _daily_cap(os.environ.get("VOICE_EVAL_DAILY_CAP_INR", "")),
             os.environ.get("VOICE_EVAL_LEDGER_URL") or None,
         )
+        use_folder_key(cache(partial(workspace._digest_key, makes_key)))
+        return workspace
 
     @cached_property
     def private(self) -> Location:
@@ -50,6 +58,23 @@ class Workspace:
             if not (folder / ".gitignore").exists():
                 write_atomically(folder / ".gitignore", b"*\n", private=True)
         return folder
+
+    def _digest_key(self, may_make: bool) -> str:
+        path = self.root / "private" / DIGEST_KEY_FILE
+        if not path.exists():
+            if not may_make:
+                return ""
+            made = write_if_absent(self.private / DIGEST_KEY_FILE, secrets.token_hex(KEY_BYTES).encode())
+            if made and isinstance(path, Path):
+                path.chmod(0o600)
+        # A process that won the race to make it may still be writing.
+        for wait in (0, 0.1, 1):
+            time.sleep(wait)
+            if key := os.fsdecode(path.read_bytes().strip()):
+                return key
+        # It was killed before it wrote, so no digest has this key.
+        write_atomically(path, secrets.token_hex(KEY_BYTES).encode(), private=True)
+        return self._digest_key(may_make)
 
     @property
     def judge_cache(self) -> Location:

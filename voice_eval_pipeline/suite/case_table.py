@@ -12,18 +12,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
 import msgspec
 from pydantic import Field, field_validator
 
+from voice_eval_pipeline.audio.decoding import UnreadableAudio, read_clip
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import MAX_NAME_CHARACTERS, FilePath, Name, Section, blank_is, declarations
+from voice_eval_pipeline.records.digests import last_digits_only
 from voice_eval_pipeline.scoring.list_cells import BETWEEN_ENTITIES, BETWEEN_SENTENCES, split_cell
-from voice_eval_pipeline.suite.case import Case, CaseTurn
+from voice_eval_pipeline.suite.case import Case, CaseTurn, Clip
 from voice_eval_pipeline.suite.expectations import Expect
-from voice_eval_pipeline.suite.file import resolve_path
+from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.tables.grid import Wanted, column_key
 from voice_eval_pipeline.tables.table import Row, Table, read_columns
 
@@ -34,6 +37,7 @@ KEYS = (
     *SECONDS,
     "turn",
 )
+IN_PLACE_OF_AUDIO = frozenset({"text", "dtmf", "silence_ms"})
 # Keys whose cells hold JSON, and whether that is a list. An entity may be plain text.
 JSON_KEYS = {
     key: field.default == ()
@@ -77,7 +81,16 @@ SEPARATORS = {
 }
 AUDIOFOLDER_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
+# As a reference, for a clip whose voices, if it has any, are not the caller's.
+NO_SPEECH = "[no speech]"
+# Each takes a while to find, and a few show the kind.
+MAX_UNLABELLED_NAMED = 10
+
 Typed = dict[str, Any]
+
+
+class _Blank(str):
+    """A reference that the table left blank, which may mean silence or may have been forgotten."""
 
 
 class CaseTable(Section):
@@ -142,7 +155,7 @@ class _CaseHeader(Wanted):
     def missing(self, header: Sequence[str], row: Iterable[str] | None = None) -> list[str]:
         present, columns = set(map(column_key, header if row is None else row)), self.names(header)
         names = {key for key, name in columns.items() if name in present}
-        if "audio" not in names and names & {"text", "dtmf"}:
+        if "audio" not in names and names & IN_PLACE_OF_AUDIO:
             needed = ["id"]
         else:
             # A lone cell that says "Audio" is a title.
@@ -222,7 +235,7 @@ def _notes(table: Table, names: Mapping[str, str], suite: Mapping[str, Any]) -> 
     for key, (shape, why) in SHAPES.items():
         if cells(key) and not any(re.match(shape, cell) for cell in cells(key)):
             yield key, why
-    for key in ("text", "dtmf"):
+    for key in sorted(IN_PLACE_OF_AUDIO):
         if cells(key) and len(cells("audio")) == len(table.rows):
             yield key, "every row has audio"
     for keys, why in _of_no_use(suite):
@@ -234,7 +247,7 @@ def _of_no_use(suite: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], str]
         yield ("judge",), "the suite has no judge"
     if suite.get("agent") is not None:
         return
-    yield ("hangs_up", "interrupt_after_ms", "backchannel_after_ms"), "the suite calls no agent"
+    yield ("hangs_up", "interrupt_after_ms", "backchannel_after_ms", "silence_ms"), "the suite calls no agent"
     variants = suite["variants"] if isinstance(suite.get("variants"), list) else []
     pipelines = [suite.get("pipeline") or {}, *(v.get("pipeline") for v in variants if isinstance(v, dict))]
     own, *others = (pipeline.get("llm", {}) if isinstance(pipeline, dict) else None for pipeline in pipelines)
@@ -261,6 +274,27 @@ class TableCases:
     # For messages: where each turn of each case stands in the table.
     places: list[list[str]]
     warnings: tuple[str, ...]
+
+    def unlabelled_speech(self, file: SuiteFile) -> list[str]:
+        """A problem for each blank reference beside a clip in which someone speaks. It opens those clips."""
+        found = (
+            f"{place} ({case.id}) reference: is blank, but the clip holds speech; write what was said, or "
+            f"{NO_SPEECH} if it should be heard as silence"
+            for typed, case, places in zip(self.cases, file.suite.cases, self.places, strict=True)
+            for cells, turn, place in zip(typed.get("turns", [typed]), case.conversation, places, strict=True)
+            if isinstance(cells.get("reference"), _Blank) and _holds_speech(file, turn.clip)
+        )
+        return list(islice(found, MAX_UNLABELLED_NAMED))
+
+
+def _holds_speech(file: SuiteFile, clip: Clip) -> bool:
+    # The detector's model takes a while to import, and few tables need it.
+    from voice_eval_pipeline.audio.speech_end import find_speech_end_ms
+
+    try:
+        return find_speech_end_ms(read_clip(file.resolve(clip.path), clip.stretch)) is not None
+    except UnreadableAudio:
+        return False
 
 
 def read_cases(source: CaseTable, suite_folder: Path, suite: Mapping[str, Any]) -> TableCases:
@@ -300,9 +334,13 @@ def _typed(row: Row, names: Mapping[str, str]) -> Typed:
     """Raises ValueError."""
     cells = {key: row.get(name) for key, name in names.items()}
     typed = {key: _value(key, cell, names[key]) for key, cell in cells.items() if cell.strip()}
-    if "audio" in typed or not typed.keys() & {"text", "dtmf"}:
+    if "audio" in typed or not typed.keys() & IN_PLACE_OF_AUDIO:
         # Here a blank says something: no speech under `reference`, and a mistake under the others.
         typed |= {key: cells[key] for key in ("audio", "reference") if key in cells}
+        if "reference" in typed and not typed["reference"].strip():
+            typed["reference"] = _Blank()
+    if typed.get("reference", "").strip().lower() == NO_SPEECH:
+        typed["reference"] = ""
     if "id" in cells:
         typed["id"] = cells["id"].strip()
     start, end, duration = (typed.pop(key, None) for key in SECONDS)
@@ -347,7 +385,10 @@ def _file_name(cell: str) -> str:
 
 
 def _give_ids(rows: list[tuple[int, Typed]], columns: CaseColumns, table: Path) -> None:
-    """From the audio's name and stretch, which stay the same when rows are added or sorted."""
+    """From the audio's name and stretch, which stay the same when rows are added or sorted.
+
+    An id is public, and a recording is often named after the caller's number, so that is left out.
+    """
     ids = {typed.get("id") for _, typed in rows}
     # Some sets number the sentence, which several speakers read.
     repeated = columns.is_manifest and len(ids) < len(rows) and "turn" not in columns.names
@@ -359,7 +400,9 @@ def _give_ids(rows: list[tuple[int, Typed]], columns: CaseColumns, table: Path) 
     for file, (line, typed) in zip(files, rows, strict=True):
         name = file.stem if namesakes[file.stem] == 1 else file.as_posix().lstrip("/")
         stretch = [f"{typed[key]}".removesuffix(".0") for key in ("channel", "start_ms") if key in typed]
-        name = "-".join([name or f"{table.stem}-{line}", *stretch])[10 - MAX_NAME_CHARACTERS :]
+        name = "-".join([last_digits_only(name) or f"{table.stem}-{line}", *stretch])[
+            10 - MAX_NAME_CHARACTERS :
+        ]
         used[name] += 1
         typed["id"] = name if used[name] == 1 else f"{name} ({used[name]})"
 
@@ -373,7 +416,7 @@ def _locate_audio(
     for line, typed in rows:
         cell = typed.get("audio", "").strip()
         if table.suffix.lower() == ".parquet" and column and (not cell or cell.startswith('{"')):
-            if not typed.keys() & {"text", "dtmf"}:
+            if not typed.keys() & IN_PLACE_OF_AUDIO:
                 typed["audio"] = (folder / f"{table.name}#{column}={line}").as_posix()
         elif name := _file_name(cell):
             in_clips = clips and os.path.isfile(clips / name)  # noqa: PTH113

@@ -1,27 +1,37 @@
 """Reads a report's `config` by the suite's declarations, and hides all that is not declared public."""
 
+import hashlib
 import json
+import re
 from functools import lru_cache
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined
 
 from voice_eval_pipeline.fields import Declaration, Public, Visibility, declarations
-from voice_eval_pipeline.records.digests import keyed, text_digest
+from voice_eval_pipeline.records.digests import keyed_text, masked_numbers, masked_urls
+from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.model import Suite
 
 JUDGE_MODEL = "judge_model"
+_CLIP_PATH = re.compile(r"(?s)\A.+?(?= \((channel|start_ms|end_ms)=|\Z)")
 _UNDECLARED = Declaration()
 
 Models = tuple[type[BaseModel], ...]
+
+
+class _AddedToRegression(BaseModel):
+    waived: Public[list[str]]
 
 
 class _Added(BaseModel):
     """What a config holds beside the suite's own keys."""
 
     judge_model: Public[str]
+    regression: _AddedToRegression
 
 
 def case_turn(case: dict[str, Any], turn: object) -> dict[str, Any]:
@@ -38,6 +48,9 @@ def with_defaults(config: Any, models: Models = (Suite,)) -> Any:
         return config
     filled = dict(config)
     for key, field in declarations(*models).items():
+        # What a variant's or a line's gates leave out comes from the suite's, not from a default.
+        if key == "gates" and field.default is None:
+            continue
         if field.visibility is Visibility.PUBLIC and isinstance(field.default, int | float | str):
             filled.setdefault(key, field.default)
         elif (
@@ -54,6 +67,29 @@ def redact_config(config: dict[str, Any], *, keep_text: bool = False) -> dict[st
 
 def redact_case(case: dict[str, Any], *, keep_text: bool) -> dict[str, Any]:
     return _section((Case,), case, keep_text)
+
+
+def redact_settings(report: Report) -> Report:
+    """Redacts all that a report says of its suite: the config, and the addresses and file names elsewhere."""
+    provenance = report.provenance and replace(
+        report.provenance,
+        endpoints=list(map(masked_urls, report.provenance.endpoints)),
+        audio_sha256=masked_clips(report.provenance.audio_sha256),
+    )
+    under_test = {
+        variant: {title: masked_urls(part) for title, part in parts.items()}
+        for variant, parts in report.under_test.items()
+    }
+    return replace(report, config=redact_config(report.config), provenance=provenance, under_test=under_test)
+
+
+def masked_clip(clip: str) -> str:
+    """Masks the file's name as a redacted config does, and keeps the stretch that follows it."""
+    return _CLIP_PATH.sub(lambda path: masked_numbers(path[0]), clip)
+
+
+def masked_clips(digests: dict[str, str]) -> dict[str, str]:
+    return {masked_clip(clip): sha256 for clip, sha256 in digests.items()}
 
 
 def _section(models: Models, section: dict[str, Any], keep_text: bool) -> dict[str, Any]:
@@ -74,14 +110,19 @@ def _section(models: Models, section: dict[str, Any], keep_text: bool) -> dict[s
 def _value(field: Declaration, value: Any, keep_text: bool) -> Any:
     if isinstance(value, dict):
         if _is_digest(value):
-            return value | {"sha256": keyed(value["sha256"])}
+            return value | _redacted(
+                *keyed_text(value["sha256"], str(value.get("key_id", ""))), value["characters"]
+            )
         if "value" in value and field.visibility is Visibility.PRIVATE and not field.is_mapping:
             return value if keep_text else _entity(field, value)
         if field.sections:
             return _section(field.sections, value, keep_text)
     if field.visibility is Visibility.HIDDEN:
         return _digest(_as_json(value))
-    if keep_text or field.visibility in (Visibility.PUBLIC, Visibility.MASKED):
+    if field.visibility is Visibility.MASKED and isinstance(value, str):
+        masked = masked_urls(value)
+        return masked if keep_text else masked_numbers(masked)
+    if keep_text or field.visibility is Visibility.PUBLIC:
         return value
     return _digest(value if isinstance(value, str) else _as_json(value))
 
@@ -94,7 +135,11 @@ def _entity(field: Declaration, entity: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_digest(value: dict[str, Any]) -> bool:
-    return value.get("redacted") is True and "characters" in value and isinstance(value.get("sha256"), str)
+    return (
+        value.get("redacted") is True
+        and isinstance(value.get("characters"), int)
+        and isinstance(value.get("sha256"), str)
+    )
 
 
 def _as_json(value: Any) -> str:
@@ -102,10 +147,12 @@ def _as_json(value: Any) -> str:
 
 
 def _digest(text: str) -> dict[str, Any]:
-    return _redacted(text_digest(text), len(text))
+    return _redacted(*keyed_text(hashlib.sha256(text.encode()).hexdigest()), len(text))
 
 
 # Contexts and entities repeat across cases, which then share one digest in memory.
 @lru_cache(maxsize=1024)
-def _redacted(digest: str, characters: int) -> dict[str, Any]:
-    return {"characters": characters, "redacted": True, "sha256": digest}
+def _redacted(sha256: str, key_id: str, characters: int) -> dict[str, Any]:
+    return {"characters": characters, "redacted": True, "sha256": sha256} | (
+        {"key_id": key_id} if key_id else {}
+    )

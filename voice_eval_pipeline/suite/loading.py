@@ -43,7 +43,7 @@ def load_suite(
     check_agent: Callable[[SuiteFile], Iterable[str]] | None = None,
 ) -> SuiteFile:
     """Raises InvalidInput with every problem, those that the two checks find included. It opens no audio."""
-    document, problems = read_yaml(path)
+    document, problems = read_yaml(path, Suite)
     if not isinstance(document, dict):
         raise InvalidInput(path, "is not a suite; it needs at least a `cases:` list")
     document = {"name": path.stem} | _with_overrides(document, overrides)
@@ -90,6 +90,8 @@ def load_suite(
         for index, noise in _typed(document.get("conditions"), "noise_file"):
             if problem := check_audio(Clip(noise), None):
                 problems.append(f"conditions[{index}].noise_file: {problem}")
+        if table and file and not file.suite.agent and not problems:
+            problems += table.unlabelled_speech(file)
     if problems or file is None:
         raise InvalidInput(path, problems)
     return file

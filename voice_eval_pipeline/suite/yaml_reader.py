@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.fields import Unquoted, declarations
+from voice_eval_pipeline.fields import Declaration, Unquoted, Use, declarations
 from voice_eval_pipeline.text_files import read_text
 
 M = TypeVar("M", bound=BaseModel)
@@ -51,13 +51,17 @@ _PATTERN_FIXES = {
     "currency": "must be a three-letter code, such as USD",
 }
 
+Place = tuple[int | str, ...]
 
-def read_yaml(path: Path) -> tuple[Any, list[str]]:
-    """The document, and a problem for each duplicate key in it."""
+
+def read_yaml(path: Path, model: type[BaseModel] | None = None) -> tuple[Any, list[str]]:
+    """The document, and a problem for each duplicate key and each blank that would switch a check off."""
     text = read_text(path, MAX_BYTES)
     try:
         builder = _Builder(iter(getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text).get_event, None))
-        return builder.document(), builder.duplicates
+        document = builder.document()
+        blanks = (_blank_problem(model, line, place) for line, place in builder.blanks if model)
+        return document, [*builder.duplicates, *filter(None, blanks)]
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a caller's words.
         mark = error.problem_mark
@@ -65,6 +69,28 @@ def read_yaml(path: Path) -> tuple[Any, list[str]]:
         raise InvalidInput(path, f"{place}: {error.problem}{_hint(error)}") from None
     except yaml.YAMLError:
         raise InvalidInput(path, "holds a control character, which YAML forbids; remove it") from None
+
+
+def _blank_problem(model: type[BaseModel], line: int, place: Place) -> str | None:
+    """A blank is often a half-finished edit, so where it would mean "off", the suite must say `null`."""
+    field, is_expectation, is_name = Declaration(sections=(model,)), False, False
+    for key in (part for part in place if isinstance(part, str) and part != MERGE_KEY):
+        if is_name:
+            is_name = False
+            continue
+        is_expectation |= field.use is Use.SCORED and field.default is None
+        if (found := declarations(*field.sections).get(key)) is None:
+            return None
+        field, is_name = found, found.is_mapping
+    # The last key was a name of the user's own.
+    if field.is_mapping and not is_name:
+        return None
+    is_limit = key.startswith(("max_", "min_", "budget_")) and "pipeline" not in place and "vad" not in place
+    if (field.is_optional and (field.sections or is_limit)) or (is_expectation and key != "aliases"):
+        defaults = ", or {} for its defaults" if key in ("llm", "tts", "stt", "intelligibility") else ""
+        fix = f"fill it in, or write null to switch it off{defaults}"
+        return f"line {line}, {dotted(place)}: is blank; {fix}"
+    return None
 
 
 def _hint(error: yaml.MarkedYAMLError) -> str:
@@ -90,6 +116,9 @@ class _Refused(yaml.MarkedYAMLError):
 class _Builder:
     def __init__(self, events: Iterator[Any]) -> None:
         self.duplicates: list[str] = []
+        # The line and place of each key that has nothing after it.
+        self.blanks: list[tuple[int, Place]] = []
+        self._place: list[int | str] = []
         self._events = events
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._built = 0
@@ -128,11 +157,14 @@ class _Builder:
         return value
 
     def _sequence(self, depth: int) -> list[Any]:
-        items, previous = [], None
+        items: list[Any] = []
+        previous = None
         while type(event := next(self._events)) is not yaml.SequenceEndEvent:
             if previous and _splits_a_number(previous, event):
                 raise _Refused(event, 'one number or two? Write "1,500" in quotes, or 1, 500 with a space')
+            self._place.append(len(items))
             items.append(self._value(event, depth))
+            self._place.pop()
             previous = event
         return items
 
@@ -146,7 +178,11 @@ class _Builder:
                 line = event.start_mark.line + 1 if event.start_mark else 1
                 shown = f"the key {key}" if is_key_like(key) else "a key"
                 self.duplicates.append(f"line {line}: {shown} appears twice; keep one")
-            mapping[key] = self._value(next(self._events), depth)
+            self._place.append(key)
+            mapping[key] = self._value(value := next(self._events), depth)
+            if mapping[key] is None and getattr(value, "value", None) == "":
+                self.blanks.append((value.start_mark.line + 1, tuple(self._place)))
+            self._place.pop()
         if MERGE_KEY in mapping:
             merged = mapping.pop(MERGE_KEY)
             for defaults in merged if isinstance(merged, list) else [merged]:

@@ -27,7 +27,7 @@ def test_the_page_names_every_key(schema_of):
 
 
 def test_the_pages_examples_load(load, tmp_path):
-    examples = dict(reversed(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL)))
-    (case,) = load(examples["yaml"]).suite.cases
-    (tmp_path / "events.json").write_text(examples["json"], "utf-8")
+    suites, documents = (re.findall(rf"```{kind}\n(.*?)```", PAGE, re.DOTALL) for kind in ("yaml", "json"))
+    (case,) = load(suites[0]).suite.cases
+    (tmp_path / "events.json").write_text(documents[-1], "utf-8")
     assert "500" in load_fixture(tmp_path / "events.json", [case.id]).cases[case.id].transcript

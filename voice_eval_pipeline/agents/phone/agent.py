@@ -17,6 +17,7 @@ from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.calls.lines.carriers import read_credentials
 from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.providers.stages import StagePrice
+from voice_eval_pipeline.records.digests import masked_urls
 from voice_eval_pipeline.records.turn import Conversation, Usage
 from voice_eval_pipeline.suite.agent import PhoneSettings
 from voice_eval_pipeline.suite.case import Case, Clip
@@ -33,7 +34,7 @@ class PhoneAgent(Agent):
 
     def describe(self, variant: str) -> dict[str, str]:
         agent = self.settings[variant]
-        return {"Agent": f"{agent.protocol} {agent.url}"}
+        return {"Agent": f"{agent.protocol} {masked_urls(agent.url)}"}
 
     @property
     def transcribers(self) -> dict[str, Stt]:

@@ -34,7 +34,8 @@ class Credentials:
 
 def read_credentials(settings: PhoneSettings, *, live: bool) -> Credentials:
     """Raises InvalidInput for what a live call could not send. No other call is sent a secret."""
-    secrets: set[str] = set()
+    # Its path may hold a token.
+    secrets = {settings.url}
 
     def secret(variable: str) -> str:
         value = os.environ.get(variable, "").strip() if live else "simulated:secret"
