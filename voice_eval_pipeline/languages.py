@@ -45,7 +45,13 @@ LANGUAGES = {
     )
 }
 
-_CODE_BY_NAME = {UNKNOWN: UNKNOWN, "auto": UNKNOWN} | {
+# A language mixed with English, which people write in its own script or in Latin letters.
+_MIXED = {
+    **{"hinglish": "hi-IN", "tanglish": "ta-IN", "tenglish": "te-IN", "kanglish": "kn-IN"},
+    **{"manglish": "ml-IN", "banglish": "bn-IN", "benglish": "bn-IN"},
+    **{f"{code.removesuffix('-IN')}-latn": code for code in LANGUAGES},
+}
+_CODE_BY_NAME = {UNKNOWN: UNKNOWN, "auto": UNKNOWN, **_MIXED} | {
     name.casefold(): language.code
     for language in LANGUAGES.values()
     for name in (language.code.removesuffix("-IN"), language.name, *language.other_names)
@@ -54,7 +60,7 @@ _CODE_BY_NAME = {UNKNOWN: UNKNOWN, "auto": UNKNOWN} | {
 
 def resolve_language(typed: str) -> str:
     """The code for `hindi`, `hi`, `HI-in`, `hi_IN` and the like. Raises ValueError for anything else."""
-    name = typed.strip().casefold().replace("_", "-").removesuffix("-in")
+    name = _plain_name(typed)
     if code := _CODE_BY_NAME.get(name):
         return code
     close = get_close_matches(name.partition("-")[0], _CODE_BY_NAME, n=1, cutoff=0.7)
@@ -62,6 +68,15 @@ def resolve_language(typed: str) -> str:
     # A long value is a misplaced sentence, which may be a caller's words.
     shown = repr(typed) if len(typed.split()) == 1 and len(typed) <= 16 else "this"
     raise ValueError(f"{shown} is not a supported language; {fix}")
+
+
+def names_either_script(typed: str) -> bool:
+    """Whether a language was named as one that may also be written in Latin letters: hinglish, or hi-Latn."""
+    return _plain_name(typed) in _MIXED
+
+
+def _plain_name(typed: str) -> str:
+    return typed.strip().casefold().replace("_", "-").removesuffix("-in")
 
 
 def language_name(code: str) -> str:

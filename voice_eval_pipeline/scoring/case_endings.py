@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 from voice_eval_pipeline.languages import UNKNOWN
-from voice_eval_pipeline.scoring.scripts import OWN_SCRIPTS, script_of
+from voice_eval_pipeline.scoring.scripts import LATIN, OWN_SCRIPTS, script_of
 from voice_eval_pipeline.scoring.tokens import CHILLUS, fold_spelling
 
 _WITHOUT_CHILLUS = str.maketrans(CHILLUS)
@@ -89,6 +89,9 @@ _DECLENSIONS = {
         stem_changes="ం>ాని ు>ి డు>డి డు>ని",
     ),
 }
+# The commonest cases as they are romanised: Chennaila, Maduraikku. After a short noun they make other names.
+_ROMANISED_CASE = re.compile("[uiy]?(?:la|le|il|lo|k?k[uie]|ge|n?alli|oda|nundi|nunchi|lerundhu|madhe)")
+_SHORTEST_ROMANISED_NOUN = 5
 
 
 def spell_out_chillus(text: str) -> str:
@@ -98,6 +101,9 @@ def spell_out_chillus(text: str) -> str:
 
 def is_declined(noun: str, word: str, language: str) -> bool:
     """Whether `word` is `noun` with a case ending. Both are folded, with chillus spelt out."""
+    if word.isascii():
+        is_long = len(noun) >= _SHORTEST_ROMANISED_NOUN and word.startswith(noun)
+        return is_long and language in _DECLENSIONS and bool(_ROMANISED_CASE.fullmatch(word, len(noun)))
     # The last letter's script, since the noun may begin in Latin.
     for code in _attaching_languages(script_of(word[::-1]), language):
         declension, ending = _DECLENSIONS[code], _ending(code)
@@ -120,8 +126,14 @@ def nouns_in(word: str, language: str) -> frozenset[str]:
     return frozenset(nouns)
 
 
+def attaches_endings(word: str, language: str) -> bool:
+    """Whether the word is in a language that attaches its case endings."""
+    return bool(_attaching_languages(script_of(word[::-1]), language))
+
+
 def _attaching_languages(script: str | None, language: str) -> list[str]:
-    if language != UNKNOWN:
+    # An English case may be answered in Tamil.
+    if language != UNKNOWN and (script in OWN_SCRIPTS[language] or script in (None, LATIN)):
         return [language] if language in _DECLENSIONS else []
     # Devanagari is more often Hindi, which attaches nothing, than Marathi.
     return [code for code in _DECLENSIONS if script in OWN_SCRIPTS[code] and code != "mr-IN"]

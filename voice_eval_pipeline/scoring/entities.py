@@ -3,22 +3,43 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 from voice_eval_pipeline.records.result import EntityCounts
 from voice_eval_pipeline.scoring.case_endings import is_declined, nouns_in, spell_out_chillus
-from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
+from voice_eval_pipeline.scoring.equivalents import AUXILIARIES, DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.indic import Passage, read_passage
 from voice_eval_pipeline.scoring.loanwords import begins_like, initials, is_native
 from voice_eval_pipeline.scoring.memo import per_language
+from voice_eval_pipeline.scoring.numbers.dates import CLOCK_WORDS
 from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
-from voice_eval_pipeline.scoring.numbers.readings import COMPANIONS, HUNDREDTHS, are_numeric, cuts_a_value
+from voice_eval_pipeline.scoring.numbers.reader import word_at
+from voice_eval_pipeline.scoring.numbers.readings import (
+    COMPANIONS,
+    HUNDREDTHS,
+    are_numeric,
+    cuts_a_value,
+    lacks_its_scale,
+)
 from voice_eval_pipeline.scoring.pair import AlignedText, Match, find_matches
-from voice_eval_pipeline.scoring.tokens import SIGNS
+from voice_eval_pipeline.scoring.romanised import romanises
+from voice_eval_pipeline.scoring.tokens import DOT, HYPHEN, MEASURES, SIGNS, folded_words
+from voice_eval_pipeline.scoring.variants import LOOSE_KEY
 
-_NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)")
+_NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)|'")
+_PHONE = re.compile(r"(?:\+91|0(?=[6-9]))?([1-9]\d{9})")
+_MASKED = re.compile(r"[x*•]{3,}[x*• -]*(\d{3,})", re.IGNORECASE)
+_ADDRESS_JOINTS = frozenset({"dot", "underscore", "dash"})
+_NEGATING_PREFIXES = folded_words("non un गैर")
+_OTHER_UNITS = (MEASURES | CLOCK_WORDS) - {"emi"}
 # Where a stretch of the transcript starts and ends.
 _Span = tuple[int, int]
-_ENTITIES = per_language(Passage)
+
+
+class _Entity(NamedTuple):
+    passage: Passage
+    # An address, or a code in capitals, is not found by a spelling that only sounds like it.
+    is_literal: bool
 
 
 def match_entities(
@@ -30,31 +51,47 @@ def match_entities(
     """Each entity is its value and then its aliases; it is found if any of them is."""
     if not entities:
         return EntityCounts(0, [])
-    heard = read_passage(transcript, language)
-    missed = [
-        position
-        for position, forms in enumerate(entities)
-        if not any(_holds(heard, _ENTITIES[language](form), language, equivalents) for form in forms)
-    ]
+    missed = [at for at, forms in enumerate(entities) if not holds(forms, transcript, language, equivalents)]
     return EntityCounts(len(entities), missed)
 
 
-def _holds(heard: Passage, entity: Passage, language: str, equivalents: Equivalents) -> bool:
-    bare = [text for text in entity.texts if text not in SIGNS]
+def holds(
+    spellings: Sequence[str], text: str, language: str, equivalents: Equivalents = DEFAULT_EQUIVALENTS
+) -> bool:
+    """Whether the text holds any of an entity's spellings."""
+    heard = read_passage(text, language)
+    forms = chain(spellings, chain.from_iterable(map(_other_forms, spellings)))
+    return any(_holds(heard, _ENTITIES[language](form), language, equivalents) for form in forms)
+
+
+def _other_forms(spelling: str) -> list[str]:
+    """A phone number with or without its prefix, and the visible digits of a masked number."""
+    if masked := _MASKED.fullmatch(spelling.strip()):
+        return [masked[1]]
+    if not (phone := _PHONE.fullmatch(re.sub(r"[\s()-]", "", spelling))):
+        return []
+    # A zero in front makes another account number. A mobile's number begins with 6 to 9.
+    prefixes = ["", "91", "0091", *(["0"] if phone[1] >= "6" or "+" in spelling else [])]
+    return [prefix + phone[1] for prefix in prefixes]
+
+
+def _holds(heard: Passage, entity: _Entity, language: str, equivalents: Equivalents) -> bool:
+    texts = entity.passage.texts
+    bare = [text for text in texts if text not in SIGNS]
     if not bare:
-        return bool(entity.texts) and entity.texts[0] in heard.texts
+        return bool(texts) and texts[0] in heard.texts
     # The usual case: one word, written as it is in the entity.
-    if len(entity.texts) == 1 and bare[0] in heard.texts:
+    if len(texts) == 1 and bare[0] in heard.texts:
         start = heard.texts.index(bare[0])
-        if _is_whole(heard, start, start + 1, language):
+        if _is_whole(heard, start, start + 1, texts, language):
             return True
     spans = chain(
         _spelt(heard.texts, bare, language),
         _in_other_words(heard, entity, language, equivalents),
-        _declined_loanword(heard, entity, language, equivalents),
+        _declined_in_the_other_script(heard, entity, language, equivalents),
     )
     return any(
-        _same_unit(entity.texts, heard.texts[start : end + 1]) and _is_whole(heard, start, end, language)
+        _same_unit(texts, heard, start, end) and _is_whole(heard, start, end, texts, language)
         for start, end in spans
     )
 
@@ -82,26 +119,30 @@ def _closed_up(texts: list[str]) -> str:
 
 
 def _in_other_words(
-    heard: Passage, entity: Passage, language: str, equivalents: Equivalents
+    heard: Passage, entity: _Entity, language: str, equivalents: Equivalents
 ) -> Iterator[_Span]:
     """Stretches that `indic_wer` would score as the entity, without an error."""
-    wanted, anywhere = range(len(entity.texts)), range(len(heard.texts))
-    matches = find_matches(
-        AlignedText(entity, wanted, wanted), AlignedText(heard, anywhere, anywhere), language, equivalents
-    )
+    texts = entity.passage.texts
+    wanted, anywhere = range(len(texts)), range(len(heard.texts))
+    sides = AlignedText(entity.passage, wanted, wanted), AlignedText(heard, anywhere, anywhere)
+    matches = {
+        match
+        for match in find_matches(*sides, language, equivalents)
+        if not _is_a_guess(
+            entity, texts[match.start : match.end], heard.texts[match.other_start : match.other_end], language
+        )
+    }
     values = [(text, at, at + 1) for at, text in enumerate(heard.texts)]
-    if any(text[0].isdecimal() for text in entity.texts):
+    if any(text[0].isdecimal() for text in texts):
         for start, end, value, last in ended_numbers(heard.words, language):
             # Not the B of 4B.
             if last.kind == "case" and not last.forms[0].isascii():
                 values.append((f"{value:f}", start, end))
-    matches.update(
-        Match(at, at + 1, *span) for at in wanted for text, *span in values if text == entity.texts[at]
-    )
+    matches.update(Match(at, at + 1, *span) for at in wanted for text, *span in values if text == texts[at])
     # By how many of the entity's words are matched, the stretches that match them.
     reached: list[set[_Span]] = [{(at, at) for at in anywhere}, *(set() for _ in wanted)]
     for at in wanted:
-        if entity.texts[at] in SIGNS:
+        if texts[at] in SIGNS:
             reached[at + 1] |= reached[at]
         for match in (match for match in matches if match.start == at):
             reached[match.end] |= {
@@ -110,37 +151,81 @@ def _in_other_words(
     yield from reached[-1]
 
 
-def _declined_loanword(
-    heard: Passage, entity: Passage, language: str, equivalents: Equivalents
+def _is_a_guess(entity: _Entity, wanted: list[str], found: list[str], language: str) -> bool:
+    """Whether the match needs a reference to vouch for it: "do" may be written 2, but "kar do" has no 2."""
+    if len(wanted) > 1 or len(found) > 1:
+        return False
+    if wanted[0].isdecimal():
+        return found[0].isascii() and found[0].isalpha()
+    return (
+        entity.is_literal
+        and found[0].isascii()
+        and LOOSE_KEY[language](found[0]) == LOOSE_KEY[language](wanted[0])
+    )
+
+
+def _declined_in_the_other_script(
+    heard: Passage, entity: _Entity, language: str, equivalents: Equivalents
 ) -> Iterator[_Span]:
-    """An English entity in the language's own script, with a case ending: OTP in ஓடிபியை."""
-    if not (entity.texts[-1].isascii() and entity.texts[-1].isalpha()):
+    """A Latin entity in the language's own script, with a case ending: OTP in ஓடிபியை."""
+    texts = entity.passage.texts
+    if not (texts[-1].isascii() and texts[-1].isalpha()):
         return
     # Initials take a word for each letter.
-    most_before = sum(map(len, entity.texts)) - 1
+    max_before = sum(map(len, texts)) - 1
     for at, text in enumerate(heard.texts):
         for noun in () if text.isascii() or is_native(text) else nouns_in(text, language):
-            ends_initials = entity.texts[-1].endswith(tuple(initials(noun)))
-            if not (ends_initials or any(begins_like(english, noun) for english in entity.spellings)):
+            if not (
+                texts[-1].endswith(tuple(initials(noun)))
+                or romanises(texts[-1], noun)
+                or any(begins_like(english, noun) for english in entity.passage.spellings)
+            ):
                 continue
-            plain = Passage(" ".join([*heard.texts[max(at - most_before, 0) : at], noun]), language)
+            plain = Passage(" ".join([*heard.texts[max(at - max_before, 0) : at], noun]), language)
             for start, end in _in_other_words(plain, entity, language, equivalents):
                 if end == len(plain.texts):
                     yield max(at + 1 - (end - start), 0), at + 1
 
 
-def _is_whole(heard: Passage, start: int, end: int, language: str) -> bool:
-    """30 is not in 3:30, nor 20 in "twenty first"."""
-    around = heard.texts[max(start - 1, 0) : start] + heard.texts[end : end + 1]
+def _is_whole(heard: Passage, start: int, end: int, entity: list[str], language: str) -> bool:
+    """30 is not in 3:30, 20 in "twenty first", "can" in "can not", nor one address in a longer one."""
+    before, after = heard.texts[start - 1] if start else "", "".join(heard.texts[end : end + 1])
+    if before in _NEGATING_PREFIXES and heard.words[start].mark in ("", HYPHEN):
+        return False
+    if after == "not" and entity[-1] in AUXILIARIES and not heard.words[end].mark:
+        return False
+    if ("at" in entity and before in _ADDRESS_JOINTS) or ("dot" in entity and after == "dot"):
+        return False
+    last = end - 1 - (end - start > 1 and heard.texts[end - 1] in SIGNS)
+    if after and heard.texts[last][-1].isdecimal() and lacks_its_scale(heard.words, last, language):
+        return False
+    around = [text for text in (before, after) if text]
     if COMPANIONS.isdisjoint(around) and not are_numeric(around, language):
         return True
     return not any(cuts_a_value(heard.words, edge, language) for edge in (start, end))
 
 
-def _same_unit(entity: list[str], found: list[str]) -> bool:
-    """A sign may be missing from either, but ₹5 is not 5% or 5 paise. `found` has one word more."""
-    wanted, heard = (
+def _same_unit(entity: list[str], heard: Passage, start: int, end: int) -> bool:
+    """A sign may be missing from either, but ₹5 is not 5%, 5 paise, 5 days or the 5 of a date."""
+    wanted, found = (
         {"paise" if text in HUNDREDTHS else text for text in texts if text in SIGNS or text in HUNDREDTHS}
-        for texts in (entity, found)
+        for texts in (entity, heard.texts[start : end + 1])
     )
-    return heard <= wanted or wanted <= heard
+    if found or entity[-1] not in SIGNS:
+        return found <= wanted or wanted <= found
+    if heard.texts[end : end + 2] == ["per", "cent"]:
+        return entity[-1] == "%"
+    before, first, after = (word_at(heard.words, at) for at in (start - 1, start, end))
+    if any(
+        left.text.isdecimal() and right.text.isdecimal() and right.mark in (HYPHEN, DOT)
+        for left, right in ((before, first), (first, after))
+    ):
+        return False
+    return after.mark not in ("", HYPHEN) or after.text not in _OTHER_UNITS
+
+
+def _entity(spelling: str, language: str) -> _Entity:
+    return _Entity(Passage(spelling, language), is_literal=spelling.isupper() or "@" in spelling)
+
+
+_ENTITIES = per_language(_entity)

@@ -1,4 +1,4 @@
-"""What else counts as the same word: English in either script, a glossary, and common abbreviations."""
+"""What else counts as the same word: English in either script, a glossary, abbreviations and contractions."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -33,7 +33,32 @@ _ABBREVIATIONS: Glossary = (
     ("ई.पू.", "ईसा पूर्व"),
     ("इ.स.", "इसवी सन"),
     ("इ.स.पू.", "इसवी सन पूर्व"),
+    ("dash", "hyphen"),
+    ("ma'am", "maam"),
+    ("going to", "gonna"),
+    ("want to", "wanna"),
+    ("at", "at the rate", "एट द रेट", "ऐट द रेट"),
 )
+_SHORT_FORMS = {"'s": "is has us s", "'m": "am m", "'re": "are re", "'ve": "have ve", "'ll": "will shall ll"}
+_SHORT_FORMS |= {"'d": "would had d"}
+_IRREGULAR_NEGATIVES = {"can": "can't", "will": "won't", "shall": "shan't"}
+AUXILIARIES = frozenset(
+    "is are was were do does did has have had can could will would shall should must need".split()  # noqa: SIM905
+)
+
+
+def _contractions() -> Iterator[list[list[str]]]:
+    """The forms of each English contraction, as words."""
+    for short, words in _SHORT_FORMS.items():
+        yield from ([[short], [word]] for word in words.split())
+    for verb in sorted(AUXILIARIES):
+        negative = _IRREGULAR_NEGATIVES.get(verb, f"{verb}n't")
+        shorts = [[short, "not"] for short, words in _SHORT_FORMS.items() if verb in words.split()]
+        without_apostrophe = [negative.replace("'", "")], negative.split("'")
+        yield [[negative], [verb, "not"], [f"{verb}not"], *without_apostrophe, *shorts]
+    for word in ("i'm", "it's", "that's", "what's", "let's", "i've", "you're", "they're", "you've", "you'll"):
+        first, _, rest = word.partition("'")
+        yield [[first, f"'{rest}"], [first + rest]]
 
 
 class Terms:
@@ -42,8 +67,9 @@ class Terms:
     def __init__(self, glossary: Glossary, language: str) -> None:
         self._by_first_word: dict[str, list[tuple[list[str], int]]] = {}
         self.words: set[str] = set()
-        for entry, forms in enumerate((*_ABBREVIATIONS, *glossary)):
-            for words in filter(None, (Passage(form, language).texts for form in forms)):
+        terms = ([Passage(form, language).texts for form in forms] for forms in (*_ABBREVIATIONS, *glossary))
+        for entry, forms in enumerate((*terms, *_contractions())):
+            for words in filter(None, forms):
                 self._by_first_word.setdefault(words[0], []).append((words, entry))
                 self.words.update(words)
 

@@ -14,11 +14,16 @@ from importlib.resources import files
 from itertools import product
 
 from voice_eval_pipeline.scoring.memo import Memo
-from voice_eval_pipeline.scoring.scripts import Script, script_of_letter, sounds_of
+from voice_eval_pipeline.scoring.scripts import (
+    DRAVIDIAN,
+    EASTERN,
+    Script,
+    Steps,
+    follow,
+    script_of_letter,
+    sounds_of,
+)
 from voice_eval_pipeline.scoring.tokens import folded_words
-
-# For each sound of a word in turn, the ways to write it.
-Steps = tuple[tuple[str, ...], ...]
 
 _CONSONANTS = {
     **{"B": "b", "CH": "c", "D": "D", "DH": "d θ", "F": "f", "G": "g", "HH": "h", "JH": "j", "K": "k"},
@@ -43,8 +48,6 @@ _ADDED = {
 
 _UNVOICED = str.maketrans("gDdθbfj", "kTttppc")
 _SHORT = str.maketrans("IU", "iu")
-_DRAVIDIAN = (Script.TAMIL, Script.TELUGU, Script.KANNADA, Script.MALAYALAM)
-_EASTERN = (Script.BENGALI, Script.ODIA)
 _SHORTEST_HALF = 3
 
 
@@ -52,6 +55,12 @@ _SHORTEST_HALF = 3
 def ways_to_write(word: str, script: Script) -> tuple[Steps, ...]:
     """One for each pronunciation. A word that the dictionary lacks may be two that it has: cashback."""
     return tuple(tuple(_steps(word, phones, script)) for phones in _pronunciations(word) or _compounds(word))
+
+
+@lru_cache(maxsize=1 << 14)
+def is_english(word: str) -> bool:
+    """Whether the dictionary has the word. It has many names too."""
+    return bool(_pronunciations(word))
 
 
 def plainest_sounds(word: str) -> list[str]:
@@ -67,9 +76,9 @@ def _steps(word: str, phones: list[str], script: Script) -> Iterator[tuple[str, 
         else:
             ways = _consonant(phone, before, after, script)
             # An unwritten virama. Not in a first cluster, where सपोर्ट is "support" and never "sport".
-            if not _is_vowel(after) and (index or not after or script in (Script.GURMUKHI, *_EASTERN)):
-                ways += [f"{way}ə" for way in ways if not (script in _DRAVIDIAN and not after)]
-            if not _is_vowel(after) and script in _DRAVIDIAN:
+            if not _is_vowel(after) and (index or not after or script in (Script.GURMUKHI, *EASTERN)):
+                ways += [f"{way}ə" for way in ways if not (script in DRAVIDIAN and not after)]
+            if not _is_vowel(after) and script in DRAVIDIAN:
                 added = "u" if not after else "iu" if script is Script.TAMIL else ""
                 ways += [way + vowel for way in ways for vowel in added]
         yield tuple(dict.fromkeys(spelt for way in ways for spelt in _in_script(way, script)))
@@ -77,7 +86,7 @@ def _steps(word: str, phones: list[str], script: Script) -> Iterator[tuple[str, 
 
 def _consonant(phone: str, before: str, after: str, script: Script) -> list[str]:
     ways = _CONSONANTS[phone].split()
-    if phone == "M" and (after in ("P", "B", "F") or (not after and script in _DRAVIDIAN)):
+    if phone == "M" and (after in ("P", "B", "F") or (not after and script in DRAVIDIAN)):
         ways.append("N")
     elif phone == "N" and not after:
         ways.remove("N")
@@ -89,7 +98,7 @@ def _consonant(phone: str, before: str, after: str, script: Script) -> list[str]
         ways.append("")
     elif phone == "W" and before:
         ways += ["uv", "u"]
-    elif phone == "W" and script in _EASTERN:
+    elif phone == "W" and script in EASTERN:
         ways += ["u", "o"]
     elif phone == "T" and before in ("K", "P", "F", "SH", "CH") and not after:
         ways.append("D")
@@ -106,15 +115,16 @@ def _vowel(phone: str, letters: str, before: str, after: str, script: Script) ->
     if name == "AA" and ("o" in letters or before == "W" or "u" in letters):
         ways += ["ɔ", "o"]
     elif name == "ER":
-        ways += [f"{way}r" for way in weak] if stress == "0" else []
-        ways += [] if _is_vowel(after) else [way + ("u" if script in _DRAVIDIAN else "ə") for way in ways]
+        ways += [f"{way}r" for way in weak] if stress == "0" else ["er"] if script in DRAVIDIAN else []
+        ways += ["e"] if stress != "0" and script is Script.MALAYALAM else []
+        ways += [] if _is_vowel(after) else [way + ("u" if script in DRAVIDIAN else "ə") for way in ways]
     elif name == "UW":
         ways += ["u"] if stress != "1" or not after or _is_vowel(after) or "u" in letters else []
         ways += [f"y{way}" for way in ways] if before in ("T", "D", "N", "SH") and "o" not in letters else []
     elif name in ("AH", "IH") and stress != "1":
         ways = [*ways, *weak] if name == "IH" or after else ["A", *weak]
         # The vowel of a last syllable such as -ble or -tion is hardly there.
-        ways += ["", "u", "i"] if name == "AH" and after == "L" and script in _DRAVIDIAN else []
+        ways += ["", "u", "i"] if name == "AH" and after == "L" and script in DRAVIDIAN else []
     elif name == "IY" and (stress != "1" or not after or _is_vowel(after)):
         ways += ["i", *(["e"] if "e" in letters and stress != "1" and after else [])]
     elif name in ("AE", "EH", "AA") and stress != "1":
@@ -131,21 +141,21 @@ def _vowel(phone: str, letters: str, before: str, after: str, script: Script) ->
     if name == "AE" and after == "NG" and script is Script.DEVANAGARI:
         ways.append("ə")
     # In the south, ai is always the vowel of "time".
-    if script in _DRAVIDIAN:
+    if script in DRAVIDIAN:
         ways = [way for way in ways if "E" not in way] + (["yA"] if name == "AE" else [])
         ways += ["E"] if name == "EY" and letters == "ai" else []
-    if name == "AY" and script in (*_DRAVIDIAN, Script.GURMUKHI):
+    if name == "AY" and script in (*DRAVIDIAN, Script.GURMUKHI):
         ways += ["E", "Ayi", "əy"]
-    if name in ("EY", "OY") and script in _DRAVIDIAN:
+    if name in ("EY", "OY") and script in DRAVIDIAN:
         ways += ["eyi", "ey"] if name == "EY" else ["Ayi", "oyi"]
-    if name == "AW" and script in _DRAVIDIAN:
+    if name == "AW" and script in DRAVIDIAN:
         ways += ["əvu", "əv", "Avu"]
-    if name in ("AA", "AO", "OW") and script in _EASTERN:
+    if name in ("AA", "AO", "OW") and script in EASTERN:
         ways.append("ə")
-    if name in ("AH", "ER") and script in _EASTERN:
+    if name in ("AH", "ER") and script in EASTERN:
         ways.append("A" if name == "AH" else "Ar")
     # A glide is written between two vowels, and in the south before a first one.
-    if _is_vowel(before) or (not before and script in _DRAVIDIAN and name in ("EH", "EY", "AE")):
+    if _is_vowel(before) or (not before and script in DRAVIDIAN and name in ("EH", "EY", "AE")):
         glides = "vy" if before[:2] in ("UW", "OW", "AW") else "y"
         ways += [glide + way for way in ways for glide in glides]
     return ways
@@ -157,9 +167,9 @@ def _in_script(way: str, script: Script) -> Iterator[str]:
     if script is Script.TAMIL:
         yield way.translate(_UNVOICED)
         yield way.replace("s", "c")
-    elif script in (*_EASTERN, Script.GUJARATI):
+    elif script in (*EASTERN, Script.GUJARATI):
         yield from (way.translate(_SHORT), way.replace("i", "I"))
-        if script in _EASTERN:
+        if script in EASTERN:
             yield from (way.replace("v", "b"), way.replace("S", "s"), way.replace("N", "ŋ"))
 
 
@@ -211,7 +221,7 @@ def _dictionary() -> bytes:
 _NATIVE = folded_words(
     "की कि के का को से में मैं मे ने है हैं हे हो ही हूँ हम तो दो दे दी ले ली लो जो जा जी ये यह वो वे इस इन उस और पर "
     "कर कम कल सब अब जब सो सी सा ना न नी आ आए आई भी बी मन बन हर हट पल फल फिर फूल रोज़ सच चल मिल दिल बात साल माल "
-    "लोग नाम काम मेरी मेरे मेरा सारी बोल मी तू ती ते हा ला वर पण काय "
+    "था थी थे लोग नाम काम मेरी मेरे मेरा सारी बोल मी तू ती ते हा ला वर पण काय "
     "কি কে না সে এ ও যে আর কম আমি মন বল ਕੀ ਕਿ ਕੇ ਨੇ ਹੈ ਹੋ ਮੈਂ ਸੀ ਦੇ ਇਸ ਪਰ ਕਰ ਕੰਮ ਵੀ કે ને છે હું શું તો પણ કામ "
     "କି ସେ ନା ଏ நீ ஏன் என் போ வா நான் மேல் பால் கால் பேர் போல் போர் எடு எடுத்து "
     "డబ్బులు డబ్బలు డబ్బుల కి కు లో నీ నా మీ మా ఏ ಈ ಆ ನೀ ഈ ആ നീ മേൽ"
@@ -229,6 +239,10 @@ _LONG = str.maketrans("iu", "IU")
 _NAMES = [(each[0], name.translate(_LONG)) for each in _LETTER_NAMES.split() for name in each[2:].split("/")]
 _NAMES_OUTSIDE_TAMIL = [name for name in _NAMES if name not in _TAMIL_ONLY]
 _MAX_INITIALS = 8
+# As `_by_consonants` has them. A letter that stays in lower case is a sound that English lacks.
+_CONSONANT_CLASSES = str.maketrans("kgcjsθdpfbmnrl", "KGCSSTDPFBNNRL", "əAiIuUeEoOæɔyvh")
+# Shorter words that differ in a vowel are too often two words.
+_MIN_CONSONANTS = 3
 
 
 @lru_cache(maxsize=1 << 14)
@@ -238,6 +252,7 @@ def sounds_like(english: str, *words: str) -> bool:
     return bool(sounds) and len(sounds) in _ends(english, sounds, words[0])
 
 
+@lru_cache(maxsize=1 << 15)
 def begins_like(english: str, word: str) -> bool:
     """A quick test that any word which sounds like the English one passes, as does its first part."""
     sounds = sounds_of(word)
@@ -251,6 +266,26 @@ def sounds_like_with_ending(english: str, ending: str, word: str) -> bool:
         return False
     stem = sounds.removesuffix(attached)
     return any(stem[end:] in _LINKS for end in _ends(english, stem, word))
+
+
+def spell_one_english_word(one: str, other: str) -> bool:
+    """Whether two words of a northern script both sound like one English word: कैंसल and कैंसिल."""
+    consonants = sounds_of(one).translate(_CONSONANT_CLASSES)
+    if not consonants.isupper() or len(consonants) < _MIN_CONSONANTS:
+        return False
+    lines, wanted, end = _by_consonants(), f"{consonants}\n".encode(), 0
+    while (end := lines.find(wanted, end + 1)) > 0:
+        word = lines[lines.rfind(b"\n", 0, end) + 1 : end]
+        if word.islower() and sounds_like(word.decode(), one) and sounds_like(word.decode(), other):
+            return True
+    return False
+
+
+@cache
+def _by_consonants() -> bytes:
+    """The dictionary with only a letter for each consonant after its words, as in `cancelKNSL`."""
+    classes = _dictionary().translate(bytes.maketrans(b"MJZ", b"NSS"), b" 012AEIOUHVWY")
+    return classes.replace(b"NGK", b"NK")
 
 
 def is_native(word: str) -> bool:
@@ -275,22 +310,8 @@ def _run_together(words: Iterable[str]) -> str:
 def _ends(english: str, sounds: str, written: str) -> set[int]:
     script, ends = script_of_letter(written[0]), {0}
     for word in english.split():
-        ends = {end for steps in ways_to_write(word, script) for end in _follow(steps, sounds, ends)}
+        ends = {end for steps in ways_to_write(word, script) for end in follow(steps, sounds, ends)}
     return ends
-
-
-def _follow(steps: Steps, sounds: str, places: set[int]) -> set[int]:
-    for ways in steps:
-        places = {
-            at + len(way)
-            for at in places
-            if sounds.startswith(ways, at)
-            for way in ways
-            if sounds.startswith(way, at)
-        }
-        if not places:
-            break
-    return places
 
 
 def _initials(word: str) -> frozenset[str]:

@@ -22,7 +22,7 @@ from voice_eval_pipeline.scoring.loanwords import (
     sounds_like,
     sounds_like_with_ending,
 )
-from voice_eval_pipeline.scoring.numbers.reader import Reading, group_at, is_borrowed, word_at
+from voice_eval_pipeline.scoring.numbers.reader import Reading, group_at, is_borrowed
 from voice_eval_pipeline.scoring.numbers.readings import (
     COMPANIONS,
     are_numeric,
@@ -30,8 +30,15 @@ from voice_eval_pipeline.scoring.numbers.readings import (
     number_readings,
     numeric_runs,
 )
+from voice_eval_pipeline.scoring.romanised import (
+    FIRST_LETTERS,
+    ROMANISED_LANGUAGES,
+    is_surely_romanised,
+    romanised_sizes,
+)
 from voice_eval_pipeline.scoring.scripts import sounds_of
 from voice_eval_pipeline.scoring.tokens import Word
+from voice_eval_pipeline.scoring.variants import LOOSE_KEY, are_variants
 
 _ENGLISH = re.compile("[a-z]+")
 _NOT_ASCII = "\x80"
@@ -70,17 +77,23 @@ def find_matches(
     matches: set[Match] = set()
     has_terms = has_numbers = False
     terms = terms_of(equivalents.glossary, language)
+    keys = []
     for side, other in ((first, second), (second, first)):
-        found = _split_words(side, other)
+        found = _split_words(side, other, language)
         if wrong := [side.passage.texts[at] for at in side.wrong]:
+            keys.append(list(map(LOOSE_KEY[language], wrong)))
             has_terms = has_terms or not terms.words.isdisjoint(wrong)
             # Numbers, English words and codes begin with ASCII, which sorts before every Indian script.
             has_ascii = min(wrong) < _NOT_ASCII
             if has_ascii and any(text < _NOT_ASCII and not text.isdecimal() for text in wrong):
                 found += _english_and_codes(side, other, language, equivalents.loanwords)
+            if has_ascii and equivalents.loanwords:
+                found += _romanised(side, other)
             if not has_numbers and (has_ascii or not COMPANIONS.isdisjoint(wrong)):
                 has_numbers = _may_be_a_number(side, other, language)
         matches.update(found if side is first else map(Match.turned, found))
+    if len(keys) == 2 and not set(keys[0]).isdisjoint(keys[1]):
+        matches.update(_variants(first, second, *keys))
     if has_terms:
         matches.update(_shared(terms.readings(texts), terms.readings(others)))
     if has_numbers:
@@ -88,16 +101,19 @@ def find_matches(
     return {m for m in matches if texts[m.start : m.end] != others[m.other_start : m.other_end]}
 
 
-def _split_words(side: AlignedText, other: AlignedText) -> list[Match]:
-    """Words in an Indian script that the other text writes as several: इसके and इस के.
-
-    English is left alone, where "now here" is not "nowhere".
-    """
+def _split_words(side: AlignedText, other: AlignedText, language: str) -> list[Match]:
+    """Words that the other text writes as several: इसके and इस के, or "aapka" and "aap ka"."""
     wholes, parts = side.passage.spellings, other.passage.spellings
-    closed_up = "".join(parts)
+    closed_up, spaced = "".join(parts), " ".join(parts)
     found = []
     for index in side.wrong:
-        if (whole := wholes[index]) in closed_up and not whole.isascii():
+        whole = wholes[index]
+        # A word that is split is found more often once the spaces are gone.
+        if (
+            whole in closed_up
+            and closed_up.count(whole) > spaced.count(whole)
+            and _may_be_split(wholes, index, language)
+        ):
             for start, joined in enumerate(parts):
                 end = start + 1
                 while joined != whole and joined in whole and end < len(parts):
@@ -105,6 +121,35 @@ def _split_words(side: AlignedText, other: AlignedText) -> list[Match]:
                 if joined == whole and end > start + 1:
                     found.append(Match(index, index + 1, start, end))
     return found
+
+
+def _may_be_split(words: list[str], at: int, language: str) -> bool:
+    """An English word may not, since "now here" is not "nowhere". A name in an address may."""
+    if not words[at].isascii() or (words[at + 1 : at + 2] in (["at"], ["dot"]) and "dot" in words):
+        return True
+    return language in ROMANISED_LANGUAGES and is_surely_romanised(words[at])
+
+
+def _variants(first: AlignedText, second: AlignedText, keys: list[str], others: list[str]) -> Iterator[Match]:
+    places: dict[str, list[int]] = {}
+    for at, key in zip(second.wrong, others, strict=True):
+        places.setdefault(key, []).append(at)
+    for at, key in zip(first.wrong, keys, strict=True):
+        for other_at in places.get(key, ()):
+            if are_variants(first.passage.texts[at], second.passage.texts[other_at]):
+                yield Match(at, at + 1, other_at, other_at + 1)
+
+
+def _romanised(side: AlignedText, other: AlignedText) -> Iterator[Match]:
+    """Latin words that spell words in an Indian script. Either text may write two of them as one."""
+    latin, native = side.passage.spellings, other.passage.spellings
+    for at in side.wrong:
+        for start in other.wrong if "a" <= latin[at] < _NOT_ASCII else ():
+            if latin[at][0] in FIRST_LETTERS[native[start]]:
+                for size, other_size in romanised_sizes(
+                    tuple(latin[at : at + 2]), tuple(native[start : start + 2])
+                ):
+                    yield Match(at, at + size, start, start + other_size)
 
 
 def _may_be_a_number(side: AlignedText, other: AlignedText, language: str) -> bool:
@@ -141,15 +186,13 @@ def _english_and_codes(
     side: AlignedText, other: AlignedText, language: str, by_sound: bool
 ) -> Iterator[Match]:
     spellings, others = side.passage.spellings, other.passage.texts
-    # The other text's words, by the first character that they can spell.
-    code_starts: dict[str, set[int]] = {}
-    for at in other.near():
-        for piece in (others[at], *(initials(others[at]) if by_sound else ())):
-            code_starts.setdefault(piece[0], set()).add(at)
+    # What each of the other text's words can spell: itself, or the letters that it names.
+    pieces = [(others[at], at) for at in other.near()]
+    pieces += [(letters, at) for text, at in pieces for letters in initials(text)] if by_sound else []
     for index in side.wrong:
         text = side.passage.texts[index]
         if text[0].isascii() and not text.removeprefix("-").isdecimal() and len(text) <= _LONGEST_CODE:
-            for start in code_starts.get(text[0], ()):
+            for start in {at for piece, at in pieces if text.startswith(piece)}:
                 for end in _spellings(text, other.passage.words, start, "", by_sound):
                     # One letter's name is too like a word of its own: के is not K.
                     if end > start + 1 or not is_native(others[start]):
@@ -157,7 +200,7 @@ def _english_and_codes(
         if by_sound and _ENGLISH.fullmatch(english := spellings[index]):
             for start in other.wrong:
                 if begins_like(english, other.passage.spellings[start]):
-                    yield from _by_sound(side.passage, index, other.passage.words, start, language)
+                    yield from _by_sound(side.passage, index, other.passage, start, language)
 
 
 def _spellings(rest: str, words: Sequence[Word], index: int, before: str, by_sound: bool) -> Iterator[int]:
@@ -190,17 +233,15 @@ def _may_follow(before: str, piece: str, words: Sequence[Word], index: int, rest
     return True
 
 
-def _by_sound(
-    passage: Passage, index: int, words: Sequence[Word], start: int, language: str
-) -> Iterator[Match]:
-    english, following = passage.spellings[index], word_at(passage.words, index + 1).text
+def _by_sound(passage: Passage, index: int, other: Passage, start: int, language: str) -> Iterator[Match]:
+    english, following = passage.spellings[index], "".join(passage.texts[index + 1 : index + 2])
     written: list[str] = []
-    for word in words[start : start + _MAX_WORDS_RUN_TOGETHER]:
+    for at, spelling in enumerate(other.spellings[start : start + _MAX_WORDS_RUN_TOGETHER], start):
         # A number of the language's own is never an English word: दस is not "thus".
-        is_own_number = word.is_spoken and not is_borrowed(word.source[0], language)
-        if len(word.source) > 1 or is_own_number or not sounds_of(word.source[0]):
+        is_own_number = spelling != other.texts[at] and not is_borrowed(spelling, language)
+        if is_own_number or not sounds_of(spelling):
             break
-        written.append(word.source[0])
+        written.append(spelling)
         if not all(map(is_native, written)) and sounds_like(english, *written):
             yield Match(index, index + 1, start, start + len(written))
     if written and following and not is_native(written[0]):
@@ -257,10 +298,10 @@ def _sections(said: list[str], heard: list[str]) -> list[Match]:
     for end, other_end in (*agreed, (len(said), len(heard))):
         start, other_start = cuts[-1]
         length, other_length = end - start, other_end - other_start
-        count = ceil(max(length, other_length) / _LONGEST_SECTION)
+        pieces = ceil(max(length, other_length) / _LONGEST_SECTION)
         cuts += [
-            (start + length * n // count, other_start + other_length * n // count)
-            for n in range(1, count + 1)
+            (start + length * n // pieces, other_start + other_length * n // pieces)
+            for n in range(1, pieces + 1)
         ]
     return [
         Match(start, end, other_start, other_end) for (start, other_start), (end, other_end) in pairwise(cuts)

@@ -44,15 +44,19 @@ def _other_scripts(language: str) -> re.Pattern[str]:
 _SCRIPTS, _OTHER_SCRIPTS = Memo(script_of), Memo(_other_scripts)
 
 
-def in_wrong_script(text: str, language: str) -> bool:
-    """Words are counted, not letters, since Latin spends more letters on a word than Indic scripts do."""
+def in_wrong_script(text: str, language: str, *, either_script: bool = False) -> bool:
+    """Whether the text is mostly in a script foreign to the language. `either_script` allows Latin too.
+
+    Words are counted, not letters, since Latin spends more letters on a word than Indic scripts do.
+    """
     if language not in OWN_SCRIPTS:
         return False
     if not _OTHER_SCRIPTS[language].search(text):
         return False
     scripts = list(filter(None, map(_SCRIPTS.__getitem__, text.split())))
-    own = sum(map(scripts.count, OWN_SCRIPTS[language]))
-    latin = 0 if LATIN in OWN_SCRIPTS[language] else scripts.count(LATIN)
+    allowed = {*OWN_SCRIPTS[language], *([LATIN] if either_script else [])}
+    own = sum(map(scripts.count, allowed))
+    latin = 0 if LATIN in allowed else scripts.count(LATIN)
     foreign = len(scripts) - own - latin
     return foreign > own or latin > max(_MAX_LATIN_WORDS_ALONE, _MAX_LATIN_WORDS_PER_OWN_WORD * own)
 
@@ -73,6 +77,11 @@ class Script(IntEnum):
     KANNADA = auto()
     MALAYALAM = auto()
 
+
+DRAVIDIAN = (Script.TAMIL, Script.TELUGU, Script.KANNADA, Script.MALAYALAM)
+EASTERN = (Script.BENGALI, Script.ODIA)
+# For each sound of a word in turn, the ways to write it.
+Steps = tuple[tuple[str, ...], ...]
 
 _CONSONANTS = dict(
     zip("कखगघङचछजझञटठडढणतथदधनऩपफबभमयरऱलळऴवशषसह", "kxgxŋcxjjnTxDxntθdxnnpfbxmyrrlllvSSsh", strict=True)
@@ -121,6 +130,21 @@ def sounds_of(word: str) -> str:
 def outline(sounds: str) -> str:
     """The consonants that every spelling of a word keeps, without their voicing."""
     return _DOUBLED.sub(r"\1", sounds.translate(_OUTLINE).replace("nk", "n"))
+
+
+def follow(steps: Steps, text: str, places: set[int]) -> set[int]:
+    """Where in the text the steps can end, when they start at any of the places."""
+    for ways in steps:
+        places = {
+            at + len(way)
+            for at in places
+            if text.startswith(ways, at)
+            for way in ways
+            if text.startswith(way, at)
+        }
+        if not places:
+            break
+    return places
 
 
 def _sounds_of(word: str) -> str:

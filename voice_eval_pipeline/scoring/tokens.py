@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 from typing import NamedTuple
 
 from voice_eval_pipeline.scoring.memo import Memo
@@ -126,7 +127,19 @@ _ATTACHED_MERIDIEM = re.compile(rf"(?<!{_IN_WORD})(\d\d?)(?=[ap]\.?m(?!{_IN_WORD
 _MINUS_BEFORE_CURRENCY = re.compile(rf"(?<![^\s(:,])-({_CURRENCY})(?=\d)")
 # A dash is a minus sign only where it cannot be a hyphen: not in 5-10 or KA-01.
 _MINUS = rf"(?<![^\s(:,{CURRENCY_SIGNS}])-(?=\d)"
-_TOKEN = re.compile(rf"(?:{_MINUS})?{_IN_WORD}+(?:(?<=\d)[./]\d{_IN_WORD}*)*|[^\s']")
+# "Can't" is one token, so that "can" is not found in it. The 's of "Asha's" is a token of its own.
+_CONTRACTION = rf"(?:[a-z]+n't|(?<=[a-z])'(?:[smd]|re|ve|ll))(?!{_IN_WORD})"
+_TOKEN = re.compile(rf"{_CONTRACTION}|(?:{_MINUS})?{_IN_WORD}+(?:(?<=\d)[./]\d{_IN_WORD}*)*|[^\s']")
+_FOR_AN_APOSTROPHE = re.compile(r"(?<=[A-Za-z])[`´‘′](?=(?i:[tsmd]|re|ve|ll)\b)")
+# The hidden digits of a card or an account: XXXX4821 and 4111XXXXXXXX4821.
+_MASK = re.compile(r"(?<![a-z])x{2,}(?=\d)|(?<![a-z0-9])x(?=\d{4}(?!\w))")
+# As a spreadsheet saves a number.
+_SCIENTIFIC = re.compile(r"(?<![\w.])\d(?:\.\d{1,15})?e(?:\+[01]\d|-0\d)(?!\w)")
+# The marks of an e-mail, UPI or web address are said aloud.
+_ADDRESS = re.compile(
+    r"(?<![\w.+-])(?:[\w.+-]*\w@[a-zA-Z][\w-]*(?:\.[\w-]+)*|(?:[\w-]+\.)+(?:com|org|net|in|COM)\b)", re.ASCII
+)
+_SAID_IN_AN_ADDRESS = str.maketrans({"@": " at ", ".": " dot ", "_": " underscore ", "-": " dash "})
 # As a decimal, the 3.50 of "3.50 बजे" would equal साढ़े तीन. Words that also mean "hours" are not here.
 _CLOCK_POINT = re.compile(
     r"\.(?<=\d\.)(?<!\d{3}\.)(?=[0-5]\d\s*"
@@ -160,8 +173,14 @@ def tokenize(chunk: str, language: str) -> list[str]:
     """Punctuation other than apostrophes is kept as `MARKS`, since it tells how numbers belong together."""
     if chunk.isascii() and chunk.isdecimal():
         return [chunk]
+    # Markdown's emphasis is no punctuation: **₹5** lakh is one amount.
+    chunk = _FOR_AN_APOSTROPHE.sub("'", chunk.strip("*_") or chunk)
+    if "." in chunk or "@" in chunk:
+        chunk = _ADDRESS.sub(lambda found: found[0].translate(_SAID_IN_AN_ADDRESS), chunk)
     chunk = fold_spelling(chunk, language)
     if _DIGIT.search(chunk):
+        chunk = _SCIENTIFIC.sub(lambda found: f"{Decimal(found[0]).normalize():f}", chunk)
+        chunk = _MASK.sub(r" \g<0> ", chunk)
         chunk = _GROUPED.sub(lambda found: found[0].replace(",", ""), chunk)
         chunk = _BARE_POINT.sub("0.", chunk)
         chunk = _DATE.sub(lambda found: found[0].replace(".", DOT).replace("/", HYPHEN), chunk)
@@ -177,15 +196,28 @@ def folded_words(words: str) -> frozenset[str]:
 
 
 _WORDS = {
-    "₹": "rupees rupee rs inr रुपिया रुपेया "
+    "₹": "rupees rupee rs inr रुपिया रुपेया रुपैये "
     "रुपये रुपया रूपये रूपया रुपैया रुपईया रुपैयाँ रुपयों रुपीज़ रु रू টাকা টকা રૂપિયા રૂપિયો રૂ ਰੁਪਏ "
     "ਰੁਪਈਏ ਰੁਪਇਆ ଟଙ୍କା ரூபாய் ரூபா ரூ రూపాయలు రూపాయి రూపాయల రూ ರೂಪಾಯಿ ರೂಪಾಯಿಗಳು ರೂ രൂപ روپے روپیہ",
-    "$": "dollars dollar डॉलर",
+    "$": "dollars dollar usd डॉलर",
+    "€": "euros euro eur",
     "%": "percent प्रतिशत परसेंट पर्सेंट परसेन्ट "
     "பர்சன்ட் పర్సెంట్ फ़ीसदी टक्के শতাংশ ટકા ਪ੍ਰਤੀਸ਼ਤ ପ୍ରତିଶତ சதவீதம் சதவிகிதம் శాతం ಪ್ರತಿಶತ ശതമാനം فیصد",
 }
 SIGN_BY_WORD = {word: sign for sign, words in _WORDS.items() for word in folded_words(words)}
 CURRENCIES = frozenset(CURRENCY_SIGNS)
+# What is often counted. A number before one of these is a count: not an amount of money, nor a time of day.
+MEASURES = folded_words(
+    "second seconds minute minutes min mins hour hours hrs day days week weeks month months year years times "
+    "kg kilo kilos gram grams gm litre litres liter liters ml km kilometres kilometers metres meters gb mb "
+    "percentage bps points units items people digit digits emi emis instalments installments attempts "
+    "minat ghanta ghante din dino dinon hafta hafte mahina mahine mahino saal baar log kist kiste kisten "
+    "naal naatkal maasam varusham rojulu nelalu dina divas divasam "
+    "सेकंड मिनट घंटा घंटे घंटों दिन दिनों हफ़्ता हफ़्ते महीना महीने महीनों साल वर्ष बार किलो ग्राम लीटर मीटर "
+    "किलोमीटर जीबी लोग किस्त किस्तें किस्तों अंक दिवस दिवसांत महिने वर्षे দিন দিনের মাস বছর কেজি દિવસ મહિના વર્ષ "
+    "કિલો ਦਿਨ ਮਹੀਨੇ ਸਾਲ ਕਿਲੋ ଦିନ ମାସ ବର୍ଷ କିଲୋ நாள் நாட்கள் நாட்களில் மாதம் மாதங்கள் வருடம் கிலோ லிட்டர் "
+    "రోజులు రోజుల్లో నెలలు సంవత్సరాలు కిలోలు ದಿನ ದಿನಗಳು ತಿಂಗಳು ವರ್ಷ ಕಿಲೋ ദിവസം മാസം വർഷം കിലോ دن مہینے سال کلو"
+)
 
 
 def is_number(text: str) -> bool:

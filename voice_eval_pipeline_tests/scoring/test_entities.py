@@ -4,7 +4,9 @@ from hypothesis import strategies as st
 
 from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN
 from voice_eval_pipeline.records.result import EntityCounts
-from voice_eval_pipeline.scoring.entities import match_entities
+from voice_eval_pipeline.scoring.entities import holds, match_entities
+from voice_eval_pipeline.scoring.list_cells import entities_in
+from voice_eval_pipeline_tests.scoring.tables import rows
 
 
 @pytest.mark.parametrize(
@@ -118,6 +120,98 @@ def test_found(language, entity, transcript):
 )
 def test_missed(language, entity, transcript):
     assert match_entities([[entity]], transcript, language).missed == [0]
+
+
+FOUND = """
+hi | 3200 | teen hazaar do sau rupaye
+en | ₹5000 | आपका बकाया ₹5 हज़ार है
+en | ₹5,00,000 | up to Rs. 5L
+en | ₹25,000 | pay 25k now
+en | 500000 | **₹5** lakh
+en | 4.500E+03 | ₹4,500
+en | 7305 | card XXXX7305
+en | 7305 | card 4111XXXXXXXX7305
+en | XXXX7305 | the card ending in 7305
+en | 9012345678 | call +919012345678
+en | 9012345678 | call 090123 45678
+en | +91 90123 45678 | call 9012345678
+en | do not share | don't share it
+en | McDonalds | at McDonald's
+en | can | we can, not they
+en | asharao@example.com | it is asha rao at example dot com
+en | example.com | see www.example.com
+en | ₹500 | 500 to 2 lakh
+en | ₹500 | ₹500 K.Y.C. fee
+hi | ₹500 | ₹500 k liye
+en | 5 | 5 m away
+en | MH12MN4321 | the car is MH 12 MN 4321
+en | 25000000 | a cover of ₹2 Cr 50 L
+hi | 2 | do din mein
+hi | Ramesh | रमेश जी
+ta | password | பாஸ்வேர்டை
+ta | Madurai | மதுரையில்
+ta | Chennai | Chennaila irukku
+"""
+MISSED = """
+en | ₹7 | ₹7 hazaar
+en | ₹7 | ₹7 L
+en | ₹7 | a loan of 7 L
+en | ₹7 | ₹7 Cr
+en | $7 | $7 B
+en | ₹7 | ₹7 LPA
+en | ₹7 | ₹7 thousands
+en | ₹7 | ₹7+ lakh
+en | ₹7 | ₹7 000
+en | ₹7 | ₹7-10 lakh
+en | ₹7 | ₹7 to 10 L
+hi | ₹7 | सात से दस हज़ार रुपये
+mr | ₹7 | ₹7 लाखांचे
+te | ₹7 | ₹7 కోట్లకు
+ta | ₹7 | ₹7 latchathukku
+kok | ₹7 | ₹7 लाख
+en | ₹7 | within 7 days
+en | ₹7 | at 7 pm
+en | ₹7 | on 7-11-2026
+en | ₹7 | 7 per cent
+en | ₹7 | 7 USD
+en | 7 | 7½ years
+en | 7 | 7 dozen
+en | 7:00 | 7 days
+te | 100000 | లక్షన్నర
+en | can | we can't
+en | can | we can`t
+en | can | we can not
+en | you are | you're not
+en | refundable | it is non-refundable
+hi | 2 | kar do
+hi | 60 | ek saath
+hi | नौ | no problem
+hi | RuPay | pay ₹500
+en | 7305 | XXXX17305
+en | 7305 | AB7305
+en | 1234567890 | 01234567890
+en | 9012345678 | +19012345678
+en | rao@example.com | asha.rao@example.com
+en | asha@example.co | asha@example.co.in
+hi | asha@example.com | aasha@example.com
+hi | ZAQWER | JAKVER
+"""
+
+
+@pytest.mark.parametrize(("language", "entity", "text"), rows(FOUND))
+def test_a_value_is_found_however_it_is_written(language, entity, text):
+    assert holds([entity], text, language)
+
+
+@pytest.mark.parametrize(("language", "entity", "text"), rows(MISSED))
+def test_a_value_is_not_found_in_another(language, entity, text):
+    assert not holds([entity], text, language)
+
+
+def test_a_number_that_a_spreadsheet_rounded_is_refused():
+    assert entities_in("4.500E+03 | 1E+05") == [("4.500E+03",), ("1E+05",)]
+    with pytest.raises(ValueError, match="a spreadsheet rounded"):
+        entities_in("9.01E+09")
 
 
 def test_an_alias_counts_and_misses_are_listed_by_position():

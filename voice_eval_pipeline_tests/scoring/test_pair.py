@@ -9,15 +9,12 @@ from voice_eval_pipeline.scoring.equivalents import Equivalents
 from voice_eval_pipeline.scoring.error_rates import count_edits, word_edits
 from voice_eval_pipeline.scoring.indic import indic_normalize
 from voice_eval_pipeline.scoring.pair import align_pair
+from voice_eval_pipeline_tests.scoring.tables import rows
 
 
 def errors(reference, hypothesis, language, **equivalents):
     edits = count_edits(reference, hypothesis, resolve_language(language), (), Equivalents(**equivalents))
     return edits.indic_wer.errors
-
-
-def pairs(table):
-    return [tuple(map(str.strip, line.split("|"))) for line in table.strip().splitlines()]
 
 
 SAME = """
@@ -92,6 +89,25 @@ kn | ಬ್ಯಾಂಕ್ ಲೋನ್ ಪೇಮೆಂಟ್ ಕಾರ್ಡ್
 ml | ബാങ്ക് ലോൺ പേയ്മെന്റ് കാർഡ് ഒടിപി | bank loan payment card OTP
 ta | லோனுக்கு | loan-க்கு
 te | అకౌంట్లో | accountలో
+hi | ऑर्डर और डॉक्टर | आर्डर और डाक्टर
+hi | मैंने उन्होंने में | मैने उन्होने मे
+hi | टिकट रिफंड मैसेज कैंसल | टिकिट रीफंड मेसेज कैंसिल
+te | కార్డు | కార్డ్
+te | రెండు లక్షలన్నర | 250000
+te | కోటిన్నర | 1.5 Cr
+ta | அரை லட்சம் | 50000
+en | one and half lakh | 150000
+en | ₹2.5L | two and a half lakh rupees
+en | 50k | fifty thousand
+en | 4.500E+03 | 4500
+en | card XXXX 7305 | card XXXX7305
+en | I cannot, it's not mine | I can't, it isn't mine
+en | I’m sure we'll pay and I won't | I am sure we will pay and I will not
+en | dont | don't
+en | ravi underscore k at the rate gmail dot com | ravi_k@gmail.com
+en | ravi kumar at gmail dot com | ravikumar@gmail.com
+en | a dot rao nineteen ninety at yahoo dot co dot in | a.rao1990@yahoo.co.in
+hi | आशा एट जीमेल डॉट कॉम | asha@gmail.com
 """
 DIFFERENT = """
 hi | पाँच सौ दो | 500 2
@@ -144,15 +160,26 @@ en | 5 to 10 | 5 10
 en | +91 | 91 plus
 en | a part | apart
 en | not able | notable
+hi | साढ़े आठ प्रतिशत | 8:30 प्रतिशत
+hi | साढ़े आठ किलो | 8:30 किलो
+hi | माल | मॉल
+hi | अनिल | अनल
+hi | दिखा | देखा
+ta | வீடு | வீட
+en | can | can't
+en | it is | it has
+en | we're | were
+en | a.rao@example.com | a_rao@example.com
+en | ₹5 L | ₹5
 """
 
 
-@pytest.mark.parametrize(("language", "one", "other"), pairs(SAME))
+@pytest.mark.parametrize(("language", "one", "other"), rows(SAME))
 def test_what_says_the_same_is_forgiven_either_way(language, one, other):
     assert (errors(one, other, language), errors(other, one, language)) == (0, 0)
 
 
-@pytest.mark.parametrize(("language", "one", "other"), pairs(DIFFERENT))
+@pytest.mark.parametrize(("language", "one", "other"), rows(DIFFERENT))
 def test_what_differs_is_an_error_either_way(language, one, other):
     assert errors(one, other, language) and errors(other, one, language)
 
@@ -197,7 +224,8 @@ def test_no_amount_passes_for_another(said, heard, language):
 
 WORDS = (
     "0 5 05 12 30 2024 3:30 1.5 -2 1/2 1.2.3 5th 80s 5வது + - , ₹ % oh double five twenty hundred first "
-    "point minus half and a past to of the march pm dot paise दो साढ़े बजे लोन loan e m i फाइव ஐநூறுக்கு <x> ् ½"
+    "point minus half and a past to of the march pm dot paise दो साढ़े बजे लोन loan e m i फाइव ஐநூறுக்கு <x> ् ½ "
+    "do sau hazaar din rupay 5l k cr can't not"
 )
 TEXTS = st.lists(st.sampled_from(WORDS.split()), max_size=10).map(" ".join)
 

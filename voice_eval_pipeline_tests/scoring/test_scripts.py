@@ -1,5 +1,6 @@
 import pytest
 
+from voice_eval_pipeline.languages import names_either_script, resolve_language
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
 
 
@@ -37,3 +38,19 @@ def test_right_script(language, text):
 )
 def test_wrong_script(language, text):
     assert in_wrong_script(text, language)
+
+
+@pytest.mark.parametrize(
+    ("typed", "code"), [("Hinglish", "hi-IN"), ("tanglish", "ta-IN"), ("mr_Latn-IN", "mr-IN")]
+)
+def test_a_mixed_language_is_the_language_in_either_script(typed, code):
+    assert (resolve_language(typed), names_either_script(typed), names_either_script(code)) == (
+        code,
+        True,
+        False,
+    )
+
+
+def test_either_script_allows_latin_and_no_other():
+    texts = "mera bill bhejo", "मेरा बिल भेजो", "میرا بل بھیجو"
+    assert [in_wrong_script(text, "hi-IN", either_script=True) for text in texts] == [False, False, True]

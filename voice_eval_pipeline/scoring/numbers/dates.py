@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from voice_eval_pipeline.scoring.numbers.endings import EndedNumber
 from voice_eval_pipeline.scoring.numbers.reader import Reading, group_at, whole_number, word_at
-from voice_eval_pipeline.scoring.tokens import DOT, HYPHEN, Word, folded_words
+from voice_eval_pipeline.scoring.tokens import DOT, HYPHEN, MEASURES, SIGNS, Word, folded_words
 
 _MONTHS = (
     "january jan जनवरी जानेवारी জানুয়ারি જાન્યુઆરી ਜਨਵਰੀ ଜାନୁଆରୀ ஜனவரி జనవరి ಜನವರಿ ജനുവരി جنوری",
@@ -25,6 +25,7 @@ _MONTHS = (
 _MONTH_BY_WORD = {word: month for month, words in enumerate(_MONTHS, start=1) for word in folded_words(words)}
 # Before one of these, "first" and 1 are the same day.
 _DAY_OF_MONTH = folded_words(
+    "tarikh tareekh taarikh thethi "
     "तारीख तारिख तारखेला तारखेपर्यंत তারিখ তারিখে તારીખ તારીખે ਤਰੀਕ ਤਾਰੀਖ ତାରିଖ ତାରିଖରେ தேதி தேதிக்கு தேதியில் "
     "தேதிக்குள் తేదీ తేదీన తారీఖు ತಾರೀಖು ತಾರೀಖಿಗೆ തീയതി തിയതി تاریخ"
 )
@@ -111,13 +112,14 @@ def _in_digits(words: Sequence[Word], start: int) -> Iterator[Reading]:
 
 # The patterns below are written over one letter for each word. `n` is a whole number and `0` is "oh".
 _KINDS = {
-    "h": "hour hours oclock clock बजे बजकर बजके बज घंटा घंटे वाजता वाजून वाजले तास बजेर વાગ્યે વાગે વાગીને કલાક "
+    "h": "hour hours oclock clock baje bajkar bajke ghanta ghante vajta mani manikku gantalaku gantege "
+    "बजे बजकर बजके बज घंटा घंटे वाजता वाजून वाजले तास बजेर વાગ્યે વાગે વાગીને કલાક "
     "ਵਜੇ ਵੱਜੇ ਵੱਜਕੇ ਵੱਜ টা টায় টার বেজে বাজি বজাত ଟା ଟାରେ மணி மணிக்கு గంటలు గంటల గంటలకు గంటకు ಗಂಟೆ ಗಂಟೆಗೆ "
     "മണി മണിക്ക് بجے بجکر بج",
-    "m": "minute minutes min mins मिनट मिनिट मिनिटे मिनिटं मिनिटांनी मिनेट મિનિટ મિનિટે ਮਿੰਟ মিনিট মিনিটে ମିନିଟ "
-    "நிமிடம் நிமிஷம் நிமிடங்கள் నిమిషాలు నిమిషాలకు ನಿಮಿಷ ನಿಮಿಷಕ್ಕೆ മിനിറ്റ് منٹ",
+    "m": "minute minutes min mins minat मिनट मिनिट मिनिटे मिनिटं मिनिटांनी मिनेट મિનિટ મિનિટે ਮਿੰਟ মিনিট "
+    "মিনিটে ମିନିଟ நிமிடம் நிமிஷம் நிமிடங்கள் నిమిషాలు నిమిషాలకు ನಿಮಿಷ ನಿಮಿಷಕ್ಕೆ മിനിറ്റ് منٹ",
     "s": "second seconds sec सेकंड सेकेंड सेकंद સેકન્ડ ਸਕਿੰਟ সেকেন্ড ସେକେଣ୍ଡ வினாடி సెకన్లు ಸೆಕೆಂಡ್ സെക്കൻഡ് سیکنڈ",
-    "&": "and और आणि कर ਕੇ کر",
+    "&": "and aur और आणि कर ਕੇ کر",
     "p": "past after",
     "t": "to before",
     "b": "बजने",
@@ -128,10 +130,12 @@ _KINDS = {
 }
 _KIND_BY_WORD = {word: kind for kind, words in _KINDS.items() for word in folded_words(words)}
 TIME_WORDS = frozenset({*_KIND_BY_WORD, "am", "pm", "p", "m"})
+CLOCK_WORDS = frozenset({"am", "pm", *(word for word, kind in _KIND_BY_WORD.items() if kind in "hms")})
+_AFTER_AN_AMOUNT = (SIGNS | MEASURES) - TIME_WORDS
 _FRACTIONS = {"half": 30, "quarter": 15}
 # Hindi has words of their own for a quarter past and a quarter to one.
-QUARTERS = dict.fromkeys(folded_words("सवा सव्वा"), (1, 15, 0)) | dict.fromkeys(
-    folded_words("पौन पौने पाऊण"), (12, 45, 0)
+QUARTERS = dict.fromkeys(folded_words("sawa sava सवा सव्वा"), (1, 15, 0)) | dict.fromkeys(
+    folded_words("paune पौन पौने पाऊण"), (12, 45, 0)
 )
 _PATTERNS = [
     re.compile(pattern)
@@ -167,7 +171,10 @@ def time_readings(words: Sequence[Word], ended: Sequence[EndedNumber]) -> Iterat
             continue
         for end, time, is_sure in _times(words, numbers, letters, start):
             hour, minute, second = time
-            if hour <= 24 and minute < 60 and second < 60:
+            # साढ़े दस प्रतिशत is no time of day.
+            following = word_at(words, end)
+            is_amount = not is_sure and not following.mark and following.text in _AFTER_AN_AMOUNT
+            if hour <= 24 and minute < 60 and second < 60 and not is_amount:
                 yield Reading(start, end, ("time", *time), is_sure)
                 if hour < 12 and (meridiem := _meridiem(words, end)) and meridiem[0] == "pm":
                     yield Reading(start, meridiem[1], ("time", hour + 12, minute, second), is_sure)

@@ -26,6 +26,7 @@ class Role(Enum):
     OFFSET = auto()  # साढ़े: added to the count that follows
     BOUND_COUNT = auto()  # the a of "a hundred": a number only before a scale
     FRACTION = auto()  # the அரை of பத்தரை: added to the count before it
+    SCALE_FRACTION = auto()  # the న్నర of లక్షన్నర: a share of the scale before it
     HALF = auto()  # a number only in "two and a half" and "half a lakh"
     OH = auto()  # a zero only after a decimal point
     AND = auto()
@@ -51,7 +52,7 @@ _NOTHING = Part(Role.OTHER)
 _COUNTS = (Role.COUNT, Role.TENS, Role.DIGITS)
 _AND_A_HALF = (Role.AND, Role.BOUND_COUNT, Role.HALF)
 _HALF_A_SCALE = (Role.HALF, Role.BOUND_COUNT, Role.SCALE)
-_SCALES = (Role.SCALE, Role.BOUND_SCALE)
+SCALES = (Role.SCALE, Role.BOUND_SCALE)
 
 
 def possible_values(parts: Sequence[Part], start: int) -> Iterator[tuple[int, Decimal]]:
@@ -73,11 +74,15 @@ def _unsigned_values(parts: Sequence[Part], position: int) -> Iterator[tuple[int
         if groups and _roles(parts, position, 3) == _AND_A_HALF:
             yield position + 3, (sum(group.amount for group in groups) + groups[-1].scale / 2).normalize()
             return
+        if groups and (share := _at(parts, position)).role is Role.SCALE_FRACTION:
+            total = sum(group.amount for group in groups) + groups[-1].scale * share.value
+            yield position + 1, total.normalize()
+            return
         after_comma = False
         if groups and _at(parts, position).role in (Role.AND, Role.COMMA):
             after_comma = parts[position].role is Role.COMMA
             position += 1
-            if _at(parts, position).role in _SCALES or (after_comma and groups[-1].scale < THOUSAND):
+            if _at(parts, position).role in SCALES or (after_comma and groups[-1].scale < THOUSAND):
                 return
         count, position = _read_count(parts, position, follows_scale=bool(groups))
         following = _at(parts, position)
@@ -119,6 +124,8 @@ def _read_count(parts: Sequence[Part], position: int, *, follows_scale: bool) ->
         return first.value, position + 1
     if _roles(parts, position, 3) == _HALF_A_SCALE:
         return Decimal("0.5"), position + 2
+    if first.role in (Role.FRACTION, Role.HALF) and second.role is Role.SCALE and not follows_scale:
+        return first.value, position + 1
     # सवा लाख is a lakh and a quarter, but साढ़े needs its count.
     if first.role is Role.OFFSET and second.role is Role.SCALE and first.value != Decimal("0.5"):
         return 1 + first.value, position + 1
@@ -130,6 +137,8 @@ def _read_count(parts: Sequence[Part], position: int, *, follows_scale: bool) ->
             return count + fraction.value, position + 1
         if _roles(parts, position, 3) == _AND_A_HALF:
             return count + Decimal("0.5"), position + 3
+        if _roles(parts, position, 2) == (Role.AND, Role.HALF):
+            return count + Decimal("0.5"), position + 2
     if _at(parts, position).role is Role.POINT and (follows_scale if count is None else count % 1 == 0):
         decimals, end = _read_decimals(parts, position + 1)
         if decimals:
@@ -203,9 +212,19 @@ _DOUBLED = re.compile(r"(.)\1")
 _SHORTEST_LOOSE = 5
 
 
+def as_compound(parts: Parts) -> Parts:
+    """The parts of one written word, if they make one number. Only there may a fraction follow a scale."""
+    if len(parts) > 1 and parts[-1].role is Role.FRACTION and parts[-2].role in SCALES:
+        parts = (*parts[:-1], Part(Role.SCALE_FRACTION, parts[-1].value))
+    # "లక్షలన్నర" has its count in the word before it.
+    counted = (Part(Role.COUNT, Decimal(2)), *parts) if parts[0].role is Role.BOUND_SCALE else parts
+    is_number = value_of(counted if parts[-1].role is Role.SCALE_FRACTION else parts) is not None
+    return parts if is_number else ()
+
+
 class Lexicon:
     def __init__(self, words: dict[str, Parts]) -> None:
-        self._words = words
+        self.words = words
         # A Dravidian word loses its last vowel when another is joined to it.
         self._stems = {
             word[:-1]: parts
@@ -227,26 +246,24 @@ class Lexicon:
 
     def parts(self, word: str) -> Parts:
         """A compound counts only if all of it reads as one number, so ordinary words are left alone."""
-        if word in self._words:
-            return self._words[word]
+        if word in self.words:
+            return self.words[word]
         if word.isascii() or len(word) > _LONGEST_COMPOUND:
             return ()
-        for parts in self._splits(word) if self.could_begin(word) else ():
-            if value_of(parts) is not None:
-                return parts
-        return self._loose.get(_loosely(word), ())
+        compounds = map(as_compound, self._splits(word) if self.could_begin(word) else ())
+        return next(filter(None, compounds), None) or self._loose.get(_loosely(word), ())
 
     def could_begin(self, word: str) -> bool:
         """A quick test that every compound passes, and every number with an ending."""
         return word.startswith(self._beginnings.get(word[0], ()))
 
     def _splits(self, word: str) -> Iterator[Parts]:
-        if word in self._words:
-            yield self._words[word]
+        if word in self.words:
+            yield self.words[word]
             return
         for cut in range(len(word) - 1, 0, -1):
             head, rest = word[:cut], word[cut:]
-            for heads, restore in ((self._words, _after_word), (self._stems, _after_stem)):
+            for heads, restore in ((self.words, _after_word), (self._stems, _after_stem)):
                 if head in heads:
                     for tail in restore(rest):
                         yield from (heads[head] + parts for parts in self._splits(tail))

@@ -3,16 +3,32 @@
 import re
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate, chain, compress, count, pairwise
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from voice_eval_pipeline.scoring.loanwords import is_native, plainest_sounds, sounds_like
 from voice_eval_pipeline.scoring.memo import Memo, per_language
 from voice_eval_pipeline.scoring.numbers.grammar import Part, Parts, Role, possible_values
-from voice_eval_pipeline.scoring.numbers.vocabulary import word_parts
-from voice_eval_pipeline.scoring.scripts import outline, sounds_of
-from voice_eval_pipeline.scoring.tokens import COMMA, HYPHEN, Word, folded_words
+from voice_eval_pipeline.scoring.numbers.vocabulary import (
+    EVERYDAY_ROMANISED,
+    romanised_language,
+    romanised_parts,
+    word_parts,
+)
+from voice_eval_pipeline.scoring.romanised import ROMANISED_LANGUAGES, RomanisedIndex, is_surely_romanised
+from voice_eval_pipeline.scoring.scripts import OWN_SCRIPTS, outline, script_of, sounds_of
+from voice_eval_pipeline.scoring.tokens import (
+    COMMA,
+    CURRENCIES,
+    HYPHEN,
+    MEASURES,
+    SIGN_BY_WORD,
+    SIGNS,
+    Word,
+    folded_words,
+)
 
 _NO_WORD = Word("", ("",), ";")
 
@@ -77,6 +93,24 @@ _IN_ENGLISH = Memo(_in_english)
 # Longer strings of digits are identifiers, and would pass the precision of Decimal.
 _DIGITS = re.compile(r"(-?)((?:0|[1-9]\d{0,11})(?:\.\d{1,6})?)|(0\d{1,11})")
 _COMMA = (Part(Role.COMMA),)
+# These are surely scales only in an amount of money: 5 L may be litres, and 12 MN part of a number plate.
+SHORT_SCALES = {
+    **{
+        "k": "thousand",
+        "l": "lakh",
+        "lk": "lakh",
+        "lkh": "lakh",
+        "lpa": "lakh",
+        "cr": "crore",
+        "crs": "crore",
+    },
+    **{"m": "million", "mn": "million", "b": "billion", "bn": "billion", "tn": "trillion"},
+}
+_WITH_A_SHORT_SCALE = re.compile(rf"(-?\d{{1,6}}(?:\.\d{{1,6}})?)({'|'.join(SHORT_SCALES)})")
+_AFTER_KE = folded_words("liye lie liya baad bad saath sath andar upar bina paas pass alawa baare")
+_SHORTEST_SIGN_WORD = 4
+_OF_AN_AMOUNT = (Role.SCALE, Role.BOUND_SCALE, Role.HUNDREDS, Role.OFFSET, Role.POINT)
+_ALSO_COUNTED = folded_words("point rupay paise baje bajkar tarikh tareekh taarikh")
 
 
 def number_parts(token: str, language: str) -> Parts:
@@ -85,7 +119,82 @@ def number_parts(token: str, language: str) -> Parts:
 
 
 def is_borrowed(token: str, language: str) -> bool:
+    """Whether it is a number word in the other script: English in an Indian one, or a romanised word."""
     return bool(number_parts(token, language)) and not _OWN_PARTS[language](token)
+
+
+def is_romanised_number(token: str, language: str) -> bool:
+    return token.isascii() and is_borrowed(token, language)
+
+
+def may_be_a_number(token: str, language: str) -> bool:
+    """Whether a number word that was not read as one may still be one, if the other text has it in digits."""
+    return is_borrowed(token, language) and (language in ROMANISED_LANGUAGES or not token.isascii())
+
+
+def is_counted(token: str) -> bool:
+    """Whether the word is one that follows a number: a sign, a measure, or a word such as "baje"."""
+    return token in SIGNS or token in MEASURES or token in _ALSO_COUNTED
+
+
+def sign_for(token: str, language: str) -> str:
+    """The sign that a romanised word stands for: ₹ for "rupaye". Empty for any other token."""
+    return _SIGN_FOR[language](token)
+
+
+def _sign_for(token: str, language: str) -> str:
+    if len(token) < _SHORTEST_SIGN_WORD or not is_surely_romanised(token):
+        return ""
+    # A language's own words come first: "taka" is rupees in Bengali, and percent in Gujarati.
+    scripts = (*OWN_SCRIPTS[romanised_language(language)], "DEVANAGARI")
+    words = (word for script in scripts for word in _sign_words(script).words(token))
+    return next((SIGN_BY_WORD[word] for word in words), "")
+
+
+@cache
+def _sign_words(script: str) -> RomanisedIndex:
+    return RomanisedIndex(word for word in SIGN_BY_WORD if script_of(word) == script)
+
+
+def spell_out_scales(words: list[Word]) -> list[Word]:
+    """In an amount of money, a short scale becomes its word: ₹5L, "50 k rupees" and "₹2 Cr 50 L"."""
+    spelt: list[Word] = []
+    # Where the last amount ended, since a smaller part of it may follow.
+    end = -1
+    for at, word in enumerate(words):
+        if short := short_scale_at(words, at):
+            around = word_at(words, short.start - 1).text, word_at(words, at + 1).text
+            if short.start == end or not CURRENCIES.isdisjoint(around):
+                digits, end = word.text.rstrip(ascii_lowercase), at + 1
+                spelt += [Word(digits, (digits,), word.mark)] if digits else []
+                word = Word(short.scale, (short.scale,))
+        spelt.append(word)
+    return spelt
+
+
+class ShortScale(NamedTuple):
+    multiplier: Decimal
+    # In English.
+    scale: str
+    # Where the multiplier is.
+    start: int
+
+
+def short_scale_at(words: Sequence[Word], at: int) -> ShortScale | None:
+    """The amount that ends at a word such as "5l", or at the "l" of "5 l"."""
+    text, mark = words[at].text, words[at].mark
+    if text in SHORT_SCALES and (mark == HYPHEN or not (mark or _begins_other_words(words, at))):
+        text, at = word_at(words, at - 1).text + text, at - 1
+    found = _WITH_A_SHORT_SCALE.fullmatch(text)
+    return ShortScale(Decimal(found[1]), SHORT_SCALES[found[2]], at) if found else None
+
+
+def _begins_other_words(words: Sequence[Word], at: int) -> bool:
+    """Whether a letter is the K of K.Y.C., or the k that is typed for के."""
+    second, third = (word_at(words, at + step).text for step in (1, 2))
+    # "A" and "I" are words of their own.
+    letter = third if second in ("a", "i") else second
+    return (len(letter) == 1 and "a" <= letter <= "z") or second in _AFTER_KE
 
 
 def source_parts(word: Word, language: str) -> Parts:
@@ -119,7 +228,7 @@ def read_numbers(words: list[Word], language: str) -> list[Word]:
             run.append(_COMMA + found if run and words[end].mark == COMMA else found)
             end += 1
         read += words[position:start]
-        read += _read_run(words[start:end], run)
+        read += _read_run(tuple(words[start:end]), tuple(run))
         position = end
     return read + words[position:]
 
@@ -128,16 +237,41 @@ def _is_doubtful(words: list[Word], index: int, language: str) -> bool:
     """वन is a forest as well as "one". It is a number beside more English, or where it meets a scale."""
     if not is_borrowed(words[index].text, language):
         return False
+    if words[index].text.isascii():
+        return _is_doubtful_romanised(words, index, language)
     before, text, after = (word_at(words, at).text for at in (index - 1, index, index + 1))
     if any(
         in_english(other) or (other.isascii() and number_parts(other, language)) for other in (before, after)
     ):
         return False
     follows_count = number_parts(before, language) or _written_parts(before)
-    return not (_is_scale(after, language) or (_is_scale(text, language) and follows_count))
+    return not (is_scale(after, language) or (is_scale(text, language) and follows_count))
 
 
-def _is_scale(token: str, language: str) -> bool:
+def _is_doubtful_romanised(words: list[Word], index: int, language: str) -> bool:
+    """Whether a romanised number word is better left as a word, as the "do" of "kar do" is."""
+
+    def is_romanised(at: int) -> bool:
+        return is_romanised_number(word_at(words, at).text, language)
+
+    start, end = index, index + 1
+    while index - start < _MIN_DICTATED and is_romanised(start - 1) and not words[start].mark:
+        start -= 1
+    while end - index < _MIN_DICTATED and is_romanised(end) and not words[end].mark:
+        end += 1
+    run = [word.text for word in words[start:end]]
+    after = "" if word_at(words, end).mark else word_at(words, end).text
+    roles = {part.role for text in run for part in number_parts(text, language)}
+    # Not any English scale: "I will do hundred percent" has no 200 in it.
+    if not roles.isdisjoint(_OF_AN_AMOUNT) or after.startswith(("lakh", "lac", "crore")):
+        return False
+    if language not in ROMANISED_LANGUAGES:
+        return after not in CURRENCIES
+    is_dictated = len(run) > 2 and not EVERYDAY_ROMANISED.issuperset(run)
+    return words[index].text in EVERYDAY_ROMANISED and not (is_dictated or is_counted(after))
+
+
+def is_scale(token: str, language: str) -> bool:
     return [part.role for part in number_parts(token, language)] in ([Role.SCALE], [Role.BOUND_SCALE])
 
 
@@ -145,7 +279,8 @@ def _continues(word: Word) -> bool:
     return word.mark in ("", HYPHEN, COMMA)
 
 
-def _read_run(words: list[Word], run: list[Parts]) -> list[Word]:
+@lru_cache(maxsize=1 << 12)
+def _read_run(words: tuple[Word, ...], run: tuple[Parts, ...]) -> list[Word]:
     parts = list(chain.from_iterable(run))
     starts = list(accumulate(map(len, run), initial=0))
     word_starting_at = {start: index for index, start in enumerate(starts)}
@@ -175,11 +310,13 @@ def _written_parts(token: str) -> Parts:
 def _number_parts(token: str, language: str) -> Parts:
     if token.isdecimal():
         return ()
-    return _OWN_PARTS[language](token) or _OWN_PARTS[language](in_english(token))
+    own = _OWN_PARTS[language]
+    return own(token) or own(in_english(token)) or romanised_parts(token, language)
 
 
 _OWN_PARTS = per_language(word_parts)
 _NUMBER_PARTS = per_language(_number_parts)
+_SIGN_FOR = per_language(_sign_for)
 
 
 _REPEATS = {"double": 2, "triple": 3}

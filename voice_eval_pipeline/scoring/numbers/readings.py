@@ -1,9 +1,11 @@
 """The other ways to read the numbers in a text: amounts by value, paise, ranges and strings of digits."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
 
+from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.scoring.memo import per_language
 from voice_eval_pipeline.scoring.numbers.dates import (
     DATE_WORDS,
@@ -18,27 +20,45 @@ from voice_eval_pipeline.scoring.numbers.grammar import value_of
 from voice_eval_pipeline.scoring.numbers.reader import (
     DIGIT_WORDS,
     DOT_WORDS,
+    SHORT_SCALES,
     Group,
     Reading,
     group_at,
     in_english,
-    is_borrowed,
+    is_romanised_number,
+    is_scale,
+    may_be_a_number,
     number_parts,
+    short_scale_at,
     source_parts,
     whole_number,
     word_at,
 )
-from voice_eval_pipeline.scoring.tokens import CURRENCIES, DOT, HYPHEN, SIGNS, Word, folded_words, is_number
+from voice_eval_pipeline.scoring.numbers.vocabulary import begins_with_a_scale
+from voice_eval_pipeline.scoring.tokens import (
+    COMMA,
+    CURRENCIES,
+    DOT,
+    HYPHEN,
+    SIGNS,
+    Word,
+    folded_words,
+    is_number,
+)
 
 HUNDREDTHS = {
     **dict.fromkeys(folded_words("paise paisa पैसे पैसा পয়সা પૈસા ਪੈਸੇ ପଇସା பைசா காசு పైసలు ಪೈಸೆ പൈസ پیسے"), "₹"),
     **dict.fromkeys(("cent", "cents"), "$"),
 }
-_AND = folded_words("and और आणि અને ਅਤੇ এবং மற்றும் మరియు ಮತ್ತು اور")
-_TO = folded_words("to से ते থেকে થી ਤੋਂ ରୁ முதல் నుండి నుంచి سے")
+_AND = folded_words("and aur और आणि અને ਅਤੇ এবং மற்றும் మరియు ಮತ್ತು اور")
+_TO = folded_words("to se से ते থেকে થી ਤੋਂ ରୁ முதல் నుండి నుంచి سے")
+_OR = folded_words("or ya या किंवा বা அல்லது లేదా ಅಥವಾ یا")
+_MULTIPLIER = re.compile("hundreds|thousands|dozens?|darjan|दर्जन|arab|[1-7]/[2348]")
+# After "do", these show that it is English.
+_AFTER_ENGLISH_DO = folded_words("i you we they it not this that")
 AMOUNT_WORDS = _TO.union(HUNDREDTHS, _AND, ["point"])
 # Number words that are also everyday words: दो is "give", एक is "a", and Nepali छ is "is".
-_ALSO_WORDS = folded_words("दो ਦੋ دو एक ਇੱਕ এক એક ایک ஒரு ఒక ഒരു ಒಂದು one a छ ন तेरा")
+_ALSO_WORDS = folded_words("do ek दो ਦੋ دو एक ਇੱਕ এক એક ایک ஒரு ఒక ഒരു ಒಂದು one a छ ন तेरा")
 
 
 def amount_readings(words: Sequence[Word], language: str) -> Iterator[Reading]:
@@ -49,8 +69,13 @@ def amount_readings(words: Sequence[Word], language: str) -> Iterator[Reading]:
             yield from _range(words, start)
         elif word.text == "point":
             yield from _bare_point(words, start)
+        elif short := short_scale_at(words, start):
+            count, scale, first = short
+            amount = (count * number_parts(scale, language)[0].value).normalize()
+            yield Reading(first, start + 1, ("value", f"{amount:f}"), is_sure=False)
         elif (
-            is_borrowed(word.text, language)
+            may_be_a_number(word.text, language)
+            and word_at(words, start + 1).text not in _AFTER_ENGLISH_DO
             and (value := value_of(number_parts(word.text, language))) is not None
         ):
             yield Reading(start, start + 1, ("digits", f"{value:f}"), is_sure=False)
@@ -193,7 +218,10 @@ def _is_date(groups: list[Group]) -> bool:
 
 
 def _is_english(word: Word) -> bool:
-    return word.is_spoken and all(token.isascii() or in_english(token) for token in word.source)
+    tokens = (in_english(token) or token for token in word.source)
+    return word.is_spoken and all(
+        token.isascii() and not is_romanised_number(token, UNKNOWN) for token in tokens
+    )
 
 
 def _dotted(words: Sequence[Word], start: int) -> Iterator[Reading]:
@@ -210,7 +238,7 @@ def _dotted(words: Sequence[Word], start: int) -> Iterator[Reading]:
 
 
 # Words that are no numbers, but belong to a stretch that is one.
-COMPANIONS = AMOUNT_WORDS | DATE_WORDS | DIGIT_WORDS | TIME_WORDS | SIGNS
+COMPANIONS = AMOUNT_WORDS | DATE_WORDS | DIGIT_WORDS | TIME_WORDS | SIGNS | frozenset(SHORT_SCALES)
 # The most words in an ordinal, a written time or an amount with paise.
 _LONGEST_VALUE = 5
 
@@ -270,8 +298,43 @@ def cuts_a_value(words: Sequence[Word], edge: int, language: str) -> bool:
     return any(start < edge - offset < end for start, end in values)
 
 
+def lacks_its_scale(words: Sequence[Word], at: int, language: str) -> bool:
+    """Whether a word further on changes this number's value, as in "5 हज़ारों", "2 ½" and "5 to 10 lakh"."""
+    if not is_number(words[at].text) or is_scale(words[at].source[-1], language):
+        return False
+    rest = [word for word in words[at + 1 : at + 6] if word.text not in CURRENCIES]
+    # A space has crept into ₹5,000.
+    if rest and rest[0].text in ("00", "000") and rest[0].mark in ("", COMMA):
+        return True
+    if not rest or rest[0].mark not in ("", HYPHEN, "+", "("):
+        return False
+    following = rest[0].source[0]
+    if (
+        _MULTIPLIER.fullmatch(following)
+        or is_scale(following, language)
+        or begins_with_a_scale(following, language)
+    ):
+        return True
+    # Without a currency, M is more often metres.
+    if following in SHORT_SCALES and SHORT_SCALES[following] in ("thousand", "lakh", "crore"):
+        return short_scale_at([words[at], *rest], 1) is not None
+    high = rest[following in _TO or following in _OR :]
+    count = _count_of_a_scale(high, language) if high else None
+    return count is not None and 0 < Decimal(words[at].text) < count
+
+
+def _count_of_a_scale(words: Sequence[Word], language: str) -> Decimal | None:
+    """The 10 of words that begin with "10 lakh" or "10 L"."""
+    if is_scale(words[0].source[-1], language):
+        return _value(words[0].source[:-1], language)
+    shorts = (short_scale_at(words, at) for at in range(min(len(words), 2)))
+    return next((short.multiplier for short in shorts if short and not short.start), None)
+
+
 def _is_numeric(text: str, language: str) -> bool:
-    if text.removeprefix("-")[:1].isdecimal() or text in DIGIT_WORDS or text in QUARTERS or in_english(text):
+    if text.removeprefix("-")[:1].isdecimal() or text in DIGIT_WORDS or text in QUARTERS:
+        return True
+    if in_english(text) or may_be_a_number(text, language):
         return True
     return any(ended_numbers([Word(text, (text,))], language))
 

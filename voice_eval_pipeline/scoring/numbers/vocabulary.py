@@ -8,11 +8,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
+from itertools import islice
 
 from voice_eval_pipeline.languages import UNKNOWN, iso_code
-from voice_eval_pipeline.scoring.numbers.grammar import THOUSAND, Lexicon, Part, Parts, Role
+from voice_eval_pipeline.scoring.numbers.grammar import (
+    CRORE,
+    SCALES,
+    THOUSAND,
+    Lexicon,
+    Part,
+    Parts,
+    Role,
+    as_compound,
+    value_of,
+)
+from voice_eval_pipeline.scoring.romanised import RomanisedIndex, is_surely_romanised
 from voice_eval_pipeline.scoring.scripts import LATIN, OWN_SCRIPTS, script_of
-from voice_eval_pipeline.scoring.tokens import fold_spelling
+from voice_eval_pipeline.scoring.tokens import fold_spelling, folded_words
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,20 +49,21 @@ VOCABULARIES = {
         scales="1e2:hundred 1e3:thousand 1e5:lakh/lac 1e6:million 1e7:crore "
         "1e9:billion 1e12:trillion 1e15:quadrillion",
         bound_counts="1:a",
-        bound_scales="1e5:lakhs/lacs 1e7:crores",
+        bound_scales="1e5:lakhs/lacs 1e6:millions 1e7:crores 1e9:billions",
         point="point",
         minus="minus",
         units_follow_tens=True,
     ),
     "hi-IN": Vocabulary(
         scales="1e2:सौ 1e3:हज़ार 1e5:लाख 1e6:मिलियन 1e7:करोड़ 1e9:बिलियन",
-        bound_counts="0.5:आधा/आधे",
+        bound_counts="0.5:आधा/आधे 0.75:पौन",
         bound_scales="1e9:अरब 1e11:खरब",
         counts="0:ज़ीरो/सिफ़र 1.5:डेढ़ 2.5:ढाई/अढ़ाई 6:छह/छे/छ/छै 17:सतरह/सत्तरह 18:अठारह/अट्ठारा "
         "19:उन्निस 21:इकीस 22:बाइस "
         "23:तेइस 25:पचीस 27:सत्ताइस 28:अट्ठाइस/अठाईस/अठ्ठाईस 29:उन्तीस/उनत्तीस 31:इकत्तीस 33:तेंतीस 34:चौतीस "
         "39:उन्तालीस 42:बियालीस 43:तिरालीस 44:चौवालीस/चवालीस 46:छयालीस 49:उनंचास/उन्चास 53:तिरपन 54:चौअन "
-        "58:अठावन 63:तिरसठ 64:चौसठ 66:छियासठ 67:सड़सठ 75:पिचहत्तर 79:उनासी 88:अट्ठासी 91:इक्यानबे "
+        "58:अठावन 63:तिरसठ 64:चौसठ 66:छियासठ 67:सड़सठ 75:पिचहत्तर/पचत्तर/पिचत्तर 78:अठत्तर "
+        "15:पंदरह/पंधरा 79:उनासी 88:अट्ठासी 91:इक्यानबे "
         "92:बानबे/बयानवे 93:तिरानबे 94:चौरानबे 95:पचानबे/पंचानवे/पंचानबे 96:छियानबे 97:सत्तानबे/सतानवे "
         "98:अट्ठानबे/अठानवे 99:निन्यानबे 85:पिच्चासी",
         offsets="0.25:सवा/सावा 0.5:साढ़े -0.25:पौने",
@@ -59,6 +72,7 @@ VOCABULARIES = {
     ),
     "mr-IN": Vocabulary(
         scales="1e3:हजार 1e5:लाख 1e7:कोटी/करोड 1e9:अब्ज",
+        bound_counts="0.5:अर्धा 0.75:पाऊण",
         bound_scales="1e2:शे",
         hundreds="1:शंभर 1.25:सव्वाशे",
         counts="1.5:दीड 2.5:अडीच 5:पांच 28:अट्ठावीस 33:तेहतीस 44:चौवेचाळीस 46:शेहेचाळीस "
@@ -154,16 +168,18 @@ VOCABULARIES = {
     ),
     "ta-IN": Vocabulary(
         scales="1e2:நூறு/நூற்று/நூற்றி/நூத்தி 1e3:ஆயிரம்/ஆயிரத்து/ஆயிரத்தி 1e7:கோடி/கோடியே "
-        "1e5:லட்சம்/லட்சத்து/லட்சத்தி/இலட்சம்/இலட்சத்து",
+        "1e5:லட்சம்/லட்சத்து/லட்சத்தி/இலட்சம்/இலட்சத்து/லக்ஷம்",
         hundreds="2:இருநூறு/இருநூற்று/இருநூற்றி/இருநூத்தி/எரணூறு/எரணூத்தி "
         "3:முந்நூறு/முந்நூற்று/முந்நூற்றி/முன்னூறு/முன்னூற்று/முன்னூத்தி/முனனூத்தி "
         "4:நானூறு/நானூற்று/நானூற்றி/நானூத்தி 5:ஐநூறு/ஐநூற்று/ஐநூற்றி/ஐநூத்தி/ஐந்நூறு/ஐந்நூற்று "
         "6:அறுநூறு/அறுநூற்று/அறுநூற்றி/அறுநூத்தி/அறணூத்தி 7:எழுநூறு/எழுநூற்று/எழுநூற்றி/எழுநூத்தி "
         "8:எண்ணூறு/எண்ணூற்று/எண்ணூற்றி/எண்ணூத்தி 9:தொள்ளாயிரம்/தொள்ளாயிரத்து/தொள்ளாயிரத்தி",
-        counts="0:பூஜ்யம்/பூஜியம்/பூச்சியம் 1:ஒரு/ஓர்/ஒன்னு 1.5:ஒன்றரை 2.5:இரண்டரை 12:பன்னிரெண்டு/பனிரெண்டு "
+        counts="0:பூஜ்யம்/பூஜியம்/பூச்சியம் 1:ஒரு/ஓர்/ஒன்னு 1.5:ஒன்றரை 2.5:இரண்டரை 9:ஒம்பது "
+        "12:பன்னிரெண்டு/பனிரெண்டு/பன்னெண்டு "
         "13:பதின்மூன்று 20:இருபத்தி 30:முப்பத்தி 40:நாற்பத்தி/நாப்பது 50:ஐம்பத்தி 60:அறுபத்தி 70:எழுபத்தி "
         "90:தொண்ணூற்றி 3000:மூவாயிரம்/மூவாயிரத்து/மூவாயிரத்தி 5000:ஐயாயிரம்/ஐயாயிரத்து/ஐயாயிரத்தி "
         "8000:எண்ணாயிரம்/எண்ணாயிரத்து/எண்ணாயிரத்தி",
+        bound_counts="0.25:கால் 0.75:முக்கால்",
         bound_scales="1e3:இனாயிரம்/இனாயிரத்து",
         fractions="0.25:ஏகால் 0.5:அரை 0.75:ஏமுக்கால்",
         point="புள்ளி",
@@ -174,6 +190,7 @@ VOCABULARIES = {
         scales="1e2:వంద/నూరు/నూట 1e3:వెయ్యి/వేయి 1e5:లక్ష/లక్షా 1e7:కోటి",
         bound_scales="1e2:వందలు/వందల/ఒందలు/ఒందల 1e3:వేలు/వేల 1e5:లక్షలు/లక్షల 1e7:కోట్లు/కోట్ల",
         hundreds="2:ఇన్నూరు",
+        bound_counts="0.25:పావు 0.5:అర",
         counts="0:సున్న 1:ఒక/ఒక్క 1.5:ఒకటిన్నర 2.5:రెండున్నర 5:అయిదు 14:పధ్నాలుగు 18:పద్ధెనిమిది "
         "19:పంతొమ్మిది 20:ఇరవయ్యి 30:ముప్ఫై 40:నలబై 50:యాబై 70:డెబ్భై/డబ్భై/డబ్బై 80:ఎనబై 90:తొంబై",
         fractions="0.25:ంబావు/ంపావు 0.5:న్నర 0.75:ముప్పావు",
@@ -187,6 +204,7 @@ VOCABULARIES = {
         "4:ನಾನ್ನೂರು/ನಾನ್ನೂರ/ನಾನ್ನೂರಾ/ನಾನೂರು/ನಾನೂರ 5:ಐನೂರು/ಐನೂರ/ಐನೂರಾ 9:ಒಂಬೈನೂರು/ಒಂಬೈನೂರ/ಒಂಬೈನೂರಾ",
         counts="0:ಶೂನ್ಯ 1.5:ಒಂದೂವರೆ 2.5:ಎರಡೂವರೆ 9:ಒಂಭತ್ತು 23:ಇಪ್ಪತ್ಮೂರು 33:ಮೂವತ್ಮೂರು 40:ನಲ್ವತ್ತು "
         "60:ಅರುವತ್ತು 80:ಎಂಭತ್ತು 83:ಎಂಬತ್ಮೂರು 90:ತೊಂಭತ್ತು",
+        bound_counts="0.25:ಕಾಲು 0.5:ಅರ್ಧ 0.75:ಮುಕ್ಕಾಲು",
         fractions="0.25:ಊಕಾಲು 0.5:ಊವರೆ 0.75:ಊಮುಕ್ಕಾಲು",
         point="ಪಾಯಿಂಟ್",
         minus="ಮೈನಸ್",
@@ -200,6 +218,7 @@ VOCABULARIES = {
         counts="1:ഒരു 1.5:ഒന്നര 2.5:രണ്ടര 40:നാൽപ്പത്/നാൽപ്പത്തി 50:അമ്പത്തി/അൻപത്തി 60:അറുപത്തി "
         "3000:മൂവായിരം/മൂവായിരത്തി 5000:അയ്യായിരം/അയ്യായിരത്തി 8000:എണ്ണായിരം/എണ്ണായിരത്തി "
         "10000:പതിനായിരം/പതിനായിരത്തി 15000:പതിനയ്യായിരം/പതിനയ്യായിരത്തി",
+        bound_counts="0.25:കാൽ 0.75:മുക്കാൽ",
         bound_scales="1e3:ഇനായിരം/ഇനായിരത്തി",
         fractions="0.25:ഏകാൽ 0.5:അര 0.75:ഏമുക്കാൽ",
         point="ദശാംശം പോയിന്റ്",
@@ -213,6 +232,21 @@ VOCABULARIES = {
 _UNSAFE_WITHOUT_A_LANGUAGE = frozenset({"तेरा"})
 # Their script is more often another language's, in which some of their numbers are ordinary words.
 _ONLY_WHEN_NAMED = frozenset({"as-IN", "mai-IN", "ne-IN"})
+# Many English words happen to spell a number word, as "day" does ढाई. Only these are really used for one.
+_NUMBERS_IN_THE_DICTIONARY = folded_words(
+    "ek teen char nau das bees tees battis sawa sava dui trish bavis tevis vees tran oka eka vela "
+    "arai ara artis edu sonne"
+)
+# Romanised number words that are everyday words too, in English or in the language: "saath" is also "with".
+EVERYDAY_ROMANISED = folded_words(
+    "do tin sat che cha bara sola bis tis saath sath tera don saha vis be nav baar bar ter sol at choy "
+    "dos dosh dash baro bish der rand noy shat pattu"
+)
+# Usual spellings that follow no rule.
+_RESPELT = {"dus": "das", "ekkis": "ikkis", "satattar": "sathattar"}
+_RESPELT |= {"hazzar": "hazar", "hzr": "hazar", "karoad": "karod"}
+# This bounds the search for a compound.
+_MAX_SPLITS = 50
 
 
 def word_parts(word: str, language: str) -> Parts:
@@ -225,6 +259,43 @@ def word_parts(word: str, language: str) -> Parts:
     return ()
 
 
+def romanised_parts(latin: str, language: str) -> Parts:
+    """What a romanised word adds to a number: "hazaar", "irandaayiram". Empty if it could be two numbers."""
+    latin = _RESPELT.get(latin, latin)
+    is_listed = latin in _NUMBERS_IN_THE_DICTIONARY or latin in EVERYDAY_ROMANISED
+    if not (is_listed or is_surely_romanised(latin)):
+        return ()
+    code = romanised_language(language)
+    meanings = {_lexicon(code).words[word] for word in _romanised(code).words(latin)}
+    if not meanings:
+        compounds = filter(None, map(as_compound, islice(_romanised_splits(latin, code), _MAX_SPLITS)))
+        meanings = set({value_of(parts): parts for parts in compounds}.values())
+    if not meanings:
+        # Hindi's "hazaar" is understood everywhere.
+        scales = set(_romanised("hi-IN").words(latin)).intersection(_large_scales("hi-IN"))
+        meanings = {_lexicon("hi-IN").words[word] for word in scales}
+    if len(meanings) > 1:
+        # Punjabi's ਦੱਸ is ten only before a scale, and ਦਸ anywhere.
+        meanings = {parts for parts in meanings if parts[0].role is not Role.BOUND_COUNT}
+    return meanings.pop() if len(meanings) == 1 else ()
+
+
+def romanised_language(language: str) -> str:
+    """Whose words a Latin word may be. Hindi stands in for English, for Urdu and for an unknown language."""
+    return language if language in VOCABULARIES and language not in ("en-IN", "ur-IN") else "hi-IN"
+
+
+def begins_with_a_scale(word: str, language: str) -> bool:
+    """Whether the word is a thousand, a lakh or a crore with any ending: हज़ारों, "lakhon"."""
+    if not word.isascii():
+        codes = number_languages(script_of(word), language) or number_languages(script_of(word), UNKNOWN)
+        # A Dravidian word loses its last sign to an ending.
+        return any(word.startswith(scale.rstrip("ு்ుംು")) for code in codes for scale in _large_scales(code))
+    code = romanised_language(language)
+    scales = _romanised(code).beginnings(word) if is_surely_romanised(word) else ()
+    return any(scale in _large_scales(code) for scale, _ in scales)
+
+
 def could_begin_a_number(word: str, language: str) -> bool:
     return any(_lexicon(code).could_begin(word) for code in number_languages(script_of(word), language))
 
@@ -232,12 +303,34 @@ def could_begin_a_number(word: str, language: str) -> bool:
 @cache
 def number_languages(script: str | None, language: str) -> list[str]:
     """The languages whose numbers a word in this script may be."""
+    # An English case may be answered in Hindi, and its हज़ार is still a thousand.
+    if script not in OWN_SCRIPTS.get(language, ()):
+        language = UNKNOWN
     return [
         code
         for code in VOCABULARIES
         if script in OWN_SCRIPTS[code]
         and (language == code or script == LATIN or (language == UNKNOWN and code not in _ONLY_WHEN_NAMED))
     ]
+
+
+def _romanised_splits(latin: str, language: str) -> Iterator[Parts]:
+    for word, rest in _romanised(language).beginnings(latin):
+        tails = _romanised_splits(rest, language) if rest else [()]
+        yield from (_lexicon(language).words[word] + tail for tail in tails)
+
+
+@cache
+def _romanised(language: str) -> RomanisedIndex:
+    # "Kharab" is far more often खराब, "bad", than a hundred billion.
+    words = _lexicon(language).words.items()
+    return RomanisedIndex(word for word, parts in words if parts[0].value <= CRORE)
+
+
+@cache
+def _large_scales(language: str) -> tuple[str, ...]:
+    words = _lexicon(language).words.items()
+    return tuple(word for word, (first, *_) in words if first.role in SCALES and 100 < first.value <= CRORE)
 
 
 @cache
@@ -279,7 +372,8 @@ def _entries(language: str) -> Iterator[tuple[str, Parts]]:
     yield from ((word, (Part(Role.POINT),)) for word in vocabulary.point.split())
     yield from ((word, (Part(Role.MINUS),)) for word in vocabulary.minus.split())
     if language == "en-IN":
-        for word, role in (("and", Role.AND), ("half", Role.HALF), ("oh", Role.OH), ("o", Role.OH)):
+        yield "half", (Part(Role.HALF, Decimal("0.5")),)
+        for word, role in (("and", Role.AND), ("oh", Role.OH), ("o", Role.OH)):
             yield word, (Part(role),)
 
 
