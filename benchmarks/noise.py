@@ -1,23 +1,28 @@
-"""How often a comparison cries wolf, and how often it catches one language getting worse. All simulated."""
+"""How often a comparison raises a false alarm, and how often it catches one language getting worse.
+
+All of it is simulated.
+"""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voice_eval_pipeline.analysis.regression import weigh
-from voice_eval_pipeline.metrics.figures import FIGURES, HEADLINES
-from voice_eval_pipeline.records.report import Difference
+from voice_eval_pipeline.analysis.regression import weigh_combinations
+from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.records.report import Difference, Scope
+from voice_eval_pipeline.records.result import CLEAN
 from voice_eval_pipeline.suite.limits import FIGURE_BY_REGRESSION_KEY, Regression
 
 LANGUAGES = ("bn-IN", "en-IN", "hi-IN", "ta-IN", "te-IN")
 HARMED = "ta-IN"
 CASES_EACH = (15, 30, 60)
-REPETITIONS, NIGHTS, SEED = 3, 500, 1
+REPETITIONS, NIGHTS, MATRIX_NIGHTS, SEED = 3, 500, 200, 1
 RISE = 0.05
 LATENCY_MEDIAN_MS, LATENCY_SIGMA, NIGHT_SHIFT_MS = 1200, 0.25, 50
-FAILURE_RATE, RESPELLING_RATE = 0.002, 0.05
+FAILURE_RATE, RESPELLING_RATE, FLAG_RATE = 0.002, 0.05, 0.03
 # Those of the shipped templates.
 LIMITS = Regression.model_validate(
     {
@@ -29,41 +34,64 @@ LIMITS = Regression.model_validate(
     }
 )
 RULES = ("evidence", "suite delta", "language delta")
+# Three variants on two lines, as in the shipped matrix.
+MATRIX = [Scope(variant, line) for variant in "abc" for line in (CLEAN, "noisy")]
 
 
 def main() -> None:
-    print(f"{NIGHTS} pairs of nights in each cell: false alarms / rises caught\n")
     print(
-        "| Cases in each language | Evidence | Delta gates on the suite | Delta gates on each language too |"
+        f"{NIGHTS} pairs of nights in each cell, {MATRIX_NIGHTS} with variants: false alarms / rises caught\n"
     )
-    print("|--:|--:|--:|--:|")
+    print(
+        "| Cases in each language | Evidence | Evidence, 3 variants on 2 lines "
+        "| Delta gates on the suite | Delta gates on each language too |"
+    )
+    print("|--:|--:|--:|--:|--:|")
     for cases_each in CASES_EACH:
-        false, caught = simulate(cases_each, NIGHTS)
-        cells = (f"{false[rule] / NIGHTS:.1%} / {caught[rule] / NIGHTS:.1%}" for rule in RULES)
+        alone, matrix = simulate(cases_each, NIGHTS), simulate(cases_each, MATRIX_NIGHTS, MATRIX)
+        cells = [_cell(*alone, rule, NIGHTS) for rule in RULES]
+        cells.insert(1, _cell(*matrix, "evidence", MATRIX_NIGHTS))
         print(f"| {cases_each} | {' | '.join(cells)} |", flush=True)
 
 
-def simulate(cases_each: int, nights: int) -> tuple[Counter[str], Counter[str]]:
-    """By rule: unchanged nights with an alarm on any headline, and harmed ones with one on that WER."""
+def _cell(false: Counter[str], caught: Counter[str], rule: str, nights: int) -> str:
+    return f"{false[rule] / nights:.1%} / {caught[rule] / nights:.1%}"
+
+
+def simulate(
+    cases_each: int, nights: int, scopes: Sequence[Scope] = MATRIX[:1]
+) -> tuple[Counter[str], Counter[str]]:
+    """By rule: unchanged nights with any alarm, and nights with an alarm on the WER that rose.
+
+    It rises in one language of the first variant on the clean line.
+    """
     chance, languages = np.random.default_rng(SEED), np.repeat(LANGUAGES, cases_each)
     false: Counter[str] = Counter()
     caught: Counter[str] = Counter()
+    first, harmed_scope = scopes[0], scopes[0]._replace(language=HARMED)
     for _ in range(nights):
         words, risk = chance.integers(8, 21, len(languages)), chance.beta(1.5, 8.5, len(languages))
         baseline, unchanged, harmed = (
-            _night(chance, languages, words, each)
-            for each in (risk, risk, risk + RISE * (languages == HARMED))
+            pd.concat(
+                _night(
+                    chance, languages, words, risk + rise * (languages == HARMED) * (scope == first)
+                ).assign(variant=scope.variant, condition=scope.condition)
+                for scope in scopes
+            )
+            for rise in (0, 0, RISE)
         )
-        quiet = weigh(baseline, unchanged, LIMITS, [f for f in HEADLINES if f.column in baseline])
-        cohorts = [quiet.suite, *quiet.by_language.values()]
-        false["evidence"] += any(found.verdict == "worse" for each in cohorts for found in each.values())
-        false["suite delta"] += _past_a_limit(quiet.suite)
-        false["language delta"] += any(map(_past_a_limit, cohorts))
+        figures = [f for f in FIGURES.values() if f.is_main and f.statistic != "sum" and f.column in baseline]
+        quiet = weigh_combinations(baseline, unchanged, scopes, LIMITS, figures=figures)
+        false["evidence"] += any(
+            found.verdict == "worse" for each in quiet.values() for found in each.values()
+        )
+        false["suite delta"] += _past_a_limit(quiet[first])
+        false["language delta"] += any(map(_past_a_limit, quiet.values()))
 
-        worse = weigh(baseline, harmed, LIMITS, [FIGURES["indic_wer"]])
-        caught["evidence"] += worse.by_language[HARMED]["indic_wer"].verdict == "worse"
-        caught["suite delta"] += _past_a_limit(worse.suite)
-        caught["language delta"] += _past_a_limit(worse.suite) or _past_a_limit(worse.by_language[HARMED])
+        worse = weigh_combinations(baseline, harmed, scopes, LIMITS, figures=[FIGURES["indic_wer"]])
+        caught["evidence"] += worse[harmed_scope]["indic_wer"].verdict == "worse"
+        caught["suite delta"] += _past_a_limit(worse[first])
+        caught["language delta"] += _past_a_limit(worse[first]) or _past_a_limit(worse[harmed_scope])
     return false, caught
 
 
@@ -88,6 +116,8 @@ def _night(
             "entities.found": chance.binomial(2, 1 - misheard),
             "latency_ms.eos_to_first_audio": reply,
             "latency_ms.speech_end_to_audible": reply + chance.normal(500, 60, turns),
+            "flags.cut_in": chance.random(turns) < FLAG_RATE,
+            "flags.reply_truncated": chance.random(turns) < FLAG_RATE,
             "cost": chance.lognormal(np.log(0.5), 0.3, turns),
         }
     )

@@ -15,14 +15,17 @@ pipeline:
         description: The next instalment of a loan, in rupees.
         parameters: {type: object, properties: {loan_id: {type: string}}, required: [loan_id]}
 
-# Each is laid over `pipeline`. Gates describe the first, and the others are paired against it.
+# Each is laid over `pipeline`, and the others are paired against the first. Those two are only being
+# explored. Without `gated: false`, one that is past a limit would fail the run.
 variants:
   - name: patient
   - name: eager
+    gated: false
     pipeline:
       stt:
         vad: {high_sensitivity: true}
   - name: reasoning
+    gated: false
     pipeline:
       llm: {model: sarvam-105b, reasoning_effort: low}
 

@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from voice_eval_pipeline.analysis.frame import Floats, by_language, by_tag, combination, observe
+from voice_eval_pipeline.analysis.frame import (
+    MAX_ALLOWED_LATENESS_MS,
+    Floats,
+    by_language,
+    by_tag,
+    combination,
+    observe,
+)
 from voice_eval_pipeline.analysis.statistics import interval, paired, proportion_interval
 from voice_eval_pipeline.metrics.figures import (
     FIGURES,
@@ -29,6 +36,9 @@ from voice_eval_pipeline.records.report import (
     Difference,
     Instrument,
     LeaderboardRow,
+    Mode,
+    Report,
+    Scope,
     Standing,
     Summary,
 )
@@ -44,13 +54,18 @@ MAX_LATENESS_MS = 50.0
 def aggregate(frame: pd.DataFrame, file: SuiteFile) -> Aggregates:
     """Describes every cohort. `frame` must have been through `with_case_numbers`."""
     combinations = []
-    for variant, condition in product(file.variants, file.conditions):
-        rows = combination(frame, variant, condition)
+    for variant, line in product(file.variants.values(), file.conditions.values()):
+        rows = combination(frame, Scope(variant.name, line.name))
+        limited = {
+            tag for gates in (file.suite.gates, variant.gates, line.gates) if gates for tag in gates.by_tag
+        }
         languages = {language: describe(part) for language, part in by_language(rows)}
-        combinations.append(Combination(variant, condition, describe(rows), languages))
+        tags = {tag: describe(part) for tag, part in by_tag(rows) if tag in limited} if limited else {}
+        gated = variant.gated and line.gated
+        combinations.append(Combination(variant.name, line.name, describe(rows), languages, tags, gated))
     main = combinations[0]
-    tags = by_tag(combination(frame, main.variant, main.condition))
-    aggregates = Aggregates(main.suite, main.by_language, {tag: describe(rows) for tag, rows in tags})
+    every_tag = by_tag(combination(frame, Scope(main.variant, main.condition)))
+    aggregates = Aggregates(main.suite, main.by_language, {tag: describe(rows) for tag, rows in every_tag})
     if file.is_matrix:
         aggregates.by_combination = combinations
     if file.suite.variants:
@@ -72,6 +87,7 @@ def describe(rows: pd.DataFrame) -> Cohort:
         estimated_cost_inr=round(cost, 6),
         all_llm_usage_exact=bool(successes and rows["usage_exact"].min()),
         case_count=int(rows["case"].nunique()),
+        spoilt_count=int(rows["spoilt"].sum()),
         cost_per_turn_inr=round(cost / successes, 6) if successes else None,
         quality={name: summarize(rows[f"quality.{name}"].to_numpy()) for name in QUALITY_TITLES},
         latency_ms={name: summarize(rows[f"latency_ms.{name}"].to_numpy()) for name in LATENCY_TITLES},
@@ -147,7 +163,9 @@ def condition_effects(frame: pd.DataFrame, combinations: list[Combination]) -> l
     effects = []
     for each in combinations:
         if each.condition != CLEAN:
-            clean, degraded = (combination(frame, each.variant, line) for line in (CLEAN, each.condition))
+            clean, degraded = (
+                combination(frame, Scope(each.variant, line)) for line in (CLEAN, each.condition)
+            )
             changes = {figure.name: _difference(clean, degraded, figure) for figure in POSSIBLE_HEADLINES}
             effects.append(ConditionEffect(each.variant, each.condition, changes))
     return effects
@@ -161,9 +179,9 @@ def _board(frame: pd.DataFrame, cohorts: dict[str, Cohort], line: str) -> list[L
     }
     forfeits = _forfeits(cohorts)
     first = next(iter(cohorts))
-    first_turns, rows = combination(frame, first, line), []
+    first_turns, rows = combination(frame, Scope(first, line)), []
     for variant, cohort in cohorts.items():
-        turns = combination(frame, variant, line)
+        turns = combination(frame, Scope(variant, line))
         standings = {
             figure.name: Standing(
                 figure.of(cohort),
@@ -214,3 +232,22 @@ def assess_instrument(timings: pa.Table) -> Instrument | None:
         np.percentile(values if len(values) else [0], [95, 100]).round(3).tolist() for values in (lag, pacing)
     )
     return Instrument(lag_p95, lag_max, pacing_p95, pacing_max, max(lag_p95, pacing_p95) <= MAX_LATENESS_MS)
+
+
+def too_few_timings(mode: Mode, aggregates: Aggregates) -> dict[Scope, Cohort]:
+    """In a live run, each gated variant's and line's languages in which most timings were spoilt."""
+    gated = (each for each in aggregates.combinations if each.gated and mode == "live")
+    return {
+        scope: cohort
+        for each in gated
+        for scope, cohort in each.cohorts().items()
+        if scope.language and cohort.spoilt_count > cohort.success_count / 2
+    }
+
+
+def has_unmarked_spoilt_timings(report: Report) -> bool:
+    """Whether a live report of an earlier release ran late. Its rows do not say in which turns."""
+    if report.mode != "live" or not (instrument := report.instrument):
+        return False
+    is_late = max(instrument.loop_lag_p95_ms, instrument.pacing_error_p95_ms) > MAX_ALLOWED_LATENESS_MS
+    return is_late and all(row.lateness_ms is None for row in report.results)

@@ -1,6 +1,6 @@
 """Results as a flat pandas frame, and each figure as observations drawn from it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
+from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES, WAITS
 from voice_eval_pipeline.metrics.metric import Figure
+from voice_eval_pipeline.records.report import Scope
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Edits, Result
 from voice_eval_pipeline.records.tables import schema_of, to_table
 
@@ -24,6 +25,9 @@ _BY_METRIC = {
 }
 # Of `case_records`: a column for each field of a row, and within those, one for each metric.
 RESULT_SCHEMA = pa.schema((each.name, _BY_METRIC.get(each.name, each.type)) for each in schema_of(Result))
+# How late the measuring process may run in a turn: a fifth of the turn's wait, but within these bounds.
+# The upper one is the least change of a latency that a comparison counts.
+LATENESS_SHARE, MIN_ALLOWED_LATENESS_MS, MAX_ALLOWED_LATENESS_MS = 0.2, 100.0, 250.0
 # What a row without `flags_checked` was checked for.
 _FIRST_FLAGS = (
     *("transcript_wrong_script", "transcript_overdue"),
@@ -32,7 +36,7 @@ _FIRST_FLAGS = (
 
 
 def frame_of(results: pa.Table | Iterable[Result]) -> pd.DataFrame:
-    """One row a turn. Every measurement is a float, and NaN where there is none."""
+    """One row a turn. Every measurement is a float, and NaN where there is none or its timing is spoilt."""
     table = results if isinstance(results, pa.Table) else to_table(results, RESULT_SCHEMA)
     flat = table.flatten().flatten()
     columns = {name: flat[name] for name in ("case_id", "language", "tags")}
@@ -43,10 +47,14 @@ def frame_of(results: pa.Table | Iterable[Result]) -> pd.DataFrame:
     numbers = {
         name: flat[name] for name in flat.column_names if name.startswith((*_BY_METRIC, "breakdown_ms"))
     }
+    if (spoilt := _spoilt(table)).any():
+        timed = (name for name in numbers if name.startswith(("latency_ms", "breakdown_ms")))
+        numbers |= {name: pc.if_else(spoilt, None, numbers[name]) for name in timed}
     passed, expected = pc.equal(flat["status"], "passed"), flat["entities.expected"]
     found = pc.subtract(expected, pc.list_value_length(flat["entities.missed"]))
     numbers |= {
         "passed": passed,
+        "spoilt": pa.array(spoilt),
         "cost": flat["cost.total_inr"],
         "usage_exact": flat["cost.llm_usage_exact"],
         "entities.expected": expected,
@@ -66,6 +74,23 @@ def frame_of(results: pa.Table | Iterable[Result]) -> pd.DataFrame:
     return frame
 
 
+def is_spoilt(lateness_ms: float | None, latencies: Mapping[str, float | None] | None) -> bool:
+    """Whether the measuring process ran so late in a turn that its latencies cannot be believed."""
+    if (lateness_ms or 0) <= MIN_ALLOWED_LATENESS_MS or not latencies:
+        return False
+    measured = {name: ms for name, ms in latencies.items() if ms is not None}
+    waits = (measured[wait.metric.name] for wait in WAITS[:2] if wait.metric.name in measured)
+    wait = next(waits, max(measured.values(), default=None))
+    return wait is not None and (lateness_ms or 0) > min(wait * LATENESS_SHARE, MAX_ALLOWED_LATENESS_MS)
+
+
+def _spoilt(table: pa.Table) -> NDArray[np.bool_]:
+    lateness, spoilt = table["lateness_ms"].fill_null(0).to_numpy(), np.zeros(len(table), bool)
+    for place in np.flatnonzero(lateness > MIN_ALLOWED_LATENESS_MS):
+        spoilt[place] = is_spoilt(lateness[place], table["latency_ms"][int(place)].as_py())
+    return spoilt
+
+
 def _lists_with(lists: pa.ChunkedArray, item: str) -> NDArray[np.bool_]:
     whole, has = lists.combine_chunks(), np.zeros(len(lists), bool)
     has[whole.value_parent_indices().filter(pc.equal(whole.flatten(), item)).to_numpy()] = True
@@ -81,8 +106,8 @@ def by_tag(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     return ((str(tag), frame.loc[rows.index]) for tag, rows in tags.groupby(tags, sort=True))
 
 
-def combination(frame: pd.DataFrame, variant: str, condition: str) -> pd.DataFrame:
-    chosen = (frame["variant"] == variant) & (frame["condition"] == condition)
+def combination(frame: pd.DataFrame, scope: Scope) -> pd.DataFrame:
+    chosen = (frame["variant"] == scope.variant) & (frame["condition"] == scope.condition)
     return frame if chosen.all() else frame[chosen]
 
 

@@ -1,9 +1,11 @@
 """Gates on a run's own figures: each cohort's value against its limit."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from voice_eval_pipeline.agents.interface import Agent
+from voice_eval_pipeline.analysis.aggregates import too_few_timings
 from voice_eval_pipeline.analysis.expectations import has_expectations
+from voice_eval_pipeline.fields import Section
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Metric, Quality
 from voice_eval_pipeline.records.report import (
@@ -23,10 +25,9 @@ from voice_eval_pipeline.suite.limits import (
     FIGURE_BY_KEY,
     FIGURE_BY_REGRESSION_KEY,
     VERSION_1_GATES,
+    Gates,
     stated,
 )
-
-LimitByKey = Mapping[str, float | None]
 
 
 def gate_status(value: float | None, limit: float | None, direction: str = "max") -> GateStatus:
@@ -43,7 +44,7 @@ def overall_status(gates: Iterable[Gate]) -> Status:
 
 def is_complete(mode: Mode, aggregates: Aggregates, results: Iterable[Result]) -> bool:
     """Whether the run measured and checked all that it was asked to."""
-    return all(result.is_complete for result in results)
+    return all(result.is_complete for result in results) and not too_few_timings(mode, aggregates)
 
 
 def is_judged(metric: Metric) -> bool:
@@ -54,30 +55,49 @@ def is_of_expectations(metric: Metric) -> bool:
     return "expect" in metric.against
 
 
-def expectations_failed(gates: Iterable[Gate]) -> bool:
-    """Whether a limit on expectations is among the gates that failed."""
-    failed = (FIGURES.get(gate.figure or "") for gate in gates if gate.status == "failed")
-    return any(figure and is_of_expectations(figure.metric) for figure in failed)
+def failing_expectations(gates: Iterable[Gate]) -> set[Scope]:
+    """The variants and lines in which a limit on expectations failed."""
+    failed = ((gate, FIGURES.get(gate.figure or "")) for gate in gates if gate.status == "failed")
+    return {gate.scope.combination for gate, figure in failed if figure and is_of_expectations(figure.metric)}
 
 
 def apply_gates(file: SuiteFile, aggregates: Aggregates, *, subset: bool = False) -> list[Gate]:
-    """The suite's and the judge's limits, held against the first variant on the clean line."""
-    main, limits = aggregates.combinations[0], file.suite.gates
-    scope = Scope(main.variant, main.condition)
-    gates = list(_gates(_defaults(main.suite) | stated(limits), main.suite, scope))
-    for language, cohort in main.by_language.items():
-        own = stated(limits.each_language) | stated(limits.by_language.get(language))
-        gates += _gates(own, cohort, scope._replace(language=language))
-    for tag, cohort in aggregates.by_tag.items():
-        gates += _gates(stated(limits.by_tag.get(tag)), cohort, scope._replace(tag=tag))
-    for gate in _gates(_judge_limits(file), main.suite, scope):
-        gate.kind = "judge"
-        gates.append(gate)
+    """Holds every variant on every line to the suite's and the judge's limits.
+
+    In a `subset` of the suite's cases, a limit that none of them can put to the test is skipped.
+    """
+    gates = []
+    for place, each in enumerate(aggregates.combinations):
+        own = file.variants[each.variant].gates, file.conditions[each.condition].gates
+        sections = [section for section in (file.suite.gates, *own) if section]
+        for scope, cohort in each.cohorts().items():
+            whole = scope == scope.combination
+            limits: dict[str, float | None] = dict.fromkeys(VERSION_1_GATES if whole else ())
+            if each.gated:
+                limits |= (_defaults(cohort) if whole else {}) | _stated_for(scope, sections)
+                limits |= _coverage_limits(limits, cohort)
+            made = [_gate(key, limit, cohort, scope, subset=subset) for key, limit in limits.items()]
+            if each.gated and whole:
+                made += _judge_gates(file, cohort, scope, subset=subset)
+            for gate in made:
+                gate.name += scope.suffix(with_combination=place > 0)
+            gates += made
     return gates
 
 
+def _stated_for(scope: Scope, sections: Sequence[Gates]) -> dict[str, float | None]:
+    """One cohort's stated limits. A later section wins, and a language's own limit beats `each_language`."""
+    parts: list[Section | None] = list(sections)
+    if scope.language:
+        parts = [each.each_language for each in sections]
+        parts += (each.by_language.get(scope.language) for each in sections)
+    elif scope.tag:
+        parts = [each.by_tag.get(scope.tag) for each in sections]
+    return {key: limit for part in parts for key, limit in stated(part).items()}
+
+
 def _defaults(cohort: Cohort) -> dict[str, float | None]:
-    """The default limits that some turn put to the test. Version 1's six are listed even when skipped."""
+    """The default limits that some turn put to the test. Version 1's fail when no turn completed."""
 
     def applies(key: str) -> bool:
         figure = FIGURE_BY_KEY[key]
@@ -86,35 +106,59 @@ def _defaults(cohort: Cohort) -> dict[str, float | None]:
         needed = (figure, FIGURES[getattr(figure.metric, "gate_with", None) or figure.name])
         return all(each.of(cohort) is not None for each in needed)
 
-    return dict.fromkeys(VERSION_1_GATES) | {k: limit for k, limit in DEFAULT_LIMITS.items() if applies(k)}
+    return {key: limit for key, limit in DEFAULT_LIMITS.items() if applies(key)}
 
 
-def _judge_limits(file: SuiteFile) -> LimitByKey:
-    keys = ("min_intent_accuracy", "min_entity_score")
-    return {key: limit for key in keys if (limit := getattr(file.suite.judge, key, None)) is not None}
+def _coverage_limits(limits: Mapping[str, float | None], cohort: Cohort) -> dict[str, float]:
+    """A limit on the wait for something, such as a greeting, also requires that it came every time."""
+    metrics = (FIGURE_BY_KEY[key].metric for key, limit in limits.items() if limit is not None)
+    rates = (FIGURES[name] for metric in metrics if (name := getattr(metric, "sampled_by", None)))
+    return {
+        key: 1.0
+        for rate in rates
+        if rate.of(cohort) is not None and (key := f"min_{rate.name}") not in limits
+    }
 
 
-def _gates(limits: LimitByKey, cohort: Cohort, scope: Scope) -> Iterator[Gate]:
-    for key, threshold in limits.items():
-        figure = FIGURE_BY_KEY[key]
-        actual = figure.of(cohort)
-        direction: Direction = "min" if figure.higher_is_better else "max"
-        yield Gate(
-            name=figure.label + scope.suffix(),
-            status=gate_status(actual, threshold, direction),
-            direction=direction,
-            threshold=threshold,
-            actual=actual,
-            unit=figure.unit,
-            figure=figure.name,
-            **scope._asdict(),
-        )
+def _judge_gates(file: SuiteFile, cohort: Cohort, scope: Scope, *, subset: bool) -> Iterator[Gate]:
+    """The limits of the `judge` section. They count an unjudged turn as 0, so that it never helps to pass."""
+    for key in ("min_intent_accuracy", "min_entity_score"):
+        if (limit := getattr(file.suite.judge, key, None)) is None:
+            continue
+        gate = _gate(key, limit, cohort, scope, subset=subset)
+        gate.kind, judged = "judge", FIGURE_BY_KEY[key].summary(cohort)
+        if gate.actual is not None and judged:
+            share = judged.sample_count / max(cohort.quality["raw_wer"].sample_count, judged.sample_count)
+            gate.actual = round(gate.actual * share, 6)
+            gate.status = gate_status(gate.actual, limit, "min")
+        yield gate
+
+
+def _gate(key: str, limit: float | None, cohort: Cohort, scope: Scope, *, subset: bool) -> Gate:
+    figure = FIGURE_BY_KEY[key]
+    actual = figure.of(cohort)
+    direction: Direction = "min" if figure.higher_is_better else "max"
+    # Spoilt timings are no fault of the agent. They make a live run incomplete instead.
+    is_untested = (subset and cohort.success_count) or (figure.source == "latency_ms" and cohort.spoilt_count)
+    threshold = None if actual is None and is_untested else limit
+    return Gate(
+        name=figure.label,
+        status=gate_status(actual, threshold, direction),
+        direction=direction,
+        threshold=threshold,
+        actual=actual,
+        unit=figure.unit,
+        figure=figure.name,
+        **scope._asdict(),
+    )
 
 
 def limits_without_a_figure(agent: Agent) -> Iterator[str]:
     """A warning, before anything is spent, for each limit on a figure that the suite cannot have."""
-    suite, gates = agent.file.suite, agent.file.suite.gates
-    sections = (gates, gates.each_language, *gates.by_language.values(), *gates.by_tag.values())
+    suite = agent.file.suite
+    sections: list[Section | None] = []
+    for gates in filter(None, (suite.gates, *(each.gates for each in (*suite.variants, *suite.conditions)))):
+        sections += (gates, gates.each_language, *gates.by_language.values(), *gates.by_tag.values())
     limits = [(FIGURE_BY_KEY[key], limit) for each in sections for key, limit in stated(each).items()]
     limits += ((FIGURE_BY_REGRESSION_KEY[key], limit) for key, limit in suite.regression.limits.items())
     for figure in dict.fromkeys(figure for figure, limit in limits if limit is not None):
@@ -123,18 +167,3 @@ def limits_without_a_figure(agent: Agent) -> Iterator[str]:
             yield f"{problem} a judge, and output.include_transcripts"
         elif is_of_expectations(figure.metric) and not has_expectations(suite):
             yield f"{problem} an expectation that the run can check"
-
-
-def ungated_failures(gates: list[Gate], aggregates: Aggregates) -> Iterator[str]:
-    """A line for each other variant or line that is past a limit which the gated one keeps."""
-    for other in aggregates.by_combination or ():
-        past = []
-        for gate in gates:
-            if gate.status != "passed" or gate.tag or gate.figure not in FIGURES:
-                continue
-            cohort = other.by_language.get(gate.language) if gate.language else other.suite
-            value = FIGURES[gate.figure].of(cohort) if cohort else None
-            if value is not None and gate_status(value, gate.threshold, gate.direction) == "failed":
-                past.append(gate.name)
-        if past:
-            yield f"{other.variant} on the {other.condition} line is past the limit on {', '.join(past)}"

@@ -45,6 +45,7 @@ def score_turn(
         attempt_errors=turn.attempt_errors,
         request_ids=turn.request_ids,
         notes=turn.notes,
+        lateness_ms=None if turn.loop_lag_ms is None else max(turn.loop_lag_ms, turn.pacing_error_ms or 0),
     )
     if exchange := Exchange.from_events(turn.events):
         result.speech_ms = exchange.speech

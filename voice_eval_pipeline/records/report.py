@@ -42,6 +42,8 @@ class Cohort(Record, kw_only=True):
     estimated_cost_inr: float
     all_llm_usage_exact: bool
     case_count: int | None = None
+    # Completed turns that are left out of the latencies, since the measuring process ran late in them.
+    spoilt_count: int = 0
     cost_per_turn_inr: float | None = None
     quality: dict[str, Summary]
     latency_ms: dict[str, Summary]
@@ -54,6 +56,35 @@ class Cohort(Record, kw_only=True):
     intervals: dict[str, Interval | None] = {}
 
 
+class Scope(NamedTuple):
+    """The rows that a gate covers: one variant on one line, whole or in one language or tag."""
+
+    variant: str = ONLY_VARIANT
+    condition: str = CLEAN
+    language: str | None = None
+    tag: str | None = None
+
+    @classmethod
+    def of(cls, row: Result) -> "Scope":
+        """The row's variant and line."""
+        return cls(row.variant or ONLY_VARIANT, row.condition or CLEAN)
+
+    @property
+    def combination(self) -> "Scope":
+        return Scope(self.variant, self.condition)
+
+    def covers(self, row: Result) -> bool:
+        in_cohort = self.language in (None, row.language) and self.tag in (None, *row.tags)
+        return in_cohort and self.combination == Scope.of(row)
+
+    def suffix(self, *, with_combination: bool = True) -> str:
+        """What follows a figure's label in a gate's name, such as " [ta-IN] [staging, noisy line]"."""
+        names = [self.variant] * (self.variant != ONLY_VARIANT)
+        names += [f"{self.condition} line"] * (self.condition != CLEAN)
+        parts = (self.language, self.tag and f"tag {self.tag}", with_combination and ", ".join(names))
+        return "".join(f" [{part}]" for part in parts if part)
+
+
 class Combination(Record):
     """One variant under one line condition."""
 
@@ -61,6 +92,16 @@ class Combination(Record):
     condition: str
     suite: Cohort
     by_language: dict[str, Cohort]
+    # Only the tags that have a limit.
+    by_tag: dict[str, Cohort] = {}
+    # False when the variant or the line is only being explored.
+    gated: bool = True
+
+    def cohorts(self) -> dict[Scope, Cohort]:
+        whole = Scope(self.variant, self.condition)
+        languages = {whole._replace(language=code): cohort for code, cohort in self.by_language.items()}
+        tags = {whole._replace(tag=tag): cohort for tag, cohort in self.by_tag.items()}
+        return {whole: self.suite} | languages | tags
 
 
 class Aggregates(Record):
@@ -78,7 +119,9 @@ class Aggregates(Record):
     @property
     def combinations(self) -> list[Combination]:
         """`by_combination`, or the only one of a suite that lists no variant or condition."""
-        return self.by_combination or [Combination(ONLY_VARIANT, CLEAN, self.suite, self.by_language)]
+        return self.by_combination or [
+            Combination(ONLY_VARIANT, CLEAN, self.suite, self.by_language, self.by_tag)
+        ]
 
 
 class Difference(Record):
@@ -115,22 +158,10 @@ class ConditionEffect(Record):
     changes: dict[str, Difference]
 
 
-class Scope(NamedTuple):
-    """The rows that a gate covers: one variant on one line, whole or in one language or tag."""
-
-    variant: str = ONLY_VARIANT
-    condition: str = CLEAN
-    language: str | None = None
-    tag: str | None = None
-
-    def suffix(self) -> str:
-        """What follows a figure's label in a gate's name."""
-        return f" [{self.language}]" if self.language else f" [tag {self.tag}]" if self.tag else ""
-
-
 class Gate(Record, kw_only=True):
     """One limit held against one value: a figure of this run, or its change from the baseline."""
 
+    # It names the variant and the line, except for the first variant on the clean line.
     name: str
     status: GateStatus
     kind: GateKind = "absolute"
@@ -212,7 +243,7 @@ class Report(Record, kw_only=True):
     mode: Mode
     created_at: str
     gate_status: Status
-    # False when any requested turn failed.
+    # False when a turn failed, an expectation went unchecked, or too many timings were spoilt.
     complete: bool | None = None
     # True when languages come from different batches.
     mixed: bool = False

@@ -193,6 +193,8 @@ class Result(Record, kw_only=True):
     flags_checked: list[str] | None = None
     latency_ms: dict[str, float | None] | None = None
     breakdown_ms: Breakdown | None = None
+    # The worst that the measuring process itself was late during the turn. Null without a clock.
+    lateness_ms: float | None = None
     # In a call, also for the turn at which it failed.
     speech_ms: CallSpeech | None = None
     billable_units: BillableUnits | None = None

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from itertools import islice
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from voice_eval_pipeline.analysis.gates import expectations_failed
+from voice_eval_pipeline.analysis.gates import failing_expectations
 from voice_eval_pipeline.metrics.figures import headline_figures
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Outcome
-from voice_eval_pipeline.records.report import Cohort, Report
+from voice_eval_pipeline.records.report import Cohort, Report, Scope
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.display import (
     MODE_NOTES,
@@ -27,7 +27,7 @@ from voice_eval_pipeline.reports.display import (
     unbeaten_table,
 )
 from voice_eval_pipeline.reports.gate_lines import GateLine, all_gates, gate_lines
-from voice_eval_pipeline.reports.reasons import places, recorded_error, turn_name
+from voice_eval_pipeline.reports.reasons import places, recorded_error, spoilt_timings, turn_name
 from voice_eval_pipeline.suite.config import JUDGE_MODEL
 
 MAX_LINES = 10
@@ -186,6 +186,9 @@ def render_junit(report: Report, outcome: Outcome, comparison: Comparison | None
     for element in (root, *root):
         for attribute, tag in counted_tags.items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
+        element.set("time", f"{sum(float(case.attrib['time']) for case in element.iter('testcase')):.3f}")
+    # Jenkins's schema allows it only on a `testsuite`.
+    del root.attrib["skipped"]
     indent(root)
     document: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
     return document + b"\n"
@@ -193,8 +196,11 @@ def render_junit(report: Report, outcome: Outcome, comparison: Comparison | None
 
 def _add_turns(suite: Element, report: Report) -> None:
     failed = [result for result in report.results if result.status == "failed"]
-    if not failed:
-        _case(suite, "every turn completed")
+    if len(failed) < len(report.results):
+        name = "the turns that completed" if failed else "every turn completed"
+        _case(suite, name, sum(map(_seconds, report.results)))
+    for line in spoilt_timings(report):
+        _problem(_case(suite, "enough timings were left"), "error", "TimingsSpoilt", clip(line, 1000))
     for result in failed[:MAX_FAILED_TURNS]:
         error = recorded_error(result)
         stage = f"{error.stage}: " if error.stage else ""
@@ -206,12 +212,21 @@ def _add_turns(suite: Element, report: Report) -> None:
         _problem(_case(suite, "further failed turns"), "error", "TurnsFailed", f"{rest}; see report.json")
 
 
+def _seconds(row: Result) -> float:
+    """How long a turn took, or else how long it was from its first speech to its last."""
+    if (total := row.value("total_turn")) is not None or not row.speech_ms:
+        return (total or 0) / 1000
+    moments = [*row.speech_ms.caller, *(end for _, end in row.speech_ms.agent)]
+    return (max(moments, default=0) - min(moments, default=0)) / 1000
+
+
 def _add_expectations(suite: Element, report: Report) -> None:
     """A test for each case with an unmet expectation. It fails only if a gate failed on expectations."""
     unmet: defaultdict[str, list[Result]] = defaultdict(list)
     for result in report.results:
         if result.expectations and not result.expectations.held:
             unmet[result.case_id].append(result)
+    failing = failing_expectations(report.gates)
     if not unmet:
         _case(suite, "every expectation held")
     for case_id, rows in islice(unmet.items(), MAX_FAILED_TURNS):
@@ -221,7 +236,7 @@ def _add_expectations(suite: Element, report: Report) -> None:
             ("unchecked", "error", "Unchecked"),
         ):
             lines = [f"{turn_name(row)}: {', '.join(names)}" for row in rows if (names := places(row, how))]
-            if lines and how == "failed" and not expectations_failed(report.gates):
+            if lines and how == "failed" and failing.isdisjoint(map(Scope.of, rows)):
                 SubElement(case, "system-out").text = clip(
                     f"failed, within the gates: {'; '.join(lines)}", 1000
                 )
@@ -240,8 +255,8 @@ def _suite(root: Element, name: str, report: Report) -> Element:
     return suite
 
 
-def _case(suite: Element, name: str) -> Element:
-    return SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
+def _case(suite: Element, name: str, seconds: float = 0) -> Element:
+    return SubElement(suite, "testcase", classname=suite.attrib["name"], name=name, time=f"{seconds:.3f}")
 
 
 def _problem(case: Element, tag: str, kind: str, message: str) -> None:

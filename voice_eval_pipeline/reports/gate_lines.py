@@ -41,6 +41,8 @@ def gate_line(gate: Gate) -> GateLine:
     doubt = ""
     if bound is None:
         explanation = "no limit is set"
+    elif value is None and signed and (figure is None or figure.statistic != "sum"):
+        explanation = "there is nothing to compare; if that is meant, promote a new baseline"
     elif value is None:
         explanation = f"no value to hold against the limit of {limit}"
     elif value > bound if at_most else value < bound:
@@ -51,7 +53,10 @@ def gate_line(gate: Gate) -> GateLine:
             doubt = ", but the evidence cannot tell that from noise"
     else:
         explanation = f"{actual} is within the limit of {limit}"
-    name = clip(gate.name.removesuffix(gate.scope.suffix()) + gate.scope.suffix(), 160)
+    label = gate.name.removesuffix(gate.scope.suffix()).removesuffix(
+        gate.scope.suffix(with_combination=False)
+    )
+    name = clip(label + gate.scope.suffix(), 200)
     sign = "" if bound is None else "≤ " if at_most else "≥ "
     return GateLine(name, gate.kind, gate.status, actual, sign + limit, explanation + doubt, bool(doubt))
 

@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from voice_eval_pipeline.analysis.gates import expectations_failed, ungated_failures
+from voice_eval_pipeline.analysis.aggregates import too_few_timings
+from voice_eval_pipeline.analysis.gates import failing_expectations
 from voice_eval_pipeline.errors import ExitCode
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.metrics.figures import FIGURES, PARTS_OF_THE_WAIT, WAITS
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Cause, Outcome
-from voice_eval_pipeline.records.report import Difference, Gate, Report
+from voice_eval_pipeline.records.report import Difference, Gate, Report, Scope
 from voice_eval_pipeline.records.result import Result, TurnError
 from voice_eval_pipeline.reports.display import clip, counted, short_label, show
 from voice_eval_pipeline.reports.gate_lines import describe_gate, figure_of, gate_line
@@ -31,10 +32,12 @@ def decide(
     baseline_refusal: str | None = None,
 ) -> Outcome:
     """The run's verdict. `missing` is what the judge left undone, and `over_budget` if it lacked money."""
-    missing = [*failed_turns(report), *unchecked_expectations(report.results), *missing]
-    failed = list(failed_gates(report))
-    if expectations_failed(report.gates):
-        failed += failed_expectations(report.results)
+    rows, failing = report.results, failing_expectations(report.gates)
+    missing = [*failed_turns(report), *unchecked_expectations(rows), *spoilt_timings(report), *missing]
+    failed = [
+        *failed_gates(report),
+        *failed_expectations(r for r in rows if failing and Scope.of(r) in failing),
+    ]
     failed += failed_regressions(comparison) if comparison else ()
     unusable = [f"the baseline cannot be used: {baseline_refusal}"] if baseline_refusal else []
 
@@ -60,18 +63,22 @@ def report_warnings(report: Report) -> Iterator[str]:
                 f"{language} keeps an older definition of {', '.join(titles)}, "
                 "since its text has expired; measure it anew"
             )
-    if report.instrument and not report.instrument.trustworthy:
+    advice = "lower execution.concurrency, or free the machine"
+    if spoilt := sum(each.suite.spoilt_count for each in report.aggregates.combinations):
+        late = f"the measuring process ran up to {max(row.lateness_ms or 0 for row in rows):,.0f} ms late"
+        yield f"the latencies leave out {counted(spoilt, 'turn')} with spoilt timings: {late}; {advice}"
+    elif report.instrument and not report.instrument.trustworthy:
         late = f"the measuring process ran up to {report.instrument.loop_lag_max_ms:.0f} ms late"
-        yield f"the timings may be spoilt: {late}; lower execution.concurrency, or free the machine"
+        yield f"the timings may be spoilt: {late}; {advice}"
     if report.spend and report.spend.unsettled_inr:
         yield f"₹{report.spend.unsettled_inr:.2f} was reserved by a process that died, and counts as spent"
     if report.mode == "live" and any(row.error and row.error.type in _TRANSIENT for row in rows):
         yield "once the fault has passed, --retry-failed repairs this run, paying only for its failed turns"
     if repaired := sum(row.repaired is True for row in rows):
         yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
-    yield from ungated_failures(report.gates, report.aggregates)
-    if not expectations_failed(report.gates):
-        yield from (f"{line} (no gate failed on it)" for line in failed_expectations(rows))
+    failing = failing_expectations(report.gates)
+    allowed = (row for row in rows if row.expectations and Scope.of(row) not in failing)
+    yield from (f"{line} (no gate failed on it)" for line in failed_expectations(allowed))
     yield from dict.fromkeys(note for row in rows for note in row.notes)
     if cut := sum("reply_truncated" in row.flags for row in rows):
         yield f"{cut} of the replies ended at max_tokens, which flatters their latency and cost"
@@ -151,7 +158,7 @@ class UnmetGroup:
 
 
 def case_and_turn(row: Result) -> str:
-    return clip(row.case_id) + (f" turn {row.turn}" if row.turn else "")
+    return clip(row.case_id) + (f" turn {row.turn}" if row.turn else "") + Scope.of(row).suffix()
 
 
 def places(row: Result, how: str) -> list[str]:
@@ -201,16 +208,35 @@ def failed_turns(report: Report) -> Iterator[str]:
         yield f"{counted(group.turns, 'turn')} failed ({where}): {group.kind}: {group.message}"
 
 
+def spoilt_timings(report: Report) -> Iterator[str]:
+    """One line, if so many timings were spoilt that the run is incomplete."""
+    places = [
+        f"{cohort.spoilt_count:,} of {counted(cohort.success_count, 'turn')}{scope.suffix()}"
+        for scope, cohort in too_few_timings(report.mode, report.aggregates).items()
+    ]
+    if places:
+        yield (
+            f"too few timings are left: the measuring process ran late in {_some(places, ', ')}; "
+            "run it again with a lower execution.concurrency, or on a machine that is less busy"
+        )
+
+
 def failed_gates(report: Report) -> Iterator[str]:
-    """A line for each. A gate without a value is left out when no turn completed, which explains it."""
+    """A line for each, with where to look first. Where no turn completed, that explains a missing value."""
+    combinations = {Scope(each.variant, each.condition): each for each in report.aggregates.combinations}
     for gate in (gate for gate in report.gates if gate.status == "failed"):
-        if gate.actual is None and not report.aggregates.suite.success_count:
+        figure, each = figure_of(gate), combinations.get(gate.scope.combination)
+        if gate.actual is None and each and not each.suite.success_count:
             continue
-        worst = ""
-        if (figure := figure_of(gate)) and not (gate.language or gate.tag):
-            values = {code: figure.of(cohort) for code, cohort in report.aggregates.by_language.items()}
-            worst = _worst(figure, values)
-        yield describe_gate(gate) + worst
+        line = describe_gate(gate)
+        if figure and each and gate.scope == gate.scope.combination:
+            line += _worst(figure, {code: figure.of(cohort) for code, cohort in each.by_language.items()})
+        if figure and figure.source == "flag_rates":
+            rows = [
+                row for row in report.results if figure.metric.name in row.flags and gate.scope.covers(row)
+            ]
+            line += f"; raised in {_some(list(dict.fromkeys(map(case_and_turn, rows))), ', ')}" * bool(rows)
+        yield line
 
 
 def failed_regressions(comparison: Comparison) -> Iterator[str]:
@@ -219,12 +245,15 @@ def failed_regressions(comparison: Comparison) -> Iterator[str]:
     for gate in comparison.gates:
         if gate.status == "failed":
             by_limit[gate.figure or gate.name, gate.unit, gate.variant, gate.condition].append(gate)
+    # The evidence by language is that of the first variant on the clean line, which heads `by_combination`.
+    main = next(iter(comparison.evidence.by_combination or ()), None)
     for failed in by_limit.values():
+        described = Scope(*main.split("/")[:2]) if main else failed[0].scope.combination
         first, *others = sorted(failed, key=lambda gate: (bool(gate.language), -(gate.actual or 0)))
         places = ", ".join(f"{gate.language} ({gate_line(gate).actual})" for gate in others)
         if places:
             places = f"; {'also' if first.language else 'worst'} in {places}"
-        elif (figure := figure_of(first)) and not first.language:
+        elif (figure := figure_of(first)) and first.scope == described:
             changes = comparison.evidence.by_language.items()
             deltas = {code: found[figure.name].delta for code, found in changes if figure.name in found}
             places = _worst(figure, deltas, is_change=True)

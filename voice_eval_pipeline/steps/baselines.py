@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from voice_eval_pipeline.analysis.aggregates import has_unmarked_spoilt_timings, too_few_timings
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.records.report import Mode, Report
 from voice_eval_pipeline.reports.documents import MAX_REPORT_BYTES, json_chunks, parse_report, without_text
@@ -39,6 +40,12 @@ def promote(file: SuiteFile, store: SuiteStore, name: str) -> Report:
         )
     if not all(result.is_complete for result in report.results):
         raise VoiceEvalError("that run has expectations that were not checked, so it cannot be a baseline")
+    if too_few_timings(report.mode, report.aggregates) or has_unmarked_spoilt_timings(report):
+        raise VoiceEvalError(
+            "that run's timings were spoilt by an overloaded machine, so it cannot be a baseline"
+        )
+    if report.complete is False:
+        raise VoiceEvalError("that run is incomplete, so it cannot be a baseline")
     if (batch := report.provenance and store.batch(report.provenance.batch)) and batch.manifest.subset:
         raise VoiceEvalError("that run is of some cases only, so it cannot be a baseline")
     if report.mixed:

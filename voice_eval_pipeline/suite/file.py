@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from voice_eval_pipeline.audio.conditions import Condition
 from voice_eval_pipeline.providers.sarvam import VOICED
 from voice_eval_pipeline.providers.settings import StageSettings, Tts
 from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.fixture import Simulation
-from voice_eval_pipeline.suite.model import Suite, Variant
+from voice_eval_pipeline.suite.model import LineCondition, Suite, Variant
 from voice_eval_pipeline.suite.pipeline import Pipeline
 
 FALLBACK_VOICE = "hi-IN"
@@ -87,9 +86,9 @@ class SuiteFile:
         return any(turn.audio for case in self.suite.cases for turn in case.conversation)
 
     @cached_property
-    def conditions(self) -> dict[str, Condition]:
+    def conditions(self) -> dict[str, LineCondition]:
         """The clean line comes first, whether it is listed or not."""
-        return {line.name: line for line in (Condition(name=CLEAN), *self.suite.conditions)}
+        return {line.name: line for line in (LineCondition(name=CLEAN), *self.suite.conditions)}
 
     def stages_of(self, pipeline: Pipeline) -> list[StageSettings]:
         """A suite of typed turns needs no recogniser, and no key for one."""

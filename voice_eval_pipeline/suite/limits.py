@@ -1,12 +1,21 @@
 """The limits that a run is gated on: absolute ones, and changes against a baseline."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, ValidatorFunctionWrapHandler, create_model, field_validator, model_validator
+from pydantic import (
+    Field,
+    ValidatorFunctionWrapHandler,
+    create_model,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
-from voice_eval_pipeline.fields import Amount, LanguageCode, Name, Public, Ratio, Section, blank_is
+from voice_eval_pipeline.fields import Amount, LanguageCode, Name, Public, Ratio, Section, Unsent, blank_is
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Figure
+from voice_eval_pipeline.suite.case import Case
 
 _Limit: TypeAlias = Public[Amount | None]
 _Floor: TypeAlias = Public[Ratio | None]
@@ -35,7 +44,11 @@ DEFAULT_REGRESSION_LIMITS = {
     "max_cost_increase_percent": 15.0,
     "max_success_rate_drop": 0.01,
 }
-DEFAULT_CALL_REGRESSION_LIMITS = {"max_speech_end_to_audible_p95_increase_ms": 250.0}
+COST_LIMIT = "max_cost_increase_percent"
+# The default where the rows have no EOS to first audio, as in a call.
+WAIT_LIMIT = "max_speech_end_to_audible_p95_increase_ms", 250.0
+# Reports have always held that key, as null when it is not stated. So a waiver takes the other spelling.
+_WAIT_WAIVER = "max_speech_end_to_audible_p95_ms_increase"
 
 
 def _regression_keys(figure: Figure) -> set[str]:
@@ -46,7 +59,7 @@ def _regression_keys(figure: Figure) -> set[str]:
 
 FIGURE_BY_REGRESSION_KEY = {
     key: figure for figure in FIGURES.values() for key in sorted(_regression_keys(figure))
-} | {"max_cost_increase_percent": FIGURES["estimated_cost_inr"]}
+} | {COST_LIMIT: FIGURES["estimated_cost_inr"]}
 
 
 def _fields(defaults: dict[str, float | None]) -> dict[str, Any]:
@@ -87,6 +100,39 @@ class Gates(_SuiteLimits):
         return by_code
 
 
+class Gating(Section):
+    """The keys by which a variant or a line condition has gates of its own, or none."""
+
+    gates: Unsent[Gates | None] = Field(None, description="Laid over the suite's gates.")
+    gated: Unsent[Public[bool]] = Field(True, description="False for one that is only being explored.")
+
+    @field_serializer("gates")
+    def _as_typed(self, gates: Gates | None) -> dict[str, Any] | None:
+        return gates.model_dump(exclude_unset=True) if gates else None
+
+    @model_validator(mode="after")
+    def _coherent_gating(self) -> Self:
+        if self.gates and not self.gated:
+            raise ValueError("has gates and gated: false, which would switch them off; remove one")
+        return self
+
+
+def gate_problems(
+    gates: Gates, variants: Mapping[str, Gating], lines: Mapping[str, Gating], cases: Sequence[Case]
+) -> Iterator[str]:
+    """The gates that no row could ever put to the test."""
+    sections: dict[str, Gates | None] = {"gates": gates}
+    for key, listed in (("variants", variants), ("conditions", lines)):
+        sections |= {f"{key}.{name}.gates": each.gates for name, each in listed.items()}
+        if not any(each.gated for each in listed.values()):
+            yield f"{key}: all have gated: false, so no run could fail; gate at least one"
+    for place, section in sections.items():
+        for language in sorted(section.by_language.keys() - {c.language for c in cases}) if section else ():
+            yield f"{place}.by_language.{language}: no case is in this language; add one or remove the gate"
+        for tag in sorted(section.by_tag.keys() - {t for c in cases for t in c.tags}) if section else ():
+            yield f"{place}.by_tag.{tag}: no case has this tag; add one or remove the gate"
+
+
 def stated(limits: Section | None) -> dict[str, float | None]:
     """The limits that the suite file itself sets, by key."""
     typed = limits.model_fields_set if limits else set()
@@ -94,7 +140,7 @@ def stated(limits: Section | None) -> dict[str, float | None]:
 
 
 class Regression(_RegressionLimits):
-    """How much worse than the baseline a run may be, on any figure. Null skips a gate."""
+    """How much worse than the baseline a run may be, on any figure. Null lets a figure get worse."""
 
     gate_on: Public[Literal["delta", "evidence"]] = Field(
         "delta", description="With evidence, a change fails only when it is more than noise, in any language."
@@ -116,15 +162,18 @@ class Regression(_RegressionLimits):
 
     @property
     def limits(self) -> dict[str, float | None]:
-        """By key: version 1's four, and then each other that is set."""
-        keys = dict.fromkeys((*DEFAULT_REGRESSION_LIMITS, *FIGURE_BY_REGRESSION_KEY))
-        every = {key: getattr(self, key) for key in keys}
-        return {
-            key: limit
-            for key, limit in every.items()
-            if limit is not None or key in DEFAULT_REGRESSION_LIMITS
-        }
+        """By key: version 1's four, and then each other that is stated. None waives a figure."""
+        typed = filter(self.model_fields_set.__contains__, FIGURE_BY_REGRESSION_KEY)
+        return {key: getattr(self, key) for key in (*DEFAULT_REGRESSION_LIMITS, *typed)}
 
     def config(self) -> dict[str, Any]:
         """This section as a report's `config` shows it."""
-        return dict.fromkeys(DEFAULT_CALL_REGRESSION_LIMITS) | self.limits | {"gate_on": self.gate_on}
+        waiver = {_WAIT_WAIVER: None} if self.limits.get(WAIT_LIMIT[0], 0) is None else {}
+        return {WAIT_LIMIT[0]: None} | self.limits | waiver | {"gate_on": self.gate_on}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        typed = {key: config[key] for key in cls.model_fields if key in config}
+        if typed.get(WAIT_LIMIT[0], 0) is None:
+            del typed[WAIT_LIMIT[0]]
+        return cls.model_validate(typed)

@@ -13,6 +13,7 @@ from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.suite.case import CaseTurn, Clip
 from voice_eval_pipeline.suite.case_table import CaseTable, TableCases, read_cases
 from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.suite.limits import gate_problems
 from voice_eval_pipeline.suite.model import MAX_CASES, Suite
 from voice_eval_pipeline.suite.yaml_reader import describe, dotted, place_of, read_yaml
 
@@ -212,11 +213,7 @@ def _contradictions(file: SuiteFile) -> Iterator[str]:
                 yield f"{section}: the name {name} is used {count} times; give each its own"
     if suite.judge and not suite.output.include_transcripts and not _judges_only_replies(suite):
         yield "judge: the judge reads transcripts; set output.include_transcripts to true"
-    for language in sorted(suite.gates.by_language.keys() - file.cases_by_language.keys()):
-        yield f"gates.by_language.{language}: no case is in this language; add one or remove the gate"
-    if suite.gates.by_tag:
-        for tag in sorted(suite.gates.by_tag.keys() - {tag for case in suite.cases for tag in case.tags}):
-            yield f"gates.by_tag.{tag}: no case has this tag; add one or remove the gate"
+    yield from gate_problems(suite.gates, file.variants, file.conditions, suite.cases)
     if (turns := file.turn_count) > MAX_TURNS:
         yield f"execution.repetitions: makes {turns:,} turns, over the limit of {MAX_TURNS:,}; lower it"
 

@@ -27,7 +27,7 @@ from voice_eval_pipeline.suite.agent import AgentSettings, overridden_agent
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.expectations import Expect
 from voice_eval_pipeline.suite.judge import JudgeSettings
-from voice_eval_pipeline.suite.limits import DEFAULT_CALL_REGRESSION_LIMITS, Gates, Regression
+from voice_eval_pipeline.suite.limits import Gates, Gating, Regression
 from voice_eval_pipeline.suite.pipeline import Pipeline, overridden
 from voice_eval_pipeline.suite.scoring import Scoring
 
@@ -93,7 +93,7 @@ class Automation(Section):
         return name
 
 
-class Variant(Section):
+class Variant(Gating):
     name: Public[Label]
     pipeline: Pipeline = Field(default_factory=Pipeline, description="Laid over the suite's pipeline.")
     agent: AgentSettings | None = Field(None, description="Laid over the suite's agent.")
@@ -101,6 +101,10 @@ class Variant(Section):
     @property
     def under_test(self) -> Section:
         return self.agent or self.pipeline
+
+
+class LineCondition(Gating, Condition):
+    """A degraded line, whose parts apply in the order of their keys, and how it is gated."""
 
 
 class Intelligibility(Section):
@@ -121,7 +125,7 @@ class Suite(Section):
     pipeline: Annotated[Pipeline, blank_is({})] = Field(default_factory=Pipeline)
     agent: AgentSettings | None = Field(None, description="A deployed agent to call, in place of a pipeline.")
     variants: Annotated[tuple[Variant, ...], blank_is(())] = Field((), max_length=32)
-    conditions: Annotated[tuple[Condition, ...], blank_is(())] = Field((), max_length=32)
+    conditions: Annotated[tuple[LineCondition, ...], blank_is(())] = Field((), max_length=32)
     intelligibility: Intelligibility | None = None
     execution: Annotated[Execution, blank_is({})] = Field(default_factory=Execution)
     pricing: Unsent[Annotated[Pricing, blank_is({})]] = Field(default_factory=Pricing)
@@ -134,17 +138,6 @@ class Suite(Section):
     automation: Unsent[Annotated[Automation, blank_is({})]] = Field(default_factory=Automation)
     retention: Unsent[Annotated[Retention, blank_is({})]] = Field(default_factory=Retention)
     cases: list[Case] = Field(min_length=1, max_length=MAX_CASES)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _calls_may_not_slow(cls, typed: Any) -> Any:
-        """The latency that a pipeline's baseline limits by default is not seen in a call."""
-        if not (isinstance(typed, dict) and typed.get("agent")):
-            return typed
-        limits = typed.get("regression") or {}
-        if not isinstance(limits, dict) or any("speech_end_to_audible_p95" in str(key) for key in limits):
-            return typed
-        return typed | {"regression": DEFAULT_CALL_REGRESSION_LIMITS | limits}
 
     @model_validator(mode="before")
     @classmethod

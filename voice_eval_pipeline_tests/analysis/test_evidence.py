@@ -1,9 +1,11 @@
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 
 from voice_eval_pipeline.analysis.aggregates import assess_instrument
 from voice_eval_pipeline.analysis.frame import frame_of, with_case_numbers
-from voice_eval_pipeline.analysis.regression import weigh
+from voice_eval_pipeline.analysis.regression import weigh, weigh_combinations
+from voice_eval_pipeline.records.report import Scope
 from voice_eval_pipeline.suite.limits import Regression
 from voice_eval_pipeline_tests.reports.samples import turn
 
@@ -22,6 +24,19 @@ def test_a_change_must_stand_out_among_all_that_were_tested(risen, verdict):
     # Tested alone, even the smaller rise would count.
     assert change.interval[0] > 0 and change.delta > 0.02
     assert change.verdict == verdict
+
+
+def test_all_variants_share_one_allowance_for_false_alarms():
+    def verdict(variants):
+        sides = night([0] * 40), night([0.5] * 9 + [0] * 31)
+        frames = with_case_numbers(
+            *(frame_of(replace(row, variant=v) for row in rows for v in variants) for rows in sides)
+        )
+        return weigh_combinations(*frames, map(Scope, variants), Regression())[Scope("a")][
+            "normalized_wer"
+        ].verdict
+
+    assert (verdict("a"), verdict("abcdefghij")) == ("worse", "inconclusive")
 
 
 @pytest.mark.parametrize(("slower_ms", "verdict"), [(200, "inconclusive"), (300, "worse"), (-300, "better")])

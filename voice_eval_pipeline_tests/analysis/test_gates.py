@@ -66,3 +66,81 @@ def test_any_figure_can_be_a_regression_limit(project, key):
         "entity recall drop",
         "TTS total p50 increase",
     ]
+
+
+def matrix(project, variant=(), line=(), **sections):
+    """Only the second variant mishears, and only on the noisy line."""
+    only = {"variant": "new", "condition": "noisy", "cases": {"c0": ONE_ERROR}}
+    return project.suite(
+        [{"tags": ["cab"]}],
+        mode="mock",
+        mock_events=project.fixture([turn()], overrides=[only]).name,
+        variants=[{"name": "old"}, {"name": "new", **dict(variant)}],
+        conditions=[{"name": "noisy", "noise_snr_db": 5, **dict(line)}],
+        **sections,
+    )
+
+
+STRICT = {"max_indic_wer": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("gates", "cohort"),
+    [(STRICT, ""), ({"each_language": STRICT}, " [en-IN]"), ({"by_tag": {"cab": STRICT}}, " [tag cab]")],
+)
+def test_every_variant_on_every_line_is_gated(project, gates, cohort):
+    code, report = project.run(matrix(project, gates=gates))
+    assert (code, failed(report)) == (1, [f"Indic WER mean{cohort} [new, noisy line]"])
+    (gate,) = (gate for gate in report["gates"] if gate["status"] == "failed")
+    assert (gate["variant"], gate["condition"]) == ("new", "noisy")
+    assert report["gates"][0]["name"] == "normalized WER mean"
+
+
+@pytest.mark.parametrize(
+    ("variant", "line", "code"),
+    [
+        ({"gated": False}, {}, 0),
+        ({}, {"gated": False}, 0),
+        ({"gates": {"max_indic_wer": 0.3}}, {}, 0),
+        ({}, {"gates": {"max_indic_wer": None}}, 0),
+        ({"gates": {"max_indic_wer": 0.3}}, {"gates": {"max_indic_wer": 0.2}}, 1),
+        ({"gates": {"max_indic_cer": 1}}, {}, 1),
+    ],
+    ids=["variant-explored", "line-explored", "wider", "waived", "the-line-wins", "the-rest-stay"],
+)
+def test_a_variant_or_a_line_can_have_its_own_gates_or_none(project, variant, line, code):
+    assert project.run(matrix(project, variant, line, gates=STRICT))[0] == code
+
+
+@pytest.mark.parametrize(
+    ("variant", "problem"),
+    [
+        ({"gated": False}, "no run could fail"),
+        ({"gated": False, "gates": STRICT}, "remove one"),
+        ({"gates": {"by_tag": {"bill": STRICT}}}, "variants.only.gates.by_tag.bill: no case has this tag"),
+    ],
+)
+def test_gates_that_could_never_fail_are_refused(project, variant, problem):
+    done = project.cli("plan", project.suite(variants=[{"name": "only"} | variant]))
+    assert (done.returncode, problem in done.stderr) == (2, True)
+
+
+def test_changing_a_lines_gates_measures_nothing_again(project):
+    def fingerprint(**own):
+        report = project.run(matrix(project, own, own))[1]
+        return report["provenance"]["captures"]["en-IN"]["fingerprint"]
+
+    assert fingerprint() == fingerprint(gates=STRICT) == fingerprint(gated=False)
+
+
+def test_one_case_is_not_failed_by_a_limit_that_only_another_can_test(project):
+    suite = project.mock_suite(
+        [{}, {"entities": ["cab"]}], [turn(), ONE_ERROR], gates={"min_entity_recall": 1}
+    )
+    assert [project.run(suite, "--case", case)[0] for case in ("c0", "c1")] == [0, 1]
+
+
+def test_a_failed_limit_on_a_flag_names_the_cases(project):
+    cut = turn(llm={"chunks": [{"at_ms": 20, "content": "It is", "finish_reason": "length"}]})
+    suite = project.mock_suite([{}, {}], [turn(), cut], gates={"max_reply_truncated_rate": 0})
+    assert "; raised in c1" in project.cli("run", suite, "--out", project.out).stderr

@@ -39,10 +39,10 @@ def test_only_a_variant_that_another_beats_on_everything_is_unmarked(project):
     assert board[1]["figures"]["speech_end_to_audible_p95_ms"]["against_first"]["delta"] == -500
 
 
-def test_version_1_figures_and_gates_describe_the_first_variant_on_the_clean_line(project):
+def test_version_1_figures_describe_the_first_variant_on_the_clean_line(project):
     code, report = matrix(project)
     aggregates = report["aggregates"]
-    assert (code, aggregates["suite"]["sample_count"], len(report["results"])) == (0, 5, 30)
+    assert (code, aggregates["suite"]["sample_count"], len(report["results"])) == (1, 5, 30)
     assert aggregates["by_condition"]["phone"]["quality"]["normalized_wer"]["mean"] == 0.75
     assert report["condition_effects"][0]["changes"]["normalized_wer"]["delta"] == 0.75
 

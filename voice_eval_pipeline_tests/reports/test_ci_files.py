@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from voice_eval_pipeline.records.outcome import Outcome
-from voice_eval_pipeline.records.result import TurnError
+from voice_eval_pipeline.records.result import CallSpeech, TurnError
 from voice_eval_pipeline.reports.ci_files import MAX_FAILED_TURNS, render_junit, render_summary
 from voice_eval_pipeline_tests.reports.samples import (
     HOSTILE,
@@ -27,7 +27,8 @@ REFUSED = TurnError("Refused", "the key was refused", 403, "stt", detail="you sa
 
 
 def counts(element):
-    return [int(element.get(name)) for name in ("tests", "failures", "errors", "skipped")]
+    skipped = sum(int(suite.get("skipped")) for suite in element.iter("testsuite"))
+    return [*(int(element.get(name)) for name in ("tests", "failures", "errors")), skipped]
 
 
 def test_the_summary_gives_the_verdict_the_mode_and_every_failed_gate():
@@ -91,10 +92,20 @@ def test_junit_has_a_case_for_each_gate_and_an_error_for_each_failed_turn():
         [turn(), failed_turn("refund", REFUSED)], gates=[gate(0.1), gate(0.5), gate(0.5, None), JUDGE]
     )
     root = ElementTree.fromstring(render_junit(run, FAILED, comparison()))
-    assert counts(root) == [6, 3, 1, 1]
+    assert counts(root) == [7, 3, 1, 1]
     assert counts(root[0]) == [3, 1, 0, 1]
     assert root.find(".//failure").get("message") == "0.500 is above the limit of 0.250"
     assert root.find(".//testcase[@name='refund r1']/error").text == "stt: the key was refused (status 403)"
+
+
+def test_junit_is_timed_and_has_only_the_attributes_of_jenkinss_schema():
+    spoken = turn("call", latency_ms={}, speech_ms=CallSpeech([1000, 2000], [[2500, 4000]]))
+    root = ElementTree.fromstring(
+        render_junit(report([turn(latency_ms={"total_turn": 1234.5678}), spoken]), PASSED)
+    )
+    assert set(root.attrib) == {"name", "tests", "failures", "errors", "time"}
+    assert [each.get("time") for each in (root, *root)] == ["4.235", "0.000", "4.235"]
+    assert [case.get("time") for case in root.iter("testcase")] == ["0.000", "4.235"]
 
 
 def test_junit_is_green_only_when_the_run_is():

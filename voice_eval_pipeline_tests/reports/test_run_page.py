@@ -198,7 +198,7 @@ def test_with_variants_the_main_sections_describe_the_first_on_the_clean_line():
     run.results = [*others, first]
     run.aggregates.by_combination = [Combination("small", "clean", cohort([first]), {})]
     page = render_report(run)
-    assert "9,000" not in page and "Reply silent" not in page
+    assert "9,000" not in page and "Reply silent" in section(page, "flags")
     assert "describes small on the clean line" in words(page)
     assert "Cost of completed turns ₹0.750" in words(page)
     assert "large unbeaten 0.375 −0.125 −0.200 to −0.050" in words(section(page, "leaderboard"))

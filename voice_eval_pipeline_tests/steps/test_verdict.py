@@ -30,9 +30,10 @@ def text(project, name):
     return (project.out / name).read_text("utf-8")
 
 
-def test_what_is_worse_in_one_language_is_on_every_surface_though_no_limit_fails(project):
+def test_what_is_worse_within_a_wider_limit_or_none_passes_and_is_on_every_surface(project):
     cases = [{"language": code, "entities": ["cab"]} for code in ("ta-IN", "hi-IN") for _ in range(8)]
-    unlimited = {"regression": {"max_normalized_wer_increase": 0.5}}
+    limits = dict.fromkeys(["max_indic_wer_increase", "max_entity_recall_drop"])
+    unlimited = {"regression": limits | {"max_normalized_wer_increase": 0.5}}
     baseline(project, cases, [turn()] * 16, **unlimited)
     done = night(project, cases, [MISHEARD] * 8 + [turn()] * 8, **unlimited)
     assert done.returncode == 0
@@ -162,7 +163,8 @@ def test_a_large_change_that_too_few_cases_cannot_prove_is_a_warning(project):
 
 def test_a_failed_limit_has_one_line_whose_languages_have_its_sign(project):
     cases = [{"language": code, "entities": ["cab"]} for code in ("ta-IN", "hi-IN") for _ in range(8)]
-    limits = {"gate_on": "evidence", "max_entity_recall_drop": 0.02, "max_normalized_wer_increase": None}
+    limits = dict.fromkeys(["max_normalized_wer_increase", "max_indic_wer_increase"])
+    limits |= {"gate_on": "evidence", "max_entity_recall_drop": 0.02}
     baseline(project, cases, [turn()] * 16, regression=limits)
     done = night(project, cases, [MISHEARD] * 8 + [turn()] * 8, regression=limits)
     assert re.findall("against the baseline, (.*)", done.stderr) == [
@@ -178,11 +180,17 @@ def test_a_longer_wait_names_the_part_that_rose(project):
     assert "the part that rose most is endpointing (+600 ms)" in night(project, cases, [late] * 8).stderr
 
 
-def test_a_variant_that_no_gate_judges_is_on_every_surface_when_it_is_past_a_limit(project):
+def test_a_later_variant_that_is_past_a_limit_is_named_on_every_surface(project):
     fixture = project.fixture([turn()], overrides=[{"variant": "cheap", "cases": {"c0": MISHEARD}}])
     variants = [{"name": "best"}, {"name": "cheap", "pipeline": {"llm": {"max_tokens": 50}}}]
     gates = LOOSE | {"max_normalized_wer": 0.1}
     suite = project.suite(mode="mock", mock_events=fixture.name, variants=variants, gates=gates)
     done = project.cli("run", suite, "--out", project.out)
-    assert done.returncode == 0
-    assert "cheap on the clean line is past the limit on normalized WER mean" in done.stderr
+    assert done.returncode == 1
+    for shown in (
+        done.stderr,
+        text(project, "summary.md").replace("\\", ""),
+        words(text(project, "report.html")),
+    ):
+        assert "ormalized WER mean [cheap]: 0.250 is above the limit of 0.100" in shown
+    assert 'name="normalized WER mean [cheap]"' in text(project, "junit.xml")

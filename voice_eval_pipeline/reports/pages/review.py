@@ -56,13 +56,7 @@ def turns_to_review(report: Report, baseline: Report | None) -> list[TurnToRevie
     turns = []
     for result in report.results:
         key = TurnKey.of(result)
-        limits = {
-            metric: gate.threshold
-            for gate, metric in gates
-            if (gate.variant, gate.condition) == (key.variant, key.condition)
-            and gate.language in (None, result.language)
-            and gate.tag in (None, *result.tags)
-        }
+        limits = {metric: gate.threshold for gate, metric in gates if gate.scope.covers(result)}
         faults = list(_faults(result, earlier.get(key), metrics, limits))
         if faults or result.status == "failed" or (result.expectations and result.expectations.failed):
             turns.append(TurnToReview(result, faults))

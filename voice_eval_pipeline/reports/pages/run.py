@@ -9,6 +9,7 @@ from markupsafe import Markup
 from msgspec.structs import astuple
 
 from voice_eval_pipeline.analysis.config_changes import leaves
+from voice_eval_pipeline.analysis.frame import is_spoilt
 from voice_eval_pipeline.analysis.gates import gate_status
 from voice_eval_pipeline.metrics.figures import (
     FIGURES,
@@ -22,7 +23,15 @@ from voice_eval_pipeline.metrics.figures import (
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Changes, Comparison, Evidence
 from voice_eval_pipeline.records.outcome import Outcome
-from voice_eval_pipeline.records.report import Aggregates, Cohort, Gate, LeaderboardRow, Report, Summary
+from voice_eval_pipeline.records.report import (
+    Aggregates,
+    Cohort,
+    Gate,
+    LeaderboardRow,
+    Report,
+    Scope,
+    Summary,
+)
 from voice_eval_pipeline.records.result import Breakdown, Result
 from voice_eval_pipeline.reports.display import Alarm, FigureReading, leaderboards, read, show_setting
 from voice_eval_pipeline.reports.gate_lines import all_gates, figure_of, gate_lines
@@ -54,12 +63,13 @@ def render_report(
 ) -> str:
     """Without an `outcome`, the page gives the one that follows from the report and the comparison."""
     aggregates, suite = report.aggregates, report.aggregates.suite
-    results = _described_results(report)
+    first = Scope(aggregates.combinations[0].variant, aggregates.combinations[0].condition)
+    results = list(filter(first.covers, report.results)) if aggregates.by_combination else report.results
+    gates = [gate for gate in report.gates if gate.scope.combination == first]
     wait = _first_measured(suite, [figure.metric.name for figure in WAITS])
-    focus = _failed_cohorts(report, comparison)
+    focus = _failed_cohorts(gates, comparison)
     evidence = comparison.evidence if comparison else Evidence({}, {}, {})
     outcome = outcome or decide(report, comparison)
-    gates = [gate for gate in report.gates if gate.scope[:2] == report.gates[0].scope[:2]]
     on_turns = set(failed_turns(report))
     captures = report.provenance.captures if report.provenance else {}
     return render(
@@ -84,7 +94,7 @@ def render_report(
         # A failed turn of any variant makes the run incomplete, so all of them are explained.
         failures=group_failures(report.results),
         retried=sum(result.attempts > 1 and result.status == "passed" for result in report.results),
-        flags=_flagged(results),
+        flags=_flagged(report.results),
         leaderboards=_leaderboards(report),
         ranked_figures=_ranked_figures(report),
         variant_settings=_variant_settings(report),
@@ -102,19 +112,6 @@ def render_report(
     )
 
 
-def _described_results(report: Report) -> Sequence[Result]:
-    """The turns behind `aggregates.suite`."""
-    if not report.aggregates.by_combination:
-        return report.results
-    first = report.aggregates.by_combination[0]
-    return [
-        result
-        for result in report.results
-        if (result.variant or first.variant) == first.variant
-        and (result.condition or first.condition) == first.condition
-    ]
-
-
 def _flagged(results: Sequence[Result]) -> list[tuple[str, int, list[str]]]:
     """Each raised flag's title, number of turns and cases. The commonest comes first."""
     flagged = [row for row in results if row.flags]
@@ -124,9 +121,9 @@ def _flagged(results: Sequence[Result]) -> list[tuple[str, int, list[str]]]:
     )
 
 
-def _failed_cohorts(report: Report, comparison: Comparison | None) -> Focus:
+def _failed_cohorts(gates: Sequence[Gate], comparison: Comparison | None) -> Focus:
     """The languages and tags that failed a gate of their own, or are worse than in the baseline."""
-    found = [(gate.language or gate.tag, gate.figure) for gate in report.gates if gate.status == "failed"]
+    found = [(gate.language or gate.tag, gate.figure) for gate in gates if gate.status == "failed"]
     if comparison:
         for name, changes in (comparison.evidence.by_language | comparison.evidence.by_tag).items():
             found += [(name, figure) for figure, change in changes.items() if change.verdict == "worse"]
@@ -156,7 +153,9 @@ def _ranked_figures(report: Report) -> set[str]:
 def _variant_settings(report: Report) -> dict[str, dict[str, str]]:
     """By variant, its value of each setting on which the variants do not all agree."""
     listed = (each for each in report.config.get("variants") or () if isinstance(each, dict))
-    settings = {str(each.get("name")): dict(leaves(each | {"name": None})) for each in listed}
+    settings = {
+        str(each.get("name")): dict(leaves(each | dict.fromkeys(("name", "gates")))) for each in listed
+    }
     paths = dict.fromkeys(path for each in settings.values() for path in each)
     values = {path: [show_setting(each.get(path)) for each in settings.values()] for path in paths}
     differing = [path for path in paths if len(set(values[path])) > 1][:MAX_SETTINGS]
@@ -190,7 +189,9 @@ def time_spent(aggregates: Aggregates) -> dict[str | None, Breakdown]:
 
 
 def distributions(suite: Cohort, results: Sequence[Result]) -> list[Distribution]:
-    timed = [result.latency_ms for result in results if result.status == "passed" and result.latency_ms]
+    timed = [
+        row.latency_ms for row in results if row.latency_ms and not is_spoilt(row.lateness_ms, row.latency_ms)
+    ]
     found = []
     for metric in filter(None, (_first_measured(suite, choices) for choices in _CHARTED)):
         summary, title = suite.latency_ms[metric], LATENCY_TITLES[metric]
