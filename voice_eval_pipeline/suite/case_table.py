@@ -23,7 +23,12 @@ from voice_eval_pipeline.audio.decoding import UnreadableAudio, read_clip
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import MAX_NAME_CHARACTERS, FilePath, Name, Section, blank_is, declarations
 from voice_eval_pipeline.records.digests import last_digits_only
-from voice_eval_pipeline.scoring.list_cells import BETWEEN_ENTITIES, BETWEEN_SENTENCES, split_cell
+from voice_eval_pipeline.scoring.list_cells import (
+    BETWEEN_ENTITIES,
+    BETWEEN_SENTENCES,
+    lost_its_digits,
+    split_cell,
+)
 from voice_eval_pipeline.suite.case import Case, CaseTurn, Clip
 from voice_eval_pipeline.suite.expectations import Expect
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
@@ -365,10 +370,13 @@ def _value(key: str, cell: str, column: str) -> Any:
             return msgspec.json.decode(text)
         except (ValueError, RecursionError):
             raise ValueError(f"{column}: is not valid JSON; put double quotes around keys and text") from None
+    items = split_cell(text, SEPARATORS[key]) if key in SEPARATORS else [text]
+    if key not in ("id", "tags") and any(map(lost_its_digits, items)):
+        raise ValueError(f"{column}: has a long number that a spreadsheet rounded; format the column as text")
     if key not in SEPARATORS:
         return cell if key in ("context", "text") else text
     if not text.startswith(("[", "{")):
-        return split_cell(text, SEPARATORS[key])
+        return items
     try:
         return json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):

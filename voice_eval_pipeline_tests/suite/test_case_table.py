@@ -236,3 +236,11 @@ def test_hugging_face_parquet_whose_ids_number_the_sentence(load, tmp_path):
         ("77", "test.parquet#audio=1", None, None, "ta-IN", "one"),
         ("test-2", "test.parquet#audio=2", None, None, "ta-IN", "one"),
     ]
+
+
+@pytest.mark.parametrize("column", ["entities", "never_says", "context"])
+def test_a_number_that_a_spreadsheet_rounded_is_refused(load, problems, table, column):
+    rows = f"id,audio,reference,{column}\na,a.wav,x,{{}}\n"
+    (found,) = problems(table(rows.format("9.88E+09")))
+    assert found.startswith(f"line 2, {column}: has a long number that a spreadsheet rounded")
+    assert load(table(rows.format("9.876543210E+09"))).suite.cases
