@@ -145,7 +145,7 @@ def _language(typed: str) -> tuple[str, str]:
     try:
         code = resolve_language(typed) if name else UNKNOWN
     except ValueError:
-        # A judge can read Hinglish or French. Anything longer is a misplaced cell.
+        # A judge can read French. Anything longer is a misplaced cell.
         if _LANGUAGE_NAME.fullmatch(name):
             return name, UNKNOWN
         raise

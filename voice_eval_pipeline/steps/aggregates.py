@@ -1,6 +1,6 @@
 """`aggregates`: every figure of every cohort, pooled from the case records."""
 
-import pyarrow as pa
+import pandas as pd
 from msgspec import UNSET, UnsetType
 
 from voice_eval_pipeline.analysis.aggregates import aggregate, condition_effects, leaderboard
@@ -8,8 +8,9 @@ from voice_eval_pipeline.analysis.frame import frame_of, with_case_numbers
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, LeaderboardRow
 from voice_eval_pipeline.records.result import Record
-from voice_eval_pipeline.steps.case_records import records_table, records_version
+from voice_eval_pipeline.steps.case_records import records_table, records_version, release_memory
 from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import read_record, write_record
 
 
@@ -27,8 +28,11 @@ class _Stored(Record):
 
 def aggregates(run: Run) -> Analysis:
     """Pools the case records of all languages, and stores the result."""
-    tables = (records_table(run, source.capture) for source in run.sources().values())
-    (frame,) = with_case_numbers(frame_of(pa.concat_tables(tables)))
+    # A language at a time, since a table is much larger than its frame.
+    frame = pd.concat((_frame(run, source.capture) for source in run.sources().values()), ignore_index=True)
+    release_memory()
+    (frame,) = with_case_numbers(frame)
+    release_memory()
     analysis = Analysis(aggregate(frame, run.file))
     if combinations := analysis.aggregates.by_combination:
         if run.file.suite.variants:
@@ -41,6 +45,11 @@ def aggregates(run: Run) -> Analysis:
             }
     write_record(run.batch.aggregates_path, _Stored(aggregates_version(run), analysis))
     return analysis
+
+
+def _frame(run: Run, capture: Capture) -> pd.DataFrame:
+    release_memory()
+    return frame_of(records_table(run, capture))
 
 
 def stored_aggregates(run: Run) -> Analysis:

@@ -1,7 +1,7 @@
 """`case_records`: a row of scores for each turn of a capture. Scoring again costs nothing."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import starmap
+from itertools import chain, starmap
 
 import msgspec
 import pyarrow as pa
@@ -18,6 +18,8 @@ from voice_eval_pipeline.steps.judgments import judgments_version, stored_judgme
 from voice_eval_pipeline.steps.run import Run, records_label
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import read_table, write_table
+
+PACK_SIZE = 500
 
 
 def case_records(run: Run, languages: Collection[str]) -> None:
@@ -37,6 +39,7 @@ def case_records(run: Run, languages: Collection[str]) -> None:
             definitions=msgspec.json.encode(run.definitions).decode(),
         )
         run.just_scored[capture.language] = rows
+        release_memory()
 
 
 def records_version(run: Run, capture: Capture) -> str:
@@ -64,7 +67,13 @@ def records_rows(run: Run, capture: Capture) -> Iterable[Result]:
 def begin_scoring(run: Run, capture: Capture, turns: Sequence[Measured]) -> None:
     """Starts the scoring workers on the capture's transcripts, while this process does something else."""
     scores = score_transcripts(_pairs(run, capture.language, turns), run.file.turn_count)
-    run.being_scored[capture.language] = zip(turns, scores, strict=True)
+    # Packed, the turns take half of the memory while they wait.
+    packed = [
+        msgspec.msgpack.encode(turns[start : start + PACK_SIZE]) for start in range(0, len(turns), PACK_SIZE)
+    ]
+    unpacked = (msgspec.msgpack.decode(packed.pop(0), type=list[Measured]) for _ in range(len(packed)))
+    run.being_scored[capture.language] = zip(chain.from_iterable(unpacked), scores, strict=True)
+    release_memory()
 
 
 def score_again(run: Run, capture: Capture, case_ids: Collection[str]) -> dict[TurnKey, Result]:
@@ -76,6 +85,11 @@ def score_again(run: Run, capture: Capture, case_ids: Collection[str]) -> dict[T
         if measured.turn.key.variant not in run.file.variants:
             measured.turn.key = replace(measured.turn.key, variant=next(iter(run.file.variants)))
     return dict(zip(keys, map(_scorer(run, capture), turns, score_transcripts(pairs)), strict=True))
+
+
+def release_memory() -> None:
+    """Returns freed memory to the system. Python's own objects cannot use what Arrow and NumPy have freed."""
+    pa.default_memory_pool().release_unused()
 
 
 def _pairs(run: Run, language: str, turns: Sequence[Measured]) -> list[TranscriptPair]:

@@ -37,7 +37,7 @@ from voice_eval_pipeline.reports.reasons import report_warnings
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.steps.aggregates import stored_aggregates
 from voice_eval_pipeline.steps.budget_projection import ceiling_inr
-from voice_eval_pipeline.steps.case_records import records_rows
+from voice_eval_pipeline.steps.case_records import records_rows, release_memory
 from voice_eval_pipeline.steps.judgments import stored_judgments
 from voice_eval_pipeline.steps.run import Run, Source
 from voice_eval_pipeline.steps.suite_config import resolved_config
@@ -55,8 +55,7 @@ def report(run: Run) -> Report:
     """Gates the aggregates, and writes the report."""
     file, sources, analysis = run.file, run.sources(), stored_aggregates(run)
     run.clear_artifacts()
-    # What aggregating freed goes back to the system before the largest lists are built.
-    pa.default_memory_pool().release_unused()
+    release_memory()
     results = _results(run, sources)
     gates = apply_gates(file, analysis.aggregates, subset=run.batch.manifest.subset)
     timings = pa.concat_tables(source.capture.timings(INSTRUMENT_COLUMNS) for source in sources.values())

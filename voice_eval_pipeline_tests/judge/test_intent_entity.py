@@ -75,9 +75,9 @@ def test_other_columns_are_kept_and_never_shadow_a_result(judge):
 
 
 def test_an_unsupported_language_is_its_own_cohort(judge):
-    assert judge([("a", "fine", "Hinglish"), ("a", "fine", "")]) == 0
-    assert list(judge.summary["by_language"]) == ["hinglish", "unknown"]
-    assert "hinglish is not a supported language" in judge.stderr
+    assert judge([("a", "fine", "French"), ("a", "fine", "")]) == 0
+    assert list(judge.summary["by_language"]) == ["french", "unknown"]
+    assert "french is not a supported language" in judge.stderr
 
 
 @pytest.mark.parametrize(("least", "code"), [("0.5", 0), ("0.51", 1)])
