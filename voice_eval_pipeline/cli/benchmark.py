@@ -1,7 +1,6 @@
 """The commands that run a suite: `plan`, `run` and `compare`, and those that do it through Dagster."""
 
 import os
-import runpy
 import signal
 import sys
 from contextlib import suppress
@@ -158,6 +157,7 @@ def dev(
 ) -> None:
     """Serve the Dagster UI and the reports on loopback, with the daemon that runs schedules and sensors."""
     from voice_eval_pipeline.orchestration.launching import prepare_ui
+    from voice_eval_pipeline.orchestration.webserver import run_dagster_dev
     from voice_eval_pipeline.store.workspace import SHIPPED
 
     say(f"Links to reports start with {prepare_ui(reports_port, port)}")
@@ -169,8 +169,7 @@ def dev(
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     # In this process, which goes on serving the reports.
-    sys.argv = ["dagster", "dev", *options]
-    runpy.run_module("dagster", run_name="__main__")
+    run_dagster_dev(options)
 
 
 def worker() -> None:

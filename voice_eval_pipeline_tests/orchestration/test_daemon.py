@@ -112,6 +112,7 @@ def ui(tmp_path_factory):
             "SARVAM_BASE_URL": f"http://{vendor.address}",
             "SARVAM_WS_URL": f"ws://{vendor.address}",
             "DAGSTER_DISABLE_TELEMETRY": "1",
+            "VOICE_EVAL_UI_HOSTS": "proxy.example",
         }
         # Started and stopped as a script's background job is.
         streams = {"stdout": log, "stderr": subprocess.STDOUT}
@@ -123,6 +124,13 @@ def ui(tmp_path_factory):
         finally:
             process.terminate()
             process.wait(120)
+
+
+def test_the_ui_answers_only_under_its_own_and_its_proxys_names(ui):
+    def status(host):
+        return httpx.get(f"{ui.url}/server_info", headers={"Host": host}, timeout=120).status_code
+
+    assert [status(host) for host in ("localhost:3000", "proxy.example", "other.example")] == [200, 200, 400]
 
 
 def test_a_tick_ends_in_a_report(ui):
