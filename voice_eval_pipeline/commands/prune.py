@@ -11,7 +11,7 @@ from voice_eval_pipeline.steps.history import draw_trends, keep_outcome
 from voice_eval_pipeline.steps.run import open_store
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
 from voice_eval_pipeline.store.files import remove
-from voice_eval_pipeline.store.retention import expire_private, with_grace
+from voice_eval_pipeline.store.retention import UNFINISHED_GRACE_DAYS, expire_private
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.file import SuiteFile
 
@@ -47,7 +47,7 @@ def _prune_batches(store: SuiteStore, days: float, keep: Collection[str]) -> lis
     spared = {*keep, *newest.values()}
     old = []
     for batch in batches:
-        limit = with_grace(batch, days)
+        limit = days if days >= UNFINISHED_GRACE_DAYS or batch.is_finished else UNFINISHED_GRACE_DAYS
         if batch.id not in spared and (now - batch.manifest.created_at) / timedelta(days=1) > limit:
             keep_outcome(batch)
             remove(batch.private)

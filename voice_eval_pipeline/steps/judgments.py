@@ -30,8 +30,9 @@ from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.records.turn import Measured, TurnKey
 from voice_eval_pipeline.steps.run import Run, file_version
 from voice_eval_pipeline.store.capture import Capture
-from voice_eval_pipeline.store.files import Location
+from voice_eval_pipeline.store.files import Location, children
 from voice_eval_pipeline.store.formats import read_record, write_record
+from voice_eval_pipeline.store.retention import expire_with
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.judge import JudgeSettings
 
@@ -121,8 +122,15 @@ def _ask(
 ) -> dict[Question, Answer[Found]]:
     """Asks for all languages at once, so that `max_calls` caps them together. Notes problems in `found`."""
     languages = {question: code for code, question in asked}
+    if not languages:
+        return {}
     try:
-        answers = suite_judge(run, settings).ask(rubric, languages).by_question if languages else {}
+        judge = suite_judge(run, settings)
+        cached = set(children(run.batch.store.judge_cache))
+        for code, source in run.sources(set(languages.values())).items():
+            entries = (judge.cache_path(rubric, each) for each in languages if languages[each] == code)
+            expire_with(source.capture, set(entries) - cached)
+        answers = judge.ask(rubric, languages).by_question
     except VoiceEvalError as error:
         refusal = Answer[Found](problem=str(error), out_of_budget=isinstance(error, BudgetRefused))
         answers = dict.fromkeys(languages, refusal)
@@ -148,9 +156,7 @@ def _reply_questions(run: Run, case: Case, measured: Measured) -> Iterator[tuple
 def _meaning_question(run: Run, case: Case, measured: Measured) -> MeaningVerdict | Question | None:
     """None for a transcript that is not judged. One that needs no judge gets its judgment at once."""
     key = measured.turn.key
-    if not (
-        run.file.suite.judge and run.file.suite.output.include_transcripts and run.is_first_combination(key)
-    ):
+    if not (run.file.suite.judge and run.file.suite.output.include_transcripts):
         return None
     said = case.turn(key.turn)
     if error_of(measured, said) or not (measured.turn.transcript and said.has_reference):

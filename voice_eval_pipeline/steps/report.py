@@ -131,9 +131,7 @@ def judged_results(run: Run, results: Iterable[Result]) -> list[Result]:
     """The turns whose transcripts the judge is asked about."""
     if not (run.file.suite.judge and run.file.suite.output.include_transcripts):
         return []
-    return [
-        row for row in results if row.transcript and row.edits and run.is_first_combination(TurnKey.of(row))
-    ]
+    return [row for row in results if row.transcript and row.edits]
 
 
 def _write_judge_table(run: Run, settings: JudgeSettings, results: list[Result]) -> None:

@@ -19,7 +19,7 @@ from voice_eval_pipeline.metrics.figures import definitions
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.report import Projection
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.records.turn import CaptureHeader, Measured, TurnKey
+from voice_eval_pipeline.records.turn import CaptureHeader, Measured
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores
@@ -114,12 +114,6 @@ class Run:
     @cached_property
     def cases(self) -> dict[str, Case]:
         return {case.id: case for case in self.file.suite.cases}
-
-    def is_first_combination(self, key: TurnKey) -> bool:
-        return (key.variant, key.condition) == (
-            next(iter(self.file.variants)),
-            next(iter(self.file.conditions)),
-        )
 
     @cached_property
     def projection(self) -> Projection:

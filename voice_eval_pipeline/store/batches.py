@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,12 +17,13 @@ from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.store.capture import Capture
-from voice_eval_pipeline.store.files import Location, children, remove
+from voice_eval_pipeline.store.files import Location, children, files_under, remove
 from voice_eval_pipeline.store.formats import DamagedFile, read_record, read_table, write_record
 from voice_eval_pipeline.store.workspace import Workspace
 
 Origin = Literal["run", "manual", "automatic"]
 REVIEW = "review"
+KEPT_SINCE = "kept_since.json"
 
 
 class Manifest(Record, kw_only=True):
@@ -40,6 +42,12 @@ class Manifest(Record, kw_only=True):
     suite_name: str | None = None
     # Of a few cases only, so it says nothing about the suite as a whole.
     subset: bool = False
+
+
+class KeptSince(Record):
+    """When a batch's oldest private file was written. A repair rewrites files, and so hides their age."""
+
+    timestamp: float
 
 
 def new_batch_id() -> str:
@@ -126,6 +134,9 @@ class Batch:
 
     def save(self) -> None:
         write_record(self.folder / "batch.json", self.manifest)
+        if not (self.private / KEPT_SINCE).exists():
+            oldest = min(files_under(self.private).values(), default=time.time())
+            write_record(self.private / KEPT_SINCE, KeptSince(oldest), private=True)
 
     def _sealed(self) -> list[Capture]:
         return [self.capture(path.stem) for path in children(self.folder / "raw_stage_timings")]

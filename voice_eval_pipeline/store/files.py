@@ -74,6 +74,19 @@ def children(folder: Location) -> list[Location]:
     return sorted(found, key=lambda child: child.name)
 
 
+def files_under(folder: Location) -> dict[Location, float]:
+    """Every file at any depth, with when it was last written. A killed process's drafts are among them."""
+    if not isinstance(folder, Path):
+        remote = (folder / name.removeprefix(folder.path).lstrip("/") for name in folder.fs.find(folder.path))
+        return {path: path.stat().st_mtime for path in remote}
+    found: dict[Location, float] = {}
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):
+            if path.is_file():
+                found[path] = path.stat().st_mtime
+    return found
+
+
 def remove(path: Location) -> None:
     """Delete a file or a whole folder, if it is there."""
     with suppress(FileNotFoundError):

@@ -98,6 +98,43 @@ def test_verdicts_are_cached_for_as_long_as_the_suite_keeps_text(
     assert len(server.requests) == requests
 
 
+def test_a_late_repair_prolongs_neither_the_replies_nor_their_judgments(project, server, vendor):
+    def words_kept():
+        return any(b"half" in path.read_bytes() for path in project.data.glob("private/**/*.json"))
+
+    cases = [case | {"reference": "book two cabs"} for case in CASES]
+    settings = {"base_url": server.url, "model": "first"}
+    suite = project.suite(cases, judge=settings, output={"include_transcripts": True}, gates=LENIENT)
+    vendor.default, vendor.by_language["ta-IN"] = turn("half"), {"error": "down"}
+    assert project.run(suite)[0] == 3
+    project.age_private_files(days=13)
+    vendor.by_language.clear()
+    assert (project.run(suite, "--retry-failed")[0], words_kept()) == (0, True)
+    project.age_private_files(days=2)
+    project.cli("prune", suite)
+    assert [path.name for path in (project.data / "private").rglob("*") if path.is_file()] == [".gitignore"]
+
+
+def test_an_expiring_run_leaves_the_judgments_that_a_later_one_paid_for(project, server, judged_suite):
+    suite = judged_suite(["fine", "half"])
+    for days in (10, 5, 1, 9, 0):
+        project.run(suite)
+        project.age_private_files(days)
+        project.cli("prune", suite)
+    assert len(server.requests) == 4
+
+
+def test_every_variant_is_judged(project, server):
+    misheard = [{"variant": "cheap", "cases": {"c0": turn("lost")}}]
+    sections = {
+        "variants": [{"name": "best"}, {"name": "cheap", "pipeline": {"llm": {"max_tokens": 50}}}],
+        "mock_events": project.fixture([turn("fine")], overrides=misheard).name,
+        "judge": {"base_url": server.url, "model": "first"},
+    }
+    suite = project.suite(CASES[:1], mode="mock", output={"include_transcripts": True}, **sections)
+    assert [row["quality"]["intent_accuracy"] for row in project.run(suite)[1]["results"]] == [1, 0]
+
+
 def test_a_later_run_removes_the_judges_files_and_not_the_users(project, judged_suite):
     project.run(judged_suite(["fine", "half"]))
     (project.out / "judge/notes.txt").touch()
