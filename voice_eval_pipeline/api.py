@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from voice_eval_pipeline.errors import ExitCode, InvalidInput, Unreported, VoiceEvalError
-from voice_eval_pipeline.languages import UNKNOWN, resolve_language
+from voice_eval_pipeline.languages import UNKNOWN, names_either_script, resolve_language
 from voice_eval_pipeline.records.outcome import Cause
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Edits
@@ -74,7 +74,9 @@ def score(
         raise TypeError("the reference and the hypothesis must be strings; score_frame takes many at once")
     lists = alternatives_in(alternative_references), entities_in(entities)
     equivalents = _equivalents(loanwords, glossary)
-    return _score(TranscriptPair(reference, hypothesis, resolve_language(language), *lists, equivalents))
+    return _score(
+        TranscriptPair(reference, hypothesis, resolve_language(language), *lists, equivalents), language
+    )
 
 
 def score_frame(
@@ -107,13 +109,12 @@ def score_frame(
                 raise ValueError(
                     "has a number in place of a text, which loses 007; read the table with dtype=str"
                 )
-            code = resolve_language(str(code).strip() or language)
+            typed, lists = (
+                str(code).strip() or language,
+                (alternatives_in(alternatives), entities_in(entities)),
+            )
             scores.append(
-                _score(
-                    TranscriptPair(
-                        said, heard, code, alternatives_in(alternatives), entities_in(entities), equivalents
-                    )
-                )
+                _score(TranscriptPair(said, heard, resolve_language(typed), *lists, equivalents), typed)
             )
         except ValueError as error:
             raise ValueError(f"row {label}: {error}") from None
@@ -185,12 +186,14 @@ def _equivalents(loanwords: bool, glossary: Sequence[Sequence[str]]) -> Equivale
         raise ValueError(error.problems[0].removeprefix("scoring.")) from None
 
 
-def _score(heard: TranscriptPair) -> Score:
+def _score(heard: TranscriptPair, typed_language: str) -> Score:
     scores = score_transcript(heard)
     return Score(
         **{name: getattr(scores.edits, name).rate for name in Edits.__struct_fields__},
         entity_recall=scores.entities.recall if heard.entities else None,
         missed_entities=tuple(heard.entities[position][0] for position in scores.entities.missed),
-        wrong_script=in_wrong_script(heard.transcript, heard.language),
+        wrong_script=in_wrong_script(
+            heard.transcript, heard.language, either_script=names_either_script(typed_language)
+        ),
         edits=scores.edits,
     )

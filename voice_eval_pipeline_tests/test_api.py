@@ -80,3 +80,8 @@ def test_scoring_loads_nothing_heavy():
         "print({'dagster', 'pandas', 'pydantic', 'httpx'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_latin_letters_are_the_wrong_script_for_hindi_and_not_for_hinglish():
+    texts = "मेरा कार्ड बंद करो", "mera card band karo"
+    assert [score(*texts, language=name).wrong_script for name in ("hindi", "hinglish")] == [True, False]

@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.languages import UNKNOWN, resolve_language
+from voice_eval_pipeline.languages import UNKNOWN, names_either_script, resolve_language
 from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.scores import (
     DECIMALS,
@@ -71,7 +71,11 @@ def score_table(
                 heard,
                 scores.edits,
                 scores.entities,
-                in_wrong_script(heard.transcript, heard.language),
+                in_wrong_script(
+                    heard.transcript,
+                    heard.language,
+                    either_script=names_either_script(row.get(language_column or "language")),
+                ),
             )
             for row, heard, scores in zip(table.rows, texts, score_transcripts(texts), strict=True)
         ]
