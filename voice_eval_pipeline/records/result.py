@@ -109,6 +109,8 @@ class CallSpeech(Record):
 
     caller: list[float]
     agent: list[list[float]]
+    # 1 where any sound was taken for speech, as in earlier releases, and 2 where only a voice was.
+    hearing: int = 1
 
 
 class BillableUnits(Record):

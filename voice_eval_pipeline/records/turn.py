@@ -39,6 +39,7 @@ EventKind = Literal[
     "llm_sentence",
     "llm_truncated",
     "tool_call",
+    "tool_not_offered",
     # The LLM was still calling tools after the last round that it was allowed.
     "tool_limit",
     # Value: the characters of this request's text.
@@ -53,14 +54,29 @@ EventKind = Literal[
     "call_start",
     "speech_start",
     "backchannel_start",
+    # The caller kept silent from here, where the last speech ended.
+    "silence_start",
+    # Only a voice was taken for speech, and its sound was checked. Earlier releases took any sound.
+    "voice_checked",
     # The last moment at which a reply may start.
     "reply_due",
     # Value: milliseconds for which it was heard.
     "agent_speech",
+    # Value: the dBFS of the speech that starts here.
+    "agent_level",
+    # Value: milliseconds for which the sound was lost.
+    "agent_dropout",
+    # The agent queued new audio behind what it was saying, after the caller had spoken.
+    "agent_queued",
     "agent_cleared",
+    # Value: milliseconds of speech, of the next 3 s, that a `clear` or a hang-up threw away.
+    "speech_cleared",
+    "speech_unplayed",
     # The agent is known to stop without a `clear`, so its silence alone counts as a yield.
     "yields_by_silence",
     "agent_hung_up",
+    # An answering caller had heard the reply out, and began to decide what to say.
+    "heard_out",
     # The caller spoke again, or the call ended.
     "turn_end",
 ]

@@ -83,6 +83,12 @@ class PhoneSettings(Section):
     greeting_wait_ms: Public[float] = Field(3000, ge=0, le=120_000, description="For a greeting to start.")
     reply_wait_ms: Public[float] = Field(8000, ge=100, le=120_000, description="For a reply to start.")
     quiet_ms: Public[float] = Field(1500, ge=100, le=60_000, description="The silence that ends a reply.")
+    filler_wait_ms: Public[float] = Field(
+        5000, ge=0, le=60_000, description="The same, after a reply of up to 1.5 s."
+    )
+    hang_up_wait_ms: Public[float] = Field(
+        3000, ge=0, le=60_000, description="For the agent to hang up, after its last reply."
+    )
     yields_by: Public[Literal["clear", "silence"]] = Field(
         "clear", description="How the agent stops a reply."
     )

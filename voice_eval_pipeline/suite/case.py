@@ -57,6 +57,9 @@ class CaseTurn(Section):
         "", pattern=r"\S", description="In place of audio, for a pipeline: STT is skipped."
     )
     dtmf: Private[str] = Field("", pattern=r"^[0-9*#A-D]{1,64}$", description="In place of audio, in a call.")
+    silence_ms: Public[float | None] = Field(
+        None, gt=0, le=600_000, description="In place of audio, in a call: say nothing for up to this long."
+    )
     reference: Scored[Private[Words]] = Field("", description='What was said; "" for a clip without speech.')
     alternative_references: Scored[Private[Annotated[tuple[Words, ...], BeforeValidator(as_list)]]] = ()
     entities: Scored[Private[Entities]] = ()
@@ -96,8 +99,10 @@ class CaseTurn(Section):
         return self
 
     def _check(self) -> None:
-        if bool(self.audio) + bool(self.text) + bool(self.dtmf) != 1:
-            raise ValueError("needs exactly one of audio, text and dtmf")
+        if sum(map(bool, (self.audio, self.text, self.dtmf, self.silence_ms))) != 1:
+            raise ValueError("needs exactly one of audio, text, dtmf and silence_ms")
+        if self.silence_ms and (self.interrupt_after_ms, self.backchannel_after_ms) != (None, None):
+            raise ValueError("is silent, so it can be neither an interruption nor a backchannel")
         if not self.audio and (misplaced := [key for key in _OF_AUDIO if getattr(self, key)]):
             raise ValueError(f"{misplaced[0]} describes audio, and this turn has none; remove it")
         for start, end in (("start_ms", "end_ms"), ("speech_start_ms", "speech_end_ms")):

@@ -54,6 +54,8 @@ class PhoneAgent(Agent):
             for key in filter(lambda key: getattr(case, key), ("history", "context")):
                 yield f"case {case.id}, {key}: a call carries only sound; use agent.parameters, or turns"
             for number, turn in case.numbered:
+                if (turn.silence_ms or 0) >= suite.execution.timeout_seconds * 1000:
+                    yield f"{case.place(number)}, silence_ms: outlasts execution.timeout_seconds; raise that"
                 for key in filter(lambda key: getattr(turn, key), ("text", "tool_results")):
                     yield f"{case.place(number)}, {key}: a call carries only audio and dtmf; remove it"
 

@@ -74,6 +74,8 @@ class PipelineAgent(Agent):
             for place, turn in ((case.place(number), turn) for number, turn in case.numbered):
                 if turn.dtmf or turn.interrupt_after_ms is not None or turn.backchannel_after_ms is not None:
                     yield f"{place}: only a call has keypad digits and interruptions; use `agent`"
+                if turn.silence_ms:
+                    yield f"{place}, silence_ms: only a call has a caller who keeps silent; use `agent`"
                 if turn.text and not answers:
                     yield f"{place}, text: no stage would be sent it; switch pipeline.llm on"
                 for name in sorted(turn.tool_results.keys() - tools) if turn.tool_results else ():

@@ -121,6 +121,8 @@ class Dialogue:
             texts.append(text)
             log.spoken.response = " ".join(filter(str.strip, texts))
             log.spoken.tool_calls += calls
+            if {call.name for call in calls} - {tool.name for tool in llm.tools or ()}:
+                log.mark("tool_not_offered", max(event.at_ms for event in log.events))
             # Servers refuse a history with an unanswered call, so one without a result is answered null.
             answers = [json.dumps(results.get(call.name), ensure_ascii=False) for call in calls]
             self._messages += _exchange(text, calls, repeated, answers)
