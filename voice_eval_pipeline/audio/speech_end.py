@@ -1,15 +1,10 @@
 """Where the caller really stops speaking, by Silero VAD."""
 
-from functools import cache
-from importlib.metadata import version
-
 import numpy as np
-from pysilero_vad import SileroVoiceActivityDetector
 
 from voice_eval_pipeline.audio.decoding import Samples, Sound
+from voice_eval_pipeline.audio.voice_model import MODEL_FRAME, MODEL_RATE, MODEL_VERSION, model_probabilities
 
-RATE = 16000
-FRAME = 512
 # Silero's own hysteresis: speech starts above the first probability and lasts until below the second.
 STARTS_ABOVE, ENDS_BELOW = 0.5, 0.35
 # A click is shorter than this, and a word is not.
@@ -19,30 +14,22 @@ MIN_FRAMES = 2
 STEP, MAX_STEPS, QUIET_BELOW_DB = 128, 40, 35
 
 
-@cache
 def detector_version() -> str:
     """Names the cache of results, since another model would find other ends."""
-    return f"silero-{version('pysilero-vad')}-v2"
-
-
-@cache
-def _detector() -> SileroVoiceActivityDetector:
-    return SileroVoiceActivityDetector()
+    return f"{MODEL_VERSION}-v2"
 
 
 def find_speech_end_ms(sound: Sound) -> float | None:
     """None when the clip holds no speech."""
     if not sound.samples.any():
         return None
-    samples, detector = sound.at_rate(RATE).samples, _detector()
-    detector.reset()
+    samples = sound.at_rate(MODEL_RATE).samples
     end, run = None, 0
-    for start in range(0, len(samples) - FRAME + 1, FRAME):
-        probability = detector.process_samples(samples[start : start + FRAME].tolist())
+    for count, probability in enumerate(model_probabilities(samples), start=1):
         run = run + 1 if probability >= (ENDS_BELOW if run else STARTS_ABOVE) else 0
         if run >= MIN_FRAMES:
-            end = start + FRAME
-    return None if end is None else _end_of_sound(samples[:end]) * 1000 / RATE
+            end = count * MODEL_FRAME
+    return None if end is None else _end_of_sound(samples[:end]) * 1000 / MODEL_RATE
 
 
 def _end_of_sound(speech: Samples) -> int:

@@ -1,14 +1,15 @@
-"""When someone speaks on one side of a call.
+"""When something sounds on one side of a call, to a few milliseconds.
 
-Speech is what stands out, in some band, from the steady sound around it. That leaves out hiss, hum and
-padding at a small fraction of a neural detector's cost, which matters with a hundred calls on one loop.
+A sound is what stands out, in some band, from the steady noise around it and from the other side's echo.
+That leaves out hiss, hum and padding. `voice.py` says which of the sounds are speech.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import soxr
@@ -38,22 +39,35 @@ LONGEST_ECHO_MS, LOUDEST_ECHO_DB = 800, -5
 # An echo rings on in a room, fading by at least this much in each frame.
 ECHO_TAIL_FRAMES, ECHO_FADE_DB = 12, 2
 
+# Places of frames, in order.
+Frames: TypeAlias = NDArray[np.intp]
+
 
 class Span(NamedTuple):
     start_ms: float
     end_ms: float
 
+    @property
+    def length_ms(self) -> float:
+        return self.end_ms - self.start_ms
+
 
 @dataclass(frozen=True, slots=True)
 class Levels:
-    """All that is kept of a tape, as power: each band in each frame, and the whole in each step."""
+    """A tape's power: of each band in each frame, and of the whole in each step."""
 
     bands: Samples
     steps: Samples
 
+    @property
+    def power(self) -> Samples:
+        """Of each frame."""
+        total: Samples = self.bands.sum(axis=1)
+        return total
+
 
 class LevelMeter:
-    """Takes a tape in blocks of any size, so that a long call is never in memory. `rate` is in whole kHz."""
+    """Takes a tape in blocks of any size. `rate` is in whole kHz."""
 
     def __init__(self, rate: int) -> None:
         self._hop = rate * FRAME_MS // 1000
@@ -85,50 +99,72 @@ def measure_levels(sound: Sound) -> Levels:
     return meter.levels()
 
 
-def find_speech(side: Levels, echo_of: Levels | None = None) -> list[Span]:
-    """`echo_of` is the other side of the same call, whose voice may come back on this one."""
-    total = side.bands.sum(axis=1)
-    audible = total > _power(AUDIBLE_DBFS)
+def sounding_frames(side: Levels, echo_of: Levels | None = None) -> Frames:
+    """The frames that stand out from the line's noise, and from the echo of the call's other side."""
+    total = side.power
+    audible = total > power_of(AUDIBLE_DBFS)
     if not audible.any():
-        return []
-    loud = _quantile(total[audible], 0.95)
-    masking = _noise(side.bands, loud) + _power(AUDIBLE_DBFS - 20)
-    certain = total > _power(ALWAYS_SPEECH_DBFS)
+        return np.empty(0, np.intp)
+    masking = _noise(side.bands, loud_power(total[audible])) + power_of(AUDIBLE_DBFS - 20)
+    certain = total > power_of(ALWAYS_SPEECH_DBFS)
     if echo_of:
         echo = _echo(side.bands, masking, echo_of.bands)
         masking += echo
-        certain &= total > echo.sum(axis=1) * _power(ABOVE_NOISE_DB)
-    stands_out = (side.bands / masking).mean(axis=1) > _power(ABOVE_NOISE_DB)
-    frames = np.flatnonzero((stands_out | certain) & audible & (total > loud / _power(FADED_DB)))
+        certain &= total > echo.sum(axis=1) * power_of(ABOVE_NOISE_DB)
+    stands_out = (side.bands / masking).mean(axis=1) > power_of(ABOVE_NOISE_DB)
+    return np.flatnonzero((stands_out | certain) & audible)
+
+
+def runs_of(frames: Frames, gap_ms: float = GAP_MS, at_least_ms: float = CLICK_MS) -> list[Frames]:
+    """Splits frames at each longer gap, and leaves out the runs that are too brief."""
+    runs = np.split(frames, np.flatnonzero(np.diff(frames) > gap_ms // FRAME_MS) + 1)
+    return [run for run in runs if len(run) * FRAME_MS >= at_least_ms]
+
+
+def loud_power(power: Samples) -> float:
+    """The power of the loud ones among these frames."""
+    return _quantile(power, 0.95)
+
+
+def find_speech(side: Levels, echo_of: Levels | None = None) -> list[Span]:
+    """The sounds on a side that is known to hold speech and nothing else, such as a case's clip."""
+    frames, total = sounding_frames(side, echo_of), side.power
+    if not len(frames):
+        return []
+    loud = loud_power(total[total > power_of(AUDIBLE_DBFS)])
     return [
-        _exact_span(side.steps, run[0], run[-1])
-        for run in np.split(frames, np.flatnonzero(np.diff(frames) > GAP_MS // FRAME_MS) + 1)
-        if len(run) * FRAME_MS >= CLICK_MS and total[run].max() > loud / _power(DISTANT_DB)
+        exact_span(side.steps, run[0], run[-1])
+        for run in runs_of(frames[total[frames] > loud / power_of(FADED_DB)])
+        if total[run].max() > loud / power_of(DISTANT_DB)
     ]
 
 
-def speech_by_channel(path: Path) -> tuple[list[list[Span]], float]:
-    """The speech on each channel of a recording, and its length in milliseconds. Raises UnreadableAudio."""
+def line_blocks(path: Path) -> Iterator[Samples]:
+    """A recording at `LINE_RATE`, in blocks with a row for each channel. Raises UnreadableAudio."""
     blocks = read_blocks(path)
     if (first := next(blocks, None)) is None:
         raise UnreadableAudio("holds no audio; record or export it again")
-    channels = first.samples.shape[1]
-    meters = [LevelMeter(LINE_RATE) for _ in range(channels)]
-    resampler = soxr.ResampleStream(first.rate, LINE_RATE, channels)
-
-    def measure(samples: Samples, last: bool = False) -> None:
-        for meter, side in zip(meters, resampler.resample_chunk(samples, last).T, strict=True):
-            meter.add(side)
-
+    resampler = soxr.ResampleStream(first.rate, LINE_RATE, first.samples.shape[1])
     for block in chain([first], blocks):
-        measure(block.samples)
-    measure(block.samples[:0], last=True)
+        yield resampler.resample_chunk(block.samples).T
+    yield resampler.resample_chunk(first.samples[:0], last=True).T
+
+
+def speech_by_channel(path: Path) -> tuple[list[list[Span]], float]:
+    """What `find_speech` finds on each channel of a recording, and the recording's length in milliseconds."""
+    meters: list[LevelMeter] = []
+    length = 0
+    for block in line_blocks(path):
+        meters = meters or [LevelMeter(LINE_RATE) for _ in block]
+        length += block.shape[1]
+        for meter, side in zip(meters, block, strict=True):
+            meter.add(side)
     sides = [meter.levels() for meter in meters]
-    speech = [find_speech(side, sides[1 - n] if channels == 2 else None) for n, side in enumerate(sides)]
-    return speech, block.stop * 1000 / block.rate
+    speech = [find_speech(side, sides[1 - n] if len(sides) == 2 else None) for n, side in enumerate(sides)]
+    return speech, length * 1000 / LINE_RATE
 
 
-def _power(db: float) -> float:
+def power_of(db: float) -> float:
     return float(10 ** (db / 10))
 
 
@@ -148,17 +184,17 @@ def _noise(bands: Samples, loud: float) -> Samples:
     """For each frame, the louder of the steady sounds before and after it."""
     count = len(bands) // BLOCK_FRAMES
     blocks = bands[: count * BLOCK_FRAMES].reshape(count, BLOCK_FRAMES, bands.shape[1]).mean(axis=1)
-    blocks += _power(AUDIBLE_DBFS - 20)
+    blocks += power_of(AUDIBLE_DBFS - 20)
     # One more row than there are blocks: silence, for frames with no steady sound on one side.
     levels = np.zeros((count + 1, bands.shape[1]), np.float32)
     for length, loudest in (
-        (BRIEF_BLOCKS, loud / _power(FAINT_DB)),
-        (STEADY_BLOCKS, _power(ALWAYS_SPEECH_DBFS)),
+        (BRIEF_BLOCKS, loud / power_of(FAINT_DB)),
+        (STEADY_BLOCKS, power_of(ALWAYS_SPEECH_DBFS)),
     ):
         if count >= length:
             stretches = np.stack([blocks[at : count - length + 1 + at] for at in range(length)])
             mean = stretches.mean(axis=0)
-            steady = (stretches.max(axis=0) < stretches.min(axis=0) * _power(STEADY_DB)).all(axis=1)
+            steady = (stretches.max(axis=0) < stretches.min(axis=0) * power_of(STEADY_DB)).all(axis=1)
             starts = np.flatnonzero(steady & (mean.sum(axis=1) < loudest))
             levels[starts + length // 2] = mean[starts]
     known, places = levels[:, 0] > 0, np.arange(count + 1)
@@ -170,7 +206,7 @@ def _noise(bands: Samples, loud: float) -> Samples:
 
 def _echo(near: Samples, noise: Samples, far: Samples) -> Samples:
     """The most of each frame that the far side's voice could account for."""
-    speaking = far.sum(axis=1) > max(_power(AUDIBLE_DBFS), _quantile(far.sum(axis=1), 0.99) / _power(20))
+    speaking = far.sum(axis=1) > max(power_of(AUDIBLE_DBFS), _quantile(far.sum(axis=1), 0.99) / power_of(20))
     delay = _echo_delay(near, far)
     frames = np.flatnonzero(speaking[: len(far) - delay])
     echo = np.zeros_like(near)
@@ -178,28 +214,28 @@ def _echo(near: Samples, noise: Samples, far: Samples) -> Samples:
         return echo
     # The median holds as long as this side is mostly quiet while the other speaks.
     returned = (near - noise)[frames + delay].clip(0)
-    if np.median(returned.sum(axis=1) / far[frames].sum(axis=1)) > _power(LOUDEST_ECHO_DB):
+    if np.median(returned.sum(axis=1) / far[frames].sum(axis=1)) > power_of(LOUDEST_ECHO_DB):
         return echo
-    source = far * np.median(returned / (far[frames] + _power(AUDIBLE_DBFS - 20)), axis=0)
+    source = far * np.median(returned / (far[frames] + power_of(AUDIBLE_DBFS - 20)), axis=0)
     for late in range(max(-2, -delay), ECHO_TAIL_FRAMES):
-        shift, fade = min(delay + late, len(far)), _power(-ECHO_FADE_DB * max(0, late - 2))
+        shift, fade = min(delay + late, len(far)), power_of(-ECHO_FADE_DB * max(0, late - 2))
         np.maximum(echo[shift:], source[: len(far) - shift] * fade, out=echo[shift:])
     return echo
 
 
 def _echo_delay(near: Samples, far: Samples) -> int:
     """In frames: the lag at which the two sides' bands rise and fall together."""
-    heard, said = (np.diff(np.log(side + _power(AUDIBLE_DBFS - 20)), axis=0) for side in (near, far))
+    heard, said = (np.diff(np.log(side + power_of(AUDIBLE_DBFS - 20)), axis=0) for side in (near, far))
     lags = range(min(LONGEST_ECHO_MS // FRAME_MS, len(said)))
     return max(lags, key=lambda lag: np.einsum("fb,fb", heard[lag:], said[: len(said) - lag]), default=0)
 
 
-def _exact_span(steps: Samples, first: int, last: int) -> Span:
+def exact_span(steps: Samples, first: int, last: int) -> Span:
     """A window smears a sharp edge over its neighbours, so each edge is looked for again, step by step."""
 
     def sounding(from_frame: int) -> NDArray[np.intp]:
         start = max(0, from_frame * STEPS)
         power = steps[start : (from_frame + 3) * STEPS]
-        return start + np.flatnonzero(power >= power.max() / _power(13))
+        return start + np.flatnonzero(power >= power.max() / power_of(13))
 
     return Span(float(sounding(first)[0] * STEP_MS), float((sounding(last - 2)[-1] + 1) * STEP_MS))

@@ -33,6 +33,14 @@ class CallerAudio:
         return self.utterance.stated.backchannel_after_ms is not None
 
     @property
+    def silence_ms(self) -> float | None:
+        return self.utterance.stated.silence_ms
+
+    @property
+    def is_owed_a_reply(self) -> bool:
+        return not (self.is_backchannel or self.silence_ms)
+
+    @property
     def after_ms(self) -> float | None:
         """How long after the start of the agent's reply it is said. None waits until that reply is over."""
         stated = self.utterance.stated

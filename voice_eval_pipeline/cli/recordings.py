@@ -30,6 +30,10 @@ def recordings(
         lines.append(
             f"  {label:<28}{value:>10}{turns:>14}  {show_interval(estimate.interval, unit)}".rstrip()
         )
+    lines += (
+        f"  Unknown from sound alone: {flag} in {counted(count, 'turn')} with a brief word over the agent."
+        for flag, count in summary.unknown_counts.items()
+    )
     lines += (f"Warning: {warning}" for warning in summary.warnings)
     typer.echo("\n".join([*lines, f"Report: {out / REPORT_HTML}"]), err=True)
     figures = {name: estimate.value for name, estimate in summary.figures.items()}

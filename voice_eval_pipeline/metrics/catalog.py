@@ -7,9 +7,13 @@ history, pages and the JSON Schemas all follow from this list.
 from collections.abc import Callable
 
 from voice_eval_pipeline.metrics.metric import ErrorRate, Flag, Latency, Metric, Pooled, Quality, TurnFacts
-from voice_eval_pipeline.metrics.timeline import span
+from voice_eval_pipeline.metrics.reply_text import is_unspeakable, repeats_itself
+from voice_eval_pipeline.metrics.timeline import Timeline, span
 from voice_eval_pipeline.records.turn import EventKind
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
+
+# Every call has this figure and nothing else does, so a default gate that goes with it holds only in calls.
+_IN_CALLS = "greeting_rate"
 
 
 def _rate(name: str) -> Callable[[TurnFacts], float | None]:
@@ -32,14 +36,28 @@ def _marked(event: EventKind, tested_by: EventKind) -> Callable[[TurnFacts], boo
     return lambda o: event in o.timeline.last if tested_by in o.timeline.last else None
 
 
-def _call_flag(name: str, title: str, gate: float | None = None) -> Flag:
+def _of_tool_calls(event: EventKind) -> Callable[[TurnFacts], bool | None]:
+    return lambda o: event in o.timeline.last if o.spoken.tool_calls else None
+
+
+def _was_greeted(o: TurnFacts) -> bool | None:
+    call = o.timeline.call
+    return call.greeting is not None if call and "call_start" in o.timeline.last else None
+
+
+def _in_call(name: str) -> Callable[[Timeline], float | None]:
+    return lambda t: getattr(t.call, name, None)
+
+
+def _call_flag(name: str) -> Flag:
     return Flag(
         name,
-        title,
+        name.replace("_", " "),
         lambda o: getattr(o.timeline.call, name, None),
         headline=True,
         disqualifies=name == "no_response",
-        gate=gate,
+        gate=0,
+        by_ear=True,
     )
 
 
@@ -123,21 +141,58 @@ METRICS: tuple[Metric, ...] = (
         headline=True,
         needs="expectations",
     ),
-    Latency("speech_end_to_audible", "speech end to audible", lambda t: t.heard_latency, headline=True),
+    Quality(
+        "greeting_rate",
+        "greeting rate",
+        _was_greeted,
+        percentiles=False,
+        higher_is_better=True,
+        headline=True,
+        by_ear=True,
+    ),
+    Latency(
+        "speech_end_to_audible",
+        "speech end to audible",
+        lambda t: t.heard_latency,
+        headline=True,
+        gate=3000.0,
+        gate_with=_IN_CALLS,
+        by_ear=True,
+    ),
+    Latency(
+        "longest_silence",
+        "longest silence",
+        _in_call("longest_silence"),
+        headline=True,
+        gate=4000.0,
+        by_ear=True,
+    ),
+    # Replies differ in length from night to night far more than waits do.
+    Latency(
+        "reply_length",
+        "reply length",
+        lambda t: t.reply_length,
+        least_change=900.0,
+        headline=True,
+        by_ear=True,
+    ),
     Latency(
         "barge_in_stop",
         "barge-in stop",
-        lambda t: t.call.barge_in_stop if t.call else None,
+        _in_call("barge_in_stop"),
         least_change=150.0,
         headline=True,
+        by_ear=True,
     ),
-    Latency("greeting", "greeting", lambda t: t.call.greeting if t.call else None),
+    Latency("greeting", "greeting", _in_call("greeting"), sampled_by="greeting_rate", by_ear=True),
+    Latency("idle_prompt", "idle prompt", _in_call("idle_prompt")),
     Latency(
         "eos_to_first_audio",
         "EOS to first audio",
         lambda t: span(t.eos, t.first_byte, t.excluded),
         headline=True,
         gate=2500.0,
+        gate_with="llm_total_p95_ms",
     ),
     Latency(
         "endpointing", "endpointing", lambda t: None if t.words is None else span(t.speech_end, t.endpoint)
@@ -170,24 +225,46 @@ METRICS: tuple[Metric, ...] = (
     Latency("total_turn", "total turn", lambda t: span(0, t.over, t.excluded)),
     Latency("excluded_wait", "excluded wait", lambda t: None if t.over is None else span(0, t.excluded)),
     Flag("transcript_wrong_script", "transcript wrong script", _transcript_in_wrong_script),
-    Flag("cut_in", "cut in", lambda o: o.timeline.cut_in, disqualifies=True),
-    _call_flag("no_response", "no response", gate=0),
-    _call_flag("did_not_yield", "did not yield"),
-    _call_flag("false_stop", "false stop"),
+    Flag(
+        "cut_in",
+        "cut in",
+        lambda o: o.timeline.cut_in,
+        disqualifies=True,
+        gate=0,
+        gate_with=_IN_CALLS,
+        by_ear=True,
+    ),
+    *map(_call_flag, ("no_response", "did_not_yield", "false_stop")),
+    *map(_call_flag, ("reply_choppy", "reply_cut_off", "reply_too_quiet")),
     Flag("transcript_overdue", "transcript overdue", _marked("stt_overdue", "stt_done")),
     Flag(
         "reply_wrong_script",
         "reply wrong script",
         _reply_in_wrong_script,
+        gate=0,
+        gate_with=_IN_CALLS,
+    ),
+    Flag(
+        "reply_repeats",
+        "reply repeats",
+        lambda o: repeats_itself(o.spoken.response) if o.spoken.response else None,
+        gate=0,
+    ),
+    Flag(
+        "reply_unspeakable",
+        "reply unspeakable",
+        # A call's text is the recogniser's, and not the agent's own.
+        lambda o: is_unspeakable(o.spoken.response) if o.spoken.response and not o.timeline.call else None,
+        gate=0,
     ),
     Flag("reply_truncated", "reply truncated", _marked("llm_truncated", "llm_done")),
-    Flag(
-        "tool_loop", "tool loop", lambda o: "tool_limit" in o.timeline.last if o.spoken.tool_calls else None
-    ),
+    Flag("tool_loop", "tool loop", _of_tool_calls("tool_limit"), gate=0),
+    Flag("tool_not_offered", "tool not offered", _of_tool_calls("tool_not_offered"), gate=0),
     Flag(
         "reply_silent",
         "reply silent",
         lambda o: o.turn.sound.lead_silence_ms is None if o.turn.sound else None,
+        gate=0,
     ),
     Flag(
         "reply_clipped",

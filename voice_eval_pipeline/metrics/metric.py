@@ -54,6 +54,12 @@ class Metric:
     headline: bool = False
     # The default limit on its main figure. It is skipped when no turn put it to the test.
     gate: float | None = None
+    # Another figure that must have been measured too, for that default to apply.
+    gate_with: str | None = None
+    # The rate of turns that have a value. A limit on this metric also holds that rate to 1.
+    sampled_by: str | None = None
+    # Whether, in a call, it depends on what was taken for speech, which scoring again cannot change.
+    by_ear: bool = False
     needs: Need | None = None
 
     def figures(self) -> Iterator["Figure"]:

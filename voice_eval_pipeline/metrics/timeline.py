@@ -68,6 +68,13 @@ class Timeline:
         return span(self.speech_end, self.audible, self.unheard)
 
     @property
+    def reply_length(self) -> float | None:
+        """How long the reply takes to say."""
+        if self.call:
+            return self.call.reply_length
+        return span(0, sum(event.value or 0 for event in self.events if event.kind == "tts_audio") or None)
+
+    @property
     def cut_in(self) -> bool | None:
         """Whether the agent began, or the recogniser ended the turn, before the caller's last word."""
         if self.call:

@@ -3,14 +3,17 @@
 Live, simulated, replayed and recorded calls all come through `measure_turn`.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import inf
-from typing import Self
+from typing import NamedTuple, Self
 
 from voice_eval_pipeline.audio.speech_spans import Span
+from voice_eval_pipeline.audio.voice_quality import VoiceQuality
 from voice_eval_pipeline.records.result import CallSpeech
-from voice_eval_pipeline.records.turn import Event
+from voice_eval_pipeline.records.turn import Event, EventKind
 
 # tau2-bench's two windows.
 YIELD_WITHIN_MS, FALSE_STOP_WITHIN_MS = 2000, 1000
@@ -24,6 +27,21 @@ CLEAR_AFTER_SOUND_MS = 250
 THINKING_MS = 2000
 LONGEST_BACKCHANNEL_MS = 700
 RECORDED_REPLY_WAIT_MS = 15_000
+TOO_QUIET_DBFS = -40
+# Speech is choppy when it drops out this many times within this time, and loses at least this much.
+CHOPPY_DROPOUTS, CHOPPY_WITHIN_MS, CHOPPY_LOST_MS = 3, 5000, 80
+# An agent may close the line with this much of its speech still to play.
+UNPLAYED_AT_HANG_UP_MS = 500
+# A breath before the caller's first word may already stop the agent.
+BREATH_MS = 250
+
+
+class Cut(NamedTuple):
+    """A moment at which the agent threw away speech that it had sent, by a `clear` or by hanging up."""
+
+    at_ms: float
+    unplayed_ms: float
+    by_hang_up: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,23 +57,43 @@ class Exchange:
     first: bool = False
     # When the agent cut its own audio short. None where only the sound is known, as in a recording.
     clears: Sequence[float] | None = None
+    # The caller said nothing. `caller` is then the instant at which the silence began.
+    silent: bool = False
+    # None for a call that was measured before speech was told from other sounds.
+    quality: VoiceQuality | None = None
+    # None then too, and in a recording.
+    cuts: Sequence[Cut] | None = None
+    # Whether an answer may have been queued right behind the speech that the caller interrupted.
+    may_have_queued: bool = False
+    # When an answering caller began to decide. An "are you there?" after that is not the reply.
+    heard_out_ms: float | None = None
 
     @property
     def speech(self) -> CallSpeech:
         caller, *agent = ([round(ms, 3) for ms in span] for span in (self.caller, *self.agent))
-        return CallSpeech(caller, agent)
+        return CallSpeech(caller, agent, hearing=2 if self.quality else 1)
 
     def events(self) -> list[Event]:
         """As it is stored, so that scoring it again needs no audio."""
-        start, end = self.caller
+        (start, end), quality = self.caller, self.quality or VoiceQuality({}, [])
+        opening: EventKind = "backchannel_start" if self.backchannel else "speech_start"
         return [
             *([Event("call_start", 0)] if self.first else []),
-            Event("backchannel_start" if self.backchannel else "speech_start", start),
+            Event("silence_start" if self.silent else opening, start),
             *([Event("yields_by_silence", start)] if self.clears is None else []),
+            *([Event("voice_checked", start)] if self.quality else []),
             Event("speech_end", end),
+            *([Event("agent_queued", end)] if self.may_have_queued else []),
             Event("reply_due", end + self.reply_wait_ms),
-            *(Event("agent_speech", span.start_ms, span.end_ms - span.start_ms) for span in self.agent),
+            *(Event("agent_speech", span.start_ms, span.length_ms) for span in self.agent),
+            *(Event("agent_level", at_ms, dbfs) for at_ms, dbfs in quality.levels.items()),
+            *(Event("agent_dropout", gap.start_ms, gap.length_ms) for gap in quality.dropouts),
             *(Event("agent_cleared", at_ms) for at_ms in self.clears or ()),
+            *(
+                Event("speech_unplayed" if cut.by_hang_up else "speech_cleared", cut.at_ms, cut.unplayed_ms)
+                for cut in self.cuts or ()
+            ),
+            *([] if self.heard_out_ms is None else [Event("heard_out", self.heard_out_ms)]),
             Event("turn_end", self.until_ms),
         ]
 
@@ -65,16 +103,32 @@ class Exchange:
         at = {event.kind: event.at_ms for event in events}
         if "turn_end" not in at:
             return None
-        backchannel = "backchannel_start" in at
-        clears = [event.at_ms for event in events if event.kind == "agent_cleared"]
+
+        def values(kind: EventKind) -> list[tuple[float, float]]:
+            return [(event.at_ms, event.value or 0) for event in events if event.kind == kind]
+
+        def spans(kind: EventKind) -> list[Span]:
+            return [Span(at_ms, at_ms + length_ms) for at_ms, length_ms in values(kind)]
+
+        start = next(
+            at[kind] for kind in ("silence_start", "backchannel_start", "speech_start") if kind in at
+        )
+        cuts = [Cut(*cut) for cut in values("speech_cleared")]
+        cuts += [Cut(*cut, by_hang_up=True) for cut in values("speech_unplayed")]
+        checked = "voice_checked" in at
         return cls(
-            caller=Span(at["backchannel_start" if backchannel else "speech_start"], at["speech_end"]),
-            agent=[Span(e.at_ms, e.at_ms + (e.value or 0)) for e in events if e.kind == "agent_speech"],
+            caller=Span(start, at["speech_end"]),
+            agent=spans("agent_speech"),
             reply_wait_ms=at["reply_due"] - at["speech_end"],
             until_ms=at["turn_end"],
-            backchannel=backchannel,
+            backchannel="backchannel_start" in at,
             first="call_start" in at,
-            clears=None if "yields_by_silence" in at else clears,
+            clears=None if "yields_by_silence" in at else [at_ms for at_ms, _ in values("agent_cleared")],
+            silent="silence_start" in at,
+            quality=VoiceQuality(dict(values("agent_level")), spans("agent_dropout")) if checked else None,
+            cuts=cuts if checked else None,
+            may_have_queued="agent_queued" in at,
+            heard_out_ms=at.get("heard_out"),
         )
 
 
@@ -83,12 +137,18 @@ class TurnTaking:
     """None means that the turn put it to no test, as when the agent was not speaking to be interrupted."""
 
     speech_end_to_audible: float | None = None
+    longest_silence: float | None = None
+    reply_length: float | None = None
     barge_in_stop: float | None = None
     greeting: float | None = None
+    idle_prompt: float | None = None
     no_response: bool | None = None
     cut_in: bool | None = None
     did_not_yield: bool | None = None
     false_stop: bool | None = None
+    reply_choppy: bool | None = None
+    reply_cut_off: bool | None = None
+    reply_too_quiet: bool | None = None
 
 
 def join_pauses(spans: Iterable[Span], clears: Sequence[float] | None = None) -> list[Span]:
@@ -110,7 +170,9 @@ def speech_around(agent: Sequence[Span], from_ms: float, until_ms: float) -> lis
     return [span for span in agent if talk and talk[0].start_ms <= span.start_ms < talk[-1].end_ms]
 
 
-def recorded_exchanges(caller: Sequence[Span], agent: Sequence[Span], length_ms: float) -> list[Exchange]:
+def recorded_exchanges(
+    caller: Sequence[Span], agent: Sequence[Span], length_ms: float, quality: VoiceQuality | None = None
+) -> list[Exchange]:
     """The turns of a call that followed no script, which only the two sides' silences can tell apart."""
     talk = join_pauses(agent)
     turns: list[Span] = []
@@ -126,44 +188,119 @@ def recorded_exchanges(caller: Sequence[Span], agent: Sequence[Span], length_ms:
         first, brief = turn is turns[0], turn.end_ms - turn.start_ms <= LONGEST_BACKCHANNEL_MS
         backchannel = brief and any(other.start_ms <= turn.start_ms < other.end_ms for other in talk)
         around = speech_around(agent, 0 if first else turn.start_ms, until_ms)
-        exchanges.append(Exchange(turn, around, RECORDED_REPLY_WAIT_MS, until_ms, backchannel, first))
+        exchange = Exchange(turn, around, RECORDED_REPLY_WAIT_MS, until_ms, backchannel, first)
+        exchanges.append(replace(exchange, quality=quality and quality.during(around), may_have_queued=True))
     return exchanges
 
 
 def measure_turn(exchange: Exchange) -> TurnTaking:
-    start, end = exchange.caller
-    talk = [
-        span for span in join_pauses(exchange.agent, exchange.clears) if span.start_ms < exchange.until_ms
-    ]
-    greeting = talk[0].start_ms if exchange.first and talk and talk[0].start_ms <= start else None
+    start = exchange.caller.start_ms
+    until_ms = min(exchange.until_ms, exchange.heard_out_ms or inf)
+    talk = [span for span in join_pauses(exchange.agent, exchange.clears) if span.start_ms < until_ms]
+    greeting = [span for span in talk if exchange.first and span.start_ms <= start]
+    reply = [span for span in talk if span.start_ms > start]
     overlapped = next((span for span in talk if span.start_ms <= start < span.end_ms), None)
+    if exchange.silent:
+        taken = TurnTaking(idle_prompt=_rounded(reply[0].start_ms - start) if reply else None)
+    elif exchange.backchannel:
+        taken = TurnTaking(false_stop=_stopped_for_nothing(overlapped, exchange))
+    else:
+        taken = _measure_reply(reply, overlapped, exchange)
+    taken = replace(taken, greeting=greeting[0].start_ms if greeting else None)
+    if exchange.cuts is not None and (talk or exchange.cuts):
+        taken = replace(taken, reply_cut_off=any(_is_cut_off(cut, talk, exchange) for cut in exchange.cuts))
+    if (quality := exchange.quality) and (greeting or reply):
+        parts = [
+            [span for span in exchange.agent if part[0].start_ms <= span.start_ms < part[-1].end_ms]
+            for part in filter(None, (greeting, reply))
+        ]
+        taken = replace(
+            taken,
+            reply_choppy=any(_is_choppy(quality.during(part).dropouts) for part in parts),
+            reply_too_quiet=any(quality.level_dbfs(part) < TOO_QUIET_DBFS for part in parts),
+        )
+    return taken
+
+
+def measure_recorded_turn(exchange: Exchange) -> tuple[TurnTaking, list[str]]:
+    """Also names the flags that sound alone cannot settle.
+
+    A brief word over the agent may be "mm-hm" or a curt "stop", so neither stopping for it nor going on
+    is known to be a fault.
+    """
+    taken, start = measure_turn(exchange), exchange.caller.start_ms
+    if not exchange.backchannel:
+        return taken, []
+    went_on_ms = next(span.end_ms for span in join_pauses(exchange.agent) if span.end_ms > start) - start
+    if taken.false_stop:
+        return replace(taken, false_stop=None, barge_in_stop=_rounded(went_on_ms)), ["false_stop"]
+    return replace(taken, false_stop=None), ["did_not_yield"] if went_on_ms > YIELD_WITHIN_MS else []
+
+
+def _measure_reply(reply: Sequence[Span], overlapped: Span | None, exchange: Exchange) -> TurnTaking:
+    """`reply` is the talk that began after the caller did, and `overlapped` the talk that the caller met."""
+    start, end = exchange.caller
     went_on_ms = overlapped.end_ms - start if overlapped else 0
-    stopped = overlapped is not None and _was_stopped(overlapped, exchange)
-
-    if exchange.backchannel:
-        tested = stopped or went_on_ms > FALSE_STOP_WITHIN_MS
-        # A stop after the caller's next words is the answer to those.
-        too_soon = went_on_ms <= min(FALSE_STOP_WITHIN_MS, exchange.until_ms - start)
-        return TurnTaking(greeting=greeting, false_stop=too_soon if tested else None)
-
     talked_on = went_on_ms > YIELD_WITHIN_MS
-    early = [span for span in talk if start < span.start_ms < end]
-    reply = next((span for span in talk if end <= span.start_ms <= end + exchange.reply_wait_ms), None)
-    # An answer that began early and outlasted the caller left no silence to time.
-    answered_early = bool(early) and early[-1].end_ms > end
-    # A reply may have been queued behind the one that did not yield, with no pause to tell them apart.
-    talked_through = talked_on and start + went_on_ms > end
-    answered = bool(reply) or answered_early or talked_through
+    put_to_yield = talked_on or (overlapped is not None and _was_stopped(overlapped, exchange))
+    # What was still to be heard when the caller had finished.
+    answer = [span for span in reply if span.end_ms > end]
+    free_ms = max(end, start + went_on_ms)
+    no_response: bool | None = not answer or answer[0].start_ms > free_ms + exchange.reply_wait_ms
     # As when a caller says goodbye and hangs up.
-    gave_no_time = exchange.until_ms < end + min(THINKING_MS, exchange.reply_wait_ms)
+    gave_no_time = exchange.until_ms < free_ms + min(THINKING_MS, exchange.reply_wait_ms)
+    # No pause need part such an answer from the talk before it.
+    ran_together = exchange.may_have_queued and talked_on and free_ms > end
+    if not answer and (gave_no_time or ran_together):
+        no_response = None
+    # The caller spoke over the reply, so its own length is not known.
+    cut_short = bool(reply) and reply[-1].end_ms > exchange.until_ms
     return TurnTaking(
-        speech_end_to_audible=_rounded(reply.start_ms - end) if reply and not answered_early else None,
-        barge_in_stop=_rounded(went_on_ms) if stopped or talked_on else None,
-        greeting=greeting,
-        no_response=None if gave_no_time and not answered else not answered,
-        cut_in=bool(early),
-        did_not_yield=talked_on if stopped or talked_on else None,
+        # An answer that began early and outlasted the caller left no silence to time.
+        speech_end_to_audible=_rounded(answer[0].start_ms - end)
+        if answer and answer[0].start_ms >= end
+        else None,
+        longest_silence=_longest_silence(answer, exchange, free_ms) if answer else None,
+        reply_length=_rounded(sum(span.length_ms for span in reply)) if answer and not cut_short else None,
+        barge_in_stop=_rounded(went_on_ms) if put_to_yield else None,
+        no_response=no_response,
+        cut_in=any(span.start_ms < end for span in reply),
+        did_not_yield=talked_on if put_to_yield else None,
     )
+
+
+def _longest_silence(answer: Sequence[Span], exchange: Exchange, from_ms: float) -> float:
+    spans = [span for span in exchange.agent if span.end_ms > from_ms and span.start_ms < answer[-1].end_ms]
+    gaps = (after.start_ms - before.end_ms for before, after in pairwise([Span(from_ms, from_ms), *spans]))
+    return _rounded(max([0.0, *gaps]))
+
+
+def _stopped_for_nothing(overlapped: Span | None, exchange: Exchange) -> bool | None:
+    """Whether a backchannel stopped the agent. None if it was not speaking, or was about to end anyway."""
+    start = exchange.caller.start_ms
+    went_on_ms = overlapped.end_ms - start if overlapped else 0
+    if not (overlapped and (_was_stopped(overlapped, exchange) or went_on_ms > FALSE_STOP_WITHIN_MS)):
+        return None
+    # A stop after the caller's next words is the answer to those.
+    return went_on_ms <= min(FALSE_STOP_WITHIN_MS, exchange.until_ms - start)
+
+
+def _is_cut_off(cut: Cut, talk: Sequence[Span], exchange: Exchange) -> bool:
+    if cut.by_hang_up:
+        return cut.unplayed_ms > UNPLAYED_AT_HANG_UP_MS
+    start, end = exchange.caller
+    began_ms = max((span.start_ms for span in talk if span.start_ms < cut.at_ms), default=cut.at_ms)
+    # Giving way to the caller is no fault, even when it comes late.
+    gave_way = began_ms < end + REACTION_MS and start - BREATH_MS <= cut.at_ms <= end + YIELD_WITHIN_MS
+    return exchange.silent or not gave_way
+
+
+def _is_choppy(dropouts: Sequence[Span]) -> bool:
+    for place, first in enumerate(dropouts):
+        close = dropouts[place : bisect_left(dropouts, (first.start_ms + CHOPPY_WITHIN_MS,))]
+        if len(close) >= CHOPPY_DROPOUTS and sum(gap.length_ms for gap in close) >= CHOPPY_LOST_MS:
+            return True
+    return False
 
 
 def _was_stopped(talk: Span, exchange: Exchange) -> bool:

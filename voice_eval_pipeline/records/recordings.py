@@ -1,9 +1,11 @@
 """What `voice-eval recordings` writes."""
 
+from typing import Final, Literal
+
 from voice_eval_pipeline.records.report import Interval
 from voice_eval_pipeline.records.result import CallSpeech, Record
 
-RECORDINGS_SCHEMA = "voice-eval.recordings/v1"
+RECORDINGS_SCHEMA: Final = "voice-eval.recordings/v1"
 
 
 class RecordedTurn(Record):
@@ -15,6 +17,8 @@ class RecordedTurn(Record):
     flags: list[str]
     flags_checked: list[str]
     speech_ms: CallSpeech
+    # Flags that the turn may deserve, but that its sound cannot settle. They are in no rate.
+    flags_unknown: list[str] = []
 
 
 class Estimate(Record):
@@ -33,3 +37,13 @@ class RecordingsSummary(Record):
     figures: dict[str, Estimate]
     worst_calls: list[str]
     warnings: list[str]
+    # By flag, the turns for which it is unknown.
+    unknown_counts: dict[str, int] = {}
+
+
+class Recordings(Record):
+    """The report of `voice-eval recordings`."""
+
+    schema_version: Literal["voice-eval.recordings/v1"]
+    results: list[RecordedTurn]
+    summary: RecordingsSummary

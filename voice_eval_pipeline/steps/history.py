@@ -73,12 +73,15 @@ def _rows(run: Run, report: Report) -> Iterator[HistoryRow]:
     suite = run.file.suite
     judge = suite.judge.model_name if suite.judge else None
     judged = ("judge", "expectations") if judge and has_expectations(suite, "judge") else ("judge",)
+    # What was taken for speech is fixed when a call is made, so it is read from the rows.
+    by_voice = "/voice" * any(row.speech_ms and row.speech_ms.hearing > 1 for row in report.results)
     for named in cohorts(report.aggregates):
         languages = [named.name] if named.kind == "language" else list(captures)
         configuration = run.checked.configuration(languages)
         for figure, value, count in named.values():
             low, high = named.cohort.intervals.get(figure.name) or (None, None)
             outdated = any(figure.metric.name in captures[language].outdated for language in languages)
+            definition = run.definitions[figure.metric.name] + by_voice * figure.metric.by_ear
             yield HistoryRow(
                 suite=run.file.key,
                 run=run.batch.id,
@@ -94,7 +97,7 @@ def _rows(run: Run, report: Report) -> Iterator[HistoryRow]:
                 interval_high=high,
                 sample_count=count,
                 configuration=configuration,
-                definition=run.definitions[figure.metric.name] + " and older" * outdated,
+                definition=definition + " and older" * outdated,
                 judge=judge if figure.metric.needs in judged else None,
                 carried_over=any(captures[language].carried_over for language in languages),
             )

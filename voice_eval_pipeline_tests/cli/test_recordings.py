@@ -1,3 +1,5 @@
+import jsonschema
+import msgspec
 import numpy as np
 import pytest
 import soundfile
@@ -6,8 +8,9 @@ from voice_eval_pipeline.analysis.frame import Observations
 from voice_eval_pipeline.analysis.statistics import interval
 from voice_eval_pipeline.analysis.tally import Tally
 from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.records.recordings import Recordings
 from voice_eval_pipeline_tests.project import read_json
-from voice_eval_pipeline_tests.voices import RATE, tape
+from voice_eval_pipeline_tests.voices import RATE, music, silence, tape, typing, voice
 
 
 def write_call(path, wait_ms):
@@ -29,8 +32,12 @@ def test_a_folder_of_calls_gives_figures_intervals_and_the_worst_first(project):
     assert recordings(project, "calls").returncode == 0
     report = read_json(project.out / "report.json")
     greeted, interrupted = (row["latency_ms"] for row in report["results"][:2])
-    assert list(greeted.values()) == [pytest.approx(800, abs=25), None, pytest.approx(200, abs=25)]
-    assert list(interrupted.values()) == [pytest.approx(700, abs=25), pytest.approx(400, abs=25), None]
+    waits = {"speech_end_to_audible": 800, "longest_silence": 800, "reply_length": None}
+    assert greeted == pytest.approx(waits | {"barge_in_stop": None, "greeting": 200}, abs=25)
+    waits = {"speech_end_to_audible": 700, "longest_silence": 700, "reply_length": 1800}
+    assert interrupted == pytest.approx(waits | {"barge_in_stop": 400, "greeting": None}, abs=25)
+    assert report["summary"]["warnings"] == []
+    jsonschema.validate(report, msgspec.json.schema(Recordings))
     figures = report["summary"]["figures"]
     wait = figures["speech_end_to_audible_p95_ms"]
     assert wait["value"] == pytest.approx(1690, abs=25) and wait["interval"][0] < wait["value"]
@@ -53,6 +60,68 @@ def test_what_cannot_be_read_is_named_and_makes_the_report_incomplete(project):
     summary = read_json(project.out / "report.json")["summary"]
     assert (summary["call_count"], summary["unreadable_count"]) == (1, 1)
     assert recordings(project, "good.wav").returncode == 0
+
+
+def measured(project, caller, *agent):
+    """The report of one call, whose agent's side is these sounds in a row."""
+    said = np.concatenate([*agent, silence(1000)])
+    sides = said, tape(len(said) // RATE + 1, caller, noise_dbfs=-55)[: len(said)]
+    soundfile.write(project.folder / "call.wav", np.column_stack(sides), RATE)
+    assert recordings(project, "call.wav").returncode == 0
+    return read_json(project.out / "report.json")
+
+
+def test_a_long_wait_is_measured_whatever_sound_fills_it(project):
+    agent = (
+        silence(2000),
+        typing(18_000),
+        voice(800),
+        silence(500),
+        music(6000),
+        silence(500),
+        voice(2000, seed=1),
+    )
+    [row] = measured(project, [(500, 1500)], *agent)["results"]
+    timings = [
+        row["latency_ms"][name] for name in ("speech_end_to_audible", "longest_silence", "reply_length")
+    ]
+    assert (timings, row["flags"]) == (pytest.approx([18_500, 18_500, 2800], abs=100), ["no_response"])
+
+
+def test_a_faint_reply_and_a_choppy_one_are_flagged(project):
+    choppy = voice(3000) * (np.arange(24_000) % 2000 > 600)
+    agent = voice(1000), silence(2500), voice(2000, -46), silence(3000), choppy
+    rows = measured(project, [(1800, 2800), (6500, 7700)], *agent)["results"]
+    assert [row["flags"] for row in rows] == [["reply_too_quiet"], ["reply_choppy"]]
+
+
+def test_stopping_for_a_brief_word_is_not_called_a_false_stop(project):
+    report = measured(project, [(2000, 2300)], voice(2400), silence(3000))
+    [row], summary = report["results"], report["summary"]
+    assert (row["flags"], row["flags_unknown"]) == ([], ["false_stop"])
+    assert (summary["unknown_counts"], summary["figures"]["false_stop_rate"]["value"]) == (
+        {"false_stop": 1},
+        None,
+    )
+
+
+def test_swapped_channels_are_warned_of(project):
+    write_call(project.folder / "call.wav", 800)
+    done = project.cli("recordings", "call.wav", "--caller-channel", 0, "--out", "out")
+    assert (
+        "channel 0 looks like the agent's in 1 of 1 calls; if it is, pass --caller-channel 1" in done.stderr
+    )
+
+
+def test_each_file_counts_once_whatever_its_format_or_name(project):
+    calls = project.folder / "calls"
+    write_call(calls / "a.wav", 800)
+    soundfile.write(calls / "b.aiff", *soundfile.read(calls / "a.wav"))
+    (calls / "RE7f3").write_bytes((calls / "a.wav").read_bytes())
+    (calls / "latest.wav").symlink_to("a.wav")
+    assert recordings(project, "calls", "calls/a.wav", calls).returncode == 0
+    names = {row["case_id"] for row in read_json(project.out / "report.json")["results"]}
+    assert names == {"calls/RE7f3", "calls/a.wav", "calls/b.aiff"}
 
 
 def test_counting_values_gives_what_keeping_them_would():

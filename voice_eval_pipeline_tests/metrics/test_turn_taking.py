@@ -3,9 +3,19 @@ from dataclasses import replace
 import pytest
 
 from voice_eval_pipeline.audio.speech_spans import Span
-from voice_eval_pipeline.metrics.turn_taking import Exchange, TurnTaking, measure_turn, recorded_exchanges
+from voice_eval_pipeline.audio.voice_quality import VoiceQuality
+from voice_eval_pipeline.metrics.turn_taking import (
+    Cut,
+    Exchange,
+    TurnTaking,
+    measure_recorded_turn,
+    measure_turn,
+    recorded_exchanges,
+)
 
-ANSWERED = TurnTaking(speech_end_to_audible=800, no_response=False, cut_in=False)
+ANSWERED = TurnTaking(
+    speech_end_to_audible=800, longest_silence=800, reply_length=1200, no_response=False, cut_in=False
+)
 UNANSWERED = TurnTaking(no_response=True, cut_in=False)
 
 
@@ -19,12 +29,31 @@ def turn(*agent, caller=(5000, 6000), clears=(), **more):
 
 
 def test_the_wait_runs_from_the_last_word_to_the_first_sound():
-    assert turn((6800, 7500), (7700, 9000)) == ANSWERED
+    assert turn((6800, 7500), (7700, 8000)) == ANSWERED
 
 
-@pytest.mark.parametrize("agent", [[], [(1000, 3000)], [(9001, 9900)]])
-def test_a_reply_that_is_missing_or_too_late_is_no_response(agent):
+def test_the_silence_behind_a_filler_is_the_longest_and_no_part_of_the_replys_length():
+    assert turn((6800, 7200), (10_700, 11_500)) == replace(ANSWERED, longest_silence=3500)
+
+
+def test_a_reply_that_the_caller_spoke_over_has_no_length():
+    assert turn((6800, 8000), until_ms=7500) == replace(ANSWERED, reply_length=None)
+
+
+def test_a_prompt_after_the_callers_silence_is_in_no_other_latency():
+    silent = {"caller": (5000, 5000), "silent": True}
+    assert turn((7500, 9000), **silent) == TurnTaking(idle_prompt=2500)
+    assert turn(**silent) == TurnTaking()
+
+
+@pytest.mark.parametrize("agent", [[], [(1000, 3000)]])
+def test_a_reply_that_is_missing_is_no_response(agent):
     assert turn(*agent) == UNANSWERED
+
+
+def test_a_reply_that_is_too_late_is_no_response_and_is_still_timed():
+    taken = turn((9001, 9900))
+    assert (taken.no_response, taken.speech_end_to_audible) == (True, 3001)
 
 
 def test_speech_after_the_callers_next_words_is_not_this_turns_reply():
@@ -49,8 +78,15 @@ def test_a_reply_that_ended_by_itself_is_not_a_yield(end, clears):
 
 def test_a_pause_between_sentences_is_not_a_yield():
     assert turn((4000, 5200), (5600, 8500), clears=None) == TurnTaking(
-        barge_in_stop=3500, no_response=False, cut_in=False, did_not_yield=True
+        barge_in_stop=3500, no_response=True, cut_in=False, did_not_yield=True
     )
+
+
+def test_talking_through_an_interruption_is_no_answer_to_it():
+    assert turn((4000, 9500)).no_response is True
+    assert turn((4000, 9500), may_have_queued=True).no_response is None
+    answered = turn((4000, 9500), (10_200, 11_000))
+    assert (answered.no_response, answered.longest_silence) == (False, 700)
 
 
 def test_a_quick_reply_after_a_yield_is_not_the_old_one_going_on():
@@ -59,8 +95,10 @@ def test_a_quick_reply_after_a_yield_is_not_the_old_one_going_on():
 
 
 def test_an_agent_that_cuts_in_has_a_wait_only_if_it_stops_and_answers_again():
-    assert turn((5500, 8000)) == TurnTaking(no_response=False, cut_in=True)
-    assert turn((5300, 5700), (6800, 8000)) == replace(ANSWERED, cut_in=True)
+    assert turn((5500, 8000)) == TurnTaking(
+        longest_silence=0, reply_length=2500, no_response=False, cut_in=True
+    )
+    assert turn((5300, 5700), (6800, 8000)) == replace(ANSWERED, cut_in=True, reply_length=1600)
     assert turn((5300, 5700)) == replace(UNANSWERED, cut_in=True)
 
 
@@ -78,9 +116,53 @@ def test_a_stop_for_the_next_turns_interruption_is_not_a_false_stop():
     assert taken.false_stop is False
 
 
+def heard(*agent, dbfs=(-22,), dropouts=(), cuts=(), **more):
+    levels = {start: dbfs[place % len(dbfs)] for place, (start, _) in enumerate(agent)}
+    quality = VoiceQuality(levels, [Span(start, start + ms) for start, ms in dropouts])
+    return turn(*agent, quality=quality, cuts=[Cut(*cut) for cut in cuts], **more)
+
+
+def test_a_call_whose_sound_was_not_checked_is_not_free_of_its_faults():
+    checked = replace(ANSWERED, reply_choppy=False, reply_cut_off=False, reply_too_quiet=False)
+    assert (turn((6800, 8000)), heard((6800, 8000))) == (ANSWERED, checked)
+
+
+@pytest.mark.parametrize(("dbfs", "too_quiet"), [((-22, -39), False), ((-22, -41), True), ((-41, -22), True)])
+def test_the_greeting_and_the_reply_must_each_be_loud_enough(dbfs, too_quiet):
+    assert heard((200, 3000), (6800, 8000), dbfs=dbfs, first=True).reply_too_quiet is too_quiet
+
+
+@pytest.mark.parametrize(
+    ("starts", "ms", "choppy"),
+    [
+        ((7000, 7500, 8000), 40, True),
+        ((7000, 7500), 200, False),
+        ((7000, 7500, 8000), 8, False),
+        ((7000, 10_000, 13_000), 40, False),
+    ],
+)
+def test_speech_is_choppy_when_it_drops_out_again_and_again(starts, ms, choppy):
+    assert heard((6800, 14_000), dropouts=[(start, ms) for start in starts]).reply_choppy is choppy
+
+
+@pytest.mark.parametrize(
+    ("agent", "cut", "cut_off"),
+    [
+        ((6800, 7500), (7500, 900), True),
+        ((4000, 5300), (5300, 900), False),
+        ((4000, 7500), (7500, 900), False),
+        ((6800, 7500), (7500, 900, True), True),
+        ((6800, 7500), (7500, 400, True), False),
+    ],
+    ids=["cleared in silence", "yielded", "yielded late", "hung up early", "hung up on the last syllable"],
+)
+def test_a_reply_is_cut_off_unless_it_gave_way_to_the_caller(agent, cut, cut_off):
+    assert heard(agent, cuts=[cut]).reply_cut_off is cut_off
+
+
 def recorded(caller, agent, length_ms=30_000):
     exchanges = recorded_exchanges([Span(*s) for s in caller], [Span(*s) for s in agent], length_ms)
-    return [measure_turn(exchange) for exchange in exchanges]
+    return [measure_recorded_turn(exchange)[0] for exchange in exchanges]
 
 
 def test_a_recorded_caller_who_pauses_to_think_has_one_turn():
@@ -88,11 +170,16 @@ def test_a_recorded_caller_who_pauses_to_think_has_one_turn():
 
 
 def test_a_recorded_caller_who_has_to_speak_again_got_no_response():
-    assert recorded([(0, 1000), (5000, 5500)], [(6300, 8000)]) == [UNANSWERED, ANSWERED]
+    assert recorded([(0, 1000), (5000, 5500)], [(6300, 7500)]) == [UNANSWERED, ANSWERED]
 
 
-def test_a_recorded_word_over_the_agent_is_a_backchannel():
-    assert recorded([(0, 1000), (2500, 2800)], [(1800, 6000)]) == [ANSWERED, TurnTaking(false_stop=False)]
+@pytest.mark.parametrize(
+    ("agent_ends", "expected"),
+    [(2900, (TurnTaking(barge_in_stop=400), ["false_stop"])), (6000, (TurnTaking(), ["did_not_yield"]))],
+)
+def test_a_recorded_word_over_the_agent_may_be_a_backchannel_or_a_curt_stop(agent_ends, expected):
+    [exchange] = recorded_exchanges([Span(2500, 2800)], [Span(1800, agent_ends)], 30_000)
+    assert measure_recorded_turn(replace(exchange, first=False)) == expected
 
 
 def test_a_recorded_goodbye_is_owed_no_reply():

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable
-from functools import cache
 from itertools import count
 from math import inf
 from typing import Literal
@@ -10,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from voice_eval_pipeline.audio.speech_spans import Span
+from voice_eval_pipeline.audio.voice_babble import babble
 from voice_eval_pipeline.calls.lines.line import Pcm
 from voice_eval_pipeline.suite.fixture import PhoneScript
 
@@ -60,13 +60,4 @@ class ScriptedAgent:
 
 def scripted_voice(length_ms: float, rate: int) -> Pcm:
     """Sound of that length which passes for speech."""
-    return np.resize(_buzz(rate), round(length_ms) * rate // 1000)
-
-
-@cache
-def _buzz(rate: int) -> Pcm:
-    """A second of a buzz that swells four times, like syllables, and can be repeated without a seam."""
-    seconds = np.arange(rate) / rate
-    buzz = sum(np.sin(2 * np.pi * 150 * harmonic * seconds) / harmonic**0.5 for harmonic in range(2, 20))
-    samples: Pcm = (buzz * (2400 + 700 * np.cos(2 * np.pi * 4 * seconds))).astype(np.int16)
-    return samples
+    return (babble(round(length_ms), rate) * 32767).astype(np.int16)
