@@ -15,7 +15,10 @@ agent:
   # Transcribes the replies, for `says`.
   stt:
     provider: sarvam
+  # Shorter than the defaults, to keep the demo quick.
   quiet_ms: 700
+  filler_wait_ms: 700
+  hang_up_wait_ms: 700
 
 execution:
   concurrency: 6
@@ -24,7 +27,9 @@ execution:
 gates:
   max_speech_end_to_audible_p95_ms: 1800
   max_barge_in_stop_p95_ms: 800
-  max_did_not_yield_rate: 0
+  # Wider than the default of 0, so that the two planted faults do not fail the demo.
+  max_cut_in_rate: 0.1
+  max_false_stop_rate: 0.5
 
 cases:
   - id: hi-bill

@@ -45,7 +45,8 @@ def test_a_greeting_a_keypad_and_an_interruption(calls, line):
     assert first["caller"][0] > 2150 + 300
     assert [third["caller"][0] - third["agent"][0][0]] == about(600, ms=20)
     live = {gate["figure"] for gate in calls.report["gates"] if gate["status"] != "skipped"}
-    assert live == {"success_rate", "no_response_rate"}
+    rates = "success no_response cut_in did_not_yield reply_choppy reply_cut_off reply_too_quiet".split()
+    assert live == {"speech_end_to_audible_p95_ms", "longest_silence_p95_ms", *(f"{n}_rate" for n in rates)}
 
 
 def test_each_failure_of_turn_taking_has_its_flag_and_is_drawn(calls, project):
@@ -58,11 +59,51 @@ def test_each_failure_of_turn_taking_has_its_flag_and_is_drawn(calls, project):
     ]
     scripts = [{}, reply(-300, 5000), reply(stops_after_ms=200), reply(500, 4000), {}]
     code, rows = calls.run(turns, scripts)
-    assert (code, flags(rows)) == (1, [["no_response"], ["cut_in"], ["false_stop"], [], ["did_not_yield"]])
+    assert flags(rows) == [["no_response"], ["cut_in"], ["false_stop"], [], ["no_response", "did_not_yield"]]
+    assert code == 1
     rates = calls.report["aggregates"]["suite"]["flag_rates"]
-    assert [rates[name] for name in ("no_response", "false_stop", "did_not_yield")] == [0.25, 1, 1]
+    assert [rates[name] for name in ("no_response", "false_stop", "did_not_yield")] == [0.5, 1, 1]
     page = (project.out / "report.html").read_text("utf-8")
     assert page.count('<rect class="caller alarm"') == 4 and "Turn 3: false stop" in page
+
+
+def failed_figures(report):
+    return [gate["figure"] for gate in report["gates"] if gate["status"] == "failed"]
+
+
+@pytest.mark.parametrize(
+    ("first_ms", "pause_ms", "longest", "failed"),
+    [(800, 2500, 2500, []), (800, 4500, 4500, ["longest_silence_p95_ms"]), (2000, 2500, 500, [])],
+    ids=["a filler", "a filler and a slow tool", "a whole reply"],
+)
+def test_the_caller_waits_for_more_after_a_filler(calls, first_ms, pause_ms, longest, failed):
+    pieces = [{"at_ms": 500, "for_ms": first_ms}, {"at_ms": 500 + first_ms + pause_ms, "for_ms": 2000}]
+    _, rows = calls.run([calls.say()], [{"reply": pieces}], agent={"filler_wait_ms": 5000})
+    assert column(rows, "speech_end_to_audible") + column(rows, "longest_silence") == about(500, longest)
+    assert failed_figures(calls.report) == failed
+
+
+def test_waiting_for_more_never_times_a_turn_out(calls):
+    waits = {"filler_wait_ms": 5000, "hang_up_wait_ms": 3000}
+    assert calls.run([calls.say()] * 2, [reply()] * 2, agent=waits, execution={"timeout_seconds": 4})[0] == 0
+
+
+def test_a_silent_turn_times_the_agents_prompt_and_nothing_else(calls):
+    turns = [calls.say(), {"silence_ms": 6000}, {"silence_ms": 2000}, calls.say()]
+    code, rows = calls.run(turns, [reply(), reply(4000), {}, reply()], agent={"filler_wait_ms": 5000})
+    assert (code, flags(rows)) == (0, [[], [], [], []])
+    assert column(rows, "idle_prompt") == about(None, 4000, None, None)
+    assert column(rows, "speech_end_to_audible") == column(rows, "longest_silence") == about(800, None, None, 800)
+
+
+def test_a_call_without_a_greeting_fails_a_limit_on_greetings(calls):
+    scripts = [reply(greeting=[{"at_ms": 100, "for_ms": 500}])]
+    mute = {"variant": "mute", "cases": {"c0": {"agent": reply()}}}
+    sections = {"variants": [{"name": "greets"}, {"name": "mute"}], "overrides": [mute]}
+    code, rows = calls.run([calls.say()], scripts, **sections)
+    assert (code, [row["quality"]["greeting_rate"] for row in rows]) == (0, [1, 0])
+    calls.run([calls.say()], scripts, gates={"max_greeting_p95_ms": 1000}, **sections)
+    assert "greeting_rate" in failed_figures(calls.report)
 
 
 @pytest.mark.parametrize(("yields_by", "stop_ms"), [("clear", None), ("silence", 400)])
@@ -197,6 +238,8 @@ def test_the_simulator_its_recording_and_the_kept_audio_all_give_the_same_figure
     ("turn", "sections", "named"),
     [
         ({"text": "hello"}, {}, "only audio and dtmf"),
+        ({"silence_ms": 500_000}, {}, "outlasts execution.timeout_seconds"),
+        ({"silence_ms": 500, "interrupt_after_ms": 0}, {}, "is silent"),
         ({"dtmf": "1"}, {"pipeline": {"llm": None}}, "not both"),
         ({"dtmf": "1"}, {"execution": {"timeout_seconds": 1}}, "must outlast"),
         ({"dtmf": "1"}, {"agent": {"price": PRICE | {"currency": "USD"}}}, "exchange_rates"),

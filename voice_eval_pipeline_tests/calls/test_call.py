@@ -1,0 +1,74 @@
+"""What the caller hears of an agent that clears its audio or hangs up."""
+
+import numpy as np
+import pytest
+
+from voice_eval_pipeline.audio.decoding import Sound
+from voice_eval_pipeline.audio.speech_spans import Span
+from voice_eval_pipeline.callers.caller import Utterance
+from voice_eval_pipeline.calls.call import TICK_MS, PhoneCall
+from voice_eval_pipeline.calls.caller_audio import CallerAudio
+from voice_eval_pipeline.metrics.turn_taking import measure_turn
+from voice_eval_pipeline.suite.agent import PhoneSettings
+from voice_eval_pipeline.suite.case import CaseTurn
+from voice_eval_pipeline_tests.voices import RATE, music, silence, voice
+
+SETTINGS = {"protocol": "twilio", "url": "ws://127.0.0.1:9", "price": "free", "greeting_wait_ms": 0}
+
+
+def pcm(samples):
+    return np.frombuffer(Sound(samples, RATE).pcm(), "<i2")
+
+
+def hold(steps):
+    """A call of one turn. `steps` says what the agent does, by the milliseconds since the caller's last word."""
+    call = PhoneCall(PhoneSettings.model_validate(SETTINGS), pcm(silence(1000)), 60)
+    question = CallerAudio(Utterance(CaseTurn(audio="a.wav")), pcm(voice(1000)), Span(0, 1000), [])
+    for action in (call.say(question), call.finish()):
+        call.begin(action)
+        while call.is_busy:
+            call.tick(call.next_tick_ms, TICK_MS)
+            step = steps.get(call.now_ms - call.turns[0].speech.end_ms) if call.turns else None
+            if isinstance(step, np.ndarray):
+                call.playout.play(pcm(step), call.now_ms)
+            elif step == "clear":
+                call.playout.clear(call.now_ms)
+            elif step == "hang up":
+                call.agent_hung_up(call.now_ms)
+            call.think()
+    [exchange] = call.exchanges()
+    return call, measure_turn(exchange)
+
+
+@pytest.mark.parametrize(
+    ("steps", "length_ms", "cut_off"),
+    [
+        ({500: voice(3000), 1500: "hang up"}, 1000, True),
+        ({500: voice(3000), 3200: "hang up"}, 2700, False),
+        ({500: np.concatenate([voice(2000), silence(2000)]), 2600: "hang up"}, 2000, False),
+        ({500: voice(4000), 2500: "clear"}, 2000, True),
+        ({500: voice(2000), 2500: "clear"}, 2000, False),
+        ({100: music(9000), 1600: "clear", 1620: voice(2000)}, 2000, False),
+    ],
+    ids=["hangs up early", "loses a syllable", "loses padding", "clears itself", "clears nothing", "clears music"],
+)
+def test_what_was_dropped_is_not_heard_and_only_speech_is_cut_off(steps, length_ms, cut_off):
+    call, taken = hold(steps)
+    assert (call.finished, taken.reply_cut_off) == (1, cut_off)
+    assert taken.reply_length == pytest.approx(length_ms, abs=100)
+
+
+def test_a_reply_that_was_sent_and_never_played_is_no_response():
+    call, taken = hold({500: voice(3000), 520: "hang up"})
+    assert (call.finished, taken.no_response, taken.reply_cut_off) == (1, True, True)
+
+
+@pytest.mark.parametrize(("after_ms", "seen"), [(2500, True), (3500, False)])
+def test_an_agent_has_three_seconds_to_hang_up(after_ms, seen):
+    call, _ = hold({500: voice(2000), 2500 + after_ms: "hang up"})
+    assert (call.hung_up_at_ms is not None) is seen
+
+
+def test_the_caller_waits_through_hold_music_for_the_answer():
+    _, taken = hold({500: np.concatenate([music(6000), voice(2000)])})
+    assert (taken.speech_end_to_audible, taken.reply_length) == pytest.approx((6500, 2000), abs=100)
