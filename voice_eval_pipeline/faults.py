@@ -80,6 +80,8 @@ class Fault(Exception):
     sent: bool = True
     # True when the server turned the request away, and so did no work that it could bill.
     turned_away: bool = False
+    # True when it is the simulated caller that failed, so that the attempt says nothing about the agent.
+    is_callers: bool = False
 
     def __str__(self) -> str:
         return self.message

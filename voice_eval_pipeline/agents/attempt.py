@@ -1,17 +1,18 @@
-"""A conversation to be held, and what happened in one attempt at it. Every agent and mode writes this."""
+"""What happened in one attempt at a conversation. Every agent and mode writes this."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.budget.usage import Meter
-from voice_eval_pipeline.callers.caller import Caller, Utterance
-from voice_eval_pipeline.faults import MAX_DETAIL_CHARACTERS, Fault
+from voice_eval_pipeline.callers.caller import NOTHING, Job, Utterance
+from voice_eval_pipeline.callers.callers import Callers
+from voice_eval_pipeline.clock import Stopwatch
+from voice_eval_pipeline.faults import MAX_DETAIL_CHARACTERS, Fault, Kind
 from voice_eval_pipeline.records.digests import without_secrets
-from voice_eval_pipeline.records.result import RequestIds, Stage, Text, TurnError
+from voice_eval_pipeline.records.result import CallerFacts, EndedBy, RequestIds, Stage, Text, TurnError
 from voice_eval_pipeline.records.turn import (
     Conversation,
     Event,
@@ -23,24 +24,8 @@ from voice_eval_pipeline.records.turn import (
     TurnText,
     Usage,
 )
-from voice_eval_pipeline.suite.case import Case
 
-
-class Job(Struct, frozen=True, gc=False):
-    """One repetition of one case, for one variant on one line: the unit of retry, budget and resume."""
-
-    key: TurnKey
-    case: Case
-    # What the caller says whatever the agent replies.
-    script: Sequence[Utterance]
-    # Of the attempts that came before.
-    earlier_errors: Sequence[TurnError] = ()
-    # True when it had failed for good, and is held again on request.
-    is_repair: bool = False
-
-    def turn_key(self, number: int) -> TurnKey:
-        """Of the turn with this number, counted from 1."""
-        return replace(self.key, turn=number) if self.case.turns else self.key
+_SCRIPTED = CallerFacts()
 
 
 class EventLog:
@@ -66,7 +51,10 @@ class TurnLog(EventLog, Meter):
     ) -> None:
         EventLog.__init__(self, key)
         Meter.__init__(self, cover)
-        self.key, self.said = key, said
+        self.key, self.said, self.spoken.said = key, said, said.words
+        self.has_synthetic_voice = False
+        # How long the caller took to decide on it, after the last reply was over.
+        self.decision_ms: float | None = None
         # What a fault is blamed on, in an agent that has stages.
         self.stage: Stage | None = None
         self.fault: Fault | None = None
@@ -86,14 +74,18 @@ class Attempt:
     """One try at a job. `cover` raises a Fault unless the budget covers all that the attempt has counted."""
 
     def __init__(
-        self, job: Job, caller: Caller, cover: Callable[["Attempt"], Awaitable[None]] | None = None
+        self, job: Job, callers: Callers, cover: Callable[["Attempt"], Awaitable[None]] | None = None
     ) -> None:
-        self.job, self.caller = job, caller
+        self.job = job
         self._cover = partial(cover, self) if cover else None
         # Of the turns that were begun.
         self.logs: list[TurnLog] = []
         # For what belongs to no one turn.
         self.meter = Meter(self._cover)
+        self.caller = callers.for_attempt(job, self.meter)
+        # The id that the agent was given for it, and how the agent ended it, if it did.
+        self.call_id: str | None = None
+        self.agent_ended_by: EndedBy | None = None
         # The words of the agent's greeting. None until they are known.
         self.greeting: str | None = ""
         # The agent's speech that is still to be transcribed, by turn. The greeting's number is 0.
@@ -103,16 +95,28 @@ class Attempt:
 
     async def next_turn(self) -> TurnLog | None:
         """Begins the caller's next turn, for an agent whose replies are text. None if it is done."""
-        utterance = await self.caller.next(self._last_reply)
-        return self.begin_turn(utterance) if utterance else None
+        watch = Stopwatch()
+        if not (said := await self.caller.next(self._last_reply)):
+            return None
+        log = self.begin_turn(said)
+        if self.job.case.is_adaptive and self.loop_lag_ms is not None:
+            log.decision_ms = round(watch.now(), 3)
+        return log
 
     def begin_turn(self, said: Utterance) -> TurnLog:
         self.logs.append(log := TurnLog(self.job.turn_key(len(self.logs) + 1), said, self._cover))
         return log
 
     def fail(self, fault: Fault) -> None:
-        """Fails the turn that is under way, and with it those that were left."""
-        (self.logs[-1] if self.logs else self.begin_turn(self.job.script[0])).fault = fault
+        """Fails the turn that is under way, and with it those that were left. A caller's fault fails all."""
+        self.begin_first_turn()
+        for log in self.logs if fault.is_callers else self.logs[-1:]:
+            log.fault, log.stage = fault, None if fault.is_callers else log.stage
+
+    def begin_first_turn(self) -> None:
+        """Unless it has been begun. Every conversation has a row, even if its caller said nothing."""
+        if not self.logs:
+            self.begin_turn(next(iter(self.job.script), NOTHING))
 
     def hide(self, secrets: Collection[str]) -> None:
         """Takes these secrets out of each fault's detail."""
@@ -127,14 +131,31 @@ class Attempt:
     def usages(self) -> list[Usage]:
         return [meter.usage for meter in (self.meter, *self.logs)]
 
-    def conversation(self) -> Conversation:
+    @property
+    def has_replies(self) -> bool:
+        spoken = (log.spoken.response or log.spoken.tool_calls for log in self.logs)
+        return bool(self.greeting or self.speech or any(spoken))
+
+    def conversation(self, *, will_be_retried: bool = False) -> Conversation:
         """As it is stored: a row for each turn that was begun, and for each of the script's that was not."""
+        self.begin_first_turn()
         failed, job = self.failed, self.job
-        finished = not (failed and failed.fault and failed.fault.stops_run)
+        finished = not will_be_retried and not (failed and failed.fault and failed.fault.stops_run)
         turns = [self._row(log, finished) for log in self.logs]
         if failed and failed.error:
             turns += _unmeasured(job, len(turns), "not reached", failed.error, finished)
-        return Conversation(job.key, turns, greeting=self.greeting)
+        ended_by = self.caller.ended_by
+        if self.agent_ended_by and ended_by != "max_turns":
+            ended_by = self.agent_ended_by
+        return Conversation(job.key, turns, self.greeting, ended_by, self.call_id, earlier=list(job.earlier))
+
+    def next_job(self) -> Job:
+        """The job for another attempt, after this one has failed."""
+        job, error = self.job, self.failed and self.failed.error
+        said = [replace(self.conversation(), earlier=[])] if self.has_replies else []
+        return replace(
+            job, earlier_errors=[*job.earlier_errors, *filter(None, [error])], earlier=[*job.earlier, *said]
+        )
 
     async def _last_reply(self) -> str:
         return (self.logs[-1].spoken.response if self.logs else self.greeting) or ""
@@ -144,8 +165,11 @@ class Attempt:
         if log.fault and log.fault.detail:
             spoken.error_detail = log.fault.detail[:MAX_DETAIL_CHARACTERS]
         log.events.sort(key=lambda event: event.at_ms)
+        caller = CallerFacts(log.said.is_improvised, log.has_synthetic_voice, log.decision_ms)
         turn = Turn(
             key=log.key,
+            answer=log.said.answer,
+            caller=None if caller == _SCRIPTED else caller,
             attempts=len(earlier_errors) + 1,
             finished=finished,
             repaired=self.job.is_repair,
@@ -166,6 +190,20 @@ class Attempt:
         return Measured(turn, spoken)
 
 
+class Stops(dict[str | None, TurnError]):
+    """Why no more conversations start: by variant, or under None for all of them.
+
+    A bad key or empty credit would fail all of one variant's, and an empty budget everyone's.
+    """
+
+    def of(self, job: Job) -> TurnError | None:
+        return self.get(job.key.variant) or self.get(None)
+
+    @staticmethod
+    def scope(job: Job, cause: TurnError) -> str | None:
+        return None if cause.type == Kind.BUDGET else job.key.variant
+
+
 def hidden(fault: Fault, secrets: Collection[str]) -> str:
     """The fault's detail without these secrets. A server may repeat what it was sent."""
     return without_secrets(fault.detail, secrets)[:MAX_DETAIL_CHARACTERS]
@@ -174,14 +212,14 @@ def hidden(fault: Fault, secrets: Collection[str]) -> str:
 def not_attempted(job: Job, cause: TurnError) -> Conversation:
     """A conversation whose turns all count as failed, since the run stopped before it or before its retry."""
     why = "not retried" if job.earlier_errors else "not attempted"
-    return Conversation(job.key, _unmeasured(job, 0, why, cause, finished=False))
+    return Conversation(job.key, _unmeasured(job, 0, why, cause, finished=False), earlier=list(job.earlier))
 
 
 def _unmeasured(job: Job, begun: int, why: str, cause: TurnError, finished: bool) -> list[Measured]:
     """A row for each of the script's turns after the first `begun`."""
     error = TurnError(cause.type, f"{why}: {cause.message}", cause.status_code, cause.stage)
     earlier, attempts = list(job.earlier_errors), len(job.earlier_errors) + bool(begun)
-    keys = (job.turn_key(number + 1) for number in range(begun, len(job.script)))
+    keys = (job.turn_key(number + 1) for number in range(begun, job.min_turns))
     return [
         Measured(
             Turn(key=key, attempts=attempts, finished=finished, error=error, attempt_errors=earlier),

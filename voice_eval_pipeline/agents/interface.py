@@ -4,17 +4,20 @@ The runner, the store, the analysis, the reports and Dagster know an agent only 
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import product
 from math import inf
 from typing import Any, NamedTuple
 
-from voice_eval_pipeline.agents.attempt import Attempt, Job
+from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.budget.usage import Rate, Rates, charges, stage_rates, stale_prices
-from voice_eval_pipeline.callers.caller import Utterance
+from voice_eval_pipeline.callers.caller import Job, Utterance
 from voice_eval_pipeline.callers.clips import Clips
+from voice_eval_pipeline.callers.improviser import improvising_usage
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.providers.settings import StageSettings, Stt
 from voice_eval_pipeline.providers.stages import StagePrice, Vendor
@@ -69,6 +72,8 @@ class Agent(ABC):
     projection_method: str
     # Whose pool it shares with other suites when none of its stages has a vendor.
     pool = "agent"
+    # Whether it may speak before the caller has.
+    greets = False
 
     def __init__(self, file: SuiteFile) -> None:
         self.file = file
@@ -83,8 +88,14 @@ class Agent(ABC):
 
     @property
     def stages(self) -> list[StageSettings]:
-        """The vendors' stages that a conversation calls."""
+        """The vendors' stages that the agent itself calls."""
         return []
+
+    @property
+    def caller_stages(self) -> list[StageSettings]:
+        """Those that the simulated caller calls during a conversation."""
+        llm = self.file.suite.caller.llm
+        return [llm] if llm and self.file.suite.mode == "live" and self.file.improvises else []
 
     @property
     def transcribers(self) -> dict[str, Stt]:
@@ -110,6 +121,13 @@ class Agent(ABC):
         for currency in sorted(currencies - {"INR", *suite.pricing.exchange_rates}):
             fix = f"add {currency} with inr and retrieved_at"
             yield f"pricing.exchange_rates: a price is in {currency}; {fix}"
+        if suite.caller.llm and suite.caller.llm.tools:
+            yield "caller.llm.tools: the caller's only tool is hang_up; remove them"
+        if self.file.improvises and not suite.caller.llm:
+            yield "caller.llm: is required, since a case has a goal; add it, with the keys of pipeline.llm"
+        for case in suite.cases if not self.greets else ():
+            if case.answers and not (case.turns or case.goal or any(not each.when for each in case.answers)):
+                yield f"case {case.id}, answers: this agent has no greeting to answer; add a first turn"
 
     def warnings(self) -> Iterator[str]:
         suite = self.file.suite
@@ -127,7 +145,7 @@ class Agent(ABC):
 
     @property
     def _all_stages(self) -> list[StageSettings]:
-        return [*self.stages, *self.transcribers.values()]
+        return [*self.stages, *self.caller_stages, *self.transcribers.values()]
 
     # What it costs.
 
@@ -143,13 +161,31 @@ class Agent(ABC):
     @cached_property
     def rates(self) -> dict[str, dict[str, Rate]]:
         """By variant and unit, with those of the units that the benchmark uses."""
+        pricing, caller = self.file.suite.pricing, self.file.suite.caller
         rates = {variant: dict(self.own_rates(variant)) for variant in self.settings}
         for variant, stt in self.transcribers.items():
-            rates[variant]["reply_audio_seconds"] = stage_rates(stt, self.file.suite.pricing)["audio_seconds"]
+            rates[variant]["reply_audio_seconds"] = stage_rates(stt, pricing)["audio_seconds"]
+        for stage, variant in product(filter(None, (caller.llm, caller.tts)), rates):
+            if stage in self.caller_stages:
+                rates[variant] |= {
+                    f"caller_{unit}": each for unit, each in stage_rates(stage, pricing).items()
+                }
         return rates
 
     def spend_inr(self, variant: str, *usages: Usage) -> float:
         return sum(sum(charges(usage, self.rates[variant]).values()) for usage in usages)
+
+    def usage_of(self, job: Job, *, at_most: bool = False) -> Usage:
+        """What one attempt at a job is likely to use, or the most that it can, with what its caller uses."""
+        estimate, case = self.ceiling_usage if at_most else self.projected_usage, job.case
+        if not case.is_adaptive:
+            return estimate(job.key.variant, case, job.script)
+        usage = Counter[str]()
+        for turns in job.longest_conversations():
+            usage |= Counter(estimate(job.key.variant, case, turns))
+        if case.goal and (llm := self.file.suite.caller.llm):
+            usage.update(improvising_usage(llm, case))
+        return usage
 
     @abstractmethod
     def projected_usage(self, variant: str, case: Case, turns: Sequence[Utterance]) -> Usage:

@@ -1,38 +1,28 @@
-"""Which expectations a turn has, whether they can be checked, and whether its reply met them."""
+"""Which expectations a case has, and whether any run could check them."""
 
-import unicodedata
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
-
-import msgspec
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
 from voice_eval_pipeline.agents.interface import Agent
-from voice_eval_pipeline.fields import Section
-from voice_eval_pipeline.records.result import Expectations
-from voice_eval_pipeline.records.turn import Measured, ToolCall, TurnKey
-from voice_eval_pipeline.scoring.entities import match_entities
-from voice_eval_pipeline.suite.case import CaseTurn
-from voice_eval_pipeline.suite.expectations import Expect, ExpectedTool
+from voice_eval_pipeline.scoring.entities import holds
+from voice_eval_pipeline.suite.case import Case, CaseTurn
+from voice_eval_pipeline.suite.expectations import Backend, Expect, ExpectedTool, Outcome
 from voice_eval_pipeline.suite.model import Suite
 
 OF_WORDS = ("says", "never_says", "judge")
-# Whether the judge found a sentence true of a turn's reply.
-Verdicts = Mapping[tuple[TurnKey, str], bool]
 _NO_JUDGE = "there is no judge to ask; add the suite's judge section"
-_Expecting = TypeVar("_Expecting", Suite, CaseTurn)
+_Section = TypeVar("_Section", bound=Suite | CaseTurn)
 
 
-class Expectation(NamedTuple):
-    # Such as `says[0]`, or `suite.says[0]` for one that the suite gives every turn.
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    # Such as `says[0]`, `suite.says[0]` for one that the suite gives every turn, or `outcome.backend`.
     place: str
-    key: str
-    # An entity, a sentence, a tool or a truth value, as the key has it.
-    item: Any
-
-    @property
-    def stated(self) -> tuple[str, object]:
-        """As plain data, for a digest."""
-        return self.place, self.item.model_dump() if isinstance(self.item, Section) else self.item
+    key: str = field(compare=False)
+    # An entity, a statement, a tool, a truth value or a section, as the key has it.
+    item: Any = field(compare=False)
+    name: str | None = field(default=None, compare=False)
 
 
 def expectations_of(turn: CaseTurn, suite: Suite) -> list[Expectation]:
@@ -40,145 +30,118 @@ def expectations_of(turn: CaseTurn, suite: Suite) -> list[Expectation]:
     own = turn.expect
     # A backchannel is owed no reply.
     if not suite.expect or turn.backchannel_after_ms is not None:
-        return list(_listed(own, "")) if own else []
+        return list(listed(own, ""))
     replaced = ["tool", "no_tool"] if own and (own.tool or own.no_tool is not None) else []
     replaced += ["hangs_up"] if own and own.hangs_up is not None else []
-    return [
-        *_listed(own, ""),
-        *(each for each in _listed(suite.expect, "suite.") if each.key not in replaced),
-    ]
+    return [*listed(own, ""), *(each for each in listed(suite.expect, "suite.") if each.key not in replaced)]
+
+
+def conversation_expectations(case: Case) -> list[Expectation]:
+    return [*listed(case.greeting, "greeting."), *listed(case.outcome, "outcome.")]
+
+
+def all_expectations(case: Case, suite: Suite) -> Iterator[Expectation]:
+    for turn in (turn for turn in case.all_turns if turn.expect or suite.expect):
+        yield from expectations_of(turn, suite)
+    if case.goal:
+        yield from listed(suite.expect, "suite.")
+    yield from conversation_expectations(case)
 
 
 def has_expectations(suite: Suite, key: str | None = None) -> bool:
     """Of this key, or of any."""
-    turns = (turn for case in suite.cases for turn in case.conversation if turn.expect or suite.expect)
-    return any(key in (None, each.key) for turn in turns for each in expectations_of(turn, suite))
+    return any(key in (None, each.key) for case in suite.cases for each in all_expectations(case, suite))
 
 
-def _listed(expect: Expect | None, prefix: str) -> Iterator[Expectation]:
+def listed(expect: Expect | None, prefix: str) -> Iterator[Expectation]:
     if expect is None:
         return
-    for key in OF_WORDS:
-        for number, item in enumerate(getattr(expect, key)):
-            yield Expectation(f"{prefix}{key}[{number}]", key, item)
-    for key, item in (
-        ("tool", expect.tool),
-        ("no_tool", expect.no_tool or None),
-        ("hangs_up", expect.hangs_up),
-    ):
-        if item is not None:
-            yield Expectation(prefix + key, key, item)
+    for key in (*OF_WORDS, "not_before"):
+        for number, item in enumerate(getattr(expect, key, ())):
+            place = f"{prefix}{key}[{number}]"
+            yield Expectation(place, key, item.value if key == "judge" else item, item.name or expect.name)
+    for key in ("tool", "no_tool", "hangs_up", "ended_by", "backend"):
+        if (item := getattr(expect, key, None)) or (key == "hangs_up" and item is False):
+            own_name = item.name if isinstance(item, Backend) else None
+            yield Expectation(prefix + key, key, item, own_name or expect.name)
 
 
 def without_words(suite: Suite) -> Suite:
     """With only the expectations that a recording without text can be held to."""
 
-    def kept(owner: _Expecting) -> _Expecting:
-        if not (expect := owner.expect):
-            return owner
-        tool = expect.tool and ExpectedTool(name=expect.tool.name)
-        wordless = expect.model_copy(update=dict.fromkeys(OF_WORDS, ()) | {"tool": tool})
-        return owner.model_copy(update={"expect": wordless})
+    def wordless(expect: Expect) -> Expect:
+        kept: dict[str, Any] = dict.fromkeys(OF_WORDS, ())
+        kept |= {"not_before": (), "backend": None} if isinstance(expect, Outcome) else {}
+        return expect.model_copy(update=kept | {"tool": expect.tool and ExpectedTool(name=expect.tool.name)})
 
-    cases = tuple(
-        case.model_copy(update={"turns": tuple(map(kept, case.turns))}) if case.turns else kept(case)
-        for case in suite.cases
-    )
-    return kept(suite).model_copy(update={"cases": cases})
+    def kept(owner: _Section) -> _Section:
+        stated = {key: value for key, value in vars(owner).items() if value}
+        update: dict[str, Any] = {
+            key: wordless(each) for key, each in stated.items() if isinstance(each, Expect)
+        }
+        update |= {key: tuple(map(kept, stated[key])) for key in ("turns", "answers") if key in stated}
+        return cast(_Section, owner.model_copy(update=update)) if update else owner
+
+    return kept(suite).model_copy(update={"cases": [kept(case) for case in suite.cases]})
 
 
 def uncheckable(agent: Agent) -> list[str]:
-    """A problem for each expectation that no run could check, or that no agent could meet."""
+    """A problem for each expectation that could not be checked or met, and each unreachable answer."""
     suite, problems = agent.file.suite, []
+
+    def why(key: str, item: Any) -> str | None:
+        reasons = (agent.why_uncheckable(variant, key, item) for variant in agent.file.variants)
+        return _NO_JUDGE if key == "judge" and not suite.judge else next(filter(None, reasons), None)
+
     for case in suite.cases:
-        for number, turn in case.numbered:
+        for place, turn in case.placed_turns if suite.expect or any(t.expect for t in case.all_turns) else ():
+            may_be_last = isinstance(place, str) or (turn is case.all_turns[-1] and not case.goal)
             for each in expectations_of(turn, suite):
-                is_shared = each.place.startswith("suite.")
-                where = "" if is_shared else f"{case.place(number)}, "
-                found: list[str | None] = [_NO_JUDGE] if each.key == "judge" and not suite.judge else []
-                found += (agent.why_uncheckable(name, each.key, each.item) for name in agent.file.variants)
-                found.append(_unmeetable(each, turn, case.language, is_last=turn is case.conversation[-1]))
-                if problem := next(filter(None, found), None):
+                where = "" if each.place.startswith("suite.") else f"{case.name_of(place)}, "
+                if problem := why(each.key, each.item) or _unmeetable(each, turn, case.language, may_be_last):
                     problems.append(f"{where}expect.{each.place.removeprefix('suite.')}: {problem}")
+        for each in conversation_expectations(case):
+            problem = why(each.key, each.item) or _wordless(each, case.language)
+            if each.place.startswith("greeting.") and not (agent.greets and each.key in OF_WORDS):
+                problem = "only a call has a greeting, and only its words can be checked; remove it"
+            problems += [f"case {case.id}, {each.place}: {problem}"] if problem else []
+        if case.is_adaptive:
+            problems += [
+                f"case {case.id}: its caller must hear the agent, but {p}" for p in [why("when", None)] if p
+            ]
+            problems += _unreachable(case, suite)
     return list(dict.fromkeys(problems))
 
 
-def _unmeetable(expectation: Expectation, turn: CaseTurn, language: str, *, is_last: bool) -> str | None:
-    _, key, item = expectation
-    if key in OF_WORDS and turn.backchannel_after_ms is not None:
+def _unmeetable(expectation: Expectation, turn: CaseTurn, language: str, may_be_last: bool) -> str | None:
+    if expectation.key in OF_WORDS and turn.backchannel_after_ms is not None:
         return "a backchannel is owed no reply; move it to another turn"
-    if key == "hangs_up" and item and not is_last:
+    if expectation.key == "hangs_up" and expectation.item and not may_be_last:
         return "the turns after a hang-up could not be spoken; put it on the case's last turn"
-    if key in ("says", "never_says") and any(
-        match_entities([[s]], s, language).missed for s in item.spellings
-    ):
+    return _wordless(expectation, language)
+
+
+def _wordless(expectation: Expectation, language: str) -> str | None:
+    key, item = expectation.key, expectation.item
+    entities = item.says if key == "not_before" else [item] if key in ("says", "never_says", "when") else []
+    if any(not holds([spelling], spelling, language) for each in entities for spelling in each.spellings):
         return "holds no word or number, so it could never be found in a reply"
     return None
 
 
-def check_reply(
-    measured: Measured, turn: CaseTurn, suite: Suite, language: str, verdicts: Verdicts
-) -> Expectations | None:
-    """None for a turn without expectations. `language` is the reply's."""
-    if not (turn.expect or suite.expect):
-        return None
-    spoken, words, expected = measured.spoken, reply_words(measured), expectations_of(turn, suite)
-    if turn.has_reference and not turn.reference and words == "" and not spoken.tool_calls:
-        # A clip without speech is owed no reply, so the suite's expectations wait for one.
-        expected = list(_listed(turn.expect, ""))
-    if not expected:
-        return None
-
-    def holds(key: str, item: Any) -> bool | None:
-        if key == "hangs_up":
-            return item is any(event.kind == "agent_hung_up" for event in measured.turn.events)
-        if key == "tool":
-            return any(_is_call_of(item, call) for call in spoken.tool_calls)
-        if key == "no_tool":
-            return not spoken.tool_calls
-        if words is None:
-            return None
-        if not words:
-            # Silence meets nothing. A tool call is a reply, though, and it has said nothing forbidden.
-            return key == "never_says" and bool(spoken.tool_calls)
-        if key == "judge":
-            return verdicts.get((spoken.key, item))
-        is_said = not match_entities([item.spellings], words, language, suite.scoring.equivalents).missed
-        return is_said == (key == "says")
-
-    held = {place: holds(key, item) for place, key, item in expected}
-    return Expectations(
-        expected=len(held),
-        failed=[place for place, result in held.items() if result is False],
-        unchecked=[place for place, result in held.items() if result is None],
-    )
-
-
-def reply_words(measured: Measured) -> str | None:
-    """None for a reply that could not be transcribed. A pipeline that heard nothing has said nothing."""
-    if measured.spoken.response is None:
-        return "" if measured.turn.transcript else None
-    return measured.spoken.response.strip()
-
-
-def _is_call_of(tool: ExpectedTool, call: ToolCall) -> bool:
-    try:
-        arguments = msgspec.json.decode(call.arguments.strip() or "{}")
-    except (ValueError, RecursionError):
-        # No tool would have run.
-        return False
-    return call.name == tool.name and _includes(arguments, tool.arguments)
-
-
-def _includes(given: Any, wanted: Any) -> bool:
-    """Objects may have more keys than are wanted, at any depth. Lists are compared item by item."""
-    if isinstance(wanted, dict):
-        return isinstance(given, dict) and all(k in given and _includes(given[k], wanted[k]) for k in wanted)
-    if isinstance(wanted, list):
-        return isinstance(given, list) and len(given) == len(wanted) and all(map(_includes, given, wanted))
-    if isinstance(given, str) and isinstance(wanted, str):
-        return unicodedata.normalize("NFC", given) == unicodedata.normalize("NFC", wanted)
-    if isinstance(given, str) or isinstance(wanted, str):
-        # An account number is typed without quotes and sent as text. 007 is still not 7.
-        return str(given) == str(wanted) and None not in (given, wanted)
-    return isinstance(given, bool) == isinstance(wanted, bool) and bool(given == wanted)
+def _unreachable(case: Case, suite: Suite) -> Iterator[str]:
+    """An answer, or a goal, that an earlier answer would always come before."""
+    language, equivalents = case.tts_language or case.language, suite.scoring.equivalents
+    for number, answer in enumerate(case.answers):
+        before, where = case.answers[:number], case.name_of(answer.id)
+        taken = [spelling for earlier in before for phrase in earlier.when for spelling in phrase.spellings]
+        own = [spelling for phrase in answer.when for spelling in phrase.spellings]
+        if any(not earlier.when for earlier in before) or (
+            own and taken and all(holds(taken, spelling, language, equivalents) for spelling in own)
+        ):
+            yield f"{where}: can never be said, since an earlier answer fits whenever it does; move it up"
+        for phrase in answer.when:
+            if problem := _wordless(Expectation("", "when", phrase), language):
+                yield f"{where}, when: {problem}"
+    if case.goal and any(not answer.when for answer in case.answers):
+        yield f"case {case.id}, goal: is never reached, since `when: []` always fits; remove one"

@@ -1,16 +1,18 @@
 """From a measured turn to its scores."""
 
+from collections.abc import Iterator
+
 import msgspec
 
-from voice_eval_pipeline.agents.interface import Agent
-from voice_eval_pipeline.analysis.expectations import Verdicts, check_reply
+from voice_eval_pipeline.agents.interface import Agent, Languages
+from voice_eval_pipeline.analysis.outcomes import ConversationCheck, Verdicts
 from voice_eval_pipeline.budget.usage import OWN_UNITS, Rates, charges
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.metrics.metric import TurnFacts
 from voice_eval_pipeline.metrics.timeline import Timeline
 from voice_eval_pipeline.metrics.turn_taking import Exchange
 from voice_eval_pipeline.records.result import NOTHING_HEARD, BillableUnits, Cost, Result, TurnError
-from voice_eval_pipeline.records.turn import Measured, Usage
+from voice_eval_pipeline.records.turn import Conversation, Measured, Usage
 from voice_eval_pipeline.scoring.error_rates import count_edits
 from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores
@@ -24,16 +26,32 @@ def error_of(measured: Measured, said: CaseTurn) -> TurnError | None:
     return measured.turn.error
 
 
-def score_turn(
-    measured: Measured, scores: TranscriptScores, case: Case, agent: Agent, verdicts: Verdicts
+def score_conversation(
+    conversation: Conversation,
+    scores: Iterator[TranscriptScores],
+    case: Case,
+    agent: Agent,
+    verdicts: Verdicts,
+) -> list[Result]:
+    """A row for each of its turns. It takes one of `scores` for each."""
+    languages = agent.languages(conversation.key.variant, case)
+    check = ConversationCheck(conversation, case, agent.file.suite, languages.reply, verdicts)
+    return [_score_turn(measured, next(scores), check, agent, languages) for measured in conversation.turns]
+
+
+def _score_turn(
+    measured: Measured, scores: TranscriptScores, check: ConversationCheck, agent: Agent, languages: Languages
 ) -> Result:
-    turn, spoken, key = measured.turn, measured.spoken, measured.turn.key
-    transcript, said = spoken.transcript, case.turn(key.turn)
+    turn, spoken, key, case = measured.turn, measured.spoken, measured.turn.key, check.case
+    transcript, said = spoken.transcript, case.turn(key.turn, turn.answer)
     error = error_of(measured, said)
     result = Result(
         case_id=key.case_id,
         repetition=key.repetition,
         turn=key.turn,
+        answer=turn.answer,
+        caller=turn.caller,
+        untranscribed=spoken.untranscribed or None,
         variant=key.variant,
         condition=key.condition,
         language=case.language,
@@ -47,6 +65,9 @@ def score_turn(
         notes=turn.notes,
         lateness_ms=None if turn.loop_lag_ms is None else max(turn.loop_lag_ms, turn.pacing_error_ms or 0),
     )
+    if measured is check.conversation.turns[0]:
+        result.conversation, backend = check.of_whole(), check.conversation.backend
+        result.notes = [*turn.notes, backend.problem] if backend and backend.problem else turn.notes
     if exchange := Exchange.from_events(turn.events):
         result.speech_ms = exchange.speech
     if error or turn.usage is None:
@@ -56,15 +77,19 @@ def score_turn(
     result.transcript, result.response = turn.transcript, turn.response
     result.billable_units = units = msgspec.convert(turn.usage, BillableUnits)
     result.cost = _cost(turn.usage, units, agent.rates[key.variant], exact=turn.usage_exact)
-    written, answered, voice = agent.languages(key.variant, case)
-    result.expectations = check_reply(measured, said, agent.file.suite, answered, verdicts)
+    written, answered, voice = languages
+    result.expectations = check.of_turn(measured)
     reply_edits = None
     if spoken.heard_response is not None and (reply := spoken.response or said.text or transcript):
         reply_edits = count_edits(
             reply, spoken.heard_response, voice, (), agent.file.suite.scoring.equivalents
         )
     timeline = Timeline(turn.events, turn.sound)
-    apply_metrics(TurnFacts(turn, spoken, timeline, result, said.reference, written, answered, reply_edits))
+    apply_metrics(
+        TurnFacts(
+            turn, spoken, timeline, result, said.reference, written, answered, case.either_script, reply_edits
+        )
+    )
     return result
 
 
@@ -83,7 +108,7 @@ def _cost(usage: Usage, units: BillableUnits, rates: Rates, *, exact: bool) -> C
     """What the agent itself cost, under the headings that a report has."""
     inr = charges(usage, rates)
     return Cost(
-        total_inr=round(sum(amount for unit, amount in inr.items() if unit not in OWN_UNITS), 6),
+        total_inr=round(sum(amount for unit, amount in inr.items() if not unit.startswith(OWN_UNITS)), 6),
         stt_inr=round(inr["audio_seconds"], 6),
         llm_input_inr=round(inr["llm_prompt_tokens"] + inr["llm_cached_tokens"], 6),
         llm_output_inr=round(inr["llm_completion_tokens"], 6),

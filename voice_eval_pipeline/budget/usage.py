@@ -14,8 +14,8 @@ from voice_eval_pipeline.providers.stages import LlmPrice, StagePrice, SttPrice,
 from voice_eval_pipeline.records.turn import Usage
 
 STALE_AFTER_DAYS = 90
-# What the benchmark uses itself. It is spent from the budget, but is no part of the agent's cost.
-OWN_UNITS = ("reply_audio_seconds",)
+# How the benchmark's own units are named. They are spent from the budget, but are not the agent's cost.
+OWN_UNITS = ("reply_audio_seconds", "caller_")
 
 
 class Rate(NamedTuple):

@@ -6,6 +6,7 @@ from functools import lru_cache
 from voice_eval_pipeline.audio.conditions import degrade
 from voice_eval_pipeline.audio.decoding import ClipFacts, Sound, UnreadableAudio, read_clip
 from voice_eval_pipeline.callers.caller import Utterance
+from voice_eval_pipeline.callers.voice import VoiceCache
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.records.digests import masked_numbers
 from voice_eval_pipeline.records.turn import TurnKey
@@ -17,14 +18,16 @@ CLIPS_KEPT = 4
 
 
 class Clips:
-    """Reads a suite's clips. Its methods block, so they are called in a thread."""
+    """Reads a suite's clips, in a thread since that blocks. `voices` keeps its typed turns once spoken."""
 
-    def __init__(self, file: SuiteFile, facts: Mapping[Clip, ClipFacts]) -> None:
-        self._file, self._facts = file, facts
+    def __init__(
+        self, file: SuiteFile, facts: Mapping[Clip, ClipFacts], voices: VoiceCache | None = None
+    ) -> None:
+        self._file, self._facts, self.voices = file, facts, voices
         self.read = lru_cache(CLIPS_KEPT)(self._read)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Clips, (self._file, self._facts)
+        return Clips, (self._file, self._facts, self.voices)
 
     def on_the_line(self, key: TurnKey, said: Utterance, rate: int) -> Sound:
         """The utterance under its line condition. Every variant hears the very same samples."""

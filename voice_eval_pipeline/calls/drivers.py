@@ -11,8 +11,8 @@ from voice_eval_pipeline.calls.lines.scripted import SERVER_ERROR, ScriptedAgent
 from voice_eval_pipeline.clock import Stopwatch
 from voice_eval_pipeline.faults import Fault, Kind
 
-# A call whose agent has stopped reading cannot keep its own deadline, since it is stuck in a send.
-STUCK_SECONDS = 2
+# A call whose agent has stopped reading is stuck in a send, and is ended this long after its deadline.
+STUCK_SECONDS = 0.5
 
 # Carries out one of a call's actions to its end.
 Act = Callable[[Action], Awaitable[None]]

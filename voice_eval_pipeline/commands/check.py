@@ -6,11 +6,13 @@ from dataclasses import replace
 from functools import partial
 from uuid import uuid4
 
-from voice_eval_pipeline.agents.attempt import Attempt, Job
+from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.agents.interface import Agent, Probe
 from voice_eval_pipeline.agents.servers import stage_servers
-from voice_eval_pipeline.analysis.results import score_turn
+from voice_eval_pipeline.analysis.results import score_conversation
 from voice_eval_pipeline.budget.ledger import Account, Budget
+from voice_eval_pipeline.callers.caller import Job, hello
+from voice_eval_pipeline.callers.callers import Callers
 from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.errors import BudgetRefused, InvalidInput, VoiceEvalError
 from voice_eval_pipeline.faults import Kind
@@ -79,11 +81,14 @@ def _shortest_turn(checked: CheckedSuite) -> Case:
         wordless = turn.has_reference and not turn.reference
         return not turn.audio, wordless, place > 0, checked.clips[turn.clip].seconds if turn.audio else 0.0
 
-    turns = ((case, *each) for case in checked.file.suite.cases for each in enumerate(case.conversation))
-    case, _, turn = min(turns, key=rank)
+    cases = checked.file.suite.cases
+    turns = [(case, *each) for case in cases for each in enumerate(case.all_turns) if each[1].is_said]
+    case, _, turn = min(turns, key=rank) if turns else (cases[0], 0, CaseTurn(text=hello(cases[0].language)))
     turn = turn.model_copy(update=dict.fromkeys(("interrupt_after_ms", "backchannel_after_ms", "expect")))
-    return (
-        case.model_copy(update={"turns": (turn,)}) if case.turns else case.model_copy(update={"expect": None})
+    if case.is_single_turn:
+        return case.model_copy(update={"expect": None, "greeting": None, "outcome": None})
+    return case.model_copy(
+        update={"turns": (turn,), "answers": (), "goal": "", "greeting": None, "outcome": None}
     )
 
 
@@ -102,10 +107,19 @@ def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Acc
     kept: list[tuple[Conversation, Attempt | None]] = []
     transcripts: dict[SpeechKey, Transcript] = {}
     try:
-        with stage_servers(checked.file, [*agent.stages, *agent.transcribers.values()]) as servers:
+        with stage_servers(
+            checked.file, [*agent.stages, *agent.caller_stages, *agent.transcribers.values()]
+        ) as servers:
             new_session = agent.sessions(Clips(checked.file, checked.clips), servers)
             budget = Budget(workspace.ledger, account)
-            runner = Runner(agent, new_session, budget, lambda _, *held: kept.append(held), alone=True)
+            runner = Runner(
+                agent,
+                new_session,
+                Callers(checked.file.suite),
+                budget,
+                lambda _, *held: kept.append(held),
+                alone=True,
+            )
             run_measuring(runner.run([job], [0]))
             if replies := list(_replies(agent, job, kept, transcripts)):
                 run_measuring(Transcriber(agent, servers, Budget(workspace.ledger, account)).run(replies))
@@ -115,13 +129,13 @@ def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Acc
     finding = ProbeResult(
         probe.name, tried=any(attempt for _, attempt in kept), spent_inr=round(spent_inr, 6)
     )
-    failure, detail = runner.stopped_by, None
+    failure, detail = runner.stops.of(job), None
     for conversation, _ in kept:
         (measured,) = with_transcripts(conversation, transcripts.get).turns
         pair = TranscriptPair(
             job.script[0].stated.reference, measured.spoken.transcript, job.case.language, (), ()
         )
-        row = score_turn(measured, score_transcript(pair), job.case, agent, {})
+        (row,) = score_conversation(conversation, iter([score_transcript(pair)]), job.case, agent, {})
         failure, detail = row.error, measured.spoken.error_detail
         if problem := next((each.problem for each in transcripts.values() if each.problem), None):
             failure, detail = problem, problem.detail or None

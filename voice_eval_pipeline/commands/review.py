@@ -73,7 +73,7 @@ def review(file: SuiteFile, store: SuiteStore, name: str, case_ids: Collection[s
     for number, each in enumerate(shown, 1):
         result = each.turn.result
         case, key = cases.get(result.case_id), TurnKey.of(result)
-        if stated := case and dict(case.numbered).get(key.turn):
+        if stated := case and dict(case.placed_turns).get(result.answer or key.turn):
             _add_words(each, stated, file)
             each.caller_audio = _keep(batch, f"{number}-caller.wav", _caller(each, stated, file, report))
         else:
@@ -175,7 +175,9 @@ def _caller(reviewed: ReviewedTurn, stated: CaseTurn, file: SuiteFile, report: R
     if line and all(masked_clip(str(clip)) in digests for clip in clips):
         facts = {clip: ClipFacts(digests[masked_clip(str(clip))], 0) for clip in clips}
         with suppress(Fault):
-            return Clips(file, facts).on_the_line(key, Utterance(stated, key.turn), PLAYBACK_RATE)
+            return Clips(file, facts).on_the_line(
+                key, Utterance(stated, reviewed.turn.result.answer or key.turn), PLAYBACK_RATE
+            )
     reviewed.notes.append("The caller's clip or its line has changed since this run, so it is not played.")
     return None
 

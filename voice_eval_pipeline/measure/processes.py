@@ -13,11 +13,13 @@ from math import ceil
 from multiprocessing.connection import Connection, wait
 from typing import cast
 
-from voice_eval_pipeline.agents.attempt import Attempt, Job
+from voice_eval_pipeline.agents.attempt import Attempt, Stops
 from voice_eval_pipeline.agents.interface import Agent, Session
 from voice_eval_pipeline.budget.ledger import Account, Budget
+from voice_eval_pipeline.callers.caller import Job
+from voice_eval_pipeline.callers.callers import Callers
 from voice_eval_pipeline.errors import VoiceEvalError
-from voice_eval_pipeline.faults import Kind
+from voice_eval_pipeline.measure.backend import ask_backend, backend_of
 from voice_eval_pipeline.measure.loop import run_measuring
 from voice_eval_pipeline.measure.runner import Runner, start_delays
 from voice_eval_pipeline.records.result import TurnError
@@ -37,6 +39,7 @@ class Work:
 
     agent: Agent
     new_session: Callable[[], Session]
+    callers: Callers
     workspace: Workspace
     account: Account
     # By language.
@@ -50,41 +53,57 @@ class Work:
             capture.keep(conversation)
             if conversation.is_finished:
                 on_kept(job)
+            # At once, since the next conversation may change what the backend holds.
+            if self.agent.file.suite.mode == "live" and (backend := backend_of(job.case, conversation)):
+                capture.keep_backend_answer(conversation, ask_backend(backend, conversation))
 
         budget = Budget(self.workspace.ledger, self.account)
-        return Runner(self.agent, self.new_session, budget, keep, alone=alone)
+        return Runner(self.agent, self.new_session, self.callers, budget, keep, alone=alone)
 
 
 def keep_audio(capture: Capture, conversation: Conversation, attempt: Attempt) -> None:
-    """Stores the attempt's recordings, and the speech that is to be transcribed."""
-    for log in attempt.logs:
-        capture.keep_audio(log.key, log.audio)
+    """Stores the attempt's recordings, and the speech that is to be transcribed.
+
+    A failure is noted and not raised, since the conversation has been paid for and must still be kept.
+    """
+    try:
+        for log in attempt.logs:
+            capture.keep_audio(log.key, log.audio)
+    except OSError as error:
+        conversation.turns[0].turn.notes.append(f"a recording could not be written ({error.strerror})")
     for number, sound in attempt.speech.items():
-        write_atomically(capture.speech_path(conversation.speech_keys[number]), sound.wav(), private=True)
+        try:
+            write_atomically(capture.speech_path(conversation.speech_keys[number]), sound.wav(), private=True)
+        except OSError as error:
+            measured = conversation.turns[max(0, number - 1)]
+            measured.spoken.untranscribed = True
+            measured.turn.notes.append(
+                f"the agent's speech could not be kept to transcribe ({error.strerror})"
+            )
 
 
-def hold_conversations(work: Work, jobs: Sequence[Job], progress: Callable[[int], None]) -> TurnError | None:
-    """Returns what stopped the run early, if anything did. `progress` is told the turns kept so far."""
+def hold_conversations(work: Work, jobs: Sequence[Job], progress: Callable[[int], None]) -> Stops:
+    """Returns what stopped any variant early. `progress` is told the turns kept so far."""
     kept: set[TurnKey] = set()
     turns = 0
 
     def on_kept(job: Job) -> None:
         nonlocal turns
         kept.add(job.key)
-        progress(turns := turns + len(job.script))
+        progress(turns := turns + job.min_turns)
 
-    delays = start_delays(work.agent, jobs)
+    delays, stops = start_delays(work.agent, jobs), Stops()
     # A daemonic process, such as a Celery worker's, may have no children.
     cores = 1 if multiprocessing.current_process().daemon else _usable_cores()
     if (count := min(cores, ceil(len(delays) / WORKERS_IN_A_PROCESS))) > 1:
-        stopped_by = _in_processes(work, jobs, delays, count, on_kept)
+        stops = _in_processes(work, jobs, delays, count, on_kept)
         # A process cannot wait for another's reservations, so the last of a budget is spent in one.
-        jobs = [job for job in jobs if job.key not in kept]
-        if not jobs or (stopped_by and stopped_by.type != Kind.BUDGET):
-            return stopped_by
+        stops.pop(None, None)
     runner = work.runner(on_kept, alone=True)
-    run_measuring(runner.run(jobs, delays[: len(jobs)]))
-    return runner.stopped_by
+    runner.stops |= stops
+    if jobs := [job for job in jobs if job.key not in kept and not stops.of(job)]:
+        run_measuring(runner.run(jobs, delays[: len(jobs)]))
+    return runner.stops
 
 
 def _usable_cores() -> int:
@@ -93,10 +112,10 @@ def _usable_cores() -> int:
 
 def _in_processes(
     work: Work, jobs: Sequence[Job], delays: Sequence[float], count: int, on_kept: Callable[[Job], None]
-) -> TurnError | None:
+) -> Stops:
     context, by_key = multiprocessing.get_context("spawn"), {job.key: job for job in jobs}
     children: dict[Connection, multiprocessing.process.BaseProcess] = {}
-    stopped_by: TurnError | None = None
+    stops = Stops()
     try:
         for _ in range(count):
             ours, theirs = context.Pipe()
@@ -117,9 +136,9 @@ def _in_processes(
                 match pipe.recv():
                     case TurnKey() as key:
                         on_kept(by_key[key])
-                    case TurnError() as cause:
-                        stopped_by = cause if not stopped_by or cause.type != Kind.BUDGET else stopped_by
-                        _tell(running, cause)
+                    case (variant, TurnError() as cause):
+                        stops.setdefault(variant, cause)
+                        _tell(running, (variant, cause))
                     case Exception() as error:
                         raise error
                     case None:
@@ -133,17 +152,17 @@ def _in_processes(
         for child in children.values():
             child.join(max(0, deadline - time.monotonic()))
             child.kill()
-    return stopped_by
+    return stops
 
 
-def _tell(pipes: Sequence[Connection], message: TurnError | None) -> None:
+def _tell(pipes: Sequence[Connection], message: object) -> None:
     for pipe in pipes:
         with suppress(OSError):
             pipe.send(message)
 
 
 def _child(parent: Connection) -> None:
-    """Says each job that it keeps, what stops it, and None at its end. A closed pipe interrupts it."""
+    """Holds a share of the jobs. It sends the key of each that it keeps, each stop, and None at its end."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     sending = threading.Lock()
@@ -160,7 +179,7 @@ def _child(parent: Connection) -> None:
             with suppress(RuntimeError):
                 try:
                     while True:
-                        loop.call_soon_threadsafe(runner.stop, parent.recv())
+                        loop.call_soon_threadsafe(runner.stop, *parent.recv())
                 except (EOFError, OSError):
                     loop.call_soon_threadsafe(task.cancel if task else loop.stop)
 

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import aclosing
 
-from msgspec.structs import replace
-
-from voice_eval_pipeline.agents.attempt import Attempt, Job, not_attempted
+from voice_eval_pipeline.agents.attempt import Attempt, Stops, not_attempted
 from voice_eval_pipeline.agents.interface import Agent, Session
 from voice_eval_pipeline.budget.ledger import Budget, Reservation
-from voice_eval_pipeline.callers.caller import ScriptedCaller
+from voice_eval_pipeline.callers.caller import Job
+from voice_eval_pipeline.callers.callers import Callers
 from voice_eval_pipeline.faults import Fault, Kind, Retries
 from voice_eval_pipeline.measure.loop import LagWatch
 from voice_eval_pipeline.records.result import TurnError
@@ -33,16 +32,16 @@ class Runner:
         self,
         agent: Agent,
         new_session: Callable[[], Session],
+        callers: Callers,
         budget: Budget,
         keep: Keep,
         *,
         alone: bool,
     ) -> None:
         """`alone` says that no other process shares the budget, whose last rupees it may then use."""
-        self._alone = alone
-        # Set by a bad key, empty credit or an empty budget, which every later conversation would meet too.
-        self.stopped_by: TurnError | None = None
-        self.on_stop: Callable[[TurnError], None] = lambda _: None
+        self._alone, self._callers = alone, callers
+        self.stops = Stops()
+        self.on_stop: Callable[[tuple[str | None, TurnError]], None] = lambda _: None
         self._agent, self._new_session, self._budget, self._keep = agent, new_session, budget, keep
         self._execution, self._live = agent.file.suite.execution, agent.file.suite.mode == "live"
         self._turns_per_minute = agent.turns_per_minute
@@ -63,18 +62,20 @@ class Runner:
             lag.cancel()
             self._budget.close()
 
-    def stop(self, cause: TurnError) -> None:
+    def stop(self, variant: str | None, cause: TurnError) -> None:
         """Conversations under way go on to their end."""
-        if not self.stopped_by:
-            self.stopped_by = cause
+        if variant not in self.stops:
+            self.stops[variant] = cause
+            self.on_stop((variant, cause))
+        if variant is None or self.stops.keys() >= self._agent.settings.keys():
             self._stopping.set()
-            self.on_stop(cause)
 
     async def _work(self, queue: Iterator[Job], session: Session, delay: float) -> None:
         async with aclosing(session):
             await self._unless_stopped(asyncio.sleep(delay))
-            while not self.stopped_by and (job := next(queue, None)):
-                await self._hold(job, session)
+            while not self._stopping.is_set() and (job := next(queue, None)):
+                if not self.stops.of(job):
+                    await self._hold(job, session)
 
     async def _hold(self, job: Job, session: Session) -> None:
         try:
@@ -84,47 +85,43 @@ class Runner:
             return
         retries = Retries(self._execution.retries, self._stopping)
         await self._wait_to_start(job)
-        while failure := await self._attempt(job, session, retries):
-            job = replace(job, earlier_errors=[*job.earlier_errors, failure])
+        while again := await self._attempt(job, session, retries):
             await retries.wait()
-            await self._wait_to_start(job)
+            await self._wait_to_start(job := again)
 
     async def _wait_to_start(self, job: Job) -> None:
-        while not self.stopped_by and (left := self._outage.paused_until - time.monotonic()) > 0:
+        while not self._stopping.is_set() and (left := self._outage.paused_until - time.monotonic()) > 0:
             await self._unless_stopped(asyncio.sleep(left))
         if per_minute := self._turns_per_minute:
             vendor = self._agent.vendor if self._live else "simulator"
-            await self._unless_stopped(self._budget.wait_for_slot(vendor, per_minute, len(job.script)))
+            await self._unless_stopped(self._budget.wait_for_slot(vendor, per_minute, job.case.longest))
 
-    async def _attempt(self, job: Job, session: Session, retries: Retries) -> TurnError | None:
-        """Keeps the conversation, or returns the error that is worth another attempt."""
+    async def _attempt(self, job: Job, session: Session, retries: Retries) -> Job | None:
+        """Makes one attempt, and keeps it. Returns the job for the next one, if another is worth making."""
         agent, variant = self._agent, job.key.variant
-        ceiling_inr = agent.spend_inr(variant, agent.ceiling_usage(variant, job.case, job.script))
-        least_inr = (
-            agent.spend_inr(variant, agent.projected_usage(variant, job.case, job.script))
-            if self._alone
-            else None
-        )
+        ceiling_inr = agent.spend_inr(variant, agent.usage_of(job, at_most=True))
+        least_inr = agent.spend_inr(variant, agent.usage_of(job)) if self._alone else None
         try:
-            if not self.stopped_by:
+            if not self.stops.of(job):
                 async with self._budget.reserved(ceiling_inr, least_inr) as reservation:
                     reservation.spent_inr = 0.0
-                    if not self.stopped_by:
+                    if not self.stops.of(job):
                         return await self._converse(job, session, reservation, retries)
         except Fault as refused:
-            self.stop(refused.recorded(None))
-        if job.earlier_errors and self.stopped_by:
-            await self._store(job, not_attempted(job, self.stopped_by))
+            self.stop(None, refused.recorded(None))
+        if job.earlier_errors and (cause := self.stops.of(job)):
+            await self._store(job, not_attempted(job, cause))
         return None
 
     async def _converse(
         self, job: Job, session: Session, reservation: Reservation, retries: Retries
-    ) -> TurnError | None:
+    ) -> Job | None:
         async def cover(attempt: Attempt) -> None:
             if (needed_inr := self._spent_inr(attempt)) > reservation.amount_inr + 1e-9:
                 await self._budget.top_up(reservation, needed_inr)
 
-        attempt, began_at, keep = Attempt(job, ScriptedCaller(job.script), cover), time.monotonic(), False
+        attempt, began_at = Attempt(job, self._callers, cover), time.monotonic()
+        keep = is_retried = False
         try:
             with self._lag.watching(attempt):
                 try:
@@ -135,20 +132,21 @@ class Runner:
             keep = not attempt.failed
             self._note(attempt, began_at)
             await session.finish(attempt)
-            failed = attempt.failed
-            keep = not (failed and failed.fault and retries.allow(failed.fault))
-            return failed.error if failed and not keep else None
+            attempt.hide(self._callers.keys)
+            is_retried = bool((failed := attempt.failed) and failed.fault and retries.allow(failed.fault))
+            keep = not is_retried or attempt.has_replies
         finally:
             reservation.spent_inr = self._spent_inr(attempt)
             if keep:
-                await self._store(job, attempt.conversation(), attempt)
+                await self._store(job, attempt.conversation(will_be_retried=is_retried), attempt)
+        return attempt.next_job() if is_retried else None
 
     def _note(self, attempt: Attempt, began_at: float) -> None:
         failed = attempt.failed
-        if failed and failed.fault and failed.fault.stops_run:
-            self.stop(failed.fault.recorded(failed.stage))
-        # A fixture's faults are no outage.
-        if self._live:
+        if failed and failed.fault and failed.fault.stops_run and (cause := failed.error):
+            self.stop(Stops.scope(attempt.job, cause), cause)
+        # A fixture's faults are no outage, and neither are the caller's own.
+        if self._live and not (failed and failed.fault and failed.fault.is_callers):
             self._outage.note(failed.fault if failed else None, began_at)
 
     def _spent_inr(self, attempt: Attempt) -> float:
@@ -194,6 +192,8 @@ class _Outage:
 def start_delays(agent: Agent, jobs: Sequence[Job]) -> list[float]:
     """Workers that start together stay in step, and then queue behind each other at every boundary."""
     first = jobs[: agent.file.suite.execution.concurrency]
-    turn_seconds = sum(job.script[0].seconds for job in first) / len(first) + USUAL_REPLY_SECONDS
+    turn_seconds = (
+        sum(said.seconds for job in first for said in job.script[:1]) / len(first) + USUAL_REPLY_SECONDS
+    )
     gap = max(turn_seconds / len(first), agent.least_start_gap_seconds)
     return [place * gap for place in range(len(first))]

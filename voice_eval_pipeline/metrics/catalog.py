@@ -5,6 +5,7 @@ history, pages and the JSON Schemas all follow from this list.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from voice_eval_pipeline.metrics.metric import ErrorRate, Flag, Latency, Metric, Pooled, Quality, TurnFacts
 from voice_eval_pipeline.metrics.reply_text import is_unspeakable, repeats_itself
@@ -23,12 +24,17 @@ def _rate(name: str) -> Callable[[TurnFacts], float | None]:
 def _transcript_in_wrong_script(o: TurnFacts) -> bool | None:
     if o.row.edits is None:
         return None
-    language = o.transcript_language
-    return in_wrong_script(o.spoken.transcript, language) and not in_wrong_script(o.reference, language)
+    is_wrong = partial(in_wrong_script, language=o.transcript_language, either_script=o.either_script)
+    return is_wrong(o.spoken.transcript) and not is_wrong(o.reference)
 
 
 def _reply_in_wrong_script(o: TurnFacts) -> bool | None:
-    return in_wrong_script(o.spoken.response, o.reply_language) if o.spoken.response else None
+    reply = o.spoken.response
+    return in_wrong_script(reply, o.reply_language, either_script=o.either_script) if reply else None
+
+
+def _turns_to_outcome(o: TurnFacts) -> float | None:
+    return o.row.conversation.turns if o.row.conversation and o.row.conversation.held else None
 
 
 def _marked(event: EventKind, tested_by: EventKind) -> Callable[[TurnFacts], bool | None]:
@@ -142,6 +148,38 @@ METRICS: tuple[Metric, ...] = (
         needs="expectations",
     ),
     Quality(
+        "outcome_pass_rate",
+        "outcome pass rate",
+        lambda o: o.row.conversation.held if o.row.conversation else None,
+        percentiles=False,
+        higher_is_better=True,
+        normalized=True,
+        against=("outcome", "greeting"),
+        headline=True,
+        gate=1.0,
+        needs="expectations",
+    ),
+    Pooled(
+        "outcome_case_pass_rate",
+        "cases that met their outcome every time",
+        "quality.outcome_pass_rate",
+        statistic="every",
+        higher_is_better=True,
+        normalized=True,
+        against=("outcome", "greeting"),
+        headline=True,
+        needs="expectations",
+    ),
+    Quality(
+        "turns_to_outcome",
+        "turns to the outcome",
+        _turns_to_outcome,
+        least_change=1.0,
+        against=("outcome", "greeting"),
+        headline=True,
+        needs="expectations",
+    ),
+    Quality(
         "greeting_rate",
         "greeting rate",
         _was_greeted,
@@ -183,6 +221,12 @@ METRICS: tuple[Metric, ...] = (
         least_change=150.0,
         headline=True,
         by_ear=True,
+    ),
+    Latency(
+        "reply_time",
+        "reply time",
+        lambda t: span(t.first.get("request_sent"), t.last.get("reply_received")),
+        headline=True,
     ),
     Latency("greeting", "greeting", _in_call("greeting"), sampled_by="greeting_rate", by_ear=True),
     Latency("idle_prompt", "idle prompt", _in_call("idle_prompt")),

@@ -31,6 +31,8 @@ class TurnFacts(Struct, frozen=True, gc=False):
     # The languages whose scripts the transcript and the reply should be in.
     transcript_language: str
     reply_language: str
+    # Whether Latin letters are right for both too.
+    either_script: bool
     # Of the spoken reply against its text, where it was transcribed.
     reply_edits: Edits | None
 

@@ -1,12 +1,21 @@
 """A run's report. Every field that version 1 lacks has a default, so that older reports open."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
 
 from voice_eval_pipeline.records.digests import keyed
-from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Breakdown, Record, Result
+from voice_eval_pipeline.records.result import (
+    CLEAN,
+    ONLY_VARIANT,
+    Breakdown,
+    ConversationResult,
+    EndedBy,
+    Record,
+    Result,
+)
 
 REPORT_SCHEMA = "sarvam.voice-eval/v1"
 PLAN_SCHEMA = "sarvam.voice-plan/v1"
@@ -237,6 +246,30 @@ class Provenance(Record):
     definitions: dict[str, str] = {}
 
 
+class ConversationRow(Record, kw_only=True):
+    """One conversation whose case has a `greeting` or an `outcome`. Its first turn's row has it too."""
+
+    case_id: str
+    repetition: int
+    variant: str | UnsetType = UNSET
+    condition: str | UnsetType = UNSET
+    language: str
+    # Null when a turn failed, so that the conversation has no outcome.
+    ended_by: EndedBy | None
+    turns: int
+    # Places, such as `outcome.backend`.
+    failed: list[str]
+    unchecked: list[str]
+    # By place, the name that the suite gives each of those.
+    names: dict[str, str]
+    void_attempts: int
+
+    @classmethod
+    def of(cls, row: Result, found: ConversationResult) -> Self:
+        known: dict[str, Any] = asdict(row) | asdict(found) | {"names": found.names or {}}
+        return cls(**{name: known[name] for name in cls.__struct_fields__})
+
+
 class Report(Record, kw_only=True):
     schema_version: str
     suite: str
@@ -264,6 +297,7 @@ class Report(Record, kw_only=True):
     pricing: dict[str, Any]
     # The resolved suite. Its private texts are digests unless transcripts are included.
     config: dict[str, Any]
+    conversations: list[ConversationRow] = []
     results: list[Result]
 
     @property

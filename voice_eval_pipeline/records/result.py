@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from voice_eval_pipeline.records.digests import keyed_text
 
 Stage = Literal["stt", "llm", "tts"]
+EndedBy = Literal["agent", "transfer", "caller", "no_answer", "max_turns"]
 CLEAN = "clean"
 ONLY_VARIANT = "default"
 
@@ -79,10 +80,26 @@ class Expectations(Record):
     unchecked: list[str]
     # The judge's reasoning by place, which may quote the reply.
     detail: dict[str, str] | UnsetType = UNSET
+    # By place, the name that the suite gives each of those that did not hold.
+    names: dict[str, str] | None = None
 
     @property
-    def held(self) -> bool:
+    def held(self) -> bool | None:
         return not (self.failed or self.unchecked)
+
+
+class ConversationResult(Expectations, kw_only=True):
+    """A whole conversation against its case's `greeting` and `outcome`."""
+
+    # Null when a turn failed, so that the conversation has no outcome.
+    ended_by: EndedBy | None
+    turns: int
+    # The attempts that the simulated caller's own faults spoilt.
+    void_attempts: int
+
+    @property
+    def held(self) -> bool | None:
+        return super().held if self.ended_by else None
 
 
 class Text(Record):
@@ -162,6 +179,17 @@ class RequestIds(Record):
     tts: str | None = None
 
 
+class CallerFacts(Record):
+    """How the simulated caller came to say a turn."""
+
+    improvised: bool = False
+    synthetic_voice: bool = False
+    # How long it took to hear the last reply and decide. This is in none of the agent's figures.
+    decision_ms: float | None = None
+    # What it improvised, and only when transcripts are included.
+    text: str | UnsetType = UNSET
+
+
 class Result(Record, kw_only=True):
     """One repetition of one case. A failed turn has an `error` and no scores."""
 
@@ -169,6 +197,8 @@ class Result(Record, kw_only=True):
     repetition: int
     # Counted from 1. Null, and left out of a report, in a case without `turns`.
     turn: int | UnsetType | None = UNSET
+    # The id of the answer that the caller chose.
+    answer: str | None = None
     # Present only in a suite that lists variants or conditions.
     variant: str | UnsetType = UNSET
     condition: str | UnsetType = UNSET
@@ -186,6 +216,12 @@ class Result(Record, kw_only=True):
     tool_calls: list[str] | UnsetType = UNSET
     # Null for a turn that has none or that failed.
     expectations: Expectations | None = None
+    # On the first turn of a conversation whose case has a `greeting` or an `outcome`.
+    conversation: ConversationResult | None = None
+    # Null unless the caller chose, improvised or synthesised what it said.
+    caller: CallerFacts | None = None
+    # True when the agent's speech in this turn could not be transcribed. The run is then incomplete.
+    untranscribed: bool | None = None
     # By metric name, as `latency_ms` is. Null where a metric does not apply to the turn.
     quality: dict[str, float | None] | None = None
     edits: Edits | None = None
@@ -208,7 +244,8 @@ class Result(Record, kw_only=True):
 
     @property
     def is_complete(self) -> bool:
-        return self.status == "passed" and not (self.expectations and self.expectations.unchecked)
+        unchecked = any(each and each.unchecked for each in (self.expectations, self.conversation))
+        return self.status == "passed" and not (unchecked or self.untranscribed)
 
     def value(self, metric: str) -> float | None:
         """Of a metric in `quality` or `latency_ms`."""

@@ -8,6 +8,8 @@ from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.records.result import (
     CLEAN,
     ONLY_VARIANT,
+    CallerFacts,
+    EndedBy,
     Record,
     RequestIds,
     Result,
@@ -50,6 +52,9 @@ EventKind = Literal[
     # Value: milliseconds of sound that arrived.
     "tts_audio",
     "tts_done",
+    # A text backend was asked, and had answered.
+    "request_sent",
+    "reply_received",
     # The rest are a call's, on the call's clock. Only its first turn has this one.
     "call_start",
     "speech_start",
@@ -118,6 +123,9 @@ class Turn(Record, kw_only=True):
 
     key: TurnKey
     attempts: int
+    # The id of the answer that the caller chose.
+    answer: str | None = None
+    caller: CallerFacts | None = None
     # False when the run stopped before this turn had a fair try, so that a resumed run takes it up.
     finished: bool = True
     # True when it had failed, and was measured again on request.
@@ -145,7 +153,7 @@ class ToolCall(Record):
     arguments: str
 
 
-class TurnText(Record):
+class TurnText(Record, omit_defaults=True):
     """A turn's private text."""
 
     key: TurnKey
@@ -156,6 +164,10 @@ class TurnText(Record):
     heard_response: str | None = None
     error_detail: str | None = None
     tool_calls: list[ToolCall] = []
+    # What the caller typed, keyed in or improvised, or the reference of its recording.
+    said: str = ""
+    # True when the agent's speech could not be transcribed.
+    untranscribed: bool = False
 
     @property
     def transcript(self) -> str:
@@ -167,6 +179,16 @@ class Measured(Record):
     spoken: TurnText
 
 
+class BackendAnswer(Record):
+    """What the team's own system said after a conversation."""
+
+    # A digest of the address that was asked.
+    source: str
+    # Its JSON. None if it could not be asked, which `problem` explains without quoting anything.
+    body: str | None = None
+    problem: str | None = None
+
+
 class Conversation(Record, omit_defaults=True):
     """One repetition of one case, as it happened. All of it is private."""
 
@@ -174,11 +196,26 @@ class Conversation(Record, omit_defaults=True):
     turns: list[Measured] = []
     # The words of the agent's greeting. None while they have not been transcribed.
     greeting: str | None = ""
+    ended_by: EndedBy = "caller"
+    # The id that the agent was given for it.
+    call_id: str | None = None
+    backend: BackendAnswer | None = None
+    # Earlier attempts in which the agent said anything, since what it said stands.
+    earlier: list["Conversation"] = []
 
     @property
     def is_finished(self) -> bool:
         """False when the run stopped before it had a fair try."""
         return self.turns[0].turn.finished
+
+    @property
+    def has_failed(self) -> bool:
+        return any(measured.turn.error for measured in self.turns)
+
+    @property
+    def attempts(self) -> list["Conversation"]:
+        """Those that are stored: the earlier ones, and then this one."""
+        return [*self.earlier, self]
 
     @property
     def speech_keys(self) -> list["SpeechKey"]:

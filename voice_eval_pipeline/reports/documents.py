@@ -88,6 +88,8 @@ def _redacted(result: Result) -> Result:
         response=digest(result.response),
         tool_calls=UNSET,
         expectations=result.expectations and replace(result.expectations, detail=UNSET),
+        conversation=result.conversation and replace(result.conversation, detail=UNSET),
+        caller=result.caller and replace(result.caller, text=UNSET),
         error=error,
     )
 

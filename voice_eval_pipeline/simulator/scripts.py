@@ -31,8 +31,8 @@ class Scripts:
 
     def entry(self, connection: HTTPConnection) -> Entry:
         turn = self.turn(connection)
-        references = self.references.get(turn.key.case_id, [""])
-        entry = self.fixture.entry(turn.key).with_text(references[(turn.key.turn or 1) - 1])
+        references = self.references.get(turn.key.case_id, [])[(turn.key.turn or 1) - 1 :]
+        entry = self.fixture.entry(turn.key).with_text(next(iter(references), ""))
         if turn.checks_reply:
             segment = SttEvent(0, "events", "START_SPEECH"), SttEvent(0, "events", "END_SPEECH")
             words = entry.agent.greeting_text if entry.agent and turn.key.turn == 0 else entry.heard_reply

@@ -1,16 +1,16 @@
 """`budget_projection`: what the suite would do and cost, and what is worth knowing before it does."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from itertools import product
 
-from voice_eval_pipeline.analysis.expectations import expectations_of
+from voice_eval_pipeline.analysis.expectations import all_expectations
 from voice_eval_pipeline.budget.usage import charges
-from voice_eval_pipeline.callers.caller import Utterance
+from voice_eval_pipeline.callers.caller import Job, Utterance
 from voice_eval_pipeline.errors import BudgetRefused
 from voice_eval_pipeline.records.report import Plan, PlannedCase, PlannedCombination, Projection
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.records.turn import Usage
+from voice_eval_pipeline.records.turn import TurnKey
 from voice_eval_pipeline.steps.suite_config import CheckedSuite
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import SuiteFile
@@ -20,39 +20,49 @@ def project(checked: CheckedSuite) -> Projection:
     file, agent = checked.file, checked.agent
     by_unit = defaultdict[str, float](float)
     for variant in file.variants:
-        for unit, inr in _on_one_line(checked, variant, agent.projected_usage).items():
+        for unit, inr in _on_one_line(checked, variant).items():
             by_unit[unit] += inr * len(file.conditions)
-    seconds = sum(said.seconds for case in file.suite.cases for said in _script(checked, case))
+    seconds = sum(_seconds(checked, case) for case in file.suite.cases)
     amounts = (
         sum(by_unit.values()),
         by_unit["audio_seconds"] + by_unit["reply_audio_seconds"],
-        *(by_unit[unit] for unit in ("llm_prompt_tokens", "llm_completion_tokens", "tts_characters")),
+        *(
+            by_unit[unit] + by_unit[f"caller_{unit}"]
+            for unit in ("llm_prompt_tokens", "llm_completion_tokens", "tts_characters")
+        ),
         seconds * file.runs_per_case * (file.suite.execution.retries + 1),
     )
     total, stt, llm_input, llm_output, tts, seconds = (round(amount, 6) for amount in amounts)
     return Projection(total, stt, llm_input, llm_output, tts, seconds, agent.projection_method)
 
 
-def _on_one_line(
-    checked: CheckedSuite, variant: str, usage_of: Callable[[str, Case, Sequence[Utterance]], Usage]
-) -> dict[str, float]:
+def _on_one_line(checked: CheckedSuite, variant: str, *, at_most: bool = False) -> dict[str, float]:
     """Rupees by unit, for every allowed attempt at every case."""
     suite, usage = checked.file.suite, defaultdict[str, int](int)
     attempts = suite.execution.repetitions * (suite.execution.retries + 1)
     for case in suite.cases:
-        for unit, count in usage_of(variant, case, _script(checked, case)).items():
+        for unit, count in checked.agent.usage_of(_job(checked, variant, case), at_most=at_most).items():
             usage[unit] += count * attempts
     return charges(usage, checked.agent.rates[variant])
 
 
-def _script(checked: CheckedSuite, case: Case) -> list[Utterance]:
-    clips = checked.clips
-    return [Utterance(turn, n, clips[turn.clip].seconds if turn.audio else 0.0) for n, turn in case.numbered]
+def _job(checked: CheckedSuite, variant: str, case: Case) -> Job:
+    """Enough of one to price it."""
+    said = [
+        Utterance(t, place, checked.clips[t.clip].seconds if t.audio else 0.0)
+        for place, t in case.placed_turns
+    ]
+    scripted = len(said) - len(case.answers)
+    return Job(TurnKey(case.id, 1, variant, ""), case, said[:scripted], said[scripted:])
+
+
+def _seconds(checked: CheckedSuite, case: Case) -> float:
+    return sum(checked.clips[turn.clip].seconds for turn in case.all_turns if turn.audio)
 
 
 def budget_projection(checked: CheckedSuite) -> Plan:
     file, suite, agent, projection = checked.file, checked.file.suite, checked.agent, project(checked)
-    ceilings = (sum(_on_one_line(checked, name, agent.ceiling_usage).values()) for name in file.variants)
+    ceilings = (sum(_on_one_line(checked, name, at_most=True).values()) for name in file.variants)
     plan = Plan(
         suite=suite.name,
         mode=suite.mode,
@@ -68,9 +78,9 @@ def budget_projection(checked: CheckedSuite) -> Plan:
         cases=[
             PlannedCase(
                 case.id,
-                case.conversation[0].audio,
+                next((turn.audio for turn in case.all_turns), ""),
                 case.language,
-                round(sum(said.seconds for said in _script(checked, case)), 6),
+                round(_seconds(checked, case), 6),
                 case.sorted_tags,
             )
             for case in suite.cases
@@ -83,9 +93,7 @@ def budget_projection(checked: CheckedSuite) -> Plan:
             f"early; one of ₹{plan.ceiling_inr + 0.005:,.2f} never would",
         ]
     if file.is_matrix:
-        costs = {
-            name: sum(_on_one_line(checked, name, agent.projected_usage).values()) for name in file.variants
-        }
+        costs = {name: sum(_on_one_line(checked, name).values()) for name in file.variants}
         plan.combinations = [
             PlannedCombination(name, line, round(costs[name], 6))
             for name, line in product(costs, file.conditions)
@@ -101,11 +109,15 @@ def budget_projection(checked: CheckedSuite) -> Plan:
 
 
 def _most_judge_calls(file: SuiteFile) -> int:
-    """One for each transcript of the gated variant, and one for each sentence that any reply is held to."""
-    turns = [turn for case in file.suite.cases for turn in case.conversation]
-    sentences = sum(each.key == "judge" for turn in turns for each in expectations_of(turn, file.suite))
+    """One for each transcript, and one for each sentence that any reply is held to."""
+    turns = [turn for case in file.suite.cases for turn in case.all_turns]
+    sentences = sum(
+        each.key == "judge" and (case.max_turns if case.is_adaptive and "outcome" not in each.place else 1)
+        for case in file.suite.cases
+        for each in all_expectations(case, file.suite)
+    )
     transcripts = len(turns) if file.suite.output.include_transcripts else 0
-    return transcripts * file.suite.execution.repetitions + sentences * file.runs_per_case
+    return (transcripts + sentences) * file.runs_per_case
 
 
 def ceiling_inr(checked: CheckedSuite, rows: Iterable[Result]) -> float:
@@ -114,7 +126,7 @@ def ceiling_inr(checked: CheckedSuite, rows: Iterable[Result]) -> float:
     cases, total = {case.id: case for case in file.suite.cases}, 0.0
     for case_id, _, named, _ in {(row.case_id, row.repetition, row.variant, row.condition) for row in rows}:
         variant, case = named or next(iter(file.variants)), cases[case_id]
-        total += agent.spend_inr(variant, agent.ceiling_usage(variant, case, _script(checked, case)))
+        total += agent.spend_inr(variant, agent.usage_of(_job(checked, variant, case), at_most=True))
     return total * (file.suite.execution.retries + 1)
 
 

@@ -1,18 +1,18 @@
 """`case_records`: a row of scores for each turn of a capture. Scoring again costs nothing."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import chain, starmap
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 
 import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
 from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA
-from voice_eval_pipeline.analysis.results import score_turn
+from voice_eval_pipeline.analysis.results import score_conversation
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.tables import from_table, to_table
-from voice_eval_pipeline.records.turn import Measured, TurnKey
+from voice_eval_pipeline.records.turn import Conversation, Measured, TurnKey
 from voice_eval_pipeline.scoring.transcripts import TranscriptPair, TranscriptScores, score_transcripts
 from voice_eval_pipeline.steps.judgments import judgments_version, stored_judgments
 from voice_eval_pipeline.steps.run import Run, records_label
@@ -28,9 +28,9 @@ def case_records(run: Run, languages: Collection[str]) -> None:
     stale = [each for each in captures if records_label(each, "version") != records_version(run, each)]
     for capture in stale:
         if capture.language not in run.being_scored:
-            begin_scoring(run, capture, list(capture.sealed_turns()))
+            begin_scoring(run, capture, list(capture.conversations()))
     for capture in stale:
-        rows = list(starmap(_scorer(run, capture), run.being_scored.pop(capture.language)))
+        rows = list(_rows(run, capture, *run.being_scored.pop(capture.language)))
         write_table(
             capture.records_path,
             to_table(rows, RESULT_SCHEMA),
@@ -64,27 +64,30 @@ def records_rows(run: Run, capture: Capture) -> Iterable[Result]:
     return run.just_scored.pop(capture.language, None) or from_table(records_table(run, capture), Result)
 
 
-def begin_scoring(run: Run, capture: Capture, turns: Sequence[Measured]) -> None:
+def begin_scoring(run: Run, capture: Capture, conversations: Sequence[Conversation]) -> None:
     """Starts the scoring workers on the capture's transcripts, while this process does something else."""
-    scores = score_transcripts(_pairs(run, capture.language, turns), run.file.turn_count)
-    # Packed, the turns take half of the memory while they wait.
+    scores = score_transcripts(_pairs(run, capture.language, conversations), run.file.turn_count)
+    # Packed, the conversations take half of the memory while they wait.
     packed = [
-        msgspec.msgpack.encode(turns[start : start + PACK_SIZE]) for start in range(0, len(turns), PACK_SIZE)
+        msgspec.msgpack.encode(conversations[start : start + PACK_SIZE])
+        for start in range(0, len(conversations), PACK_SIZE)
     ]
-    unpacked = (msgspec.msgpack.decode(packed.pop(0), type=list[Measured]) for _ in range(len(packed)))
-    run.being_scored[capture.language] = zip(chain.from_iterable(unpacked), scores, strict=True)
+    unpacked = (msgspec.msgpack.decode(packed.pop(0), type=list[Conversation]) for _ in range(len(packed)))
+    run.being_scored[capture.language] = chain.from_iterable(unpacked), iter(scores)
     release_memory()
 
 
 def score_again(run: Run, capture: Capture, case_ids: Collection[str]) -> dict[TurnKey, Result]:
     """Scores some cases of an earlier run as the suite would now. Nothing is stored."""
-    turns = [measured for measured in capture.sealed_turns() if measured.turn.key.case_id in case_ids]
-    keys = [measured.turn.key for measured in turns]
-    pairs = _pairs(run, capture.language, turns)
-    for measured in turns:
-        if measured.turn.key.variant not in run.file.variants:
-            measured.turn.key = replace(measured.turn.key, variant=next(iter(run.file.variants)))
-    return dict(zip(keys, map(_scorer(run, capture), turns, score_transcripts(pairs)), strict=True))
+    conversations = [each for each in capture.conversations() if each.key.case_id in case_ids]
+    keys = [measured.turn.key for each in conversations for measured in each.turns]
+    for each in conversations:
+        if each.key.variant not in run.file.variants:
+            each.key = replace(each.key, variant=next(iter(run.file.variants)))
+            for measured in each.turns:
+                measured.turn.key = replace(measured.turn.key, variant=each.key.variant)
+    scores = iter(score_transcripts(_pairs(run, capture.language, conversations)))
+    return dict(zip(keys, _rows(run, capture, conversations, scores), strict=True))
 
 
 def release_memory() -> None:
@@ -92,31 +95,32 @@ def release_memory() -> None:
     pa.default_memory_pool().release_unused()
 
 
-def _pairs(run: Run, language: str, turns: Sequence[Measured]) -> list[TranscriptPair]:
+def _pairs(run: Run, language: str, conversations: Sequence[Conversation]) -> list[TranscriptPair]:
     equivalents = run.file.suite.scoring.equivalents
 
-    def pair(key: TurnKey, transcript: str) -> TranscriptPair:
-        said = run.cases[key.case_id].turn(key.turn)
+    def pair(measured: Measured) -> TranscriptPair:
+        turn, transcript = measured.turn, measured.spoken.transcript
+        said = run.cases[turn.key.case_id].turn(turn.key.turn, turn.answer)
         spellings = [entity.spellings for entity in said.entities]
         return TranscriptPair(
             said.reference, transcript, language, said.alternative_references, spellings, equivalents
         )
 
-    return [pair(each.turn.key, each.spoken.transcript) for each in turns]
+    return [pair(measured) for each in conversations for measured in each.turns]
 
 
-def _scorer(run: Run, capture: Capture) -> Callable[[Measured, TranscriptScores], Result]:
+def _rows(
+    run: Run, capture: Capture, conversations: Iterable[Conversation], scores: Iterator[TranscriptScores]
+) -> Iterator[Result]:
     judged = stored_judgments(run, capture)
     holds = {(key, statement): found.holds for key, statement, found in judged.replies}
-
-    def score(measured: Measured, scores: TranscriptScores) -> Result:
-        case = run.cases[measured.turn.key.case_id]
-        row = score_turn(measured, scores, case, run.agent, holds)
-        if row.quality and (meaning := judged.meaning(run, case, measured)):
-            row.quality |= {
-                "intent_accuracy": float(meaning.intent_score),
-                "entity_score": meaning.entity_score,
-            }
-        return row
-
-    return score
+    for conversation in conversations:
+        case = run.cases[conversation.key.case_id]
+        rows = score_conversation(conversation, scores, case, run.agent, holds)
+        for row, measured in zip(rows, conversation.turns, strict=True):
+            if row.quality and (meaning := judged.meaning(run, case, measured)):
+                row.quality |= {
+                    "intent_accuracy": float(meaning.intent_score),
+                    "entity_score": meaning.entity_score,
+                }
+            yield row

@@ -7,14 +7,17 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from voice_eval_pipeline.analysis.expectations import expectations_of, reply_words
+from voice_eval_pipeline.analysis.expectations import conversation_expectations, expectations_of
+from voice_eval_pipeline.analysis.outcomes import GREETING, WHOLE_CONVERSATION, agents_words, reply_words
 from voice_eval_pipeline.analysis.results import error_of
 from voice_eval_pipeline.errors import BudgetRefused, VoiceEvalError
 from voice_eval_pipeline.judge.client import Answer, Judge
 from voice_eval_pipeline.judge.endpoints import Endpoint, open_endpoint
 from voice_eval_pipeline.judge.intent_entity import verdict_or_question
 from voice_eval_pipeline.judge.rubrics import (
+    CONVERSATION,
     INTENT_ENTITY,
     REPLY,
     MeaningVerdict,
@@ -27,7 +30,7 @@ from voice_eval_pipeline.judge.tables import sample_of
 from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.result import Record
-from voice_eval_pipeline.records.turn import Measured, TurnKey
+from voice_eval_pipeline.records.turn import Conversation, Measured, TurnKey
 from voice_eval_pipeline.steps.run import Run, file_version
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import Location, children
@@ -67,16 +70,21 @@ def judgments(run: Run, languages: Collection[str]) -> dict[str, Judgments]:
     statements: list[tuple[str, TurnKey, str, Question]] = []
     transcripts: list[tuple[str, Question]] = []
     for code, capture in captures.items():
-        for measured in capture.sealed_turns():
-            case = run.cases[measured.turn.key.case_id]
-            statements += ((code, measured.turn.key, *each) for each in _reply_questions(run, case, measured))
-            if isinstance(asked := _meaning_question(run, case, measured), str):
-                transcripts.append((code, asked))
+        for conversation in capture.conversations():
+            case = run.cases[conversation.key.case_id]
+            statements += ((code, *each) for each in _statements(run, case, conversation))
+            for measured in conversation.turns:
+                if isinstance(asked := _meaning_question(run, case, measured), str):
+                    transcripts.append((code, asked))
 
-    replies = _ask(run, settings, REPLY, [(code, asked) for code, *_, asked in statements], found)
-    for code, key, statement, question in statements:
-        if verdict := replies[question].verdict:
-            found[code].replies.append((key, statement, verdict))
+    for rubric in (REPLY, CONVERSATION):
+        own = [
+            each for each in statements if (each[1].turn == WHOLE_CONVERSATION) == (rubric is CONVERSATION)
+        ]
+        answers = _ask(run, settings, rubric, [(code, asked) for code, *_, asked in own], found)
+        for code, key, statement, question in own:
+            if verdict := answers[question].verdict:
+                found[code].replies.append((key, statement, verdict))
     meanings = _ask(run, settings, INTENT_ENTITY, transcripts, found)
     for code, question in transcripts:
         found[code].meanings[question] = meanings[question]
@@ -142,15 +150,44 @@ def _ask(
     return answers
 
 
-def _reply_questions(run: Run, case: Case, measured: Measured) -> Iterator[tuple[str, Question]]:
-    """Each statement that the turn's reply is held to, with the question that asks about it."""
-    turn, reply = case.turn(measured.turn.key.turn), reply_words(measured)
-    # The reference, not the transcript, so that a reply is judged once however the caller was heard.
-    known = {"caller": turn.text or turn.reference, "context": case.context}
-    for _, kind, statement in expectations_of(turn, run.file.suite):
-        if kind == "judge" and reply and not measured.turn.error:
-            language = language_name(case.language)
-            yield statement, pose(language=language, **known, reply=reply, statement=statement)
+def _statements(run: Run, case: Case, conversation: Conversation) -> Iterator[tuple[TurnKey, str, Question]]:
+    """Each statement that a reply, the greeting or the whole is held to, with its question."""
+    language, words = language_name(case.language), agents_words(conversation)
+
+    def about_reply(caller: str, reply: str, statement: str) -> Question:
+        return pose(language=language, caller=caller, context=case.context, reply=reply, statement=statement)
+
+    for measured in conversation.turns:
+        turn, reply = case.turn(measured.turn.key.turn, measured.turn.answer), reply_words(measured)
+        # The reference, not the transcript, so that a reply is judged once however the caller was heard.
+        caller = turn.text or turn.reference if turn.is_said else measured.spoken.said
+        for each in expectations_of(turn, run.file.suite):
+            if each.key == "judge" and reply and not measured.turn.error:
+                yield measured.turn.key, each.item, about_reply(caller, reply, each.item)
+    for each in () if conversation.has_failed else conversation_expectations(case):
+        if each.key == "judge" and each.place.startswith("greeting.") and words[0]:
+            yield replace(conversation.key, turn=GREETING), each.item, about_reply("", words[0], each.item)
+        elif each.key == "judge" and each.place.startswith("outcome.") and any(words) and None not in words:
+            asked = pose(
+                language=language,
+                context=case.context,
+                dialogue=_dialogue(case, conversation),
+                statement=each.item,
+            )
+            yield replace(conversation.key, turn=WHOLE_CONVERSATION), each.item, asked
+
+
+def _dialogue(case: Case, conversation: Conversation) -> str:
+    """As JSON, so that nothing that either side said can pass for another line."""
+    lines: list[dict[str, object]] = [{"agent": conversation.greeting}] if conversation.greeting else []
+    for measured in conversation.turns:
+        spoken, turn = measured.spoken, case.turn(measured.turn.key.turn, measured.turn.answer)
+        lines.append({"caller": turn.reference or spoken.said or spoken.transcript or "(not known)"})
+        for call in spoken.tool_calls:
+            result = (turn.tool_results or {}).get(call.name)
+            lines.append({"tool": call.name, "arguments": call.arguments, "result": result})
+        lines.append({"agent": spoken.response or ""})
+    return msgspec.json.encode(lines).decode()
 
 
 def _meaning_question(run: Run, case: Case, measured: Measured) -> MeaningVerdict | Question | None:
@@ -158,7 +195,7 @@ def _meaning_question(run: Run, case: Case, measured: Measured) -> MeaningVerdic
     key = measured.turn.key
     if not (run.file.suite.judge and run.file.suite.output.include_transcripts):
         return None
-    said = case.turn(key.turn)
+    said = case.turn(key.turn, measured.turn.answer)
     if error_of(measured, said) or not (measured.turn.transcript and said.has_reference):
         return None
     return verdict_or_question(

@@ -6,29 +6,33 @@ from functools import cache
 from itertools import product, starmap, zip_longest
 from typing import TYPE_CHECKING
 
+import msgspec
+from msgspec import UNSET
 from msgspec.structs import replace
 
-from voice_eval_pipeline.agents.attempt import Attempt, Job, not_attempted
+from voice_eval_pipeline.agents.attempt import Attempt, Stops, not_attempted
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.agents.servers import stage_servers
 from voice_eval_pipeline.analysis.results import error_of
-from voice_eval_pipeline.callers.caller import ScriptedCaller, Utterance
+from voice_eval_pipeline.callers.caller import Job, Utterance
+from voice_eval_pipeline.callers.callers import Callers
 from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.errors import Unreported, VoiceEvalError
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.records.report import timestamp
 from voice_eval_pipeline.records.result import TurnError
-from voice_eval_pipeline.records.turn import CaptureHeader, Conversation, TurnKey
+from voice_eval_pipeline.records.turn import BackendAnswer, CaptureHeader, Conversation, TurnKey
 from voice_eval_pipeline.steps.budget_projection import require_within_budget
 from voice_eval_pipeline.steps.case_records import begin_scoring
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.suite_config import CheckedSuite, fixture_of
 from voice_eval_pipeline.store.batches import measuring_alone
-from voice_eval_pipeline.store.capture import Capture
+from voice_eval_pipeline.store.capture import Capture, StoredVoices
 from voice_eval_pipeline.store.files import remove
 from voice_eval_pipeline.store.speech_ends import speech_end_ms
 from voice_eval_pipeline.store.workspace import Workspace
-from voice_eval_pipeline.suite.case import CaseTurn, Clip
+from voice_eval_pipeline.suite.case import CaseTurn, Clip, Place
+from voice_eval_pipeline.suite.expectations import Backend
 from voice_eval_pipeline.suite.fixture import Fixture
 
 if TYPE_CHECKING:
@@ -89,7 +93,7 @@ def jobs_of(checked: CheckedSuite, workspace: Workspace, languages: Sequence[str
     def detected(clip: Clip) -> float | None:
         return speech_end_ms(workspace, file.resolve(clip.path), clip.stretch, clips[clip].sha256)
 
-    def utterance(place: int | None, turn: CaseTurn) -> Utterance:
+    def utterance(place: Place, turn: CaseTurn) -> Utterance:
         if not turn.audio:
             return Utterance(turn, place)
         ends = detected(turn.clip) if turn.speech_end_ms is None else turn.speech_end_ms
@@ -101,22 +105,24 @@ def jobs_of(checked: CheckedSuite, workspace: Workspace, languages: Sequence[str
         leader = (repetition - 1 + place) % len(variants)
         order = variants[leader:] + variants[:leader]
         for case, condition, variant in product(filter(None, row), file.conditions, order):
-            script = list(starmap(utterance, case.numbered))
-            yield Job(TurnKey(case.id, repetition, variant, condition), case, script)
+            script, answers = (
+                list(starmap(utterance, case.script)),
+                [utterance(a.id, a) for a in case.answers],
+            )
+            yield Job(TurnKey(case.id, repetition, variant, condition), case, script, answers or ())
 
 
 def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
     """Plays the fixture. That costs nothing to repeat, so it keeps no journal and touches no ledger."""
     _begin(run, languages)
-    stopped_by: TurnError | None = None
+    stops, callers = Stops(), Callers(run.file.suite, fixture=fixture)
 
     def play(job: Job, capture: Capture) -> Conversation:
-        nonlocal stopped_by
-        if stopped_by:
-            return not_attempted(job, stopped_by)
-        attempt = _replay_with_retries(run.agent, job, fixture)
-        if (failed := attempt.failed) and failed.fault and failed.fault.stops_run:
-            stopped_by = failed.error
+        if cause := stops.of(job):
+            return not_attempted(job, cause)
+        attempt = _replay_with_retries(run.agent, job, callers, fixture)
+        if (failed := attempt.failed) and failed.fault and failed.fault.stops_run and (cause := failed.error):
+            stops[Stops.scope(job, cause)] = cause
         for log in attempt.logs:
             capture.keep_audio(log.key, log.audio)
         return attempt.conversation()
@@ -124,12 +130,15 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
     for capture in map(run.batch.capture, languages):
         played = [play(job, capture) for job in jobs_of(run.checked, run.workspace, [capture.language])]
         capture.seal(played)
-        begin_scoring(run, capture, [turn for conversation in played for turn in conversation.turns])
+        if _backends(run):
+            _ask_backends(run, capture)
+        else:
+            begin_scoring(run, capture, played)
 
 
-def _replay_with_retries(agent: Agent, job: Job, fixture: Fixture) -> Attempt:
+def _replay_with_retries(agent: Agent, job: Job, callers: Callers, fixture: Fixture) -> Attempt:
     while True:
-        attempt = Attempt(job, ScriptedCaller(job.script))
+        attempt = Attempt(job, callers)
         try:
             # A replay never waits, so it runs to its end in one step, with no event loop to pay for.
             for _ in agent.replay(attempt, fixture.entry).__await__():
@@ -137,9 +146,7 @@ def _replay_with_retries(agent: Agent, job: Job, fixture: Fixture) -> Attempt:
         except Fault as fault:
             attempt.fail(fault)
             if fault.retryable and len(job.earlier_errors) < agent.file.suite.execution.retries:
-                job = replace(
-                    job, earlier_errors=[*job.earlier_errors, fault.recorded(attempt.logs[-1].stage)]
-                )
+                job = attempt.next_job()
                 continue
         return attempt
 
@@ -154,10 +161,15 @@ def _measure(run: Run, languages: Sequence[str], progress: Progress, retry_faile
         filter(None, (_left_to_do(job, kept.get(job.key), job.case.language in to_repair) for job in jobs))
     )
     del kept
-    asked = sum(len(job.script) for job in jobs)
-    done = asked - sum(len(job.script) for job in pending)
+    asked = sum(job.min_turns for job in jobs)
+    if (backends := _backends(run)) and run.file.suite.mode == "live":
+        from voice_eval_pipeline.measure.backend import backend_request
+
+        # A missing secret is found before anything is paid for.
+        list(map(backend_request, backends))
+    done = asked - sum(job.min_turns for job in pending)
     progress(done, asked)
-    stopped_by = None
+    stops = Stops()
     if pending:
         # Imported only now that the projection has passed.
         from voice_eval_pipeline.measure.processes import Work, hold_conversations
@@ -167,22 +179,50 @@ def _measure(run: Run, languages: Sequence[str], progress: Progress, retry_faile
         if run.file.suite.mode == "live":
             # A missing key is found before anything is paid for.
             live_addresses(agent.transcribers.values())
-        with stage_servers(run.file, agent.stages) as servers:
-            new_session = agent.sessions(Clips(run.file, run.checked.clips), servers)
+        with stage_servers(run.file, [*agent.stages, *agent.caller_stages]) as servers:
+            new_session = agent.sessions(
+                Clips(run.file, run.checked.clips, StoredVoices(run.batch.store.judge_cache)), servers
+            )
+            simulates = run.file.suite.mode == "simulated" and any(job.case.is_adaptive for job in pending)
+            callers = Callers(run.file.suite, servers.addresses, fixture_of(run.file) if simulates else None)
             # A ledger that cannot be used refuses the run while nothing has been spent.
             run.workspace.ledger.balance(account.name)
-            work = Work(agent, new_session, run.workspace, account, captures)
+            work = Work(agent, new_session, callers, run.workspace, account, captures)
             _begin(run, languages)
             for language in {job.case.language for job in pending if job.is_repair}:
                 captures[language].begin_repair()
             with _after_spending():
-                stopped_by = hold_conversations(work, pending, lambda turns: progress(done + turns, asked))
+                stops = hold_conversations(work, pending, lambda turns: progress(done + turns, asked))
     with _after_spending() if pending else nullcontext():
         for language, capture in captures.items():
             # Sealing again would start its text's retention anew.
             if not capture.is_finished:
                 own, on_disk = (job for job in jobs if job.case.language == language), capture.kept()
-                capture.seal(on_disk.get(job.key) or _untried(job, stopped_by) for job in own)
+                capture.seal(on_disk.get(job.key) or _untried(job, stops.of(job)) for job in own)
+            if backends:
+                _ask_backends(run, capture)
+
+
+def _ask_backends(run: Run, capture: Capture) -> None:
+    """Asks about each conversation that has no answer from the backend that the suite names now."""
+    from voice_eval_pipeline.measure.backend import ask_backend, backend_of, is_answered
+
+    fixture = fixture_of(run.file) if run.file.suite.mode != "live" else None
+    for conversation in capture.conversations() if capture.has_text else ():
+        backend = backend_of(run.cases[conversation.key.case_id], conversation)
+        if backend and fixture and (body := fixture.conversation(conversation.key).backend) is not UNSET:
+            capture.keep_backend_answer(conversation, BackendAnswer("", msgspec.json.encode(body).decode()))
+        elif (
+            backend
+            and not fixture
+            and conversation.call_id
+            and not is_answered(backend, conversation.backend)
+        ):
+            capture.keep_backend_answer(conversation, ask_backend(backend, conversation))
+
+
+def _backends(run: Run) -> list[Backend]:
+    return [case.outcome.backend for case in run.file.suite.cases if case.outcome and case.outcome.backend]
 
 
 def account_of(run: Run) -> "Account":
@@ -200,11 +240,14 @@ def _left_to_do(job: Job, kept: Conversation | None, retry_failed: bool) -> Job 
     if kept is None:
         return job
     for measured in kept.turns:
-        error = error_of(measured, job.case.turn(measured.turn.key.turn))
+        error = error_of(measured, job.case.turn(measured.turn.key.turn, measured.turn.answer))
         if error and (retry_failed or not kept.is_finished):
             # Hearing nothing is found to be a failure only in scoring, so no attempt has recorded it.
             errors = measured.turn.attempt_errors + ([] if measured.turn.error else [error])
-            return replace(job, earlier_errors=errors, is_repair=kept.is_finished)
+            # An attempt that never began has no turn with events, and nothing that was said in it.
+            said = [replace(kept, earlier=[])] if kept.turns[0].turn.events else []
+            is_repair = kept.is_finished or measured.turn.repaired
+            return replace(job, earlier_errors=errors, earlier=[*kept.earlier, *said], is_repair=is_repair)
     return None
 
 

@@ -62,7 +62,7 @@ def _untranscribed(agent: Agent, capture: Capture) -> Iterator["Speech"]:
             continue
         language = agent.languages(variant, cases[conversation.key.case_id]).voice
         transcriber = digest(declared_values(stt, Use.SENT), stt.base_url, language)
-        for key in conversation.speech_keys:
+        for key in dict.fromkeys(key for attempt in conversation.attempts for key in attempt.speech_keys):
             stored, path = capture.transcript(key), capture.speech_path(key)
             is_current = stored and stored.transcriber == transcriber and stored.text is not None
             if not is_current and path.exists():

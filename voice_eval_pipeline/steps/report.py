@@ -14,8 +14,9 @@ from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from voice_eval_pipeline.analysis.aggregates import INSTRUMENT_COLUMNS, assess_instrument
-from voice_eval_pipeline.analysis.expectations import expectations_of
+from voice_eval_pipeline.analysis.expectations import conversation_expectations, expectations_of
 from voice_eval_pipeline.analysis.gates import apply_gates, is_complete, overall_status
+from voice_eval_pipeline.analysis.outcomes import GREETING, WHOLE_CONVERSATION
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.judge import intent_entity, tables
@@ -25,6 +26,7 @@ from voice_eval_pipeline.metrics.figures import redefined
 from voice_eval_pipeline.records.report import (
     REPORT_SCHEMA,
     CaptureSource,
+    ConversationRow,
     Provenance,
     Report,
     Spend,
@@ -41,7 +43,6 @@ from voice_eval_pipeline.steps.case_records import records_rows, release_memory
 from voice_eval_pipeline.steps.judgments import stored_judgments
 from voice_eval_pipeline.steps.run import Run, Source
 from voice_eval_pipeline.steps.suite_config import resolved_config
-from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import copy_atomically
 from voice_eval_pipeline.store.outputs import REPORT_JSON, Artifacts
 from voice_eval_pipeline.suite.judge import JudgeSettings
@@ -75,6 +76,7 @@ def report(run: Run) -> Report:
         provenance=_provenance(run, sources),
         pricing=run.agent.price_snapshot(),
         config=resolved_config(run.agent),
+        conversations=[ConversationRow.of(row, row.conversation) for row in results if row.conversation],
         results=results,
     )
     made.warnings = [*run.checked.warnings, *_warnings(run, made)]
@@ -111,7 +113,7 @@ def transcript_rows(
     for result in results:
         if result.transcript and result.edits:
             case = run.cases[result.case_id]
-            said = case.turn(result.turn or None)
+            said = case.turn(result.turn or None, result.answer)
             values = (
                 said.reference,
                 result.transcript.text,
@@ -153,11 +155,12 @@ def _write_judge_table(run: Run, settings: JudgeSettings, results: list[Result])
 def _results(run: Run, sources: dict[str, Source]) -> list[Result]:
     file, output = run.file, run.file.suite.output
     spoken: dict[TurnKey, TurnText] = {}
-    reasonings: dict[TurnKey, dict[str, str]] = {}
+    reasonings: dict[tuple[TurnKey, str], str] = {}
     if output.include_transcripts:
         for source in sources.values():
             spoken |= source.capture.spoken()
-            reasonings |= _reasonings(run, source.capture)
+            judged = stored_judgments(run, source.capture).replies
+            reasonings |= {(key, statement): found.reasoning for key, statement, found in judged}
     variants, conditions = (
         {name: place for place, name in enumerate(names)} for names in (file.variants, file.conditions)
     )
@@ -166,8 +169,8 @@ def _results(run: Run, sources: dict[str, Source]) -> list[Result]:
         key = TurnKey.of(result)
         if key in spoken:
             include_text(result, spoken[key])
-        if result.expectations and key in reasonings:
-            result.expectations.detail = reasonings[key]
+        if reasonings:
+            _include_reasonings(run, result, reasonings)
         result.turn, result.repaired = result.turn or UNSET, result.repaired or UNSET
         if not file.is_matrix:
             result.variant = result.condition = UNSET
@@ -182,20 +185,30 @@ def _results(run: Run, sources: dict[str, Source]) -> list[Result]:
     return [result for _, result in sorted(keyed, key=lambda pair: pair[0])]
 
 
-def _reasonings(run: Run, capture: Capture) -> dict[TurnKey, dict[str, str]]:
-    """The judge's reasoning about each reply, by turn and by the expectation's place."""
-    found: dict[TurnKey, dict[str, str]] = {}
-    for key, statement, judgment in stored_judgments(run, capture).replies:
-        for place, _, item in expectations_of(run.cases[key.case_id].turn(key.turn), run.file.suite):
-            if item == statement:
-                found.setdefault(key, {})[place] = judgment.reasoning
-    return found
+def _include_reasonings(run: Run, row: Result, reasonings: dict[tuple[TurnKey, str], str]) -> None:
+    """Adds the judge's reasoning about the row's reply and its conversation, by the expectation's place."""
+    case, key = run.cases[row.case_id], TurnKey.of(row)
+    turns = {"greeting": GREETING, "outcome": WHOLE_CONVERSATION}
+    for found, expected in (
+        (row.expectations, expectations_of(case.turn(key.turn, row.answer), run.file.suite)),
+        (row.conversation, conversation_expectations(case)),
+    ):
+        judged = (each for each in expected if each.key == "judge")
+        about = {
+            e.place: (replace(key, turn=turns.get(e.place.split(".")[0], key.turn)), e.item) for e in judged
+        }
+        if found and (
+            detail := {place: reasonings[each] for place, each in about.items() if each in reasonings}
+        ):
+            found.detail = detail
 
 
 def include_text(result: Result, spoken: TurnText) -> None:
     for text, words in ((result.transcript, spoken.transcript), (result.response, spoken.response)):
         if text and words is not None:
             text.redacted, text.text = False, words
+    if result.caller and result.caller.improvised:
+        result.caller.text = spoken.said
     result.tool_calls = [f"{call.name}({call.arguments})" for call in spoken.tool_calls] or UNSET
     if result.error and spoken.error_detail:
         result.error = replace(result.error, detail=spoken.error_detail)

@@ -19,7 +19,7 @@ from voice_eval_pipeline.metrics.figures import definitions
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.report import Projection
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.records.turn import CaptureHeader, Measured
+from voice_eval_pipeline.records.turn import CaptureHeader, Conversation
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores
@@ -90,8 +90,8 @@ class Run:
     artifacts: Artifacts
     # False for a replay of another fixture, which says nothing about how the suite itself is doing.
     in_history: bool = True
-    # By language: the turns whose scoring has begun, and the rows that need not be read back from disk.
-    being_scored: dict[str, Iterator[tuple[Measured, TranscriptScores]]] = field(
+    # By language: the conversations whose scoring has begun, and the rows that need not be read back.
+    being_scored: dict[str, tuple[Iterator[Conversation], Iterator[TranscriptScores]]] = field(
         default_factory=dict, init=False
     )
     just_scored: dict[str, list[Result]] = field(default_factory=dict, init=False)

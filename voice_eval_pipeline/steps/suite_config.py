@@ -137,6 +137,9 @@ class CheckedSuite:
 
     def _sent_besides(self, section: Section) -> object:
         """A file counts by its contents, not its name. Addresses count only in a live run."""
+        if isinstance(section, Case) and section.is_adaptive:
+            # What its caller says depends on how it hears the agent.
+            return {name: declared_values(stt, Use.SENT) for name, stt in self.agent.transcribers.items()}
         if isinstance(section, CaseTurn) and section.audio:
             return self.clips[section.clip].sha256, section.reference if self.fixture_lacks_text else None
         if isinstance(section, Condition) and section.noise_file:
@@ -168,9 +171,9 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
     file = load_suite(path, overrides, check_audio, lambda loaded: agent_of(loaded).problems())
     suite = file.suite
     problems = [
-        f"{case.place(number)}, {key}: is past the clip's end at {length:.0f} ms; correct it"
+        f"{case.name_of(place)}, {key}: is past the clip's end at {length:.0f} ms; correct it"
         for case in suite.cases
-        for number, turn in case.numbered
+        for place, turn in case.placed_turns
         for key, at_ms in (("speech_start_ms", turn.speech_start_ms), ("speech_end_ms", turn.speech_end_ms))
         if at_ms and at_ms > (length := clips[turn.clip].seconds * 1000) + SPEECH_END_TOLERANCE_MS
     ]
@@ -181,14 +184,38 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
     )
     if problems := problems + uncheckable(agent_of(file)):
         raise InvalidInput(path, problems)
-    lacks_text = suite.mode != "live" and fixture_of(file).lacks_text
+    lacks_text = suite.mode != "live" and _recorded_alike(file).lacks_text
     if lacks_text:
         file = replace(file, suite=without_words(suite))
     return CheckedSuite(file, clips, lacks_text, drops_expectations=file.suite != suite)
 
 
+def settings_digests(file: SuiteFile) -> dict[str, str]:
+    """By variant, a digest of the prompt, models and settings under test. Addresses are left out."""
+    return {
+        name: digest(declared_values(variant.under_test, Use.SENT, without=("url", "answer_url")))
+        for name, variant in file.variants.items()
+    }
+
+
+def _recorded_alike(file: SuiteFile) -> Fixture:
+    """The suite's fixture. Raises InvalidInput if `record` made it under other settings."""
+    fixture, now = fixture_of(file), settings_digests(file)
+    recorded = list(fixture.recorded_under.values())
+    # The first variant's entries are filed under no name, so it may have been renamed.
+    expected = fixture.recorded_under | dict(zip(now, recorded[:1], strict=False))
+    if recorded and (changed := [name for name in now if expected.get(name) != now[name]]):
+        what = f"the variant {changed[0]}" if file.suite.variants else "the agent"
+        raise InvalidInput(
+            file.resolve(file.suite.mock_events or ""),
+            f"was recorded under another prompt, model or settings than {what} has now, so a replay would "
+            "not test them; run the suite live, and `voice-eval record` it again",
+        )
+    return fixture
+
+
 def fixture_of(file: SuiteFile) -> Fixture:
-    turn_counts = {case.id: len(case.conversation) for case in file.suite.cases}
+    turn_counts = {case.id: None if case.is_adaptive else case.longest for case in file.suite.cases}
     return load_fixture(file.resolve(file.suite.mock_events or ""), turn_counts)
 
 
@@ -219,8 +246,9 @@ def _case_config(case: Case, agent: Agent, variant: str) -> dict[str, Any]:
     """Version 1's keys are always there, and the others where the case sets them."""
     stated = case.model_dump(mode="json", exclude_defaults=True)
     said = {"audio": "", "reference": "", "entities": []}
-    if case.turns:
-        stated["turns"], said = [said | turn for turn in stated["turns"]], {}
+    for key in {"turns", "answers"} & stated.keys():
+        stated[key] = [said | turn for turn in stated[key]]
+    said = said if case.is_single_turn else {}
     voice = agent.languages(variant, case).voice
     always = {"id": case.id, **said, "language": case.language, "context": "", "tags": []}
     return always | stated | {"tts_language": voice}

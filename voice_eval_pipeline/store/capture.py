@@ -18,6 +18,7 @@ from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.records.result import Record, Text
 from voice_eval_pipeline.records.tables import from_table, to_table
 from voice_eval_pipeline.records.turn import (
+    BackendAnswer,
     CaptureHeader,
     Conversation,
     Measured,
@@ -109,10 +110,17 @@ class Capture:
     def transcript(self, key: SpeechKey) -> Transcript | None:
         return read_record(self._transcripts / _file_name(key), Transcript)
 
+    def keep_backend_answer(self, conversation: Conversation, answer: BackendAnswer) -> None:
+        write_record(self._backend / _file_name(conversation.speech_keys[0]), answer, private=True)
+
+    def backend_answer(self, conversation: Conversation) -> BackendAnswer | None:
+        return read_record(self._backend / _file_name(conversation.speech_keys[0]), BackendAnswer)
+
     @property
     def transcripts_version(self) -> str:
-        """Changes when any transcript of a reply does. Empty without any."""
-        stored = b"".join(path.name.encode() + path.read_bytes() for path in children(self._transcripts))
+        """Changes when any transcript of a reply, or any answer of the backend's, does. Empty without any."""
+        paths = [*children(self._transcripts), *children(self._backend)]
+        stored = b"".join(path.name.encode() + path.read_bytes() for path in paths)
         return hashlib.sha256(stored).hexdigest()[:32] if stored else ""
 
     def kept(self) -> dict[TurnKey, Conversation]:
@@ -143,11 +151,13 @@ class Capture:
         return read_table(self.timings_path, columns)
 
     def conversations(self) -> Iterator[Conversation]:
-        """The sealed conversations, with the transcripts of their replies filled in."""
+        """The sealed conversations, with their replies' transcripts and the backend's answers filled in."""
         conversations = self._sealed()
-        if not children(self._transcripts):
-            return conversations
-        return (with_transcripts(each, self.transcript) for each in conversations)
+        if children(self._transcripts):
+            conversations = (with_transcripts(each, self.transcript) for each in conversations)
+        if children(self._backend):
+            conversations = (replace(each, backend=self.backend_answer(each)) for each in conversations)
+        return conversations
 
     def sealed_turns(self) -> Iterator[Measured]:
         return chain.from_iterable(each.turns for each in self.conversations())
@@ -170,6 +180,10 @@ class Capture:
         )
 
     @property
+    def _backend(self) -> Location:
+        return self.private / "backend"
+
+    @property
     def _transcripts(self) -> Location:
         return self.private / "transcripts"
 
@@ -190,10 +204,29 @@ class Capture:
         return self.private / "spoken.json"
 
 
+@dataclass(frozen=True)
+class StoredVoices:
+    """The caller's typed turns as spoken audio, kept for later nights."""
+
+    folder: Location
+
+    def read(self, name: str) -> bytes | None:
+        if not (path := self.folder / f"voice-{name}.wav").exists():
+            return None
+        # Written again, so that it expires only once no run has used it for a while.
+        self.write(name, wav := path.read_bytes())
+        return wav
+
+    def write(self, name: str, wav: bytes) -> None:
+        write_atomically(self.folder / f"voice-{name}.wav", wav, private=True)
+
+
 def with_transcripts(
     conversation: Conversation, transcript_of: Callable[[SpeechKey], Transcript | None]
 ) -> Conversation:
     """Fills in the words of its greeting and replies, what they cost, and why any are still unknown."""
+    for earlier in conversation.earlier:
+        with_transcripts(earlier, transcript_of)
     for key in conversation.speech_keys:
         if (transcript := transcript_of(key)) is None:
             continue
@@ -203,6 +236,7 @@ def with_transcripts(
         turn.usage = usage | {"reply_audio_seconds": seconds}
         if transcript.problem:
             turn.notes = [*turn.notes, transcript.problem.message]
+            measured.spoken.untranscribed = True
         if not key.turn:
             conversation.greeting = text
         elif turn.sound:

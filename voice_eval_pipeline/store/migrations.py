@@ -83,7 +83,7 @@ def fingerprints_v1(
             )
             for pipeline in (each.pipeline for each in file.variants.values() if not each.agent)
         ]
-        for turn in case.conversation:
+        for turn in case.all_turns:
             yield from (clips[turn.clip].sha256 if turn.audio else None, case.context, turn.speech_end_ms)
             yield from (languages or case.tts_language, turn.reference if lacks_text else None)
             yield from filter(None, [declared_values(turn, Use.SENT, without=_PLACED_KEYS)])
@@ -112,7 +112,7 @@ def scoring_digest_v1(file: SuiteFile, language: str) -> str:
     shared = _expected_v1(file.suite.expect, "suite.")
 
     def scored(case: Case) -> Iterator[object]:
-        for turn in case.conversation:
+        for turn in case.all_turns:
             yield from (turn.reference if turn.has_reference else None, turn.alternative_references)
             yield from (case.tags, [entity.spellings for entity in turn.entities])
             yield from _expected_v1(turn.expect, "").items()
@@ -128,6 +128,7 @@ def scoring_digest_v1(file: SuiteFile, language: str) -> str:
 
 def _expected_v1(expect: Expect | None, prefix: str) -> dict[str, object]:
     stated = expect.model_dump() if expect else {}
+    stated["judge"] = [each["value"] for each in stated.get("judge", ())]
     words = ("says", "never_says", "judge")
     places = {f"{key}[{number}]": item for key in words for number, item in enumerate(stated.get(key, ()))}
     places |= {"tool": stated.get("tool"), "no_tool": stated.get("no_tool") or None}

@@ -1,9 +1,9 @@
 """A case: one turn of a caller's, or a conversation of several, and what should be heard in each."""
 
 from dataclasses import asdict
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from voice_eval_pipeline.audio.decoding import WHOLE, Stretch
 from voice_eval_pipeline.fields import (
@@ -24,14 +24,17 @@ from voice_eval_pipeline.fields import (
     blank_is,
     json_text,
 )
-from voice_eval_pipeline.languages import UNKNOWN
-from voice_eval_pipeline.suite.expectations import Entities, Expect, as_list
+from voice_eval_pipeline.languages import UNKNOWN, names_either_script
+from voice_eval_pipeline.suite.expectations import Entities, Expect, Outcome, as_list
 
 MAX_TURNS_IN_A_CASE = 200
 _OF_AUDIO = (
     *("reference", "alternative_references", "entities"),
     *("channel", "start_ms", "end_ms", "speech_start_ms", "speech_end_ms"),
 )
+
+# Where a case states something to say: a number in `turns`, an answer's id, or None for the case itself.
+Place = int | str | None
 
 
 class Clip(NamedTuple):
@@ -54,7 +57,7 @@ class CaseTurn(Section):
 
     audio: Unsent[Masked[FilePath]] = Field("", description="Relative to the file that lists the case.")
     text: Private[Words] = Field(
-        "", pattern=r"\S", description="In place of audio, for a pipeline: STT is skipped."
+        "", pattern=r"\S", description="In place of audio. In a call, caller.tts speaks it."
     )
     dtmf: Private[str] = Field("", pattern=r"^[0-9*#A-D]{1,64}$", description="In place of audio, in a call.")
     silence_ms: Public[float | None] = Field(
@@ -88,6 +91,15 @@ class CaseTurn(Section):
         return "reference" in self.model_fields_set
 
     @property
+    def is_said(self) -> bool:
+        return bool(self.audio or self.text or self.dtmf or self.silence_ms)
+
+    @property
+    def after_ms(self) -> float | None:
+        """How long after the start of the agent's reply it is said. None waits until that reply is over."""
+        return self.interrupt_after_ms if self.backchannel_after_ms is None else self.backchannel_after_ms
+
+    @property
     def clip(self) -> Clip:
         if self.channel is None and self.start_ms is None and self.end_ms is None:
             return Clip(self.audio)
@@ -113,8 +125,27 @@ class CaseTurn(Section):
             raise ValueError("is an interruption or a backchannel, not both")
 
 
+class Answer(CaseTurn):
+    """A turn that the caller says when the agent's last reply calls for it."""
+
+    id: Public[Name]
+    when: Private[Entities] = Field(description="Phrases, of which any must be in the reply; [] always fits.")
+
+    @field_validator("when", mode="before")
+    @classmethod
+    def _not_blank(cls, typed: Any) -> Any:
+        if typed is None:
+            raise ValueError("is blank; list the agent's phrases, or write [] for an answer that always fits")
+        return typed
+
+    def _check(self) -> None:
+        super()._check()
+        if self.after_ms is not None:
+            raise ValueError("is chosen once the reply is over, so it cannot speak over it; move it to turns")
+
+
 class Case(CaseTurn):
-    """One turn, with that turn's keys beside its own, or a conversation with `turns`."""
+    """One turn, with that turn's keys beside its own, or a conversation of `turns`, `answers` or a goal."""
 
     id: Public[Name]
     language: Public[LanguageCode] = UNKNOWN
@@ -123,30 +154,91 @@ class Case(CaseTurn):
     tags: Scored[Public[Annotated[tuple[Name, ...], BeforeValidator(as_list)]]] = ()
     history: Annotated[tuple[Message, ...], blank_is(())] = Field((), description="What was said before.")
     turns: Annotated[tuple[CaseTurn, ...], blank_is(())] = Field((), max_length=MAX_TURNS_IN_A_CASE)
+    answers: Annotated[tuple[Answer, ...], blank_is(())] = Field((), max_length=MAX_TURNS_IN_A_CASE)
+    goal: Private[Words] = Field("", description="What caller.llm tries to achieve, where no answer fits.")
+    facts: Private[Annotated[dict[Name, Json] | None, json_text(sort_keys=False)]] = Field(
+        None, description="What that caller knows."
+    )
+    persona: Private[Words] = Field("", description="Who that caller is, and how they speak.")
+    max_turns: Public[int] = Field(12, ge=1, le=MAX_TURNS_IN_A_CASE, description="More fail the outcome.")
+    greeting: Scored[Expect | None] = Field(None, description="Expectations of the agent's greeting.")
+    outcome: Scored[Outcome | None] = Field(None, description="Expectations of the whole conversation.")
+    either_script: Scored[Public[bool]] = Field(
+        False, description="Whether Latin letters are a right script too. `language: hinglish` sets it."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mixed_language(cls, typed: Any) -> Any:
+        language = typed.get("language") if isinstance(typed, dict) else None
+        is_mixed = isinstance(language, str) and names_either_script(language)
+        return {"either_script": True} | typed if is_mixed else typed
 
     @property
-    def conversation(self) -> tuple[CaseTurn, ...]:
-        return self.turns or (self,)
+    def is_adaptive(self) -> bool:
+        """Whether what its caller says depends on what the agent replies."""
+        return bool(self.answers or self.goal)
 
     @property
-    def numbered(self) -> list[tuple[int | None, CaseTurn]]:
-        """Each turn, after its row's `turn`."""
-        return list(enumerate(self.turns, 1)) if self.turns else [(None, self)]
+    def is_single_turn(self) -> bool:
+        return not (self.turns or self.answers or self.goal)
 
-    def place(self, number: int | None) -> str:
+    @property
+    def script(self) -> list[tuple[Place, CaseTurn]]:
+        """What the caller says whatever the agent replies, each after its place."""
+        return [(None, self)] if self.is_single_turn else list(enumerate(self.turns, 1))
+
+    @property
+    def placed_turns(self) -> list[tuple[Place, CaseTurn]]:
+        """The script and then the answers, each after its place."""
+        return [*self.script, *((answer.id, answer) for answer in self.answers)]
+
+    @property
+    def all_turns(self) -> tuple[CaseTurn, ...]:
+        """The script and then the answers."""
+        return (self,) if self.is_single_turn else (*self.turns, *self.answers)
+
+    @property
+    def longest(self) -> int:
+        """The most turns that its conversation can have."""
+        return self.max_turns if self.is_adaptive else len(self.all_turns)
+
+    def name_of(self, place: Place) -> str:
         """How a message names one of its turns."""
-        return f"case {self.id}, turn {number}" if number else f"case {self.id}"
+        kind = "answer" if isinstance(place, str) else "turn"
+        return f"case {self.id}, {kind} {place}" if place else f"case {self.id}"
 
-    def turn(self, number: int | None) -> CaseTurn:
-        """`number` is a row's `turn`."""
-        return self.turns[number - 1] if number else self
+    def turn(self, number: int | None, answer: str | None = None) -> CaseTurn:
+        """What the case states about a row, given its `turn` and `answer`. Nothing, if it was improvised."""
+        if number is None:
+            return self
+        if number <= len(self.turns):
+            return self.turns[number - 1]
+        return next((each for each in self.answers if each.id == answer), _UNSTATED)
 
     @property
     def sorted_tags(self) -> list[str]:
         return sorted(set(self.tags))
 
     def _check(self) -> None:
-        if not self.turns:
+        if self.is_single_turn:
             super()._check()
         elif beside := sorted(self.model_fields_set & CaseTurn.model_fields.keys()):
-            raise ValueError(f"has turns, so {beside[0]} belongs inside one of them")
+            raise ValueError(f"is a conversation, so {beside[0]} belongs inside one of its turns")
+        if not self.goal and (self.facts or self.persona):
+            raise ValueError("has facts or a persona, which only a caller with a goal reads; add a goal")
+        if not self.is_adaptive and "max_turns" in self.model_fields_set:
+            raise ValueError("has max_turns, which limits only answers and a goal; remove it")
+        if self.is_adaptive and not self.outcome:
+            raise ValueError("has answers or a goal, and so needs an outcome that says what must be achieved")
+        if self.is_adaptive and self.max_turns <= len(self.turns):
+            raise ValueError("would reach max_turns within its turns; raise max_turns")
+        ids = [answer.id for answer in self.answers]
+        if len(set(ids)) < len(ids):
+            raise ValueError("has two answers with one id; give each its own")
+        for number, rule in enumerate(self.outcome.not_before if self.outcome else ()):
+            if rule.answer not in ids:
+                raise ValueError(f"outcome.not_before[{number}] names {rule.answer}, which is no answer's id")
+
+
+_UNSTATED = CaseTurn.model_construct()

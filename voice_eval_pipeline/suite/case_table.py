@@ -286,7 +286,7 @@ class TableCases:
             f"{place} ({case.id}) reference: is blank, but the clip holds speech; write what was said, or "
             f"{NO_SPEECH} if it should be heard as silence"
             for typed, case, places in zip(self.cases, file.suite.cases, self.places, strict=True)
-            for cells, turn, place in zip(typed.get("turns", [typed]), case.conversation, places, strict=True)
+            for cells, turn, place in zip(typed.get("turns", [typed]), case.all_turns, places, strict=True)
             if isinstance(cells.get("reference"), _Blank) and _holds_speech(file, turn.clip)
         )
         return list(islice(found, MAX_UNLABELLED_NAMED))

@@ -34,9 +34,11 @@ class _Added(BaseModel):
     regression: _AddedToRegression
 
 
-def case_turn(case: dict[str, Any], turn: object) -> dict[str, Any]:
-    """The part of a config's case that describes a row, given the row's `turn`."""
-    turns = case.get("turns") or ()
+def case_turn(case: dict[str, Any], turn: object, answer: str | None = None) -> dict[str, Any]:
+    """The part of a config's case that describes a row, given the row's `turn` and `answer`."""
+    turns: list[dict[str, Any]] = case.get("turns") or []
+    if answer:
+        return next((each for each in case.get("answers", ()) if each["id"] == answer), {})
     return turns[turn - 1] if isinstance(turn, int) and turn <= len(turns) else case
 
 

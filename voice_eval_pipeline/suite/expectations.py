@@ -1,5 +1,7 @@
-"""What a turn should hold: entities in its transcript, and expectations of its reply."""
+"""What should hold: entities in a transcript, expectations of a reply, and a conversation's outcome."""
 
+import re
+from operator import not_
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -7,13 +9,17 @@ from pydantic import (
     Field,
     SerializerFunctionWrapHandler,
     StringConstraints,
+    field_validator,
     model_serializer,
     model_validator,
 )
 
-from voice_eval_pipeline.fields import Json, Name, Private, Public, Section, blank_is, json_text
+from voice_eval_pipeline.fields import Hidden, Json, Name, Private, Public, Section, blank_is, json_text
+from voice_eval_pipeline.records.result import EndedBy
+from voice_eval_pipeline.suite.agent import Secret
 
 Spelling = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"\S")]
+_NAME = "What reports and alerts call it. It is not private."
 
 
 def as_list(typed: Any) -> Any:
@@ -25,6 +31,8 @@ class Entity(Section):
     value: Private[Spelling]
     # None when the entity was typed as a bare string, which reports then show as one.
     aliases: Private[Annotated[tuple[Spelling, ...] | None, BeforeValidator(as_list)]] = None
+
+    name: Public[Name | None] = Field(None, description=_NAME, exclude_if=not_)
 
     @property
     def spellings(self) -> tuple[str, ...]:
@@ -67,15 +75,57 @@ class Expect(Section):
         ExpectedTool | None, BeforeValidator(_as_tool, json_schema_input_type=str | ExpectedTool | None)
     ] = Field(None, description="The LLM called this tool.")
     no_tool: Public[bool | None] = Field(None, description="When true, the LLM called no tool.")
-    judge: Private[Annotated[tuple[Spelling, ...], BeforeValidator(as_list)]] = Field(
+    judge: Private[Entities] = Field(
         (), description="Sentences that the suite's judge must find true of the reply."
     )
     hangs_up: Public[bool | None] = Field(
         None, description="In a call: whether the agent closed the line after it."
     )
+    name: Public[Name | None] = Field(None, description=f"For those above without one. {_NAME}")
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
         if self.tool and self.no_tool:
             raise ValueError("has both tool and no_tool, which cannot both hold; keep one")
+        return self
+
+
+class NotBefore(Section):
+    says: Private[Entities] = Field(min_length=1, description="None may be said before that answer.")
+    answer: Public[Name] = Field(description="The id of one of the case's answers.")
+    name: Public[Name | None] = Field(None, description=_NAME)
+
+
+class Backend(Section):
+    """The team's own system, which is asked by GET what the conversation achieved."""
+
+    url: Hidden[str | Secret] = Field(description="`{call_id}`, `{case_id}` and `{variant}` are filled in.")
+    headers: Hidden[Annotated[dict[Name, str | Secret], blank_is({})]] = {}
+    returns: Private[Annotated[dict[str, Json] | list[Json], json_text(sort_keys=True)]] = Field(
+        min_length=1, description="Its JSON must hold at least this."
+    )
+    wait_seconds: Public[float] = Field(5, ge=0, le=300, description="How long it is polled for that.")
+    name: Public[Name | None] = Field(None, description=_NAME)
+
+    @field_validator("url")
+    @classmethod
+    def _web_address(cls, url: str | Secret) -> str | Secret:
+        if isinstance(url, str) and not re.match(r"https?://[^\s/]+(/\S*)?$", url):
+            raise ValueError("is not a URL; write one such as https://host/promises?call={call_id}")
+        if isinstance(url, str) and set(re.findall(r"\{(\w*)\}", url)) - {"call_id", "case_id", "variant"}:
+            raise ValueError("can have only {call_id}, {case_id} and {variant} filled in")
+        return url
+
+
+class Outcome(Expect):
+    """What the whole conversation must hold, its greeting included."""
+
+    not_before: Annotated[tuple[NotBefore, ...], BeforeValidator(as_list)] = ()
+    backend: Backend | None = None
+    ended_by: Public[EndedBy | None] = Field(None, description="How the conversation must end.")
+
+    @model_validator(mode="after")
+    def _expects_something(self) -> Self:
+        if not self.model_dump(exclude_defaults=True, exclude={"name"}):
+            raise ValueError("expects nothing; add says, never_says, judge, backend or another key")
         return self

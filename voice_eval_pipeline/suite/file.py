@@ -83,7 +83,11 @@ class SuiteFile:
 
     @cached_property
     def has_audio(self) -> bool:
-        return any(turn.audio for case in self.suite.cases for turn in case.conversation)
+        return any(turn.audio for case in self.suite.cases for turn in case.all_turns)
+
+    @cached_property
+    def improvises(self) -> bool:
+        return any(case.goal for case in self.suite.cases)
 
     @cached_property
     def conditions(self) -> dict[str, LineCondition]:
@@ -96,13 +100,13 @@ class SuiteFile:
 
     @property
     def simulation(self) -> Simulation:
-        references = {c.id: [turn.reference for turn in c.conversation] for c in self.suite.cases}
+        references = {c.id: [turn.reference for _, turn in c.script] for c in self.suite.cases}
         return Simulation(str(self.resolve(self.suite.mock_events or "")), references)
 
     @property
     def turn_count(self) -> int:
-        """Of a whole run."""
-        return sum(len(case.conversation) for case in self.suite.cases) * self.runs_per_case
+        """The most that a whole run can have."""
+        return sum(case.longest for case in self.suite.cases) * self.runs_per_case
 
     @property
     def runs_per_case(self) -> int:

@@ -14,7 +14,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from voice_eval_pipeline.errors import InvalidInput
-from voice_eval_pipeline.records.result import Record
+from voice_eval_pipeline.records.result import EndedBy, Record
 from voice_eval_pipeline.records.turn import ToolCall, TurnKey
 from voice_eval_pipeline.text_files import read_text
 
@@ -137,6 +137,12 @@ class Entry(FixtureRecord):
     status_code: int | None = None
     # For a conversation, in place of the rest. Without it, every turn plays this entry.
     turns: list["Entry"] = []
+    # Beside `turns`: the JSON that `outcome.backend` answers, and how an adaptive caller ended.
+    backend: Any = msgspec.UNSET
+    ended_by: EndedBy | None = None
+    # In a turn of an adaptive caller's: what it improvised, or the id of the answer that it chose.
+    caller_text: str | None = None
+    answer: str | None = None
 
     def llm_script(self, request: int) -> LlmScript:
         scripts = self.llm if isinstance(self.llm, list) else [self.llm or LlmScript()]
@@ -193,14 +199,20 @@ class Fixture(FixtureRecord):
     overrides: list[Override] = []
     # Recorded without words: its replies are fillers, and its tool calls have no arguments.
     redacted: bool = False
+    # By variant, a digest of the settings that it was recorded under. Empty in one that was written by hand.
+    recorded_under: dict[str, str] = {}
 
     def entry(self, turn: TurnKey) -> Entry:
+        """Of one turn. Past a conversation's last, the agent does nothing."""
+        entry, place = self.conversation(turn), (turn.turn or 1) - 1
+        return entry if not entry.turns else entry.turns[place] if place < len(entry.turns) else Entry()
+
+    def conversation(self, turn: TurnKey) -> Entry:
         found = self.cases[turn.case_id]
         for override in self.overrides:
             if override.variant in (None, turn.variant) and override.condition in (None, turn.condition):
                 found = override.cases.get(turn.case_id, found)
-        entry = found[(turn.repetition - 1) % len(found)] if isinstance(found, list) else found
-        return entry.turns[(turn.turn or 1) - 1] if entry.turns else entry
+        return found[(turn.repetition - 1) % len(found)] if isinstance(found, list) else found
 
     def entries(self) -> Iterator[tuple[str, Entry]]:
         """Every one, after its case's id."""
@@ -239,8 +251,11 @@ def read_turn_header(value: str) -> SimulatedTurn:
     return msgspec.json.decode(base64.b64decode(value), type=SimulatedTurn)
 
 
-def load_fixture(path: Path, turn_counts: Mapping[str, int] = {}) -> Fixture:
-    """Raises InvalidInput unless the fixture is well formed and covers every turn of these cases."""
+def load_fixture(path: Path, turn_counts: Mapping[str, int | None] = {}) -> Fixture:
+    """Raises InvalidInput unless the fixture is well formed and covers every turn of these cases.
+
+    A case whose count is None may have any number of turns.
+    """
     text = read_text(path, MAX_BYTES)
     try:
         fixture = msgspec.json.decode(text, type=Fixture, strict=False)
@@ -254,7 +269,7 @@ def load_fixture(path: Path, turn_counts: Mapping[str, int] = {}) -> Fixture:
     if uneven := {
         f"cases.{case_id}: has {len(entry.turns)} turns, and the suite's case {turn_counts[case_id]}"
         for case_id, entry in fixture.entries()
-        if entry.turns and len(entry.turns) != turn_counts.get(case_id, len(entry.turns))
+        if entry.turns and turn_counts.get(case_id) not in (None, len(entry.turns))
     }:
         raise InvalidInput(path, sorted(uneven))
     return fixture

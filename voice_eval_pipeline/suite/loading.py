@@ -149,7 +149,7 @@ def _with_overrides(document: dict[str, Any], overrides: Overrides) -> dict[str,
 
 def _inherit_language(document: dict[str, Any], cases: list[Any]) -> None:
     try:
-        language = resolve_language(document["pipeline"]["stt"]["language"])
+        resolve_language(language := document["pipeline"]["stt"]["language"])
     except (KeyError, TypeError, AttributeError, ValueError):
         language = "unknown"
     for case in cases:
@@ -167,9 +167,12 @@ def _typed(items: Any, key: str) -> Iterator[tuple[int, str]]:
 def _turns(cases: list[Any]) -> Iterator[tuple[int, tuple[int | str, ...], dict[str, Any]]]:
     """Each turn as typed, with its case's index and its place in that case."""
     for index, case in enumerate(cases):
-        if isinstance(case, dict) and isinstance(turns := case.get("turns"), list):
-            yield from ((index, ("turns", n), turn) for n, turn in enumerate(turns) if isinstance(turn, dict))
-        elif isinstance(case, dict):
+        if not isinstance(case, dict):
+            continue
+        lists = {key: case[key] for key in ("turns", "answers") if isinstance(case.get(key), list)}
+        for key, turns in lists.items():
+            yield from ((index, (key, n), turn) for n, turn in enumerate(turns) if isinstance(turn, dict))
+        if not lists:
             yield index, (), case
 
 
@@ -220,6 +223,7 @@ def _contradictions(file: SuiteFile) -> Iterator[str]:
 
 def _judges_only_replies(suite: Suite) -> bool:
     """It then reads them from the private capture, and the report can stay redacted."""
-    expects = [suite.expect, *(turn.expect for case in suite.cases for turn in case.conversation)]
+    expects = [suite.expect, *(turn.expect for case in suite.cases for turn in case.all_turns)]
+    expects += (each for case in suite.cases for each in (case.greeting, case.outcome))
     gated = suite.judge and (suite.judge.min_intent_accuracy, suite.judge.min_entity_score) != (None, None)
     return not gated and any(expect and expect.judge for expect in expects)

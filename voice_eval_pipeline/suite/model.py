@@ -21,7 +21,7 @@ from voice_eval_pipeline.fields import (
     blank_is,
 )
 from voice_eval_pipeline.providers.sarvam import Pricing
-from voice_eval_pipeline.providers.settings import Stt
+from voice_eval_pipeline.providers.settings import Llm, Stt, Tts
 from voice_eval_pipeline.records.report import Mode
 from voice_eval_pipeline.suite.agent import AgentSettings, overridden_agent
 from voice_eval_pipeline.suite.case import Case
@@ -113,6 +113,13 @@ class Intelligibility(Section):
     stt: Unsent[Annotated[Stt, blank_is({})]] = Field(default_factory=Stt)
 
 
+class CallerSettings(Section):
+    """The simulated caller's own stages. Its ears are `agent.stt`."""
+
+    tts: Tts | None = Field(None, description="Speaks typed and improvised turns in a call.")
+    llm: Llm | None = Field(None, description="Improvises for a case with a `goal`.")
+
+
 class Suite(Section):
     """Recorded calls, the stack to stream them through, and the limits that the results must meet."""
 
@@ -124,6 +131,7 @@ class Suite(Section):
     )
     pipeline: Annotated[Pipeline, blank_is({})] = Field(default_factory=Pipeline)
     agent: AgentSettings | None = Field(None, description="A deployed agent to call, in place of a pipeline.")
+    caller: Annotated[CallerSettings, blank_is({})] = Field(default_factory=CallerSettings)
     variants: Annotated[tuple[Variant, ...], blank_is(())] = Field((), max_length=32)
     conditions: Annotated[tuple[LineCondition, ...], blank_is(())] = Field((), max_length=32)
     intelligibility: Intelligibility | None = None

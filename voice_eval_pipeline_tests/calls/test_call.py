@@ -50,7 +50,14 @@ def hold(steps):
         ({500: voice(2000), 2500: "clear"}, 2000, False),
         ({100: music(9000), 1600: "clear", 1620: voice(2000)}, 2000, False),
     ],
-    ids=["hangs up early", "loses a syllable", "loses padding", "clears itself", "clears nothing", "clears music"],
+    ids=[
+        "hangs up early",
+        "loses a syllable",
+        "loses padding",
+        "clears itself",
+        "clears nothing",
+        "clears music",
+    ],
 )
 def test_what_was_dropped_is_not_heard_and_only_speech_is_cut_off(steps, length_ms, cut_off):
     call, taken = hold(steps)

@@ -11,11 +11,14 @@ from voice_eval_pipeline.agents.phone.conversation import ReadClip, max_call_sec
 from voice_eval_pipeline.agents.phone.fixtures import entries_of, replay
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.audio.decoding import Sound, read_clip
+from voice_eval_pipeline.audio.reply import UNDECODABLE_CODECS
 from voice_eval_pipeline.budget.usage import Rate, Rates, in_rupees
 from voice_eval_pipeline.callers.caller import Utterance
 from voice_eval_pipeline.callers.clips import Clips
+from voice_eval_pipeline.callers.voice import CallerVoice
 from voice_eval_pipeline.calls.lines.carriers import read_credentials
-from voice_eval_pipeline.providers.settings import Stt
+from voice_eval_pipeline.languages import UNKNOWN
+from voice_eval_pipeline.providers.settings import StageSettings, Stt
 from voice_eval_pipeline.providers.stages import StagePrice
 from voice_eval_pipeline.records.digests import masked_urls
 from voice_eval_pipeline.records.turn import Conversation, Usage
@@ -30,7 +33,7 @@ class PhoneAgent(Agent):
         "Every allowed attempt: a call in which each turn lasts all of execution.timeout_seconds, rounded up "
         "to the price's increment, and with agent.stt the transcription of as much speech."
     )
-    pool = "phone"
+    pool, greets = "phone", True
 
     def describe(self, variant: str) -> dict[str, str]:
         agent = self.settings[variant]
@@ -39,6 +42,19 @@ class PhoneAgent(Agent):
     @property
     def transcribers(self) -> dict[str, Stt]:
         return {variant: agent.stt for variant, agent in self.settings.items() if agent.stt}
+
+    @property
+    def caller_stages(self) -> list[StageSettings]:
+        suite, stages = self.file.suite, super().caller_stages
+        if suite.caller.tts and suite.mode == "live" and self._has_typed_turns:
+            stages.append(suite.caller.tts)
+        return [*stages, *self.transcribers.values()] if any(c.is_adaptive for c in suite.cases) else stages
+
+    @cached_property
+    def _has_typed_turns(self) -> bool:
+        return self.file.improvises or any(
+            turn.text for case in self.file.suite.cases for turn in case.all_turns
+        )
 
     @property
     def endpoints(self) -> list[str]:
@@ -53,11 +69,22 @@ class PhoneAgent(Agent):
         for case in suite.cases:
             for key in filter(lambda key: getattr(case, key), ("history", "context")):
                 yield f"case {case.id}, {key}: a call carries only sound; use agent.parameters, or turns"
-            for number, turn in case.numbered:
+            for place, turn in case.placed_turns:
                 if (turn.silence_ms or 0) >= suite.execution.timeout_seconds * 1000:
-                    yield f"{case.place(number)}, silence_ms: outlasts execution.timeout_seconds; raise that"
-                for key in filter(lambda key: getattr(turn, key), ("text", "tool_results")):
-                    yield f"{case.place(number)}, {key}: a call carries only audio and dtmf; remove it"
+                    yield f"{case.name_of(place)}, silence_ms: outlasts execution.timeout_seconds; raise that"
+                if turn.tool_results:
+                    yield f"{case.name_of(place)}, tool_results: a call carries only sound; remove it"
+            if case.goal or any(turn.text for turn in case.all_turns):
+                yield from self._voice_problems(case)
+
+    def _voice_problems(self, case: Case) -> Iterator[str]:
+        tts = self.file.suite.caller.tts
+        if not tts:
+            yield f"case {case.id}: has typed words for a call; add caller.tts, with pipeline.tts's keys"
+        elif tts.codec in UNDECODABLE_CODECS:
+            yield f"caller.tts.codec: {tts.codec} cannot be played into a call; use wav"
+        elif (language := tts.language or case.language) == UNKNOWN or not tts.speaks(language):
+            yield f"case {case.id}, language: caller.tts has no voice for {language}; name one that it has"
 
     def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
         if key in ("tool", "no_tool"):
@@ -81,6 +108,9 @@ class PhoneAgent(Agent):
         return {
             "call_seconds": max_call_seconds(agent, len(turns), timeout),
             "reply_audio_seconds": len(turns) * ceil(timeout + 1) if agent.stt else 0,
+            # As on the first night, before any typed turn has been kept.
+            "caller_tts_characters": sum(len(turn.text) for turn in case.all_turns)
+            + sum(len(said.stated.text) for said in turns if said.is_improvised),
         }
 
     def sessions(self, clips: Clips, servers: Servers) -> Callable[[], Session]:
@@ -89,7 +119,10 @@ class PhoneAgent(Agent):
 
         live = self.file.suite.mode == "live"
         credentials = {name: read_credentials(agent, live=live) for name, agent in self.settings.items()}
-        return partial(PhoneSession, self.file, self.settings, credentials, servers, clips)
+        suite, voice = self.file.suite, None
+        if (tts := suite.caller.tts) and tts in self.caller_stages:
+            voice = CallerVoice(tts, servers.addresses[tts], clips.voices, suite.execution.timeout_seconds)
+        return partial(PhoneSession, self.file, self.settings, credentials, servers, clips, voice)
 
     async def replay(self, attempt: Attempt, entry_of: EntryOf) -> None:
         await replay(attempt, entry_of, self.file, self.settings[attempt.job.key.variant], self._read)

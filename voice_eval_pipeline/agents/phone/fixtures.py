@@ -1,13 +1,21 @@
 """A call played from a fixture, and a measured call as a fixture's entries."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
 from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.agents.interface import EntryOf
 from voice_eval_pipeline.agents.phone.conversation import MARGIN_MS, CallAttempt, JobAudio, ReadClip
+from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.budget.usage import billed_seconds
+from voice_eval_pipeline.callers.caller import Utterance, callers_fault
+from voice_eval_pipeline.calls.caller_audio import CallerAudio
 from voice_eval_pipeline.calls.drivers import run_scripted
 from voice_eval_pipeline.calls.lines.line import refused
-from voice_eval_pipeline.calls.lines.scripted import ScriptedAgent
-from voice_eval_pipeline.faults import Kind, refusal
+from voice_eval_pipeline.calls.lines.scripted import ScriptedAgent, scripted_voice
+from voice_eval_pipeline.faults import Fault, Kind, refusal
 from voice_eval_pipeline.metrics.turn_taking import Exchange
 from voice_eval_pipeline.records.turn import Conversation, Measured
 from voice_eval_pipeline.suite.agent import PhoneSettings
@@ -16,6 +24,26 @@ from voice_eval_pipeline.suite.fixture import Entry, PhoneScript, ScriptedError,
 
 # Added to a reply that was cleared, so that its replay has something left to clear.
 CLEARED_MS = 500
+STAND_IN_MS_PER_CHARACTER, MAX_STAND_IN_MS = 60, 10_000
+
+
+@dataclass(frozen=True)
+class _ScriptedServices:
+    """The fixture says what a recogniser would make of the agent's speech."""
+
+    script_of: Callable[[int], PhoneScript]
+    audio: JobAudio
+
+    def words(self, number: int) -> str | None:
+        return self.script_of(number).text if number else self.script_of(1).greeting_text
+
+    async def transcribe(self, number: int, speech: Sound) -> str:
+        if (words := self.words(number)) is None:
+            raise callers_fault("recogniser", Fault(Kind.EMPTY, "the fixture has no text for a reply"))
+        return words
+
+    async def speak(self, said: Utterance) -> CallerAudio:
+        return self.audio.improvised(said, stand_in_voice(said))
 
 
 async def replay(
@@ -26,7 +54,9 @@ async def replay(
 
     if error := entry_of(attempt.job.turn_key(1)).fault:
         raise refused(refusal(error.status_code or 400, error.code, error.message))
-    held = CallAttempt(attempt, file, settings, JobAudio(attempt.job, file, settings, read))
+    typed = {said.place: stand_in_voice(said) for said in attempt.job.utterances if said.stated.text}
+    services = _ScriptedServices(script_of, JobAudio(attempt.job, file, settings, read, typed))
+    held = CallAttempt(attempt, file, settings, services.audio, services)
     held.is_answered = True
     try:
         await run_scripted(held.call, ScriptedAgent(settings.sample_rate, script_of), held.play_caller)
@@ -34,15 +64,22 @@ async def replay(
     finally:
         held.bill()
         held.log_turns()
-        # The fixture says what a recogniser would make of the speech.
         speech, attempt.speech = attempt.speech, {}
         for number, sound in speech.items():
             log = attempt.logs[max(0, number - 1)]
             log.add(reply_audio_seconds=billed_seconds(sound.seconds - 2 * MARGIN_MS / 1000))
             if number:
-                log.spoken.response = script_of(number).text
+                log.spoken.response = services.words(number)
             else:
-                attempt.greeting = script_of(1).greeting_text
+                attempt.greeting = services.words(0)
+
+
+def stand_in_voice(said: Utterance) -> Sound:
+    """Sound that passes for speech, about as long as the typed words would take to say."""
+    samples = scripted_voice(
+        min(MAX_STAND_IN_MS, 400 + STAND_IN_MS_PER_CHARACTER * len(said.stated.text)), 8000
+    )
+    return Sound(samples.astype(np.float32) / np.float32(32768), 8000)
 
 
 def entries_of(conversation: Conversation, include_text: bool) -> list[Entry]:

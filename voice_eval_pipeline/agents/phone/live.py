@@ -3,22 +3,35 @@
 import asyncio
 from collections.abc import Mapping
 
-from voice_eval_pipeline.agents.attempt import Attempt, Job
+from msgspec.structs import replace
+
+from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.agents.interface import Session
+from voice_eval_pipeline.agents.listening import transcribe
 from voice_eval_pipeline.agents.phone.conversation import CallAttempt, JobAudio
+from voice_eval_pipeline.agents.phone.fixtures import stand_in_voice
 from voice_eval_pipeline.agents.servers import Servers
+from voice_eval_pipeline.audio.decoding import Sound
+from voice_eval_pipeline.callers.caller import Job, Utterance, callers_fault
 from voice_eval_pipeline.callers.clips import Clips
+from voice_eval_pipeline.callers.voice import CallerVoice
+from voice_eval_pipeline.calls.caller_audio import CallerAudio
 from voice_eval_pipeline.calls.drivers import run_live
 from voice_eval_pipeline.calls.lines.carriers import CARRIERS, Credentials
 from voice_eval_pipeline.calls.lines.websocket import dial
 from voice_eval_pipeline.faults import Fault
+from voice_eval_pipeline.languages import UNKNOWN
+from voice_eval_pipeline.providers.clients import Clients
+from voice_eval_pipeline.providers.protocols import StageRequest
 from voice_eval_pipeline.suite.agent import PhoneSettings
+from voice_eval_pipeline.suite.case import Place
 from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.fixture import SimulatedTurn
 
 
 class PhoneSession(Session):
-    _audio: JobAudio
+    # None until the job's typed turns have been spoken, which costs money.
+    _audio: JobAudio | None
 
     def __init__(
         self,
@@ -27,18 +40,25 @@ class PhoneSession(Session):
         credentials: Mapping[str, Credentials],
         servers: Servers,
         clips: Clips,
+        voice: CallerVoice | None,
     ) -> None:
+        """Without a `voice`, as in a simulated run, a stand-in sound is played for typed words."""
         self._file, self._settings, self._credentials = file, settings, credentials
-        self._servers, self._clips = servers, clips
+        self._servers, self._clips, self._voice = servers, clips, voice
+        self._clients = Clients(servers.addresses)
 
     async def prepare(self, job: Job) -> None:
-        settings = self._settings[job.key.variant]
-        self._audio = await asyncio.to_thread(JobAudio, job, self._file, settings, self._clips.read)
+        is_typed = any(said.stated.text for said in job.utterances)
+        self._audio = None if is_typed else await self._job_audio(job, {})
 
     async def converse(self, attempt: Attempt) -> None:
-        key = attempt.job.key
+        job, self._attempt = attempt.job, attempt
+        if not self._audio:
+            typed = {said.place: await self._spoken(said) for said in job.utterances if said.stated.text}
+            self._audio = await self._job_audio(job, typed)
+        key = job.key
         settings, url = self._settings[key.variant], self._settings[key.variant].url
-        held = CallAttempt(attempt, self._file, settings, self._audio)
+        held = CallAttempt(attempt, self._file, settings, self._audio, self)
         carrier = CARRIERS[settings.protocol](settings, self._credentials[key.variant])
         if simulator := self._servers.simulator:
             origin = simulator.replace("http", "ws", 1)
@@ -49,11 +69,11 @@ class PhoneSession(Session):
         try:
             headers = self._servers.headers(SimulatedTurn(key))
             async with dial(carrier, url, held.call.turn_seconds, headers) as line:
-                held.is_answered, notes = True, line.notes
+                held.is_answered, notes, attempt.call_id = True, line.notes, line.call_id
                 await run_live(held.call, line, held.play_caller)
             held.require_finished()
         except Fault as ended:
-            fault = ended
+            fault = held.blamed(ended)
         finally:
             held.bill()
         await asyncio.to_thread(held.log_turns)
@@ -63,3 +83,34 @@ class PhoneSession(Session):
 
     async def finish(self, attempt: Attempt) -> None:
         attempt.hide(self._credentials[attempt.job.key.variant].secrets)
+
+    async def aclose(self) -> None:
+        await self._clients.aclose()
+
+    async def transcribe(self, number: int, speech: Sound) -> str:
+        attempt, seconds = self._attempt, self._file.suite.execution.timeout_seconds
+        case, key = attempt.job.case, attempt.job.key
+        stt = self._settings[key.variant].stt
+        assert stt, "a suite with an adaptive caller and no recogniser is refused"
+        language = case.tts_language or (stt.language if case.language == UNKNOWN else case.language)
+        request = StageRequest(
+            language, self._servers.headers(SimulatedTurn(replace(key, turn=number), True))
+        )
+        try:
+            return await transcribe(speech, stt, self._clients.stt(stt), request, attempt.meter, seconds)
+        except Fault as fault:
+            raise callers_fault("recogniser", fault) from None
+
+    async def speak(self, said: Utterance) -> CallerAudio:
+        assert self._audio
+        return await asyncio.to_thread(self._audio.improvised, said, await self._spoken(said))
+
+    async def _spoken(self, said: Utterance) -> Sound:
+        if not self._voice:
+            return stand_in_voice(said)
+        speak = self._voice.speak if said.is_improvised else self._voice.typed
+        return await speak(said.stated.text, self._attempt.job.case.language, self._attempt.meter)
+
+    async def _job_audio(self, job: Job, typed: Mapping[Place, Sound]) -> JobAudio:
+        settings = self._settings[job.key.variant]
+        return await asyncio.to_thread(JobAudio, job, self._file, settings, self._clips.read, typed)

@@ -12,7 +12,7 @@ from voice_eval_pipeline.agents.pipeline.fixtures import entry_of, replay
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.audio.reply import decode_reply
 from voice_eval_pipeline.budget.usage import Rates, stage_rates
-from voice_eval_pipeline.callers.caller import Utterance
+from voice_eval_pipeline.callers.caller import Utterance, hello
 from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN, language_name
@@ -69,10 +69,12 @@ class PipelineAgent(Agent):
                 mute := next((v for v in voices if not v.speaks(asked)), None)
             ):
                 yield f"case {case.id}, tts_language: {asked} has no voice on {mute.provider}; choose another"
+            if case.is_adaptive and len(llms) < len(pipelines):
+                yield f"case {case.id}: its caller answers the LLM's replies; switch pipeline.llm on"
             if case.history and not llms:
                 yield f"case {case.id}, history: only an LLM reads it; switch pipeline.llm on"
-            for place, turn in ((case.place(number), turn) for number, turn in case.numbered):
-                if turn.dtmf or turn.interrupt_after_ms is not None or turn.backchannel_after_ms is not None:
+            for place, turn in ((case.name_of(place), turn) for place, turn in case.placed_turns):
+                if turn.dtmf or turn.after_ms is not None:
                     yield f"{place}: only a call has keypad digits and interruptions; use `agent`"
                 if turn.silence_ms:
                     yield f"{place}, silence_ms: only a call has a caller who keeps silent; use `agent`"
@@ -96,8 +98,8 @@ class PipelineAgent(Agent):
 
     def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
         llm, where = self.settings[variant].llm, self._in_variant(variant)
-        if key == "hangs_up":
-            return "only an agent on a call can hang up; remove it"
+        if key in ("hangs_up", "ended_by", "backend"):
+            return "only a deployed agent can hang up, or has a call's id for a backend; remove it"
         if not llm:
             return f"there is no LLM to reply; switch pipeline.llm on{where}"
         if key == "tool" and all(tool.name != item.name for tool in llm.tools or ()):
@@ -131,7 +133,7 @@ class PipelineAgent(Agent):
             bare = Pipeline(stt=whole.stt, llm=None, tts=None)
             voice = voice_language(case, whole.tts)
             # Typed, so that each stage's check stands on no other's.
-            typed = Case(id=case.id, language=case.language, tts_language=voice, text=_greeting(voice))
+            typed = Case(id=case.id, language=case.language, tts_language=voice, text=hello(voice))
             parts: list[tuple[StageSettings | None, Pipeline, Case, Intelligibility | None]] = [
                 (whole.stt if file.has_audio else None, bare, case, None),
                 (whole.llm, bare.model_copy(update={"llm": whole.llm}), typed, None),
@@ -190,9 +192,3 @@ def _voice_warning(case: Case, pipeline: Pipeline, tts: Tts) -> str | None:
             f"set to {voice}; change tts_language, or ask for {language_name(voice)} in the system_prompt"
         )
     return None
-
-
-def _greeting(language: str) -> str:
-    """With a word in the language's own script, without which a voice may refuse it."""
-    own_names = (name for name in LANGUAGES[language].other_names if not name.isascii())
-    return f"Hello, {next(own_names, language_name(language))}."

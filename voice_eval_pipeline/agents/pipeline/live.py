@@ -5,14 +5,14 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 
-from voice_eval_pipeline.agents.attempt import Attempt, Job
+from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.agents.interface import Session
 from voice_eval_pipeline.agents.listening import FramedClip, Listener, cut
 from voice_eval_pipeline.agents.pipeline.turn import Dialogue, no_audio, timed_out
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.audio.reply import Reply, decode_reply, holds_no_samples, join_replies
 from voice_eval_pipeline.budget.usage import billed_seconds
-from voice_eval_pipeline.callers.caller import Utterance
+from voice_eval_pipeline.callers.caller import Job, Utterance
 from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.clock import Stopwatch
 from voice_eval_pipeline.faults import Fault
@@ -50,7 +50,10 @@ class PipelineSession(Session):
         self._sockets = AsyncExitStack()
 
     async def prepare(self, job: Job) -> None:
-        settings, recorded = self._pipelines[job.key.variant].stt, [s for s in job.script if s.stated.audio]
+        settings, recorded = (
+            self._pipelines[job.key.variant].stt,
+            [s for s in job.utterances if s.stated.audio],
+        )
 
         def framed(said: Utterance) -> FramedClip:
             sound, stt = (
@@ -69,7 +72,7 @@ class PipelineSession(Session):
         while log := await attempt.next_turn():
             await self._sockets.aclose()
             await self._clients.warm_up(self._file.stages_of(pipeline))
-            framed = self._framed_clips.get(log.said.place)
+            framed = self._framed_clips[log.said.place] if log.said.stated.audio else None
             stages = _LiveStages(
                 self._file, pipeline, attempt, self._servers, self._clients, self._sockets, framed
             )

@@ -10,7 +10,13 @@ from websockets.sync.server import serve
 
 from voice_eval_pipeline_tests.voices import voice
 
-WAITS = {"greeting_wait_ms": 200, "reply_wait_ms": 1500, "quiet_ms": 300, "filler_wait_ms": 0, "hang_up_wait_ms": 0}
+WAITS = {
+    "greeting_wait_ms": 200,
+    "reply_wait_ms": 1500,
+    "quiet_ms": 300,
+    "filler_wait_ms": 0,
+    "hang_up_wait_ms": 0,
+}
 
 
 class Calls:

@@ -93,7 +93,11 @@ def test_a_silent_turn_times_the_agents_prompt_and_nothing_else(calls):
     code, rows = calls.run(turns, [reply(), reply(4000), {}, reply()], agent={"filler_wait_ms": 5000})
     assert (code, flags(rows)) == (0, [[], [], [], []])
     assert column(rows, "idle_prompt") == about(None, 4000, None, None)
-    assert column(rows, "speech_end_to_audible") == column(rows, "longest_silence") == about(800, None, None, 800)
+    assert (
+        column(rows, "speech_end_to_audible")
+        == column(rows, "longest_silence")
+        == about(800, None, None, 800)
+    )
 
 
 def test_a_call_without_a_greeting_fails_a_limit_on_greetings(calls):
