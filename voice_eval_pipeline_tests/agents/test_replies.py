@@ -66,11 +66,14 @@ def test_a_check_that_fails_costs_the_agent_nothing_but_its_score(own_stack, ser
     assert (code, [result["quality"]["reply_wer"] for result in report["results"]]) == (0, [None, None])
 
 
-def test_a_bad_key_for_the_check_stops_the_run_and_keeps_the_paid_turn(own_stack, server):
+def test_a_bad_key_for_the_check_leaves_the_run_incomplete_and_keeps_the_paid_turns(own_stack, server):
     server.by_path[LISTENER] = refusal(401)
     code, report = own_stack(listens=True, repetitions=3)
-    assert (code, [result["status"] for result in report["results"]]) == (3, ["passed", "failed", "failed"])
-    assert "checking the spoken reply: the key was refused" in report["results"][1]["error"]["message"]
+    assert (code, [(row["status"], row["untranscribed"]) for row in report["results"]]) == (
+        3,
+        [("passed", True)] * 3,
+    )
+    assert any("transcribing the agent's reply: the key was refused" in each for each in report["warnings"])
     assert report["spend"]["ledger_inr"] == 0
 
 

@@ -176,13 +176,13 @@ def wav(_):
 
 
 def answers_speech(socket):
-    """It says something a few frames after each of the caller's utterances."""
+    """It says something 300 ms after each of the caller's utterances."""
     quiet = None
     for message in (each for each in messages(socket) if each["event"] == "media"):
-        is_loud = np.abs(np.frombuffer(base64.b64decode(message["media"]["payload"]), "<i2")).max() > 500
-        quiet = 0 if is_loud else quiet if quiet is None else quiet + 1
-        if quiet == 15:
-            socket.send(media(voice(1700)))
+        samples = np.frombuffer(base64.b64decode(message["media"]["payload"]), "<i2")
+        quiet = 0 if np.abs(samples).max() > 500 else quiet if quiet is None else quiet + len(samples)
+        if quiet and quiet >= 2400:
+            quiet = socket.send(media(voice(1700)))
 
 
 @pytest.fixture
