@@ -9,6 +9,9 @@ from uuid import uuid4
 from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.agents.interface import Agent, Probe
 from voice_eval_pipeline.agents.servers import stage_servers
+from voice_eval_pipeline.analysis.aggregates import aggregate
+from voice_eval_pipeline.analysis.frame import frame_of, with_case_numbers
+from voice_eval_pipeline.analysis.gates import apply_gates
 from voice_eval_pipeline.analysis.results import score_conversation
 from voice_eval_pipeline.budget.ledger import Account, Budget
 from voice_eval_pipeline.callers.caller import Job, hello
@@ -19,8 +22,11 @@ from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.measure.loop import run_measuring
 from voice_eval_pipeline.measure.runner import Runner
 from voice_eval_pipeline.measure.transcribing import Speech, Transcriber
-from voice_eval_pipeline.records.result import Record, TurnError
+from voice_eval_pipeline.metrics.figures import FIGURES
+from voice_eval_pipeline.records.report import Gate
+from voice_eval_pipeline.records.result import Record, Result, TurnError
 from voice_eval_pipeline.records.turn import Conversation, SpeechKey, Transcript
+from voice_eval_pipeline.reports.gate_lines import describe_gate
 from voice_eval_pipeline.scoring.transcripts import TranscriptPair, score_transcript
 from voice_eval_pipeline.steps.budget_projection import project
 from voice_eval_pipeline.steps.raw_stage_timings import jobs_of
@@ -28,9 +34,11 @@ from voice_eval_pipeline.steps.suite_config import CheckedSuite
 from voice_eval_pipeline.store.capture import with_transcripts
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.case import Case, CaseTurn
+from voice_eval_pipeline.suite.expectations import Expect
+from voice_eval_pipeline.suite.file import SuiteFile
 
-# The turn is complete, but nobody would say that the agent works.
-FAILING_FLAGS = {"no_response": "the agent did not answer", "reply_silent": "the reply is silent"}
+# Plainer words for two of the gates that a turn may fail.
+FLAG_PROBLEMS = {"no_response_rate": "the agent did not answer", "reply_silent_rate": "the reply is silent"}
 FIXES = {
     Kind.AUTH: "check the key, and that it is for this address",
     Kind.QUOTA: "add credit to the account",
@@ -79,7 +87,12 @@ def _shortest_turn(checked: CheckedSuite) -> Case:
     def rank(each: tuple[Case, int, CaseTurn]) -> tuple[bool, bool, bool, float]:
         _, place, turn = each
         wordless = turn.has_reference and not turn.reference
-        return not turn.audio, wordless, place > 0, checked.clips[turn.clip].seconds if turn.audio else 0.0
+        return (
+            not turn.audio,
+            wordless or bool(turn.silence_ms),
+            place > 0,
+            checked.clips[turn.clip].seconds if turn.audio else 0.0,
+        )
 
     cases = checked.file.suite.cases
     turns = [(case, *each) for case in cases for each in enumerate(case.all_turns) if each[1].is_said]
@@ -97,8 +110,11 @@ def _alone(checked: CheckedSuite, probe: Probe) -> CheckedSuite:
     suite = probe.suite.model_copy(
         update={"execution": once, "conditions": (), "judge": None, "expect": None}
     )
-    file = replace(checked.file, suite=suite)
-    return replace(checked, file=file)
+    alone = replace(checked, file=replace(checked.file, suite=suite))
+    forbidden, (variant,) = probe.suite.expect and probe.suite.expect.never_says, alone.file.variants
+    if forbidden and not alone.agent.why_uncheckable(variant, "never_says", forbidden):
+        suite = suite.model_copy(update={"expect": Expect(never_says=forbidden)})
+    return replace(checked, file=replace(checked.file, suite=suite))
 
 
 def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Account) -> ProbeResult:
@@ -139,14 +155,31 @@ def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Acc
         failure, detail = row.error, measured.spoken.error_detail
         if problem := next((each.problem for each in transcripts.values() if each.problem), None):
             failure, detail = problem, problem.detail or None
-        finding.problem = next((FAILING_FLAGS[flag] for flag in row.flags if flag in FAILING_FLAGS), None)
-        finding.notes = [flag.replace("_", " ") for flag in row.flags if flag not in FAILING_FLAGS]
+        failed = [] if failure else _failed_gates(row, checked.file)
+        # One clip says too little about accuracy to fail on it.
+        accuracy = [
+            gate for gate in failed if FIGURES[gate.figure or ""].metric.against not in ((), ("expect",))
+        ]
+        problems = (
+            FLAG_PROBLEMS.get(g.figure or "") or describe_gate(g) for g in failed if g not in accuracy
+        )
+        finding.problem = "; ".join(problems) or None
+        allowed = (flag for flag in row.flags if all(gate.figure != f"{flag}_rate" for gate in failed))
+        finding.notes = [*(flag.replace("_", " ") for flag in allowed), *map(describe_gate, accuracy)]
         if row.cost and row.cost.estimated:
             finding.notes.append("the server did not count its tokens, so costs will be estimates")
     if failure:
         finding.problem, finding.fix = failure.message, _fix(failure)
         finding.detail = detail or None if probe.is_public or probe.suite.output.include_transcripts else None
     return finding
+
+
+def _failed_gates(row: Result, file: SuiteFile) -> list[Gate]:
+    """The suite's gates that a run of only this turn would fail."""
+    (frame,) = with_case_numbers(frame_of([row]))
+    return [
+        gate for gate in apply_gates(file, aggregate(frame, file), subset=True) if gate.status == "failed"
+    ]
 
 
 def _replies(

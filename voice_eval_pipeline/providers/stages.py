@@ -11,7 +11,7 @@ from datetime import date
 from functools import cached_property
 from typing import Annotated, ClassVar, Generic, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from voice_eval_pipeline.fields import (
     Amount,
@@ -192,11 +192,19 @@ class Tool(Section):
     )
 
 
+# The loader has put the file's text in its place before a suite is validated.
+_OR_A_FILE = WithJsonSchema(
+    {"type": ["string", "object"], "properties": {"file": {"type": "string"}}}, mode="validation"
+)
+
+
 class LlmFields(StageFields):
     stage = "llm"
 
     price: Unsent[LlmPrice | None] = None
-    system_prompt: Private[str] = Field(DEFAULT_PROMPT, max_length=500_000)
+    system_prompt: Private[Annotated[str, _OR_A_FILE]] = Field(
+        DEFAULT_PROMPT, max_length=500_000, description="The text, or {file: <its path from the suite>}."
+    )
     temperature: Public[float | None] = Field(
         0.2, ge=0, le=2, description="A null is left out of the request."
     )

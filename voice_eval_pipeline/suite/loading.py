@@ -12,12 +12,14 @@ from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.languages import resolve_language
 from voice_eval_pipeline.suite.case import CaseTurn, Clip
 from voice_eval_pipeline.suite.case_table import CaseTable, TableCases, read_cases
-from voice_eval_pipeline.suite.file import SuiteFile
+from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.suite.limits import gate_problems
 from voice_eval_pipeline.suite.model import MAX_CASES, Suite
 from voice_eval_pipeline.suite.yaml_reader import describe, dotted, place_of, read_yaml
+from voice_eval_pipeline.text_files import read_text
 
 MAX_TURNS = 1_000_000
+MAX_PROMPT_BYTES = 2_000_000
 
 # Given a clip and the longest that it may last in seconds, says what is wrong with the audio.
 AudioCheck = Callable[[Clip, float | None], str | None]
@@ -48,6 +50,7 @@ def load_suite(
     if not isinstance(document, dict):
         raise InvalidInput(path, "is not a suite; it needs at least a `cases:` list")
     document = {"name": path.stem} | _with_overrides(document, overrides)
+    _read_prompts(document, path.parent)
     table = _table_cases(path, document)
     if table:
         document["cases"] = table.cases
@@ -145,6 +148,22 @@ def _with_overrides(document: dict[str, Any], overrides: Overrides) -> dict[str,
     if overrides.mock_events:
         document |= {"mode": "mock", "mock_events": str(overrides.mock_events.absolute())}
     return document
+
+
+def _read_prompts(document: dict[str, Any], folder: Path) -> None:
+    """Puts the file's text in place of each `system_prompt: {file: ...}`."""
+    variants = listed if isinstance(listed := document.get("variants"), list) else []
+    owners = [
+        document.get("caller"),
+        *(each.get("pipeline") for each in (document, *variants) if isinstance(each, dict)),
+    ]
+    for llm in (owner["llm"] for owner in owners if isinstance(owner, dict) and "llm" in owner):
+        match llm:
+            case {"system_prompt": {"file": str(name), **others}} if not others:
+                text = read_text(prompt := resolve_path(folder, name.strip()), MAX_PROMPT_BYTES)
+                if not (text := text.replace("\r\n", "\n").strip()):
+                    raise InvalidInput(prompt, "is empty, so it cannot be a system_prompt")
+                llm["system_prompt"] = text
 
 
 def _inherit_language(document: dict[str, Any], cases: list[Any]) -> None:

@@ -144,3 +144,11 @@ def test_suite_keys_are_slugs_that_avoid_the_data_folders_own_names():
         "private_suite",
     ]
     assert suite_key(Path("हिंदी.yaml")) != suite_key(Path("தமிழ்.yaml"))
+
+
+def test_a_system_prompt_may_come_from_a_file(load, problems, tmp_path):
+    (tmp_path / "prompt.txt").write_bytes("\ufeffनमस्ते।\r\nBe brief.\r\n".encode())
+    text = "pipeline: {llm: {system_prompt: {file: prompt.txt}}}\nvariants: [{name: a}]"
+    assert load(text).variants["a"].pipeline.llm.system_prompt == "नमस्ते।\nBe brief."
+    (tmp_path / "prompt.txt").write_text("\n")
+    assert problems(text) == ["is empty, so it cannot be a system_prompt"]
