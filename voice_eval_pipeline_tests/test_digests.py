@@ -218,7 +218,11 @@ def test_a_secret_is_found_however_a_server_repeats_it(echoed):
 def test_tokens_phone_numbers_and_tools_reach_no_report_and_not_dagster(project, vendor, monkeypatch):
     shutil.copy(project.suites / "clip.wav", project.suites / "in_9876543210.wav")
     (project.suites / "cases.csv").write_text("audio,reference,speech_end_ms\nin_9876543210.wav,hello,250\n")
-    tool = {"name": "pay", "description": "hunter2", "parameters": {"properties": {"hunter2": {}}}}
+    tool = {
+        "name": "pay",
+        "description": "hunter2",
+        "parameters": {"properties": {"to": {"description": "hunter2", "enum": [9876543210]}}},
+    }
     llm = {"tools": [tool], "base_url": f"http://{vendor.address}/hunter2"}
     suite = project.suite(pipeline={"llm": llm})
     suite.write_text(json.dumps(read_json(suite) | {"cases": "cases.csv"}))

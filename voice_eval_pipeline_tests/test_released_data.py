@@ -85,7 +85,11 @@ def test_a_stored_call_is_scored_again_and_compared(project, unpack):
     for old, new in zip(before["results"], after["results"], strict=True):
         assert new["latency_ms"]["speech_end_to_audible"] == old["latency_ms"]["speech_end_to_audible"]
         assert new["response"]["characters"] == old["response"]["characters"]
-    assert after["aggregates"]["suite"]["expectation_pass_rate"] == 1
+    assert (
+        after["results"][0]["expectations"]["failed"]
+        == after["results"][0]["expectations"]["unchecked"]
+        == []
+    )
     assert read_json(project.out / "comparison.json")["config_diff"] == []
 
 

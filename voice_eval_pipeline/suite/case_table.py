@@ -36,13 +36,15 @@ from voice_eval_pipeline.tables.grid import Wanted, column_key
 from voice_eval_pipeline.tables.table import Row, Table, read_columns
 
 SECONDS = ("start_seconds", "end_seconds", "duration_seconds")
+# An expectation's `name` is public, and a column of that name is more likely to hold the caller's.
+EXPECT_KEYS = tuple(key for key in Expect.model_fields if key != "name")
 KEYS = (
     *(key for key in Case.model_fields if key not in ("turns", "expect")),
-    *Expect.model_fields,
+    *EXPECT_KEYS,
     *SECONDS,
     "turn",
 )
-IN_PLACE_OF_AUDIO = frozenset({"text", "dtmf", "silence_ms"})
+IN_PLACE_OF_AUDIO = frozenset({"text", "dtmf", "silence_ms", "answers", "goal"})
 # Keys whose cells hold JSON, and whether that is a list. An entity may be plain text.
 JSON_KEYS = {
     key: field.default == ()
@@ -240,7 +242,7 @@ def _notes(table: Table, names: Mapping[str, str], suite: Mapping[str, Any]) -> 
     for key, (shape, why) in SHAPES.items():
         if cells(key) and not any(re.match(shape, cell) for cell in cells(key)):
             yield key, why
-    for key in sorted(IN_PLACE_OF_AUDIO):
+    for key in sorted(IN_PLACE_OF_AUDIO.intersection(CaseTurn.model_fields)):
         if cells(key) and len(cells("audio")) == len(table.rows):
             yield key, "every row has audio"
     for keys, why in _of_no_use(suite):
@@ -250,6 +252,8 @@ def _notes(table: Table, names: Mapping[str, str], suite: Mapping[str, Any]) -> 
 def _of_no_use(suite: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], str]]:
     if suite.get("judge") is None:
         yield ("judge",), "the suite has no judge"
+    if not (isinstance(caller := suite.get("caller"), dict) and caller.get("llm") is not None):
+        yield ("goal", "facts", "persona"), "the suite has no caller.llm"
     if suite.get("agent") is not None:
         return
     yield ("hangs_up", "interrupt_after_ms", "backchannel_after_ms", "silence_ms"), "the suite calls no agent"
@@ -344,7 +348,7 @@ def _typed(row: Row, names: Mapping[str, str]) -> Typed:
         typed |= {key: cells[key] for key in ("audio", "reference") if key in cells}
         if "reference" in typed and not typed["reference"].strip():
             typed["reference"] = _Blank()
-    if typed.get("reference", "").strip().lower() == NO_SPEECH:
+    if typed.get("reference", "").lower().split() == NO_SPEECH.split():
         typed["reference"] = ""
     if "id" in cells:
         typed["id"] = cells["id"].strip()
@@ -354,7 +358,7 @@ def _typed(row: Row, names: Mapping[str, str]) -> Typed:
     for key, seconds in (("start_ms", start), ("end_ms", end)):
         if seconds is not None:
             typed.setdefault(key, float(seconds * 1000))
-    if expect := {key: typed.pop(key) for key in Expect.model_fields if key in typed}:
+    if expect := {key: typed.pop(key) for key in EXPECT_KEYS if key in typed}:
         typed["expect"] = expect
     return typed
 

@@ -23,15 +23,10 @@ _UNDECLARED = Declaration()
 Models = tuple[type[BaseModel], ...]
 
 
-class _AddedToRegression(BaseModel):
-    waived: Public[list[str]]
-
-
 class _Added(BaseModel):
     """What a config holds beside the suite's own keys."""
 
     judge_model: Public[str]
-    regression: _AddedToRegression
 
 
 def case_turn(case: dict[str, Any], turn: object, answer: str | None = None) -> dict[str, Any]:
@@ -126,6 +121,11 @@ def _value(field: Declaration, value: Any, keep_text: bool) -> Any:
         return masked if keep_text else masked_numbers(masked)
     if keep_text or field.visibility is Visibility.PUBLIC:
         return value
+    # Such as a tool's JSON Schema, whose keys reports have always shown.
+    if field.is_mapping and isinstance(value, dict):
+        return {name: _value(field, item, keep_text) for name, item in value.items()}
+    if field.is_mapping and isinstance(value, list):
+        return [_value(field, item, keep_text) for item in value]
     return _digest(value if isinstance(value, str) else _as_json(value))
 
 

@@ -60,6 +60,6 @@ def test_a_blank_reference_in_a_table_needs_a_clip_without_speech(project, clip,
 
 
 def test_the_mark_of_no_speech_is_an_empty_reference(load, tmp_path):
-    (tmp_path / "cases.csv").write_text("id,audio,reference\na,a.wav,[no speech]\n")
+    (tmp_path / "cases.csv").write_text("id,audio,reference\na,a.wav, [No\u00a0speech]\n", "utf-8")
     (case,) = load("cases: cases.csv").suite.cases
     assert (case.reference, case.has_reference) == ("", True)

@@ -110,7 +110,7 @@ def test_rows_that_share_an_id_are_one_conversation(load, table):
         ("a,1,x,,\na,two,y,,", "line 3, turn: must be a whole number"),
         ("a,1,x,hi,\na,2,y,ta,", "line 3, language: differs from an earlier turn's"),
         ("a,1,x,,[{role: secret}]", "line 2, history: is not valid JSON"),
-        ("a,2,,,\na,1,x,,", "cases.csv line 2 (a): needs exactly one of audio, text and dtmf"),
+        ("a,2,,,\na,1,x,,", "cases.csv line 2 (a): needs exactly one of audio, text, dtmf"),
         ("a,1,x,,\na,,y,,", "cases.csv line 3 (a): duplicate id"),
     ],
 )
@@ -244,3 +244,15 @@ def test_a_number_that_a_spreadsheet_rounded_is_refused(load, problems, table, c
     (found,) = problems(table(rows.format("9.88E+09")))
     assert found.startswith(f"line 2, {column}: has a long number that a spreadsheet rounded")
     assert load(table(rows.format("9.876543210E+09"))).suite.cases
+
+
+def test_a_callers_name_and_a_note_of_their_goal_are_not_read(load, table):
+    file = load(table("id,audio,reference,says,name,goal\na,a.wav,x,yes,Asha Rao,a refund\n"))
+    assert ("Asha" in repr(file.suite), file.suite.cases[0].goal) == (False, "")
+    assert [warning.split(":")[1] for warning in file.warnings] == [" the column goal is not read"]
+
+
+def test_a_row_with_a_goal_needs_no_audio(load, table):
+    rows = 'id\tgoal\toutcome\na\tGet a refund.\t{"says": ["refund"]}\n'
+    (case,) = load(f"caller: {{llm: {{}}}}\n{table(rows)}").suite.cases
+    assert (case.goal, case.outcome.says[0].value) == ("Get a refund.", "refund")
