@@ -41,7 +41,7 @@ async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> None:
                 await asyncio.sleep(ceil(wait_ms) / 1000)
                 continue
             try:
-                await line.send(call.tick(clock.now(), line.frame_ms))
+                await line.send(call.tick(clock.now(), line.frame_ms, line.lead_ms))
             except Fault:
                 # Left to `listen`, which learns why the line closed.
                 await asyncio.Event().wait()
@@ -65,6 +65,8 @@ async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> None:
     finally:
         failures = [task.exception() for task in tasks if not task.cancel() and not task.cancelled()]
         await asyncio.wait(tasks)
+        for turn in call.turns:
+            turn.pacing_error_ms = max(turn.pacing_error_ms, line.timing_error_ms)
     if failure := next(filter(None, failures), None):
         raise failure
     with suppress(Fault, TimeoutError):

@@ -34,6 +34,8 @@ _STAGE_DEFAULTS: dict[str, dict[str, Any]] = {
     "llm": {"temperature": 0.2, "max_tokens": 500},
     "tts": {"pace": 1.0, "temperature": 0.6, "codec": "wav", "sample_rate": 24000},
 }
+# Before there was a `frame_ms`, Exotel's frames had this length, which is not today's default.
+_EXOTEL_FRAME_MS = 100
 # Version 1 held these in places of their own.
 _PLACED_KEYS = (
     *("id", "language", "tts_language", "context", "history", "turns"),
@@ -71,6 +73,11 @@ def fingerprints_v1(
     def under_test(variant: Variant, left_out_ms: int | None) -> object:
         if isinstance(agent := variant.agent, PhoneSettings):
             sent = declared_values(agent, Use.SENT, without=() if suite.mode == "live" else ["url"])
+            if agent.protocol == "exotel":
+                # A fixture's times hold whatever the frames, so only a live call tells them apart.
+                is_alike = agent.frame_ms == _EXOTEL_FRAME_MS or suite.mode != "live"
+                sent.pop("frame_ms", None)
+                sent |= {} if is_alike else {"frame_ms": agent.frame_ms}
             return sent | ({"stt": stage(agent.stt, left_out_ms)} if agent.stt else {})
         own = declared_values(variant.pipeline, Use.SENT, without=_STAGE_DEFAULTS)
         return [*(stage(each, left_out_ms) for each in variant.pipeline.stages), *([own] if own else [])]
@@ -178,9 +185,18 @@ def upgraded_history(rows: Sequence[HistoryRow]) -> list[HistoryRow]:
 
 def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
     """A report's `config`, as this release would have written it."""
+    config = _with_frames(config)
+    if variants := config.get("variants"):
+        config = config | {"variants": list(map(_with_frames, variants))}
     if isinstance(scoring := config.get("scoring"), dict) and scoring.get("loanwords") == "off":
         return config | {"scoring": scoring | {"loanwords": False}}
     return config
+
+
+def _with_frames(section: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(agent := section.get("agent"), dict) and agent.get("protocol") == "exotel":
+        return section | {"agent": {"frame_ms": _EXOTEL_FRAME_MS} | agent}
+    return section
 
 
 _PAGE = r"\A<!doctype html>.*?Content-Security-Policy\" content=\"default-src 'none'"

@@ -25,6 +25,7 @@ from voice_eval_pipeline.fields import (
     json_text,
 )
 from voice_eval_pipeline.languages import UNKNOWN, names_either_script
+from voice_eval_pipeline.suite.agent import Parameters, PhoneNumber
 from voice_eval_pipeline.suite.expectations import Entities, Expect, Outcome, as_list
 
 MAX_TURNS_IN_A_CASE = 200
@@ -151,6 +152,8 @@ class Case(CaseTurn):
     language: Public[LanguageCode] = UNKNOWN
     tts_language: Public[VoicedLanguageCode | None] = None
     context: Private[Annotated[Words, blank_is("")]] = ""
+    parameters: Private[Parameters] = Field({}, description="Laid over the agent's.")
+    caller_number: Private[PhoneNumber | None] = Field(None, description="In place of the agent's.")
     tags: Scored[Public[Annotated[tuple[Name, ...], BeforeValidator(as_list)]]] = ()
     history: Annotated[tuple[Message, ...], blank_is(())] = Field((), description="What was said before.")
     turns: Annotated[tuple[CaseTurn, ...], blank_is(())] = Field((), max_length=MAX_TURNS_IN_A_CASE)

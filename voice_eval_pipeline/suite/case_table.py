@@ -257,6 +257,7 @@ def _of_no_use(suite: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], str]
     if suite.get("agent") is not None:
         return
     yield ("hangs_up", "interrupt_after_ms", "backchannel_after_ms", "silence_ms"), "the suite calls no agent"
+    yield ("parameters", "caller_number"), "the suite calls no agent"
     variants = suite["variants"] if isinstance(suite.get("variants"), list) else []
     pipelines = [suite.get("pipeline") or {}, *(v.get("pipeline") for v in variants if isinstance(v, dict))]
     own, *others = (pipeline.get("llm", {}) if isinstance(pipeline, dict) else None for pipeline in pipelines)

@@ -16,7 +16,7 @@ from voice_eval_pipeline.budget.usage import Rate, Rates, in_rupees
 from voice_eval_pipeline.callers.caller import Utterance
 from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.callers.voice import CallerVoice
-from voice_eval_pipeline.calls.lines.carriers import read_credentials
+from voice_eval_pipeline.calls.lines.dial import read_credentials
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.providers.settings import StageSettings, Stt
 from voice_eval_pipeline.providers.stages import StagePrice
@@ -37,7 +37,7 @@ class PhoneAgent(Agent):
 
     def describe(self, variant: str) -> dict[str, str]:
         agent = self.settings[variant]
-        return {"Agent": f"{agent.protocol} {masked_urls(agent.url)}"}
+        return {"Agent": f"{agent.protocol} {masked_urls(agent.shown_address)}"}
 
     @property
     def transcribers(self) -> dict[str, Stt]:
@@ -58,7 +58,7 @@ class PhoneAgent(Agent):
 
     @property
     def endpoints(self) -> list[str]:
-        return sorted({*super().endpoints, *(agent.url for agent in self.settings.values())})
+        return sorted({*super().endpoints, *(agent.shown_address for agent in self.settings.values())})
 
     def problems(self) -> Iterator[str]:
         yield from super().problems()
@@ -67,6 +67,9 @@ class PhoneAgent(Agent):
         if waits >= suite.execution.timeout_seconds:
             yield f"execution.timeout_seconds: must outlast the {waits:g} s that a caller may wait; raise it"
         for case in suite.cases:
+            for agent in self.settings.values() if case.parameters or case.caller_number else ():
+                found = agent.call_problems(case.parameters, case.caller_number)
+                yield from (f"case {case.id}, {problem}" for problem in found)
             for key in filter(lambda key: getattr(case, key), ("history", "context")):
                 yield f"case {case.id}, {key}: a call carries only sound; use agent.parameters, or turns"
             for place, turn in case.placed_turns:
@@ -117,9 +120,11 @@ class PhoneAgent(Agent):
         # Imported only now that the projection has passed.
         from voice_eval_pipeline.agents.phone.live import PhoneSession
 
-        live = self.file.suite.mode == "live"
-        credentials = {name: read_credentials(agent, live=live) for name, agent in self.settings.items()}
         suite, voice = self.file.suite, None
+        credentials = {
+            name: read_credentials(agent, suite.cases, live=suite.mode == "live")
+            for name, agent in self.settings.items()
+        }
         if (tts := suite.caller.tts) and tts in self.caller_stages:
             voice = CallerVoice(tts, servers.addresses[tts], clips.voices, suite.execution.timeout_seconds)
         return partial(PhoneSession, self.file, self.settings, credentials, servers, clips, voice)

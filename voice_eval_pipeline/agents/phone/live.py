@@ -17,8 +17,7 @@ from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.callers.voice import CallerVoice
 from voice_eval_pipeline.calls.caller_audio import CallerAudio
 from voice_eval_pipeline.calls.drivers import run_live
-from voice_eval_pipeline.calls.lines.carriers import CARRIERS, Credentials
-from voice_eval_pipeline.calls.lines.websocket import dial
+from voice_eval_pipeline.calls.lines.dial import Credentials, dial
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.providers.clients import Clients
@@ -57,18 +56,14 @@ class PhoneSession(Session):
             typed = {said.place: await self._spoken(said) for said in job.utterances if said.stated.text}
             self._audio = await self._job_audio(job, typed)
         key = job.key
-        settings, url = self._settings[key.variant], self._settings[key.variant].url
+        settings, credentials = self._settings[key.variant], self._credentials[key.variant]
         held = CallAttempt(attempt, self._file, settings, self._audio, self)
-        carrier = CARRIERS[settings.protocol](settings, self._credentials[key.variant])
-        if simulator := self._servers.simulator:
-            origin = simulator.replace("http", "ws", 1)
-            url = f"{origin}/phone/{settings.protocol}/{carrier.encoding}/{carrier.rate}"
         # A call cannot wait for money, so all that it may cost is covered before it is placed.
         await attempt.meter.commit(call_seconds=held.max_seconds)
         fault, notes = None, set[str]()
         try:
-            headers = self._servers.headers(SimulatedTurn(key))
-            async with dial(carrier, url, held.call.turn_seconds, headers) as line:
+            simulation = self._servers.simulator, self._servers.headers(SimulatedTurn(key))
+            async with dial(settings, credentials, job.case, held.call.turn_seconds, *simulation) as line:
                 held.is_answered, notes, attempt.call_id = True, line.notes, line.call_id
                 await run_live(held.call, line, held.play_caller)
             held.require_finished()

@@ -71,6 +71,8 @@ class PipelineAgent(Agent):
                 yield f"case {case.id}, tts_language: {asked} has no voice on {mute.provider}; choose another"
             if case.is_adaptive and len(llms) < len(pipelines):
                 yield f"case {case.id}: its caller answers the LLM's replies; switch pipeline.llm on"
+            for key in filter(lambda key: getattr(case, key), ("parameters", "caller_number")):
+                yield f"case {case.id}, {key}: a pipeline is never sent it; use context, or `agent`"
             if case.history and not llms:
                 yield f"case {case.id}, history: only an LLM reads it; switch pipeline.llm on"
             for place, turn in ((case.name_of(place), turn) for place, turn in case.placed_turns):

@@ -1,1 +1,1 @@
-"""What carries a call: a carrier's WebSocket, or a fixture."""
+"""What carries a call: a carrier's WebSocket, SIP, or a fixture."""

@@ -2,57 +2,22 @@
 
 import base64
 import hmac
-import os
 import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import msgspec
 
-from voice_eval_pipeline.calls.lines.line import KEY_PRESS_MS
-from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.calls.lines.line import KEY_PRESS_MS, CallDetails
 from voice_eval_pipeline.faults import Fault, Kind
-from voice_eval_pipeline.suite.agent import Encoding, PhoneSettings, Protocol, Secret
+from voice_eval_pipeline.suite.agent import Encoding, Protocol
 
-EXOTEL_MAX_QUERY_CHARACTERS = 256
-
-
-@dataclass(frozen=True, slots=True)
-class Credentials:
-    """The settings' parameters with their secrets filled in, and the carrier's token."""
-
-    parameters: dict[str, str] = field(repr=False)
-    query: dict[str, str] = field(repr=False)
-    token: str | None = field(repr=False)
-    # What must be taken out of anything that the agent says back.
-    secrets: set[str] = field(repr=False)
-
-
-def read_credentials(settings: PhoneSettings, *, live: bool) -> Credentials:
-    """Raises InvalidInput for what a live call could not send. No other call is sent a secret."""
-    # Its path may hold a token.
-    secrets = {settings.url}
-
-    def secret(variable: str) -> str:
-        value = os.environ.get(variable, "").strip() if live else "simulated:secret"
-        if not value:
-            raise InvalidInput(variable, "is not set; the call to the agent needs it")
-        secrets.add(value)
-        return value
-
-    def filled(values: Mapping[str, str | Secret]) -> dict[str, str]:
-        return {
-            name: value if isinstance(value, str) else secret(value.env) for name, value in values.items()
-        }
-
-    token = secret(settings.auth_env) if settings.auth_env else None
-    credentials = Credentials(filled(settings.parameters), filled(settings.query), token, secrets)
-    CARRIERS[settings.protocol].check(settings, credentials)
-    return credentials
+PLIVO_CONTENT_TYPES: dict[str, Encoding] = {"audio/x-mulaw": "mulaw", "audio/x-l16": "linear16"}
+MIN_RATE, MAX_RATE = 8000, 48_000
 
 
 class _Media(msgspec.Struct, rename="camel"):
@@ -77,6 +42,8 @@ class Command:
     kind: Literal["play", "mark", "clear"]
     audio: bytes = b""
     name: str | int = ""
+    # Of the audio, if the message states its own.
+    audio_format: tuple[Encoding, int] | None = None
 
 
 _read_message = msgspec.json.Decoder(_Message).decode
@@ -86,27 +53,30 @@ class Carrier(ABC):
     """One call's messages. Times are milliseconds since `start`."""
 
     protocol: ClassVar[Protocol]
-    frame_ms: ClassVar[int] = 20
     # The agent's events for playing audio, for marking a place in it and for emptying the queue.
     events: ClassVar[tuple[str, str, str]] = ("media", "mark", "clear")
     stream_key: ClassVar[str]
+    account: ClassVar[str]
     needs_stream_id: ClassVar[bool] = False
 
-    def __init__(self, settings: PhoneSettings, credentials: Credentials) -> None:
-        self.settings, self._credentials = settings, credentials
-        self.encoding, self.rate = settings.audio_format
+    def __init__(self, details: CallDetails, *, guesses_encoding: bool = False) -> None:
+        """`guesses_encoding` is true when neither the suite nor a webhook has said what the agent reads."""
+        self.details, self._guesses_encoding = details, guesses_encoding
         self.call_id, self.stream_id = self._new_id("CA"), self._new_id("MZ")
         # How the agent departed from the protocol, and what was dropped for it.
         self.notes: set[str] = set()
         self._sequence = self._chunks = 0
 
-    @classmethod  # noqa: B027
-    def check(cls, settings: PhoneSettings, credentials: Credentials) -> None:
-        """Raises InvalidInput for what this carrier could not send."""
+    @property
+    def stream_url(self) -> str:
+        return with_query(self.details.url, dict(sorted(self.details.query.items())))
+
+    def proof(self, url: str, form: Mapping[str, str]) -> dict[str, str]:
+        """The headers that prove who asks for this URL with this form. Without a token there are none."""
+        return self._sign(self.details.token, url, form) if self.details.token else {}
 
     @abstractmethod
-    def request(self, url: str) -> tuple[str, dict[str, str]]:
-        """The URL to open, and the headers that prove who opens it."""
+    def _sign(self, token: str, url: str, form: Mapping[str, str]) -> dict[str, str]: ...
 
     @abstractmethod
     def start(self) -> list[bytes]: ...
@@ -154,8 +124,7 @@ class Carrier(ABC):
                 return Command("mark", name=name)
             self._drop(f"`{mark}` without a name")
         elif message.media:
-            self._check_format(message.media)
-            return Command("play", audio=message.media.payload)
+            return self._play(message.media)
         else:
             self._reject(f"`{play}` without its body")
         return None
@@ -167,8 +136,8 @@ class Carrier(ABC):
     def _drop(self, what: str) -> None:
         self.notes.add(f"{self.protocol.title()} would have dropped what the agent sent: {what}")
 
-    def _check_format(self, media: _Media) -> None:  # noqa: B027
-        """Only Plivo's audio says what it is."""
+    def _play(self, media: _Media) -> Command:
+        return Command("play", audio=media.payload)
 
     def _new_id(self, prefix: str) -> str:
         return uuid.uuid4().hex
@@ -189,9 +158,8 @@ class Twilio(Carrier):
     protocol, stream_key, needs_stream_id = "twilio", "streamSid", True
     account = "AC" + "0" * 32
 
-    def request(self, url: str) -> tuple[str, dict[str, str]]:
-        token = self._credentials.token
-        return url, {"X-Twilio-Signature": _signature(token, url, "sha1")} if token else {}
+    def _sign(self, token: str, url: str, form: Mapping[str, str]) -> dict[str, str]:
+        return {"X-Twilio-Signature": _signature(token, url + _joined(form), "sha1")}
 
     def start(self) -> list[bytes]:
         start = {
@@ -199,8 +167,8 @@ class Twilio(Carrier):
             "callSid": self.call_id,
             "accountSid": self.account,
             "tracks": ["inbound"],
-            "customParameters": self._credentials.parameters,
-            "mediaFormat": {"encoding": "audio/x-mulaw", "sampleRate": self.rate, "channels": 1},
+            "customParameters": self.details.parameters,
+            "mediaFormat": {"encoding": "audio/x-mulaw", "sampleRate": 8000, "channels": 1},
         }
         connected = {"event": "connected", "protocol": "Call", "version": "1.0.0"}
         return [msgspec.json.encode(connected), self._message("start", start=start)]
@@ -233,34 +201,32 @@ class Twilio(Carrier):
 
 
 class Exotel(Carrier):
-    protocol, stream_key, frame_ms = "exotel", "stream_sid", 100
+    protocol, stream_key = "exotel", "stream_sid"
     account = "voice-eval"
 
-    @classmethod
-    def check(cls, settings: PhoneSettings, credentials: Credentials) -> None:
-        if credentials.token and ":" not in credentials.token:
-            raise InvalidInput(settings.auth_env, "must hold Exotel's key and token as key:token")
-        if len(urlencode(credentials.parameters)) > EXOTEL_MAX_QUERY_CHARACTERS:
-            raise InvalidInput("agent.parameters", f"exotel passes {EXOTEL_MAX_QUERY_CHARACTERS} characters")
+    @property
+    def stream_url(self) -> str:
+        url, rate = self.details.url, self.details.sample_rate
+        # Only a webhook's URL has a query, and the parameters and the rate were read from it.
+        if "?" in url:
+            return url
+        return with_query(url, self.details.parameters | ({} if rate == 8000 else {"sample-rate": str(rate)}))
 
-    def request(self, url: str) -> tuple[str, dict[str, str]]:
-        query = self._credentials.parameters | ({} if self.rate == 8000 else {"sample-rate": str(self.rate)})
-        token = self._credentials.token
-        headers = {"Authorization": f"Basic {base64.b64encode(token.encode()).decode()}"} if token else {}
-        return _with_query(url, query), headers
+    def _sign(self, token: str, url: str, form: Mapping[str, str]) -> dict[str, str]:
+        return {"Authorization": f"Basic {base64.b64encode(token.encode()).decode()}"}
 
     def start(self) -> list[bytes]:
         start = {
             "stream_sid": self.stream_id,
             "call_sid": self.call_id,
             "account_sid": self.account,
-            "from": self.settings.caller_number,
-            "to": self.settings.called_number,
-            "custom_parameters": self._credentials.parameters,
+            "from": self.details.caller_number,
+            "to": self.details.called_number,
+            "custom_parameters": self.details.parameters,
             "media_format": {
                 "encoding": "raw",
-                "sample_rate": str(self.rate),
-                "bit_rate": str(self.rate * 16 // 1000),
+                "sample_rate": str(self.details.sample_rate),
+                "bit_rate": str(self.details.sample_rate * 16 // 1000),
             },
         }
         return [msgspec.json.encode({"event": "connected"}), self._message("start", start=start)]
@@ -289,32 +255,30 @@ class Plivo(Carrier):
     protocol, stream_key = "plivo", "streamId"
     events = ("playAudio", "checkpoint", "clearAudio")
     account = "MA" + "0" * 18
-    content_types: ClassVar[dict[Encoding, str]] = {"mulaw": "audio/x-mulaw", "linear16": "audio/x-l16"}
 
-    @classmethod
-    def check(cls, settings: PhoneSettings, credentials: Credentials) -> None:
-        for name, value in credentials.parameters.items():
-            if ";" in name + value or "=" in name:
-                raise InvalidInput("agent.parameters", f"{name}: plivo joins parameters with ; and =")
-
-    def request(self, url: str) -> tuple[str, dict[str, str]]:
-        query, token = dict(sorted(self._credentials.query.items())), self._credentials.token
-        if not token:
-            return _with_query(url, query), {}
-        nonce, signed = str(uuid.uuid4().int)[:20], "&".join(map("=".join, query.items()))
-        signature = _signature(token, f"{url}{'?' if signed else ''}{signed}.{nonce}", "sha256")
-        headers = {"X-Plivo-Signature-V3": signature, "X-Plivo-Signature-V3-Nonce": nonce}
-        return _with_query(url, query), headers
+    def _sign(self, token: str, url: str, form: Mapping[str, str]) -> dict[str, str]:
+        nonce, parts = str(uuid.uuid4().int)[:20], urlsplit(url)
+        query = "&".join(map("=".join, sorted(parse_qsl(parts.query, keep_blank_values=True))))
+        rest = ".".join(filter(None, [query, _joined(form)]))
+        # Plivo's validators check a socket's URL in its http form, and one of its guides in its ws form.
+        # Any signature in the header may match.
+        schemes = dict.fromkeys([parts.scheme.replace("ws", "http"), parts.scheme])
+        paths = dict.fromkeys([parts.path or "/", parts.path])
+        bases = (f"{scheme}://{parts.netloc}{path}" for scheme in schemes for path in paths)
+        signed = (f"{base}{'?' if rest else ''}{rest}.{nonce}" for base in bases)
+        signatures = ",".join(_signature(token, text, "sha256") for text in signed)
+        return {"X-Plivo-Signature-V3": signatures, "X-Plivo-Signature-V3-Nonce": nonce}
 
     def start(self) -> list[bytes]:
         self._epoch_ms = round(time.time() * 1000)
-        self._extra_headers = ";".join(map("=".join, self._credentials.parameters.items()))
+        self._extra_headers = ";".join(map("=".join, self.details.parameters.items()))
+        [label] = (label for label, each in PLIVO_CONTENT_TYPES.items() if each == self.details.encoding)
         start = {
             "callId": self.call_id,
             "streamId": self.stream_id,
             "accountId": self.account,
             "tracks": ["inbound"],
-            "mediaFormat": {"encoding": self.content_types[self.encoding], "sampleRate": self.rate},
+            "mediaFormat": {"encoding": label, "sampleRate": self.details.sample_rate},
         }
         return [self._message("start", start=start)]
 
@@ -341,12 +305,19 @@ class Plivo(Carrier):
             return None
         return "Plivo takes messages of at most 64 KB, and queues at most 60 s of audio"
 
-    def _check_format(self, media: _Media) -> None:
-        content_type = self.content_types[self.encoding]
-        stated = (media.content_type or content_type).split(";")[0], str(media.sample_rate or self.rate)
-        if stated != (content_type, str(self.rate)):
-            problem = f"audio that is not {content_type} at {self.rate}; check encoding and sample_rate"
-            self._reject(problem)
+    def _play(self, media: _Media) -> Command:
+        """Each message says what its audio is, which need not be what the agent is sent."""
+        label = media.content_type or ""
+        # Bolna labels its cached greeting, which is raw PCM, "wav".
+        is_wav = label.lower() in ("wav", "audio/wav")
+        if is_wav and self._guesses_encoding:
+            fix = "as Bolna does, which reads linear16; set agent.encoding, or use answer_url"
+            self._reject(f"audio labelled wav, {fix}")
+        stream = self.details.encoding, self.details.sample_rate
+        stated = plivo_format(label, media.sample_rate, ("linear16", stream[1]) if is_wav else stream)
+        if stated is None:
+            self._reject(f"audio that is neither {' nor '.join(PLIVO_CONTENT_TYPES)} at a usual rate")
+        return Command("play", audio=media.payload, audio_format=stated)
 
     def _new_id(self, prefix: str) -> str:
         return str(uuid.uuid4())
@@ -358,8 +329,23 @@ class Plivo(Carrier):
 CARRIERS: dict[Protocol, type[Carrier]] = {carrier.protocol: carrier for carrier in (Twilio, Exotel, Plivo)}
 
 
-def _with_query(url: str, query: Mapping[str, str]) -> str:
+def plivo_format(
+    content_type: str, rate: int | str | None, otherwise: tuple[Encoding, int]
+) -> tuple[Encoding, int] | None:
+    """Reads a label such as `audio/x-l16;rate=16000`. None if Plivo could not play that."""
+    kind, _, stated_rate = content_type.lower().replace(" ", "").partition(";rate=")
+    encoding = otherwise[0] if kind in ("", "wav", "audio/wav") else PLIVO_CONTENT_TYPES.get(kind)
+    digits = str(rate or stated_rate or otherwise[1])
+    is_usual = len(digits) < 6 and digits.isdecimal() and MIN_RATE <= int(digits) <= MAX_RATE
+    return (encoding, int(digits)) if encoding and is_usual else None
+
+
+def with_query(url: str, query: Mapping[str, str]) -> str:
     return f"{url}?{urlencode(query)}" if query else url
+
+
+def _joined(form: Mapping[str, str]) -> str:
+    return "".join(name + value for name, value in sorted(form.items()))
 
 
 def _signature(token: str, signed: str, digest: str) -> str:

@@ -3,11 +3,13 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 import soundfile
+import soxr
 from numpy.typing import NDArray
 
 from voice_eval_pipeline.audio.speech_spans import Span
@@ -16,9 +18,27 @@ from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.suite.agent import Encoding
 
 Pcm = NDArray[np.int16]
+# How the agent ended a call: it hung up, or it passed the caller on.
+Ending = Literal["agent", "transfer"]
 
 KEY_PRESS_MS = 100
+# Longer than half of the resampler's filter.
+RESAMPLER_MARGIN_MS = 20
 _MU_LAW = {"format": "RAW", "subtype": "ULAW", "samplerate": 8000}
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class CallDetails:
+    """What one call is placed with. Its secrets are filled in, so it is never shown."""
+
+    url: str
+    token: str | None
+    parameters: dict[str, str]
+    query: dict[str, str]
+    caller_number: str
+    called_number: str
+    encoding: Encoding
+    sample_rate: int
 
 
 class Outgoing(NamedTuple):
@@ -47,6 +67,10 @@ class Line(ABC):
 
     # The length of each frame that it is sent.
     frame_ms: int
+    # A line that sends on a clock of its own is given each frame this long before it is due.
+    lead_ms: int = 0
+    # The furthest that such a line has been from the call's clock.
+    timing_error_ms: float = 0.0
     # The id that the agent was given for this call.
     call_id: str
     # How the agent departed from the protocol, for the report's warnings.
@@ -57,24 +81,59 @@ class Line(ABC):
         """Called at every tick. Raises a Fault if the line has closed, which `listen` then explains."""
 
     @abstractmethod
-    async def listen(self, receiver: Receiver, clock: Stopwatch) -> None:
-        """Passes on what the agent sends until it hangs up. Raises a Fault if the line fails."""
+    async def listen(self, receiver: Receiver, clock: Stopwatch) -> Ending:
+        """Passes on what the agent sends until it ends the call. Raises a Fault if the line fails."""
 
     @abstractmethod
     async def hang_up(self) -> None:
         """Ends the call from the caller's side."""
 
 
-def refused(fault: Fault) -> Fault:
-    """Rewords a refusal for a call, since the usual advice is about a vendor's models and keys."""
-    if fault.status_code:
-        advice = "; check agent.url and agent.auth_env" if 400 <= fault.status_code < 429 else ""
-        fault.message = f"the agent refused the call (HTTP {fault.status_code}){advice}"
+def refused(fault: Fault, key: str = "url", *, was_signed: bool = True) -> Fault:
+    """Rewords an HTTP refusal for a call, since the usual advice is about a vendor's models and keys."""
+    if not (status := fault.status_code):
+        return fault
+    fault.message = f"the agent refused the call (HTTP {status})"
+    if status < 400:
+        fault.kind = Kind.INVALID_REQUEST
+        fault.message += f"; redirects are not followed, so check agent.{key}, including a trailing slash"
+    elif status in (401, 402):
+        fault.message += "; check agent.auth_env"
+    elif status < 429:
+        fault.message += f"; check the path of agent.{key}, including a trailing slash, and agent.auth_env"
+    # FastAPI answers 403 to a socket on an unknown path.
+    if status == 403 and not was_signed:
+        fault.kind = Kind.INVALID_REQUEST
     return fault
+
+
+def unanswered(seconds: float) -> Fault:
+    return Fault(Kind.TIMEOUT, f"the agent did not answer within {seconds:g} s")
 
 
 def dropped(close_code: int, reason: str = "") -> Fault:
     return Fault(Kind.TRANSPORT, f"the agent dropped the line (close code {close_code})", close_code, reason)
+
+
+class Resampler:
+    """Converts a stream piece by piece. A streaming resampler would hold samples back, adding to waits."""
+
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        self._from_rate, self._to_rate = from_rate, to_rate
+        self._before: Pcm = np.zeros(from_rate * RESAMPLER_MARGIN_MS // 1000, np.int16)
+
+    def convert(self, samples: Pcm) -> Pcm:
+        if self._from_rate == self._to_rate or not len(samples):
+            return samples
+        margin, ratio = len(self._before), self._to_rate / self._from_rate
+        known = np.concatenate([self._before, samples])
+        self._before = known[-margin:]
+        # A mirror image stands in for what has not come yet, so that the piece does not end in a click.
+        padded = np.pad(known.astype(np.float32), (0, margin), "reflect", reflect_type="odd")
+        converted = soxr.resample(padded, self._from_rate, self._to_rate, "MQ")
+        piece = converted[round(margin * ratio) :][: round(len(samples) * ratio)]
+        result: Pcm = piece.clip(-32768, 32767).astype(np.int16)
+        return result
 
 
 def encode(samples: Pcm, encoding: Encoding) -> bytes:

@@ -9,11 +9,24 @@ import msgspec
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
-from voice_eval_pipeline.calls.lines.carriers import Carrier
-from voice_eval_pipeline.calls.lines.line import Line, Outgoing, Receiver, decode, dropped, encode, refused
+from voice_eval_pipeline.calls.lines.carriers import Carrier, Command
+from voice_eval_pipeline.calls.lines.line import (
+    Ending,
+    Line,
+    Outgoing,
+    Pcm,
+    Receiver,
+    Resampler,
+    decode,
+    dropped,
+    encode,
+    refused,
+    unanswered,
+)
 from voice_eval_pipeline.clock import Stopwatch
 from voice_eval_pipeline.faults import Fault, Kind
 from voice_eval_pipeline.providers import sockets
+from voice_eval_pipeline.suite.agent import PhoneSettings
 
 # Far above what a whole reply sent at once, or any paced stream, comes to.
 BURST_BYTES, BYTES_PER_SECOND = 32 * 2**20, 256 * 2**10
@@ -22,21 +35,25 @@ CUE_EVENT = "simulated_turn"
 
 
 @asynccontextmanager
-async def dial(
-    carrier: Carrier, url: str, timeout_seconds: float, simulator_headers: Mapping[str, str]
+async def open_stream(
+    carrier: Carrier, settings: PhoneSettings, timeout_seconds: float, simulator_headers: Mapping[str, str]
 ) -> AsyncIterator[Line]:
     """Opens the agent's socket as the carrier would. Raises a Fault if the call is not answered."""
-    signed_url, signature = carrier.request(url)
+    signature = carrier.proof(url := carrier.stream_url, {})
     async with AsyncExitStack() as stack:
         try:
             async with asyncio.timeout(timeout_seconds):
-                opening = sockets.connect(signed_url, {**signature, **simulator_headers})
+                opening = sockets.connect(url, {**signature, **simulator_headers})
                 socket = await stack.enter_async_context(opening)
         except TimeoutError:
-            raise Fault(Kind.TIMEOUT, f"the agent did not answer within {timeout_seconds:g} s") from None
+            raise unanswered(timeout_seconds) from None
         except Fault as fault:
-            raise refused(fault) from None
-        line = WebSocketLine(carrier, socket, sends_cues=bool(simulator_headers))
+            key = "answer_url's stream" if settings.answer_url else "url"
+            refused(fault, key, was_signed=bool(signature))
+            # What the webhook's answer lacked may be the cause.
+            fault.message = "; ".join([fault.message, *sorted(carrier.notes)])
+            raise
+        line = WebSocketLine(carrier, socket, settings, sends_cues=bool(simulator_headers))
         try:
             await line.start()
             yield line
@@ -47,14 +64,20 @@ async def dial(
 
 
 class WebSocketLine(Line):
-    def __init__(self, carrier: Carrier, socket: ClientConnection, *, sends_cues: bool) -> None:
-        self.frame_ms, self.call_id, self.notes = carrier.frame_ms, carrier.call_id, carrier.notes
+    def __init__(
+        self, carrier: Carrier, socket: ClientConnection, settings: PhoneSettings, *, sends_cues: bool
+    ) -> None:
+        self.frame_ms, self.call_id, self.notes = settings.frame_ms, carrier.call_id, carrier.notes
         self._carrier, self._socket, self._sends_cues = carrier, socket, sends_cues
         # The agent's marks, each after the time at which the audio before it will have been played.
         self._marks: deque[tuple[float, str | int]] = deque()
         self._queued_until_ms = 0.0
         self._answers: list[bytes] = []
-        self._half_sample = b""
+        self._tape_rate, self._half_sample = settings.sample_rate, b""
+        # A webhook may ask for another rate than the call's, and Plivo plays each message at its own.
+        self._to_line = Resampler(self._tape_rate, carrier.details.sample_rate)
+        self._played_format = carrier.details.encoding, carrier.details.sample_rate
+        self._to_tape = Resampler(carrier.details.sample_rate, self._tape_rate)
         self._received_bytes = self._received_messages = 0
 
     async def start(self) -> None:
@@ -67,11 +90,12 @@ class WebSocketLine(Line):
         due, self._answers = self._answers, []
         if self._sends_cues:
             due += (msgspec.json.encode({"event": CUE_EVENT, "speech": cue}) for cue in cues)
-        due += (carrier.media(encode(frame, carrier.encoding), at_ms) for at_ms, frame in frames)
+        for at_ms, frame in frames:
+            due.append(carrier.media(encode(self._to_line.convert(frame), carrier.details.encoding), at_ms))
         due += (carrier.dtmf(key, round(now_ms)) for key in keys)
         await self._send([*due, *self._played_marks(now_ms)])
 
-    async def listen(self, receiver: Receiver, clock: Stopwatch) -> None:
+    async def listen(self, receiver: Receiver, clock: Stopwatch) -> Ending:
         with suppress(ConnectionClosed):
             while True:
                 # Read directly, since only the socket tells a text frame from a binary one.
@@ -82,6 +106,7 @@ class WebSocketLine(Line):
             await sockets.receive(self._socket)
         except Fault as fault:
             raise dropped(fault.status_code, fault.detail) if fault.status_code else fault from None
+        return "agent"
 
     async def hang_up(self) -> None:
         await self._send(self._carrier.stop())
@@ -98,10 +123,7 @@ class WebSocketLine(Line):
         if (command := carrier.read(message)) is None:
             return
         if command.kind == "play":
-            audio = self._half_sample + command.audio
-            whole = len(audio) // 2 * 2 if carrier.encoding == "linear16" else len(audio)
-            self._half_sample = audio[whole:]
-            self._queued_until_ms = receiver.play(decode(audio[:whole], carrier.encoding), now_ms)
+            self._queued_until_ms = receiver.play(self._samples(command), now_ms)
             if note := carrier.objection(len(message), len(command.audio), self._queued_until_ms - now_ms):
                 self.notes.add(note)
         elif command.kind == "mark":
@@ -112,6 +134,17 @@ class WebSocketLine(Line):
             self._answers += carrier.cleared([name for _, name in self._marks])
             self._marks.clear()
             self._queued_until_ms, self._half_sample = now_ms, b""
+
+    def _samples(self, command: Command) -> Pcm:
+        details = self._carrier.details
+        encoding, rate = command.audio_format or (details.encoding, details.sample_rate)
+        if (encoding, rate) != self._played_format:
+            self._played_format, self._half_sample = (encoding, rate), b""
+            self._to_tape = Resampler(rate, self._tape_rate)
+        audio = self._half_sample + command.audio
+        whole = len(audio) // 2 * 2 if encoding == "linear16" else len(audio)
+        self._half_sample = audio[whole:]
+        return self._to_tape.convert(decode(audio[:whole], encoding))
 
     def _played_marks(self, now_ms: float) -> list[bytes]:
         played = []

@@ -52,7 +52,7 @@ def test_a_paced_agent_with_hiss_and_padding_is_timed_by_its_speech(calls, agent
                 ended.set()
 
     code, [row] = calls.run(
-        KEY, agent={"protocol": "exotel", "url": agent_at(paced), "greeting_wait_ms": 700}
+        KEY, agent={"protocol": "exotel", "url": agent_at(paced), "frame_ms": 100, "greeting_wait_ms": 700}
     )
     assert (code, row["flags"], row["latency_ms"]["greeting"]) == (0, [], None)
     assert 300 <= row["latency_ms"]["speech_end_to_audible"] < 700
