@@ -2,13 +2,16 @@
 
 Its transport, voice detector and turn-taking are Pipecat's own. One recording stands in for STT, LLM and TTS.
 Call it at ws://127.0.0.1:PORT/ws/PAUSE_MS, where PAUSE_MS is how long it lets a silent caller think.
+Its webhook, http://127.0.0.1:PORT/answer/CARRIER/PAUSE_MS, leads to the same address.
 """
 
 import argparse
 import asyncio
+import json
 import os
 import sys
 from pathlib import Path
+from xml.sax.saxutils import escape, quoteattr
 
 # Read when onnxruntime and OpenTelemetry are imported.
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "OTEL_SDK_DISABLED": "true"}
@@ -16,7 +19,7 @@ os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "OTEL_SDK_DISABLED": "true"}
 import soundfile
 import soxr
 import uvicorn
-from fastapi import FastAPI, WebSocket
+from fastapi import FastAPI, Request, Response, WebSocket
 from loguru import logger
 from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.audio.vad.vad_analyzer import VADParams
@@ -91,6 +94,21 @@ def serializer(carrier: str, stream_id: str) -> FrameSerializer:
 
 app = FastAPI()
 reply = read_reply()
+
+
+@app.api_route("/answer/{carrier}/{pause_ms}", methods=["GET", "POST"])
+def webhook(request: Request, carrier: str, pause_ms: int) -> Response:
+    """Tells the carrier where to stream the call."""
+    url = str(request.url_for("answer", pause_ms=pause_ms))
+    if carrier == "exotel":
+        return Response(json.dumps({"url": url}), media_type="application/json")
+    if carrier == "plivo":
+        stream = (
+            f'<Stream bidirectional="true" contentType="audio/x-mulaw;rate={RATE}">{escape(url)}</Stream>'
+        )
+    else:
+        stream = f"<Connect><Stream url={quoteattr(url)}/></Connect>"
+    return Response(f"<Response>{stream}</Response>", media_type="text/xml")
 
 
 @app.websocket("/ws/{pause_ms}")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from math import ceil
 
 from voice_eval_pipeline.calls.call import TICK_MS, Action, PhoneCall
-from voice_eval_pipeline.calls.lines.line import Line, dropped
+from voice_eval_pipeline.calls.lines.line import Ending, Line, dropped
 from voice_eval_pipeline.calls.lines.scripted import SERVER_ERROR, ScriptedAgent
 from voice_eval_pipeline.clock import Stopwatch
 from voice_eval_pipeline.faults import Fault, Kind
@@ -24,9 +24,10 @@ class _HungUp(Exception):
     """Ends the caller's part in a replay."""
 
 
-async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> None:
-    """Holds the call in real time until either side hangs up. Raises a Fault if it fails."""
+async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> Ending | None:
+    """Holds the call in real time. Returns how the agent ended it, if it did; raises a Fault if it fails."""
     clock, done = Stopwatch(), asyncio.Event()
+    ending: Ending | None = None
 
     async def act(action: Action) -> None:
         call.begin(action)
@@ -50,7 +51,8 @@ async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> None:
                 done.set()
 
     async def listen() -> None:
-        await line.listen(call.playout, clock)
+        nonlocal ending
+        ending = await line.listen(call.playout, clock)
         for other in (tasks[0], tasks[2]):
             other.cancel()
         call.agent_hung_up(clock.now())
@@ -72,6 +74,7 @@ async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> None:
     with suppress(Fault, TimeoutError):
         async with asyncio.timeout(STUCK_SECONDS):
             await line.hang_up()
+    return ending
 
 
 async def run_scripted(call: PhoneCall, agent: ScriptedAgent, caller: CallerPart) -> None:

@@ -16,6 +16,7 @@ from voice_eval_pipeline_tests.project import CHECKOUT
 PAGE = (CHECKOUT / "docs/suite.md").read_text("utf-8")
 # The pages that it leaves some keys to.
 CALLS = "".join(path.read_text("utf-8") for path in CHECKOUT.glob("docs/call*.md"))
+CALLS += (CHECKOUT / "docs/reaching.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("schema_of", [Suite.model_json_schema, lambda: msgspec.json.schema(Fixture)])

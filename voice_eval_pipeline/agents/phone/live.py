@@ -65,7 +65,7 @@ class PhoneSession(Session):
             simulation = self._servers.simulator, self._servers.headers(SimulatedTurn(key))
             async with dial(settings, credentials, job.case, held.call.turn_seconds, *simulation) as line:
                 held.is_answered, notes, attempt.call_id = True, line.notes, line.call_id
-                await run_live(held.call, line, held.play_caller)
+                attempt.agent_ended_by = await run_live(held.call, line, held.play_caller)
             held.require_finished()
         except Fault as ended:
             fault = held.blamed(ended)

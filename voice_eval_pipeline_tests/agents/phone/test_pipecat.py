@@ -42,3 +42,13 @@ def test_it_answers_and_yields(calls, url, protocol):
     # The agent's own detector fires late on a busy machine, so only the lower bounds are tight.
     assert all(LEAST_WAIT_MS - 200 < row["latency_ms"]["speech_end_to_audible"] < 5000 for row in rows)
     assert 100 < rows[1]["latency_ms"]["barge_in_stop"] < 2000
+
+
+@pytest.mark.parametrize("protocol", ["twilio", "exotel", "plivo"])
+def test_it_is_reached_through_its_webhook(calls, url, protocol):
+    webhook = url.replace("ws://", "http://").replace("/ws/", f"/answer/{protocol}/")
+    agent = {"protocol": protocol, "url": None, "answer_url": webhook}
+    waits = {"greeting_wait_ms": 2000, "reply_wait_ms": 8000, "quiet_ms": 700}
+    _, [row] = calls.run([{"audio": str(CLIPS / "hi-bill.ogg")}], agent=agent | waits)
+    assert (row["error"], row["flags"]) == (None, [])
+    assert LEAST_WAIT_MS - 200 < row["latency_ms"]["speech_end_to_audible"] < 5000
