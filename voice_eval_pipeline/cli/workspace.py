@@ -1,6 +1,7 @@
 """The commands that set up a workspace, and those that work on the runs stored in it."""
 
 import json
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -70,7 +71,8 @@ def _described(schema: bytes) -> object:
 def baseline(
     suite: SuitePath,
     promote: Annotated[
-        str | None, typer.Option(metavar="RUN", help="`latest`, a run's id, or the path of a report.json.")
+        str | None,
+        typer.Option(metavar="RUN", help="`latest`, a run's or a Dagster run's id, or a report.json."),
     ] = None,
 ) -> None:
     """Show the run that a suite is compared with, or promote a reviewed run to be it."""
@@ -80,7 +82,11 @@ def baseline(
 
     file, store = _open(suite)
     mode = file.suite.mode
-    report = baselines.promote(file, store, promote) if promote else baselines.read_baseline(store, mode)
+    report = (
+        baselines.promote(file, store, store.batch_id(promote))
+        if promote
+        else baselines.read_baseline(store, mode)
+    )
     if report is None:
         say(f"{file.key} has no {mode} baseline. Review a run, then add --promote latest.")
         print_json({"baseline": None, "run": None})
@@ -119,13 +125,22 @@ def review(
     ] = None,
 ) -> None:
     """Write a private page on which to hear and read a run's worst turns. Measures nothing."""
+    from voice_eval_pipeline.commands.review import local_copy
     from voice_eval_pipeline.commands.review import review as write_review
     from voice_eval_pipeline.reports.display import counted
 
-    written = write_review(*_open(suite), run, case or ())
-    address = written.page.as_uri() if isinstance(written.page, Path) else written.page
-    say(f"{counted(written.turns, 'turn')} of {written.run} to review: {address}")
+    file, store = _open(suite)
+    written = write_review(file, store, store.batch_id(run), case or ())
+    found = f"{counted(written.turns, 'turn')} of {written.run} to review"
     print_json({"review": str(written.page), "run": written.run, "turns": written.turns})
+    if isinstance(written.page, Path):
+        say(f"{found}: {written.page.as_uri()}")
+    elif sys.stdin.isatty():
+        with local_copy(written.page) as page:
+            say(f"{found}: {page.as_uri()}", "Press Enter when you have finished, and this copy is removed.")
+            sys.stdin.readline()
+    else:
+        say(f"{found}, in {written.page}. Run this in a terminal for a copy that a browser can open.")
 
 
 def record(
@@ -146,7 +161,8 @@ def record(
     checked = suite_config(suite)
     if out.suffix.lower() != ".json":
         raise InvalidInput("--out", "is the fixture's own name; end it in .json")
-    batch = find_batch(open_store(checked.file), checked.file.suite.mode, run)
+    store = open_store(checked.file)
+    batch = find_batch(store, checked.file.suite.mode, store.batch_id(run))
     with OwnFiles(out.parent, "record").writing(out.name):
         turns = record_fixture(stored_run(checked, batch), out, include_text=include_transcripts)
     print_json({"fixture": str(out.absolute()), "run": batch.id, "turns": turns})

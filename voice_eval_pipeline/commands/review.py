@@ -1,8 +1,10 @@
 """`voice-eval review`: a stored run's worst turns, with their audio and words. It measures nothing."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
@@ -26,7 +28,7 @@ from voice_eval_pipeline.scoring.error_rates import count_edits
 from voice_eval_pipeline.steps.baselines import LATEST, read_baseline, report_of
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
 from voice_eval_pipeline.store.capture import Capture
-from voice_eval_pipeline.store.files import Location, remove, write_atomically
+from voice_eval_pipeline.store.files import Location, children, remove, write_atomically
 from voice_eval_pipeline.store.retention import expire_private
 from voice_eval_pipeline.suite.case import CaseTurn, Clip
 from voice_eval_pipeline.suite.config import masked_clip, masked_clips
@@ -103,6 +105,15 @@ def review(file: SuiteFile, store: SuiteStore, name: str, case_ids: Collection[s
     page = batch.review / "review.html"
     write_atomically(page, render_review(report, batch.id, shown, len(turns), notes).encode(), private=True)
     return Review(page, batch.id, len(turns))
+
+
+@contextmanager
+def local_copy(page: Location) -> Iterator[Path]:
+    """A bucket's review page and its audio where a browser can open them. They are removed afterwards."""
+    with TemporaryDirectory(prefix="voice-eval-review-") as folder:
+        for path in children(page.parent):
+            write_atomically(Path(folder, path.name), path.read_bytes(), private=True)
+        yield Path(folder, page.name)
 
 
 def _baseline(store: SuiteStore, report: Report) -> Report | None:

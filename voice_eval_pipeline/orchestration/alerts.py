@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import apprise
 import dagster as dg
@@ -15,20 +15,25 @@ from voice_eval_pipeline.commands.review import worst_cases
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.orchestration.outcomes import outcome_of
 from voice_eval_pipeline.orchestration.resources import batch_worked_on
+from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.server import link
+from voice_eval_pipeline.steps.comparison import COMPARISON_HTML
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
-from voice_eval_pipeline.store.files import remove, write_atomically
+from voice_eval_pipeline.store.files import Location, children, copy_atomically, remove, write_atomically
 from voice_eval_pipeline.store.formats import read_record, write_record
-from voice_eval_pipeline.store.outputs import REPORT_HTML
+from voice_eval_pipeline.store.outputs import ALERT_PAGES, REPORT_HTML
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.model import Automation
 
 MAX_LINES = 12
 MAX_WARNINGS = 4
 MAX_CASES = 5
+# How long a message that a receiver did not take is tried again.
+MAX_DELAY = timedelta(days=1)
+_UNSENT = "unsent_alerts"
 _HEADINGS: dict[Cause, str] = {
     "passed": "recovered",
     "regression": "regression",
@@ -43,6 +48,24 @@ class _OpenAlert(Record):
 
     batch: str | None
     since: datetime
+
+
+class _Message(Record):
+    title: str
+    body: str
+    is_recovery: bool
+    # The variable that holds the addresses. They are secrets, so only their digests are stored.
+    variable: str
+    created_at: datetime
+    delivered_to: list[str] = []
+
+
+@dg.sensor(default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=60)
+def resend_alerts() -> dg.SkipReason:
+    """Sends again, for up to a day, each alert that did not reach all its addresses."""
+    folders = children(Workspace.from_environment().root)
+    failing = {address for folder in folders for address in _resend(folder / _UNSENT)}
+    return dg.SkipReason(f"Addresses that still refuse an alert: {len(failing)}.")
 
 
 def alert_sensors(automations: Mapping[str, Automation]) -> list[dg.SensorDefinition]:
@@ -78,12 +101,12 @@ def notify(
 ) -> str | None:
     """Returns what went wrong, if a message was due and did not reach every address."""
     variable, record = automation.alert_urls_env, instance.get_run_record_by_id(run_id)
-    # A comma may stand inside a URL, so it separates two only before a scheme.
-    urls = [url for url in re.split(r",?\s+|,(?=\w+://)", os.environ.get(variable, "")) if url]
-    if not urls or record is None:
+    if not _addresses(variable) or record is None:
         return None
+    failing: set[str] = set()
     try:
         store = SuiteStore(Workspace.from_environment(), key)
+        failing = _resend(store.folder / _UNSENT)
         batch = batch_worked_on(record.dagster_run, store.workspace, key)
         if not _is_due(store, batch, outcome):
             return None
@@ -102,11 +125,18 @@ def notify(
     if hidden := len(findings) - len(lines):
         lines.append(f"and {hidden} more")
     lines += (f"Warning: {warning}" for warning in outcome.warnings[:MAX_WARNINGS])
-    sent = _send(urls, key, outcome, [*lines, *details, f"Dagster run {run_id}"])
+    title, body = (
+        f"voice-eval {key}: {_HEADINGS[outcome.cause]}",
+        "\n".join([*lines, *details, f"Dagster run {run_id}"]),
+    )
+    message = _Message(title, body, outcome.cause == "passed", variable, datetime.now(UTC))
+    missed = _send(message, failing)
     if store:
         with suppress(OSError):
-            _note_alert(store, batch, outcome, record.create_timestamp.replace(tzinfo=UTC), sent=sent)
-    return None if sent else f"the alert did not reach every address in {variable}"
+            if missed:
+                write_record(store.folder / _UNSENT / f"{message.created_at:%Y%m%dT%H%M%S%f}.json", message)
+            _note_alert(store, batch, outcome, record.create_timestamp.replace(tzinfo=UTC))
+    return f"the alert did not reach every address in {variable}" if missed else None
 
 
 def _is_due(store: SuiteStore, batch: Batch | None, outcome: Outcome) -> bool:
@@ -117,20 +147,21 @@ def _is_due(store: SuiteStore, batch: Batch | None, outcome: Outcome) -> bool:
     return bool(alert and batch and (batch.id == alert.batch or batch.manifest.created_at > alert.since))
 
 
-def _note_alert(
-    store: SuiteStore, batch: Batch | None, outcome: Outcome, started: datetime, *, sent: bool
-) -> None:
+def _note_alert(store: SuiteStore, batch: Batch | None, outcome: Outcome, started: datetime) -> None:
     if outcome.cause == "passed":
         remove(store.folder / "alert.json")
+        if batch:
+            # If the run is scored again and fails, that is news.
+            remove(batch.folder / "alerted")
         return
     write_record(store.folder / "alert.json", _OpenAlert(batch.id if batch else None, started))
-    if batch and sent:
+    if batch:
         write_atomically(batch.folder / "alerted" / outcome.cause, b"")
 
 
 def _details(batch: Batch, outcome: Outcome) -> Iterator[str]:
     if batch.outcome() == outcome:
-        yield f"Report: {link(batch.store.workspace.root, batch.artifacts / REPORT_HTML)}"
+        yield f"Report: {link(batch.store.workspace.root, _frozen_page(batch))}"
         if outcome.cause != "passed" and (cases := worst_cases(batch)):
             more = f" and {len(cases) - MAX_CASES} more" if len(cases) > MAX_CASES else ""
             yield f"Worst cases: {', '.join(map(clip, cases[:MAX_CASES]))}{more}"
@@ -138,15 +169,52 @@ def _details(batch: Batch, outcome: Outcome) -> Iterator[str]:
     yield f"Run {batch.id}"
 
 
-def _send(urls: list[str], key: str, outcome: Outcome, lines: list[str]) -> bool:
+def _frozen_page(batch: Batch) -> Location:
+    """A copy of the run's pages as they are now, since scoring the run again redraws its own."""
+    folder = batch.artifacts / ALERT_PAGES / str(len(children(batch.artifacts / ALERT_PAGES)) + 1)
+    for name in (REPORT_HTML, COMPARISON_HTML):
+        if (batch.artifacts / name).exists():
+            copy_atomically(batch.artifacts / name, folder / name)
+    return folder / REPORT_HTML
+
+
+def _addresses(variable: str) -> list[str]:
+    # A comma may stand inside a URL, so it separates two only before a scheme.
+    return [url for url in re.split(r",?\s+|,(?=\w+://)", os.environ.get(variable, "")) if url]
+
+
+def _resend(folder: Location) -> set[str]:
+    """Sends the folder's messages, oldest first, and returns the addresses that one did not reach."""
+    failing: set[str] = set()
+    for path in children(folder):
+        with suppress(VoiceEvalError):
+            message = read_record(path, _Message)
+            is_timely = message and datetime.now(UTC) - message.created_at < MAX_DELAY
+            if message and is_timely and (missed := _send(message, failing)):
+                failing |= missed
+                write_record(path, message)
+                continue
+        remove(path)
+    return failing
+
+
+def _send(message: _Message, failing: set[str]) -> set[str]:
+    """Sends the message where it has not yet arrived, and returns the addresses that it did not reach.
+
+    Addresses in `failing` are passed over, so that no message arrives before an earlier one.
+    """
     # Its log lines may quote a URL, which is a secret.
     logging.getLogger("apprise").disabled = True
-    receivers = apprise.Apprise()
-    accepted = [receivers.add(url) for url in urls]
-    sent = receivers.notify(
-        title=f"voice-eval {key}: {_HEADINGS[outcome.cause]}",
-        body="\n".join(lines),
-        notify_type=apprise.NotifyType.SUCCESS if outcome.cause == "passed" else apprise.NotifyType.FAILURE,
-        body_format=apprise.NotifyFormat.TEXT,
-    )
-    return bool(sent) and all(accepted)
+    kind = apprise.NotifyType.SUCCESS if message.is_recovery else apprise.NotifyType.FAILURE
+    missed = set()
+    for url in (each for each in _addresses(message.variable) if digest(each) not in message.delivered_to):
+        receiver = apprise.Apprise()
+        if (
+            url not in failing
+            and receiver.add(url)
+            and receiver.notify(message.body, message.title, kind, apprise.NotifyFormat.TEXT)
+        ):
+            message.delivered_to.append(digest(url))
+        else:
+            missed.add(url)
+    return missed

@@ -27,11 +27,11 @@ from voice_eval_pipeline.steps.judgments import judgments
 from voice_eval_pipeline.steps.raw_stage_timings import Progress, raw_stage_timings
 from voice_eval_pipeline.steps.reply_transcripts import reply_transcripts
 from voice_eval_pipeline.steps.report import report
-from voice_eval_pipeline.steps.run import Run
+from voice_eval_pipeline.steps.run import Run, stored_run
 from voice_eval_pipeline.steps.suite_config import suite_config
 from voice_eval_pipeline.steps.verdict import verdict
 from voice_eval_pipeline.store.files import Location
-from voice_eval_pipeline.store.formats import read_table
+from voice_eval_pipeline.store.formats import read_table, write_record
 from voice_eval_pipeline.store.outputs import REPORT_HTML, REPORT_JSON
 
 PROGRESS_SECONDS = 15
@@ -46,11 +46,12 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         yield dg.MaterializeResult(metadata=metadata.of_suite(runs.checked(path)))
 
     @graph.asset(budget_projection, checks=metadata.BUDGET, kinds={"python"})
-    def project(_: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
+    def project(context: dg.AssetExecutionContext, runs: RunResource) -> AssetResults:
         """The most that the suite should cost. Over budget, it fails."""
         plan = budget_projection(runs.checked(path))
         yield metadata.budget_check(plan)
         require_within_budget(runs.checked(path).file, plan.projected_cost)
+        _note_report_due(context, runs, graph.key)
         yield dg.MaterializeResult(metadata=metadata.of_plan(plan))
 
     @graph.asset(
@@ -65,9 +66,13 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         """One row per turn: its timestamped events, usage and errors."""
         run, request, languages = runs.measuring(path), runs.request(graph.key), list(context.partition_keys)
         graph.refuse_stale(run.file)
-        if (runs.resume or runs.retry_failed) and run.batch.has_begun:
-            # What that run carried over is not paid for now.
-            languages = run.batch.asked_for(languages)
+        goes_on = (runs.resume or runs.retry_failed) and run.batch.has_begun
+        if request.languages:
+            languages = [code for code in languages if code in request.languages]
+        elif goes_on:
+            # The launchpad takes one partition, and means the whole run.
+            languages = run.file.languages
+        in_scope, languages = languages, run.batch.asked_for(languages) if goes_on else languages
         carried = [code for code in run.file.languages if code not in {*languages, *request.languages}]
         if carried and request.wants("report"):
             # Text that is past its time may be gone by when the report needs it.
@@ -79,7 +84,9 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         context.log.info("Measuring %s for %s.", ", ".join(languages), run.batch.id)
         with _logged(context, runs.progress) as progress:
             raw_stage_timings(run, languages, progress, retry_failed=runs.retry_failed)
-        for capture in map(run.batch.capture, languages):
+            if runs.retry_failed:
+                _repair_carried_over(run, [code for code in in_scope if code not in languages], progress)
+        for capture in (run.batch.capture(code) for code in languages if code in context.partition_keys):
             facts = metadata.of_partition(capture.timings(["error"]), capture.timings_path)
             context.add_asset_metadata(facts, partition_key=capture.language)
         yield dg.MaterializeResult(metadata={"run": run.batch.id, "mode": run.file.suite.mode})
@@ -112,15 +119,34 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         for capture in captures:
             facts = metadata.of_partition(read_table(capture.records_path, ["error"]), capture.records_path)
             context.add_asset_metadata(facts, partition_key=capture.language)
-        request = runs.request(graph.key)
-        reports_later = "report" in request.selection and not runs.includes(graph.key, "report")
-        if reports_later and request.backfill_id and context.run.parent_run_id:
-            context.instance.add_run_tags(context.run.run_id, {tags.REPORT_DUE: "true"})
-            context.log.info("This run holds no verdict. Another will follow it, and write the report.")
+        _note_report_due(context, runs, graph.key)
         version = digest([keyed(records_version(run, capture)) for capture in captures])
         yield dg.MaterializeResult(metadata={"run": run.batch.id}, data_version=dg.DataVersion(version))
 
     return [check, project, measure, transcribe, *([judge] if graph.outline.judged else []), score]
+
+
+def _note_report_due(context: dg.AssetExecutionContext, runs: RunResource, key: str) -> None:
+    """Asks the sensor to follow a re-executed run of a backfill, which Dagster does not go on with."""
+    request = runs.request(key)
+    reports_later = "report" in request.selection and not runs.includes(key, "report")
+    if reports_later and request.backfill_id and context.run.parent_run_id:
+        context.instance.add_run_tags(context.run.run_id, {tags.REPORT_DUE: "true"})
+        context.log.info("This run holds no verdict. Another will follow it, and write the report.")
+
+
+def _repair_carried_over(run: Run, languages: list[str], progress: Progress) -> None:
+    """Holds the failed conversations of carried-over languages again, in the batches that measured them."""
+    for language, source in run.sources(languages).items():
+        batch = run.batch.store.batch(source.header.batch)
+        if batch and source.capture.has_text and batch.may_have_failed_turns:
+            outcome = batch.outcome()
+            try:
+                raw_stage_timings(stored_run(run.checked, batch), [language], progress, retry_failed=True)
+            finally:
+                # That batch gets no new report, so its verdict stands.
+                if outcome:
+                    write_record(batch.outcome_path, outcome)
 
 
 def _freshness(graph: SuiteGraph) -> dg.FreshnessPolicy:
@@ -183,10 +209,10 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
             "run": run.batch.id,
             "mode": made.mode,
             "gate_status": made.gate_status,
-            "ledger_inr": float(made.spend.ledger_inr) if made.spend else None,
+            **metadata.of_spend(made, runs.spend_reported(run)),
         }
         yield dg.MaterializeResult(
-            metadata=metadata.plotted(facts | metadata.of_figures(made.aggregates), if_new=is_new),
+            metadata=facts | metadata.plotted(metadata.of_figures(made.aggregates), if_new=is_new),
             check_results=[
                 *metadata.report_checks(made),
                 *([metadata.judge_check(run, made)] if judged else []),

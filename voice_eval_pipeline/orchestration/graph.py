@@ -134,19 +134,19 @@ class SuiteGraph:
 
     def _refuse_gap(self, selection: frozenset[str]) -> None:
         """Dagster orders only selected neighbours, so across a gap it would report on the run before."""
-        every = set(self.parents)
-        selected = selection & every - _CHECKS_ONLY
+        selected = selection.intersection(self.parents) - _CHECKS_ONLY
         for name in sorted(selected):
-            above = self._ancestors(name, every)
-            if unordered := above & selected - self._ancestors(name, selected):
-                gap = sorted(each for each in above - selected if self._ancestors(each, every) & unordered)
+            above = self.ancestors(name)
+            if unordered := above & selected - self.ancestors(name, selected):
+                gap = sorted(each for each in above - selected if self.ancestors(each) & unordered)
                 raise VoiceEvalError(
                     f"{name} would not wait for {', '.join(sorted(unordered))}; select {', '.join(gap)} too"
                 )
 
-    def _ancestors(self, name: str, through: Collection[str]) -> set[str]:
-        nearest = {parent for parent in self.parents[name] if parent in through}
-        return nearest.union(*(self._ancestors(parent, through) for parent in nearest))
+    def ancestors(self, name: str, through: Collection[str] | None = None) -> set[str]:
+        """The assets above this one. With `through`, only those that are reached through these."""
+        nearest = {parent for parent in self.parents[name] if through is None or parent in through}
+        return nearest.union(*(self.ancestors(parent, through) for parent in nearest))
 
 
 def _backfill_policy(*, partitioned: bool) -> dg.BackfillPolicy:

@@ -47,7 +47,8 @@ def launch(
     resumed = next(iter(store.dagster_batches(file.suite.mode)), None) if resume or retry_failed else None
     if resume or retry_failed:
         print(resumption_note(resumed, to_repair=retry_failed), file=sys.stderr)
-    if resumed and not typed:
+    # A repair also covers the languages that were carried over.
+    if resumed and not typed and not retry_failed:
         languages = resumed.asked_for(languages) or languages
     batch_id = resumed.id if resumed else new_batch_id()
 

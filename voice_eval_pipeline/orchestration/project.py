@@ -14,13 +14,14 @@ import dagster as dg
 
 from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
 from voice_eval_pipeline.orchestration import tags
-from voice_eval_pipeline.orchestration.alerts import alert_sensors
+from voice_eval_pipeline.orchestration.alerts import alert_sensors, resend_alerts
 from voice_eval_pipeline.orchestration.assets import measuring_assets, reporting_assets
 from voice_eval_pipeline.orchestration.graph import Outline, SuiteGraph
 from voice_eval_pipeline.orchestration.outcomes import dead_run_sensor, refusals_fail
 from voice_eval_pipeline.orchestration.resources import RunResource, batch_worked_on, request_of, selection_of
 from voice_eval_pipeline.records.digests import digest
-from voice_eval_pipeline.steps.run import open_store
+from voice_eval_pipeline.steps.baselines import LATEST, promote
+from voice_eval_pipeline.steps.run import find_store, open_store
 from voice_eval_pipeline.steps.suite_config import CheckedSuite, suite_config
 from voice_eval_pipeline.store.batches import SuiteStore
 from voice_eval_pipeline.store.files import Location, children, remove
@@ -30,7 +31,6 @@ from voice_eval_pipeline.suite.file import suite_key, suite_paths
 from voice_eval_pipeline.suite.loading import load_suite
 
 MAX_REPORTS_DUE = 10
-_UP_TO_MEASURING = {"suite_config", "budget_projection", "raw_stage_timings"}
 
 
 def project_definitions(folder: Path) -> dg.Definitions:
@@ -49,8 +49,10 @@ def project_definitions(folder: Path) -> dg.Definitions:
     suites = [suite_definitions(graph) for graph in graphs]
     jobs = [job for suite in suites for job in suite.jobs or ()]
     shared = dg.Definitions(
+        jobs=list(map(promotion_job, graphs)),
         sensors=[
             *alert_sensors({graph.key: graph.automation for graph in graphs}),
+            resend_alerts,
             dead_run_sensor,
             report_sensor(graphs, jobs),
         ],
@@ -74,6 +76,26 @@ def suite_definitions(graph: SuiteGraph) -> dg.Definitions:
     )
 
 
+def promotion_job(graph: SuiteGraph) -> dg.JobDefinition:
+    which = dg.Field(str, default_value=LATEST, description="`latest`, a run's id, or a Dagster run's id.")
+
+    @dg.op(name=f"promote_{graph.key}", config_schema={"run": which})
+    def promote_run(context: dg.OpExecutionContext) -> None:
+        with refusals_fail():
+            store = open_store(file := load_suite(graph.path))
+            report = promote(file, store, store.batch_id(context.op_config["run"]))
+        context.log.info("The baseline is now the %s run of %s.", report.mode, report.created_at)
+
+    @dg.job(
+        name=f"{graph.key}_promote_baseline",
+        description=f"Makes a reviewed run the baseline of {graph.path.name}. It costs nothing.",
+    )
+    def job() -> None:
+        promote_run()
+
+    return job
+
+
 def _load(paths: Sequence[Path]) -> SuiteGraph:
     path, *twins = paths
     if twins:
@@ -89,10 +111,16 @@ def _outline_path(path: Path) -> Location:
 
 
 def _remembered(graph: SuiteGraph) -> SuiteGraph:
-    """A data folder that cannot be used is for a run to report; the definitions load without it."""
-    if graph != _as_last_loaded(graph.path):
-        with suppress(InvalidInput, OSError):
+    """Stores the suite's outline, and makes the folder that its request sensor watches.
+
+    The definitions load even if the data folder cannot be used, which is for a run to report.
+    """
+    with suppress(InvalidInput, OSError):
+        if graph != _as_last_loaded(graph.path):
             write_record(_outline_path(graph.path), graph.outline)
+        # A bucket needs no folders.
+        if isinstance(requests := SuiteStore(Workspace.from_environment(), graph.key).requests, Path):
+            requests.mkdir(parents=True, exist_ok=True)
     return graph
 
 
@@ -208,11 +236,11 @@ def request_sensor(graph: SuiteGraph) -> dg.SensorDefinition:
 
 
 def report_sensor(graphs: Sequence[SuiteGraph], jobs: Sequence[Any]) -> dg.SensorDefinition:
-    """From the asset graph, a backfill measures in one run and reports in the next, unless it is stopped."""
+    """A backfill of the asset graph checks, measures and reports in three runs, unless it is stopped."""
 
     @dg.sensor(
         name="finish_reports",
-        description="Writes the report of a stopped backfill whose measuring run has been re-executed.",
+        description="Finishes a stopped backfill once one of its runs has been re-executed.",
         jobs=jobs or None,
         minimum_interval_seconds=10,
         default_status=dg.DefaultSensorStatus.RUNNING,
@@ -231,21 +259,24 @@ def _rest_of_backfill(
 ) -> Iterator[dg.RunRequest]:
     workspace = Workspace.from_environment()
     for graph in graphs:
-        batch = batch_worked_on(run, workspace, graph.key)
-        if batch is None or batch.outcome_path.exists():
-            continue
         request = request_of(instance, run, graph.key)
+        batch = batch_worked_on(run, workspace, graph.key) or find_store(workspace, graph.path).batch(
+            request.batch_id
+        )
+        if batch and batch.outcome_path.exists():
+            continue
         backfill = instance.get_backfill(request.backfill_id or "")
         if backfill and backfill.status.name == "REQUESTED":
             # It may yet go on by itself.
             return
-        rest = (
-            request.selection.intersection(graph.parents)
-            - selection_of(run.asset_selection, graph.key)
-            - _UP_TO_MEASURING
-        )
+        done = selection_of(run.asset_selection, graph.key)
+        done = done.union(*(graph.ancestors(name) for name in done.intersection(graph.parents)))
+        rest = request.selection.intersection(graph.parents) - done
         if "report" in rest:
-            of_batch = {tags.BATCH: batch.id, tags.LANGUAGES: " ".join(sorted(request.languages))}
+            of_batch = {
+                tags.BATCH: batch.id if batch else request.batch_id,
+                tags.LANGUAGES: " ".join(sorted(request.languages)),
+            }
             yield dg.RunRequest(
                 f"{run.run_id}/{graph.key}",
                 run.run_config,

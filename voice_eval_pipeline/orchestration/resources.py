@@ -92,7 +92,9 @@ def left_to_another_run(
     """Why this run must not write the report, or None if it is the one to."""
     if batch.id != request.batch_id:
         return None
-    if waiting := sorted(code for code in request.languages if not batch.capture(code).records_path.exists()):
+    if waiting := sorted(
+        code for code in batch.asked_for(request.languages) if not batch.capture(code).records_path.exists()
+    ):
         return f"The run that finishes {', '.join(waiting)} will write the report."
     # The runs of `voice-eval materialize` name their batch, and follow one another.
     may_race = len(request.languages) > 1 and tags.BATCH not in run.tags
@@ -155,6 +157,8 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
             yield self
         finally:
             self.expire_private()
+            for batch in (run.batch for run in self._runs.values() if run.batch.has_begun):
+                write_if_absent(batch.dagster_runs / context.run.run_id, b"")
 
     def checked(self, path: Path) -> CheckedSuite:
         if (key := suite_key(path)) not in self._suites:
@@ -220,26 +224,28 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
         """The run, for a step below `report`. Raises if the stored report is out of date."""
         run = self.deriving(path)
         if "report" not in run.results:
-            key = dg.AssetKey([run.file.key, "report"])
-            records = self._instance.fetch_materializations(key, MAX_REPORTS_SEARCHED).records
-            reports = filter(None, (record.asset_materialization for record in records))
-            versions = ((each.tags or {}).get(tags.DATA_VERSION, "") for each in reports)
-            newest = next((each for each in versions if each.startswith(run.batch.id)), None)
-            if newest != data_version(run).value:
+            last = self._last_report(run)
+            if not last or (last.tags or {}).get(tags.DATA_VERSION) != data_version(run).value:
                 raise VoiceEvalError(
                     f"{run.batch.id} has no report of {run.file.path} as it is now; "
                     "materialize report and everything below it, which measures nothing"
                 )
         return run
 
+    def spend_reported(self, run: Run) -> float | None:
+        """What the batch had spent by its last report, if it has had one."""
+        facts = last.metadata if (last := self._last_report(run)) else {}
+        total = facts.get("run_total_inr") or facts.get("ledger_inr")
+        return None if total is None or total.value is None else float(str(total.value))
+
     def is_new(self, run: Run) -> bool:
-        """Whether something was measured since the batch's last report, before this run wrote one."""
+        """Whether the figures are news: none is carried over, and some came after the last report."""
         if run.file.key not in self._is_new:
             report = run.batch.artifacts / REPORT_JSON
             captures = (run.batch.capture(language) for language in run.file.languages)
             sealed_at = (capture.timings_path.stat().st_mtime for capture in captures if capture.is_sealed)
             unreported = not report.exists() or report.stat().st_mtime < max(sealed_at, default=0)
-            self._is_new[run.file.key] = unreported and not run.batch.is_superseded
+            self._is_new[run.file.key] = unreported and not (run.batch.is_superseded or run.carried_over)
         return self._is_new[run.file.key]
 
     def withdraw_verdict(self, path: Path) -> None:
@@ -254,6 +260,12 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
     def expire_private(self) -> None:
         days = {run.batch.store.key: run.file.suite.retention.private_days for run in self._runs.values()}
         expire_private(self._workspace, days)
+
+    def _last_report(self, run: Run) -> dg.AssetMaterialization | None:
+        key = dg.AssetKey([run.file.key, "report"])
+        records = self._instance.fetch_materializations(key, MAX_REPORTS_SEARCHED).records
+        reports = filter(None, (record.asset_materialization for record in records))
+        return next((each for each in reports if each.metadata["run"].value == run.batch.id), None)
 
     def _own_batch(self, checked: CheckedSuite, store: SuiteStore) -> Batch | None:
         own = store.batch(self.request(checked.file.key).batch_id)

@@ -18,7 +18,7 @@ AUTOMATIC = "voice_eval/automatic"
 PROCESS = "voice_eval/process"
 # `<suite's folder>/<batch>` for each suite that the run has worked on, joined by spaces.
 WORKED_ON = "voice_eval/run"
-# On the re-execution of a backfill's measuring run, which another run must follow with the report.
+# On the re-execution of one of a backfill's earlier runs, which another run must follow with the rest.
 REPORT_DUE = "voice_eval/report_due"
 
 

@@ -67,7 +67,7 @@ def report(run: Run) -> Report:
         created_at=timestamp(),
         gate_status=overall_status(gates),
         complete=is_complete(file.suite.mode, analysis.aggregates, results),
-        mixed=any(source.header.batch != run.batch.id for source in sources.values()),
+        mixed=run.carried_over,
         under_test={variant: run.agent.describe(variant) for variant in file.variants},
         gates=gates,
         **asdict(analysis),

@@ -29,7 +29,7 @@ from voice_eval_pipeline.store.batches import Batch, Manifest, Origin, SuiteStor
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import Location, children
 from voice_eval_pipeline.store.formats import label_of, read_table
-from voice_eval_pipeline.store.outputs import REPORT_JSON, Artifacts, earlier_report
+from voice_eval_pipeline.store.outputs import ALERT_PAGES, REPORT_JSON, Artifacts, earlier_report
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import SuiteFile, suite_key
@@ -139,7 +139,7 @@ class Run:
 
     def clear_artifacts(self) -> None:
         """Makes room for a new report. Audio of the same captures stays, since it may be the last copy."""
-        keep = {REPORT_JSON}
+        keep = {REPORT_JSON, ALERT_PAGES}
         if self.file.suite.output.retain_audio and (earlier := earlier_report(self.artifacts.folder)):
             before = earlier.provenance.captures
             same = (
@@ -153,6 +153,11 @@ class Run:
     @property
     def has_own_source(self) -> bool:
         return any(self._source(self.batch, language) for language in self.file.languages)
+
+    @property
+    def carried_over(self) -> bool:
+        """Whether some language comes from an earlier batch."""
+        return any(source.header.batch != self.batch.id for source in self.sources().values())
 
     def sources(self, languages: Collection[str] | None = None) -> dict[str, Source]:
         """This batch's own captures or, in a manual batch, the newest finished ones that still fit the suite.

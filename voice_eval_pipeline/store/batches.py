@@ -1,6 +1,7 @@
 """A suite's folder: its batches, its newest artifacts, its baseline and its history."""
 
 import logging
+import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
@@ -84,6 +85,11 @@ class Batch:
     @property
     def outcome_path(self) -> Location:
         return self.folder / "outcome.json"
+
+    @property
+    def dagster_runs(self) -> Location:
+        """A folder with an empty file for each Dagster run that worked on the batch."""
+        return self.folder / "dagster_runs"
 
     @property
     def aggregates_path(self) -> Location:
@@ -182,6 +188,13 @@ class SuiteStore:
     def batch(self, batch_id: str) -> Batch | None:
         manifest = read_record(self.folder / "batches" / batch_id / "batch.json", Manifest)
         return Batch(self, manifest) if manifest else None
+
+    def batch_id(self, name: str) -> str:
+        """The batch of the Dagster run whose id starts with `name`. Any other name is unchanged."""
+        for batch in self.batches() if re.fullmatch(r"[0-9a-f]{8}[0-9a-f-]*", name) else ():
+            if any(run.name.startswith(name) for run in children(batch.dagster_runs)):
+                return batch.id
+        return name
 
     def batches(self, mode: Mode | None = None, *, subsets: bool = False) -> list[Batch]:
         """Newest first."""

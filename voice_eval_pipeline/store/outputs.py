@@ -29,6 +29,8 @@ from voice_eval_pipeline.store.migrations import outputs_without_manifest
 
 MANIFEST = ".voice-eval-files.jsonl"
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
+# The folder of pages that alerts link to.
+ALERT_PAGES = "alerts"
 VERDICT_FILES = ("summary.md", "junit.xml")
 
 

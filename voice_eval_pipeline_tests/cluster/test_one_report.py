@@ -32,7 +32,10 @@ class Backfill:
 def backfill(project):
     store = SuiteStore(Workspace.from_environment(), "support")
     with dg.DagsterInstance.ephemeral() as instance:
-        made = Backfill(instance, new_batch(load_suite(project.suite()), store, "batch", "manual"))
+        made = Backfill(
+            instance,
+            new_batch(load_suite(project.suite()), store, "batch", "manual", languages=["hi-IN", "ta-IN"]),
+        )
         made.score("hi-IN")
         yield made
 

@@ -1,6 +1,9 @@
 import json
+import os
+import pty
 import signal
 import time
+from pathlib import Path
 
 import dagster as dg
 import httpx
@@ -134,3 +137,17 @@ def test_a_bucket_that_does_not_exist_is_named_before_any_call(project, vendor, 
 
 def test_the_local_bucket_answers_no_one_without_its_key(servers):
     assert httpx.get(f"{servers['AWS_ENDPOINT_URL']}/voice-eval", trust_env=False).status_code == 403
+
+
+def test_a_review_is_copied_to_where_a_browser_can_open_it_until_enter_is_pressed(project, remote):
+    suite = project.mock_suite([{}], [turn("please look at that")])
+    project.run(suite)
+    keyboard, terminal = pty.openpty()
+    with project.start("review", suite, stdin=terminal) as process:
+        try:
+            page = Path(process.stderr.readline().split("file://")[1].strip())
+            assert "look" in page.read_text() and list(page.parent.glob("*.wav"))
+        finally:
+            os.write(keyboard, b"\n")
+    os.close(keyboard), os.close(terminal)
+    assert (process.returncode, page.parent.exists()) == (0, False)

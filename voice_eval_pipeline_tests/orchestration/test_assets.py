@@ -1,6 +1,10 @@
+import json
+
 import dagster as dg
 import pandas as pd
+import pytest
 
+from voice_eval_pipeline.orchestration.launching import QUIET
 from voice_eval_pipeline.orchestration.outcomes import outcome_of
 from voice_eval_pipeline.orchestration.project import project_definitions
 from voice_eval_pipeline.orchestration.tags import AUTOMATIC, BATCH
@@ -215,6 +219,37 @@ def test_a_reexecution_transcribes_the_missing_replies_and_measures_nothing(proj
     assert (project.latest()["results"][0]["quality"]["reply_wer"], len(vendor.heard)) == (0, 3)
 
 
+def test_a_repair_from_the_launchpad_covers_every_language_and_plots_only_its_own_cost(
+    project, vendor, execute
+):
+    project.suite(CASES)
+    vendor.default = turn(tts={"error": {"status_code": 503}})
+    runs = [execute(LANGUAGES)]
+    vendor.default = turn()
+    runs += (execute(["hi-IN"], retry_failed=True) for _ in range(2))
+    assert ([each.success for each in runs], len(vendor.heard)) == ([False, True, True], 4)
+    plotted = [shown(each, "report")["ledger_inr"] for each in runs]
+    assert plotted[2] is None and sum(plotted[:2]) == pytest.approx(project.latest()["spend"]["ledger_inr"])
+
+
+def test_figures_with_a_carried_over_language_are_not_plotted(project, vendor, execute):
+    project.suite(CASES)
+    execute(LANGUAGES)
+    facts = shown(execute(["ta-IN"]), "report")
+    assert [name for name, value in facts.items() if isinstance(value, float)] == ["ledger_inr"]
+
+
+def test_a_baseline_is_promoted_by_a_job_and_by_a_dagster_runs_id(project, execute):
+    def baseline(*flags):
+        return json.loads(project.cli("baseline", suite, *flags).stdout)["run"]
+
+    suite = project.mock_suite([CASES[0]], [turn()])
+    first, second = execute(["hi-IN"]), execute(["hi-IN"])
+    job = project_definitions(project.suites).resolve_job_def("support_promote_baseline")
+    assert job.execute_in_process(QUIET).success and baseline() == shown(second, "report")["run"]
+    assert baseline("--promote", first.run_id[:8]) == shown(first, "report")["run"]
+
+
 def test_only_what_spends_money_is_marked_paid(project):
     project.suite(file="live"), project.mock_suite([{}], [turn()])
     graph = project_definitions(project.suites).resolve_asset_graph()
@@ -233,7 +268,7 @@ def test_repairing_a_backfill_from_the_ui_pays_for_no_language_that_it_carried_o
     assert (execute(LANGUAGES, retry_failed=True).success, vendor.heard[2:]) == (True, ["ta-IN"] * 2)
 
 
-def test_a_check_that_passes_names_what_is_known_against_the_run(project, execute):
+def test_the_checks_name_the_variant_that_fails(project, execute):
     sections = {
         "variants": [{"name": "best"}, {"name": "cheap", "pipeline": {"llm": {"max_tokens": 50}}}],
         "regression": {"max_normalized_wer_increase": 0.5},
@@ -246,5 +281,5 @@ def test_a_check_that_passes_names_what_is_known_against_the_run(project, execut
     project.fixture([turn()] * 6, overrides=[{"variant": "cheap", "cases": misheard}])
     result = execute(["hi-IN"])
     said = {check.check_name: check.description for check in result.get_asset_check_evaluations()}
-    assert result.success and all(checks(result).values())
-    assert "Normalized WER mean is worse than the baseline in cheap/clean (+0.500)" in said["no_regression"]
+    assert not result.success
+    assert "cheap" in said["gates"] and "cheap" in said["no_regression"]

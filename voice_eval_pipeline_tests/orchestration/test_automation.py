@@ -29,7 +29,13 @@ def test_whatever_spends_money_is_off_by_default(project):
     (schedule,) = defs.schedules
     assert (schedule.cron_schedule, schedule.execution_timezone) == ("0 2 * * *", "Asia/Kolkata")
     running = {each.name for each in (schedule, *defs.sensors) if each.default_status.value == "RUNNING"}
-    assert running == {"alert_on_failure", "notify_on_recovery", "fail_dead_runs", "finish_reports"}
+    assert running == {
+        "alert_on_failure",
+        "notify_on_recovery",
+        "fail_dead_runs",
+        "finish_reports",
+        "resend_alerts",
+    }
 
 
 def test_each_change_to_what_is_sent_asks_for_one_run(project, vendor, ticker):
@@ -47,7 +53,6 @@ def test_request_files_ask_for_one_run_and_are_then_removed(project, ticker):
     project.suite()
     tick, folder = ticker("support_on_request"), project.data / "requests/support"
     assert tick() == 0
-    folder.mkdir(parents=True)
     (folder / "deploy-1").touch(), (folder / "deploy-2").touch()
     assert [tick(), tick(), tick()] == [1, 0, 0]
     assert list(folder.iterdir()) == []

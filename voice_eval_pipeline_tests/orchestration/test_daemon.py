@@ -97,6 +97,7 @@ def ui(tmp_path_factory):
     project.mock_suite(
         CASES, [turn()] * 3, file="edited", gates={"by_language": {"ta-IN": {"max_indic_wer": 0}}}
     )
+    project.mock_suite(CASES, [turn()] * 3, file="refused", execution={"budget_inr": 0})
     project.suite(CASES, file="stopped", execution={"repetitions": 6})
     project.suite(CASES, automation={"on_request": True}, gates={"each_language": {"max_indic_wer": 0.1}})
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -150,8 +151,7 @@ def test_a_tick_ends_in_a_report(ui):
 def test_a_request_fails_with_an_alert_that_links_to_its_report_and_a_backfill_recovers(ui):
     project, vendor = ui.project, ui.vendor
     vendor.by_language["ta-IN"] = turn("please book a cap")
-    (requests := project.data / "requests/support").mkdir(parents=True)
-    (requests / "deploy").touch()
+    (project.data / "requests/support/deploy").touch()
     (alert,) = ui.until(lambda: ui.alerts("support"))
     vendor.by_language.clear(), vendor.heard.clear()
     assert (ui.statuses("support"), alert["title"]) == (["FAILURE"], "voice-eval support: regression")
@@ -187,6 +187,17 @@ def test_a_backfill_of_the_asset_graph_that_is_terminated_and_reexecuted_gets_it
     ui.until(lambda: ui.statuses("stopped")[:3] == ["SUCCESS", "SUCCESS", "CANCELED"])
     assert ui.project.latest(suite="stopped")["aggregates"]["suite"]["success_count"] == 18
     assert (ui.project.data / "stopped/latest/junit.xml").exists() and len(vendor.heard) <= 19
+
+
+def test_reexecuting_the_run_that_refused_a_backfill_goes_on_to_its_report(ui):
+    backfill = ui.backfill(assetSelection=ui.assets("refused")[0], allPartitions=True)
+    ui.until(lambda: ui.backfill_status(backfill) != "REQUESTED")
+    (first,) = ui.runs("refused")
+    ui.project.mock_suite(CASES, [turn()] * 3, file="refused")
+    query = "mutation($p: ReexecutionParams) { launchRunReexecution(reexecutionParams: $p) { __typename } }"
+    ui.ask(query, p={"parentRunId": first["id"], "strategy": "ALL_STEPS"})
+    ui.until(lambda: ui.statuses("refused") == ["SUCCESS", "SUCCESS", "FAILURE"])
+    assert ui.project.latest(suite="refused")["aggregates"]["suite"]["success_count"] == 3
 
 
 def test_ordinary_edits_need_no_reload_and_the_others_ask_for_one(ui):

@@ -1,8 +1,11 @@
 import json
+import os
+import re
 import signal
 
 import pytest
 
+from voice_eval_pipeline.orchestration.alerts import resend_alerts
 from voice_eval_pipeline_tests.project import wait_for
 from voice_eval_pipeline_tests.vendor import SAID, turn
 
@@ -96,7 +99,8 @@ def test_a_failure_is_told_once_with_its_own_report_and_so_is_the_recovery(proje
     ]
     for alert, run in zip(alerts, (red, green), strict=True):
         assert (
-            f"https://reports.example/voice/support/batches/{run}/artifacts/report.html" in alert["message"]
+            f"https://reports.example/voice/support/batches/{run}/artifacts/alerts/1/report.html"
+            in alert["message"]
         )
 
 
@@ -128,3 +132,36 @@ def test_an_alert_that_did_not_arrive_is_not_counted_as_sent(project, alerts, mo
         assert "the alert did not reach every address" in project.cli("materialize", suite).stderr
     project.cli("materialize", suite, "--resume")
     assert [alert["title"] for alert in alerts] == ["voice-eval support: regression"]
+
+
+def test_an_alert_keeps_its_page_and_a_failure_after_recovery_is_told(project, alerts):
+    lenient = {"max_normalized_wer": 9, "max_normalized_cer": 9, "max_indic_wer": None}
+    for gates in ({}, lenient, {}):
+        project.cli("materialize", project.mock_suite([CASES[1]], [MISHEARD], gates=gates), "--resume")
+    assert [alert["title"].split(": ")[1] for alert in alerts] == ["regression", "recovered", "regression"]
+    pages = [project.data / re.search(r"http://[^/]+/(\S+)", alert["message"])[1] for alert in alerts]
+    assert ["<h2>Failed" in page.read_text() for page in pages] == [True, False, True]
+
+
+def test_the_sensor_sends_an_alert_again_only_where_it_did_not_arrive(project, alerts, monkeypatch):
+    working = os.environ["VOICE_EVAL_ALERT_URLS"]
+    monkeypatch.setenv("VOICE_EVAL_ALERT_URLS", f"{working} no-address")
+    project.cli("materialize", project.mock_suite([CASES[1]], [MISHEARD]))
+    resend_alerts()
+    assert len(alerts) == 1
+    monkeypatch.setenv("VOICE_EVAL_ALERT_URLS", f"{working} {working}/second")
+    resend_alerts(), resend_alerts()
+    assert (len(alerts), alerts[0]["message"]) == (2, alerts[1]["message"])
+
+
+def test_retry_failed_repairs_a_language_that_was_carried_over(project, vendor):
+    vendor.by_language["hi-IN"] = {"error": "down"}
+    first = json.loads(project.cli("materialize", suite := project.suite(CASES)).stdout)["run"]
+    vendor.by_language.clear()
+    assert project.cli("materialize", suite, "--language", "ta").returncode == 3
+    assert (project.cli("materialize", suite, "--retry-failed").returncode, vendor.heard[4:]) == (
+        0,
+        ["hi-IN"],
+    )
+    runs = json.loads(project.cli("history", suite).stdout)["runs"]
+    assert (runs[1]["run"], runs[1]["outcome"]) == (first, "outage")
