@@ -206,3 +206,18 @@ Ratio = Annotated[float, Field(ge=0, le=1)]
 # As it is sent on: 4500 is a number, and "4500" and 007 are text.
 Json = Annotated[JsonValue, BeforeValidator(_as_json)]
 Count = Annotated[int, Field(ge=0)]
+
+
+class Secret(Section):
+    env: Public[VariableName] = Field(description="The variable that holds the value.")
+
+
+def text_or_secret(typed: Any) -> Any:
+    """Chooses between the two first, so that a problem is named once. Lines pass only text."""
+    if isinstance(typed, dict):
+        return Secret.model_validate(typed)
+    return str(typed).lower() if isinstance(typed, int | float) else typed
+
+
+Parameters = Annotated[dict[Name, Annotated[str | Secret, BeforeValidator(text_or_secret)]], blank_is({})]
+Address = Annotated[str | Secret | None, BeforeValidator(text_or_secret)]

@@ -9,6 +9,25 @@ permissions:
   contents: read
 
 jobs:
+  # Runs the changed agent. Your own deployment job gives the address of the pull request's preview.
+  preview:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    env:
+      PREVIEW_URL: https://pr-${{ github.event.number }}.preview.example.com/chat
+      VOICE_EVAL_DIGEST_KEY: ${{ secrets.VOICE_EVAL_DIGEST_KEY }}
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install
+        run: pip install -r requirements.txt # which names a wheel or a checkout of this project
+      - run: voice-eval run suites/preview.yaml --out out/preview
+      - run: voice-eval compare ci/preview-baseline.json out/preview/report.json --out out/comparison
+      - if: always()
+        run: cat out/preview/summary.md >> "$GITHUB_STEP_SUMMARY"
+
   # No key and no spending: replays the fixture, and holds the result against the reviewed baseline.
   replay:
     if: github.event_name == 'pull_request'
@@ -19,7 +38,7 @@ jobs:
         with:
           python-version: "3.11"
       - name: Install
-        run: pip install -r requirements.txt # which names voice-eval-pipeline
+        run: pip install -r requirements.txt
       - run: voice-eval run suites/support.yaml --mock-events ci/fixture.json --out out/candidate
       - run: voice-eval compare ci/baseline.json out/candidate/report.json --out out/comparison
       - if: always()

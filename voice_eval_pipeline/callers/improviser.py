@@ -37,7 +37,7 @@ SILENCE = "(silence)"
 # For the ceiling: what a chat template adds to a request and a message, and a long reply of an agent's.
 TEMPLATE_TOKENS, MESSAGE_TOKENS, PROJECTED_REPLY_TOKENS = 256, 32, 500
 # A run of this many digits, such as a phone number, may be said a few digits at a time.
-MIN_DICTATED_DIGITS = 4
+MIN_DICTATED_DIGITS = 7
 
 
 class LlmImproviser:

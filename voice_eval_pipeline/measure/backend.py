@@ -9,10 +9,10 @@ import msgspec
 
 from voice_eval_pipeline.analysis.outcomes import includes
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.fields import Secret
 from voice_eval_pipeline.providers.transport import proxy_for, tls_context
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.turn import BackendAnswer, Conversation
-from voice_eval_pipeline.suite.agent import Secret
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.expectations import Backend
 

@@ -9,7 +9,6 @@ from urllib.parse import urlencode, urlsplit
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
@@ -20,13 +19,16 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from voice_eval_pipeline.fields import (
+    Address,
     Amount,
     Hidden,
     Json,
     Masked,
     Name,
+    Parameters,
     Private,
     Public,
+    Secret,
     Section,
     Unsent,
     VariableName,
@@ -35,6 +37,7 @@ from voice_eval_pipeline.fields import (
 )
 from voice_eval_pipeline.providers.settings import Stt
 from voice_eval_pipeline.providers.stages import StagePrice
+from voice_eval_pipeline.suite.chat import ChatSettings
 from voice_eval_pipeline.suite.pipeline import overridden
 
 Protocol = Literal["twilio", "exotel", "plivo", "sip"]
@@ -61,25 +64,12 @@ class CallPrice(StagePrice):
     per_minute: Public[Amount]
 
 
-class Secret(Section):
-    env: Public[VariableName] = Field(description="The variable that holds the value.")
-
-
-def _text_or_secret(typed: Any) -> Any:
-    """Chooses between the two first, so that a problem is named once. Lines pass only text."""
-    if isinstance(typed, dict):
-        return Secret.model_validate(typed)
-    return str(typed).lower() if isinstance(typed, int | float) else typed
-
-
 def _whole_number(number: str) -> str:
     if re.fullmatch(r"\d(\.\d+)?E\+\d+", number, re.IGNORECASE):
         raise ValueError("has lost its digits to a spreadsheet; store the column as text")
     return number
 
 
-Parameters = Annotated[dict[Name, Annotated[str | Secret, BeforeValidator(_text_or_secret)]], blank_is({})]
-Address = Annotated[str | Secret | None, BeforeValidator(_text_or_secret)]
 PhoneNumber = Annotated[Name, AfterValidator(_whole_number)]
 Host = Annotated[str, Field(pattern=rf"^{_HOST}$")]
 
@@ -273,11 +263,15 @@ def _of_its_protocol(typed: Any, _: ValidatorFunctionWrapHandler) -> Any:
     if isinstance(typed, Section):
         return typed
     protocol = str(typed.get("protocol")) if isinstance(typed, dict) else ""
+    if protocol == "chat":
+        return ChatSettings.model_validate(typed)
     is_plugin = protocol not in FORMATS and protocol in installed_agents().names
     return (PluginSettings if is_plugin else PhoneSettings).model_validate(typed)
 
 
-AgentSettings = Annotated[PhoneSettings | SkipJsonSchema[PluginSettings], WrapValidator(_of_its_protocol)]
+AgentSettings = Annotated[
+    PhoneSettings | ChatSettings | SkipJsonSchema[PluginSettings], WrapValidator(_of_its_protocol)
+]
 
 
 def overridden_agent(agent: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
@@ -288,10 +282,13 @@ def overridden_agent(agent: dict[str, Any], overrides: dict[str, Any]) -> dict[s
     has_webhook = bool((overrides if moves else agent).get("answer_url"))
     left_behind = set(_unused_keys(overrides.get("protocol", agent.get("protocol")), has_webhook))
     left_behind -= _unused_keys(agent.get("protocol"), bool(agent.get("answer_url"))).keys()
-    left_behind |= {*(_ADDRESS_KEYS if moves else ()), *(("auth_env", "stream_hosts") if moved else ())}
+    left_behind |= {
+        *(_ADDRESS_KEYS if moves else ()),
+        *(("auth_env", "stream_hosts", "headers") if moved else ()),
+    }
     agent = {key: value for key, value in agent.items() if key not in left_behind}
     merged = agent | overrides
-    for key in ("parameters", "query"):
+    for key in ("parameters", "query", "headers"):
         base, own = agent.get(key), overrides.get(key, {})
         if isinstance(base, dict) and isinstance(own, dict):
             kept = {name: value for name, value in base.items() if not (moved and isinstance(value, dict))}

@@ -14,6 +14,7 @@ from voice_eval_pipeline.fields import (
     LanguageCode,
     Masked,
     Name,
+    Parameters,
     Private,
     Public,
     Scored,
@@ -25,7 +26,7 @@ from voice_eval_pipeline.fields import (
     json_text,
 )
 from voice_eval_pipeline.languages import UNKNOWN, names_either_script
-from voice_eval_pipeline.suite.agent import Parameters, PhoneNumber
+from voice_eval_pipeline.suite.agent import PhoneNumber
 from voice_eval_pipeline.suite.expectations import Entities, Expect, Outcome, as_list
 
 MAX_TURNS_IN_A_CASE = 200

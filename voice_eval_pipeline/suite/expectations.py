@@ -14,9 +14,20 @@ from pydantic import (
     model_validator,
 )
 
-from voice_eval_pipeline.fields import Hidden, Json, Name, Private, Public, Section, blank_is, json_text
+from voice_eval_pipeline.fields import (
+    Hidden,
+    Json,
+    Name,
+    Parameters,
+    Private,
+    Public,
+    Secret,
+    Section,
+    blank_is,
+    json_text,
+    text_or_secret,
+)
 from voice_eval_pipeline.records.result import EndedBy
-from voice_eval_pipeline.suite.agent import Secret
 
 Spelling = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"\S")]
 _NAME = "What reports and alerts call it. It is not private."
@@ -99,8 +110,10 @@ class NotBefore(Section):
 class Backend(Section):
     """The team's own system, which is asked by GET what the conversation achieved."""
 
-    url: Hidden[str | Secret] = Field(description="`{call_id}`, `{case_id}` and `{variant}` are filled in.")
-    headers: Hidden[Annotated[dict[Name, str | Secret], blank_is({})]] = {}
+    url: Hidden[Annotated[str | Secret, BeforeValidator(text_or_secret)]] = Field(
+        description="`{call_id}`, `{case_id}` and `{variant}` are filled in."
+    )
+    headers: Hidden[Parameters] = {}
     returns: Private[Annotated[dict[str, Json] | list[Json], json_text(sort_keys=True)]] = Field(
         min_length=1, description="Its JSON must hold at least this."
     )

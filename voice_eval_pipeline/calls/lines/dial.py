@@ -12,8 +12,9 @@ from voice_eval_pipeline.calls.lines.webhook import ask_webhook
 from voice_eval_pipeline.calls.lines.websocket import open_stream
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.faults import Fault
+from voice_eval_pipeline.fields import Secret
 from voice_eval_pipeline.records.digests import without_secrets
-from voice_eval_pipeline.suite.agent import PhoneSettings, Secret, check_address
+from voice_eval_pipeline.suite.agent import PhoneSettings, check_address
 from voice_eval_pipeline.suite.case import Case
 
 SIMULATED_SECRET = "simulated:secret"

@@ -45,7 +45,15 @@ def test_a_greeting_a_keypad_and_an_interruption(calls, line):
     assert first["caller"][0] > 2150 + 300
     assert [third["caller"][0] - third["agent"][0][0]] == about(600, ms=20)
     live = {gate["figure"] for gate in calls.report["gates"] if gate["status"] != "skipped"}
-    rates = ["success", "no_response", "cut_in", "did_not_yield", "reply_choppy", "reply_cut_off", "reply_too_quiet"]
+    rates = [
+        "success",
+        "no_response",
+        "cut_in",
+        "did_not_yield",
+        "reply_choppy",
+        "reply_cut_off",
+        "reply_too_quiet",
+    ]
     assert live == {"speech_end_to_audible_p95_ms", "longest_silence_p95_ms", *(f"{n}_rate" for n in rates)}
 
 

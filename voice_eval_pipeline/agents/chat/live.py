@@ -1,0 +1,152 @@
+"""A worker's conversations with a text backend: filling in each request, and reading its answer."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from typing import Any
+from uuid import uuid4
+
+import msgspec
+
+from voice_eval_pipeline.agents.attempt import Attempt, TurnLog
+from voice_eval_pipeline.agents.interface import Session
+from voice_eval_pipeline.clock import Stopwatch
+from voice_eval_pipeline.faults import Fault, Kind, too_large
+from voice_eval_pipeline.fields import Secret
+from voice_eval_pipeline.providers.http import post, warm_up
+from voice_eval_pipeline.providers.protocols import Link, StageRequest
+from voice_eval_pipeline.providers.transport import http_client
+from voice_eval_pipeline.records.turn import ToolCall
+from voice_eval_pipeline.suite.chat import ChatSettings
+
+MAX_ANSWER_BYTES = 4 * 2**20
+_MISSING = object()
+
+
+class ChatSession(Session):
+    def __init__(
+        self, settings: Mapping[str, ChatSettings], secrets: Mapping[str, str], timeout_seconds: float
+    ) -> None:
+        """`secrets` has the value of each variable that the suite names."""
+        self._settings, self._secrets, self._timeout_seconds = settings, secrets, timeout_seconds
+        self._links = {name: Link(chat.address, http_client(chat.address)) for name, chat in settings.items()}
+
+    async def converse(self, attempt: Attempt) -> None:
+        case, variant = attempt.job.case, attempt.job.key.variant
+        chat, link = self._settings[variant], self._links[variant]
+        attempt.call_id = uuid4().hex
+        values = self._filled(chat.parameters | case.parameters) | {
+            "call_id": attempt.call_id,
+            "language": case.language,
+        }
+        messages = [message.model_dump() for message in case.history]
+        if not any(connection.is_idle() for connection in link.http.connections):
+            await warm_up(link)
+        while log := await attempt.next_turn():
+            messages.append({"role": "user", "content": log.said.stated.text})
+            body = fill(chat.request, values | {"text": log.said.stated.text}, messages)
+            answer = await self._post(link, self._filled(chat.headers), body, log)
+            log.spoken.tool_calls = _tool_calls(answer, chat.tool_calls) if chat.tool_calls else []
+            log.spoken.response = _reply(answer, chat.reply, may_be_absent=bool(log.spoken.tool_calls))
+            messages.append({"role": "assistant", "content": log.spoken.response})
+
+    async def finish(self, attempt: Attempt) -> None:
+        chat = self._settings[attempt.job.key.variant]
+        attempt.hide([*self._secrets.values(), *self._filled(chat.headers).values(), chat.address])
+
+    async def aclose(self) -> None:
+        for link in self._links.values():
+            await link.http.aclose()
+
+    def _filled(self, values: Mapping[str, str | Secret]) -> dict[str, str]:
+        return {
+            name: self._secrets[each.env] if isinstance(each, Secret) else each
+            for name, each in values.items()
+        }
+
+    async def _post(self, link: Link, headers: dict[str, str], body: object, log: TurnLog) -> Any:
+        await log.commit(turns=1)
+        clock, content, left_ms = Stopwatch(), bytearray(), [0.0]
+        request = StageRequest("", {}, on_leaving=lambda: left_ms.append(clock.now()))
+        try:
+            with log.free_if_unserved(turns=1):
+                lowered = {name.lower(): value for name, value in headers.items()}
+                async with (
+                    asyncio.timeout(self._timeout_seconds),
+                    post(link, "", request, lowered, json=body) as reply,
+                ):
+                    async for chunk in reply.aiter_bytes():
+                        content += chunk
+                        if len(content) > MAX_ANSWER_BYTES:
+                            raise too_large(f"{MAX_ANSWER_BYTES // 2**20} MiB")
+        except TimeoutError:
+            raise Fault(
+                Kind.TIMEOUT, f"the backend did not answer within {self._timeout_seconds:g} s"
+            ) from None
+        except Fault as fault:
+            if fault.status_code and fault.kind in (Kind.AUTH, Kind.INVALID_REQUEST, Kind.VENDOR):
+                # The usual advice is about a vendor's models and keys.
+                fault.message = (
+                    f"the backend answered HTTP {fault.status_code}; check agent.url, headers and request"
+                )
+            raise
+        log.mark("request_sent", left_ms[-1])
+        log.mark("reply_received", clock.at(request.arrived_at))
+        try:
+            return msgspec.json.decode(content)
+        except (ValueError, RecursionError):
+            raise Fault(Kind.PROTOCOL, "the backend's answer is not JSON") from None
+
+
+def fill(template: Any, values: Mapping[str, str], messages: list[dict[str, str]]) -> Any:
+    """Fills in each string in one pass, so that nothing in a value is taken for a placeholder."""
+    if isinstance(template, dict):
+        return {key: fill(item, values, messages) for key, item in template.items()}
+    if isinstance(template, list):
+        return [fill(item, values, messages) for item in template]
+    if not isinstance(template, str):
+        return template
+    if template == "{messages}":
+        return messages
+    return re.sub(r"\{([^{}]+)\}", lambda found: values.get(found[1], found[0]), template)
+
+
+def _at(answer: Any, path: str) -> Any:
+    for step in path.split("."):
+        if (
+            isinstance(answer, list)
+            and re.fullmatch(r"-?\d+", step)
+            and -len(answer) <= int(step) < len(answer)
+        ):
+            answer = answer[int(step)]
+        elif isinstance(answer, dict) and step in answer:
+            answer = answer[step]
+        else:
+            return _MISSING
+    return answer
+
+
+def _reply(answer: Any, path: str, *, may_be_absent: bool) -> str:
+    text = _at(answer, path)
+    if may_be_absent and (text is None or text is _MISSING):
+        return ""
+    if not isinstance(text, str):
+        raise Fault(Kind.PROTOCOL, f"the backend's answer has no text at {path}; check agent.reply")
+    if not (text.strip() or may_be_absent):
+        raise Fault(Kind.EMPTY, "the reply has no text")
+    return text
+
+
+def _tool_calls(answer: Any, path: str) -> list[ToolCall]:
+    """Each is a name, an object with `name` and `arguments`, or such an object under `function`."""
+    listed, calls = _at(answer, path), list[ToolCall]()
+    if listed is None or listed is _MISSING:
+        return calls
+    for call in listed if isinstance(listed, list) else [listed]:
+        call = call.get("function", call) if isinstance(call, dict) else {"name": call}
+        if not isinstance(call, dict) or not isinstance(call.get("name"), str):
+            raise Fault(Kind.PROTOCOL, f"a tool call at {path} has no name; check agent.tool_calls")
+        arguments: object = next((call[key] for key in ("arguments", "args", "input") if key in call), {})
+        written = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
+        calls.append(ToolCall(f"call_{len(calls)}", call["name"], written))
+    return calls
