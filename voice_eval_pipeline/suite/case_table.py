@@ -30,21 +30,23 @@ from voice_eval_pipeline.scoring.list_cells import (
     split_cell,
 )
 from voice_eval_pipeline.suite.case import Case, CaseTurn, Clip
-from voice_eval_pipeline.suite.expectations import Expect
+from voice_eval_pipeline.suite.expectations import Expect, Outcome
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.tables.grid import Wanted, column_key
 from voice_eval_pipeline.tables.table import Row, Table, read_columns
 
 SECONDS = ("start_seconds", "end_seconds", "duration_seconds")
-# An expectation's `name` is public, and a column of that name is more likely to hold the caller's.
+# An expectation's name is public, and a column called `name` often holds a customer's.
 EXPECT_KEYS = tuple(key for key in Expect.model_fields if key != "name")
 KEYS = (
     *(key for key in Case.model_fields if key not in ("turns", "expect")),
     *EXPECT_KEYS,
     *SECONDS,
-    "turn",
+    *("turn", "answer", "when"),
 )
-IN_PLACE_OF_AUDIO = frozenset({"text", "dtmf", "silence_ms", "answers", "goal"})
+IN_PLACE_OF_AUDIO = frozenset({"text", "dtmf", "silence_ms"})
+# A row with one of these may describe its conversation, and have nothing to say itself.
+OF_A_CONVERSATION = frozenset({"answers", "goal", "greeting", "outcome"})
 # Keys whose cells hold JSON, and whether that is a list. An entity may be plain text.
 JSON_KEYS = {
     key: field.default == ()
@@ -78,12 +80,20 @@ SHAPES = {
         else (r"\{", "no cell is a JSON object")
         for key, is_list in JSON_KEYS.items()
     },
+    "answers": (r"(?s)\[\s*\{.*\bwhen\W?\s*:", "no cell is a JSON list of answers, each with a `when`"),
+    **dict.fromkeys(
+        ("greeting", "outcome"),
+        (
+            rf"(?s)\{{.*\b({'|'.join(Outcome.model_fields.keys() - {'name'})})\W?\s*:",
+            'no cell is a JSON object of expectations, such as {"says": "recorded"}',
+        ),
+    ),
 }
 _EDGES = {"start": ("start_ms", "start_seconds"), "end": ("end_ms", "end_seconds", "duration_seconds")}
 _TIME_COLUMN = re.compile(r"(start|begin|offset|end|stop|duration)_?(time)?_?(ms|s|secs?|seconds)?")
 SEPARATORS = {
     "tags": r"[|;,\n]",
-    **dict.fromkeys(("entities", "says", "never_says"), BETWEEN_ENTITIES),
+    **dict.fromkeys(("entities", "says", "never_says", "when"), BETWEEN_ENTITIES),
     **dict.fromkeys(("alternative_references", "judge"), BETWEEN_SENTENCES),
 }
 AUDIOFOLDER_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -162,7 +172,7 @@ class _CaseHeader(Wanted):
     def missing(self, header: Sequence[str], row: Iterable[str] | None = None) -> list[str]:
         present, columns = set(map(column_key, header if row is None else row)), self.names(header)
         names = {key for key, name in columns.items() if name in present}
-        if "audio" not in names and names & IN_PLACE_OF_AUDIO:
+        if "audio" not in names and names & {*IN_PLACE_OF_AUDIO, "answers", "goal"}:
             needed = ["id"]
         else:
             # A lone cell that says "Audio" is a title.
@@ -191,14 +201,21 @@ def _find_columns(path: Path, chosen: Mapping[str, str | None], suite: Mapping[s
         has_start or "duration_seconds" in chosen
     ):
         del names["duration_seconds"]
+    if "reference" not in chosen and path.suffix.lower() != ".parquet" and _text_is_typed(table, names):
+        names["text"] = names.pop("reference")
+    is_manifest = any(names.get(key, key) != key for key in ("audio", "reference"))
     unread = {
         names.pop(key): f"{why}; to say that it holds notes, set {key}: null"
         for key, why in dict(_notes(table, names, suite)).items()
         if key not in chosen
     }
+    if "caller_number" in names and "caller_number" not in chosen and _cells(table, names["caller_number"]):
+        why = "it may hold real customers' numbers; to call from them, set caller_number: caller_number"
+        unread[names.pop("caller_number")] = why
+    idle = {names.pop(key) for key in _idle_keys(table, names, is_manifest) if key in names.keys() - chosen}
     for column in table.columns:
         name = column_key(column)
-        if name in (*names.values(), *unread, *chosen) or not _cells(table, name):
+        if name in (*names.values(), *unread, *idle, *chosen) or not _cells(table, name):
             continue
         meant, settled = _nearest_key(name), {*names, *chosen}
         if meant in GUARDED and meant not in settled:
@@ -215,13 +232,21 @@ def _find_columns(path: Path, chosen: Mapping[str, str | None], suite: Mapping[s
     warnings = [f"the column {name} is not read: {why} under cases.columns" for name, why in unread.items()]
     if "reference" in names and _cells(table, names.get("audio")) and not _cells(table, names["reference"]):
         warnings.append(f"the column {names['reference']} is blank, so every clip is taken to hold no speech")
-    is_manifest = any(names.get(key, key) != key for key in ("audio", "reference"))
     return CaseColumns(table, names, is_manifest, [f"{path.name}: {warning}" for warning in warnings])
 
 
 def _cells(table: Table, column: str | None) -> list[str]:
     """Those that are not blank."""
     return [cell for row in table.rows if (cell := row.get(column).strip())] if column else []
+
+
+def _text_is_typed(table: Table, names: Mapping[str, str]) -> bool:
+    """A manifest's `text` is the reference of its audio. In rows without audio, it is a typed turn."""
+    if (names.get("audio"), names.get("reference")) != ("audio", "text"):
+        return False
+    return not any(row.get("text").strip() and row.get("audio").strip() for row in table.rows) and bool(
+        _cells(table, "text")
+    )
 
 
 def _is_dropped_time(column: str, names: Mapping[str, str]) -> bool:
@@ -242,18 +267,43 @@ def _notes(table: Table, names: Mapping[str, str], suite: Mapping[str, Any]) -> 
     for key, (shape, why) in SHAPES.items():
         if cells(key) and not any(re.match(shape, cell) for cell in cells(key)):
             yield key, why
-    for key in sorted(IN_PLACE_OF_AUDIO.intersection(CaseTurn.model_fields)):
+    for key in sorted(IN_PLACE_OF_AUDIO):
         if cells(key) and len(cells("audio")) == len(table.rows):
             yield key, "every row has audio"
+    said = [names[key] for key in ("audio", "text", "dtmf") if key in names]
+    if cells("silence_ms") and all(any(row.get(name).strip() for name in said) for row in table.rows):
+        yield "silence_ms", "every row has something to say"
     for keys, why in _of_no_use(suite):
         yield from ((key, why) for key in keys if cells(key))
+
+
+def _idle_keys(table: Table, names: Mapping[str, str], is_manifest: bool) -> list[str]:
+    """An adaptive caller's keys, where the table has no such caller. They are common names for notes."""
+    keys = ("id", "turn", "answer", "when", "outcome")
+    rows = [
+        {key: row.get(names[key]).strip() if key in names else "" for key in keys}
+        for row in (table.rows if "answer" in names else ())
+    ]
+    ids = Counter(row["id"] for row in rows)
+    # A row without a turn number can share its id only if it is an answer.
+    has_answers = any(
+        (row["outcome"] and row["when"]) or (ids[row["id"]] > 1 and not is_manifest)
+        for row in rows
+        if row["answer"] and not row["turn"]
+    )
+    has_goal = bool(_cells(table, names.get("goal")))
+    return [
+        *(() if has_answers else ("answer", "when")),
+        *(() if has_goal else ("facts", "persona")),
+        *(() if has_answers or has_goal else ("max_turns",)),
+    ]
 
 
 def _of_no_use(suite: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], str]]:
     if suite.get("judge") is None:
         yield ("judge",), "the suite has no judge"
     if not (isinstance(caller := suite.get("caller"), dict) and caller.get("llm") is not None):
-        yield ("goal", "facts", "persona"), "the suite has no caller.llm"
+        yield ("goal",), "the suite has no caller.llm"
     if suite.get("agent") is not None:
         return
     yield ("hangs_up", "interrupt_after_ms", "backchannel_after_ms", "silence_ms"), "the suite calls no agent"
@@ -281,7 +331,7 @@ def _varies_within_a_recording(table: Table, names: Mapping[str, str], column: s
 @dataclass(frozen=True, slots=True)
 class TableCases:
     cases: list[Typed]
-    # For messages: where each turn of each case stands in the table.
+    # For messages: where each case's turns, and then its answers, stand in the table.
     places: list[list[str]]
     warnings: tuple[str, ...]
 
@@ -291,10 +341,14 @@ class TableCases:
             f"{place} ({case.id}) reference: is blank, but the clip holds speech; write what was said, or "
             f"{NO_SPEECH} if it should be heard as silence"
             for typed, case, places in zip(self.cases, file.suite.cases, self.places, strict=True)
-            for cells, turn, place in zip(typed.get("turns", [typed]), case.all_turns, places, strict=True)
+            for cells, turn, place in zip(_spoken_rows(typed), case.all_turns, places, strict=False)
             if isinstance(cells.get("reference"), _Blank) and _holds_speech(file, turn.clip)
         )
         return list(islice(found, MAX_UNLABELLED_NAMED))
+
+
+def _spoken_rows(case: Typed) -> list[Typed]:
+    return [*case.get("turns", ()), *case.get("answers", ())] or [case]
 
 
 def _holds_speech(file: SuiteFile, clip: Clip) -> bool:
@@ -330,6 +384,7 @@ def read_cases(source: CaseTable, suite_folder: Path, suite: Mapping[str, Any]) 
             # A set names the region too, as in ne-NP.
             typed["language"] = re.split("[-_]", typed["language"])[0]
     _give_ids(rows, columns, path)
+    rows += _listed_answers(rows, problems)
     _locate_audio(rows, columns, path, suite_folder)
     warnings = (*columns.warnings, *_parted_conversations(rows, path))
     groups = _conversations(rows)
@@ -344,7 +399,7 @@ def _typed(row: Row, names: Mapping[str, str]) -> Typed:
     """Raises ValueError."""
     cells = {key: row.get(name) for key, name in names.items()}
     typed = {key: _value(key, cell, names[key]) for key, cell in cells.items() if cell.strip()}
-    if "audio" in typed or not typed.keys() & IN_PLACE_OF_AUDIO:
+    if "audio" in typed or not (typed.keys() & IN_PLACE_OF_AUDIO or _only_describes(typed)):
         # Here a blank says something: no speech under `reference`, and a mistake under the others.
         typed |= {key: cells[key] for key in ("audio", "reference") if key in cells}
         if "reference" in typed and not typed["reference"].strip():
@@ -364,6 +419,12 @@ def _typed(row: Row, names: Mapping[str, str]) -> Typed:
     return typed
 
 
+def _only_describes(typed: Typed) -> bool:
+    """Whether a row is about its conversation, and is neither a turn nor an answer."""
+    own = {*CaseTurn.model_fields, *EXPECT_KEYS, "turn", "answer", "when"}
+    return bool(typed.keys() & OF_A_CONVERSATION) and not typed.keys() & own
+
+
 def _value(key: str, cell: str, column: str) -> Any:
     text = cell.strip()
     if key in SECONDS:
@@ -372,7 +433,8 @@ def _value(key: str, cell: str, column: str) -> Any:
         return Decimal(text)
     if key in JSON_KEYS or (key == "tool" and text.startswith("{")):
         try:
-            return msgspec.json.decode(text)
+            decoded = msgspec.json.decode(text)
+            return _numbers_as_text(decoded) if key in (*OF_A_CONVERSATION, "parameters") else decoded
         except (ValueError, RecursionError):
             raise ValueError(f"{column}: is not valid JSON; put double quotes around keys and text") from None
     items = split_cell(text, SEPARATORS[key]) if key in SEPARATORS else [text]
@@ -387,6 +449,16 @@ def _value(key: str, cell: str, column: str) -> Any:
     except (ValueError, RecursionError):
         # Not a list, so the model refuses it and names its line.
         return {}
+
+
+def _numbers_as_text(value: Any) -> Any:
+    """`{"says": 4500}` means the text 4500, as it does in YAML. The user's own JSON keeps its numbers."""
+    if isinstance(value, dict):
+        kept = ("returns", "arguments", "tool_results")
+        return {key: item if key in kept else _numbers_as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_numbers_as_text, value))
+    return str(value) if type(value) is int else value
 
 
 def _file_name(cell: str) -> str:
@@ -404,7 +476,7 @@ def _give_ids(rows: list[tuple[int, Typed]], columns: CaseColumns, table: Path) 
     """
     ids = {typed.get("id") for _, typed in rows}
     # Some sets number the sentence, which several speakers read.
-    repeated = columns.is_manifest and len(ids) < len(rows) and "turn" not in columns.names
+    repeated = columns.is_manifest and len(ids) < len(rows) and not columns.names.keys() & {"turn", "answer"}
     if "id" in columns.names and not repeated:
         return
     files = [PurePosixPath(_file_name(typed.get("audio", "")).replace("\\", "/")) for _, typed in rows]
@@ -420,6 +492,20 @@ def _give_ids(rows: list[tuple[int, Typed]], columns: CaseColumns, table: Path) 
         typed["id"] = name if used[name] == 1 else f"{name} ({used[name]})"
 
 
+def _listed_answers(rows: list[tuple[int, Typed]], problems: list[str]) -> list[tuple[int, Typed]]:
+    """A row for each answer that an `answers` cell lists."""
+    added = []
+    for line, typed in rows:
+        listed = typed.get("answers", [])
+        for answer in listed if isinstance(listed, list) else [listed]:
+            match answer:
+                case {"id": str(name)} if isinstance(answer.get("audio", ""), str):
+                    added.append((line, answer | {"id": typed["id"], "answer": name}))
+                case _:
+                    problems.append(f"line {line}, answers: must be a list of answers, each with an id")
+    return added
+
+
 def _locate_audio(
     rows: list[tuple[int, Typed]], columns: CaseColumns, table: Path, suite_folder: Path
 ) -> None:
@@ -429,7 +515,7 @@ def _locate_audio(
     for line, typed in rows:
         cell = typed.get("audio", "").strip()
         if table.suffix.lower() == ".parquet" and column and (not cell or cell.startswith('{"')):
-            if not typed.keys() & IN_PLACE_OF_AUDIO:
+            if not (typed.keys() & IN_PLACE_OF_AUDIO or _only_describes(typed)):
                 typed["audio"] = (folder / f"{table.name}#{column}={line}").as_posix()
         elif name := _file_name(cell):
             in_clips = clips and os.path.isfile(clips / name)  # noqa: PTH113
@@ -440,7 +526,7 @@ def _parted_conversations(rows: list[tuple[int, Typed]], table: Path) -> Iterato
     """A spreadsheet capitalises an id as it is typed, and that turn would be played without the others."""
     first: dict[str, tuple[int, str]] = {}
     for line, typed in rows:
-        if "turn" in typed:
+        if typed.keys() & {"turn", "answer"}:
             loosely = unicodedata.normalize("NFKC", typed["id"]).casefold().rstrip(".,")
             earlier_line, earlier_id = first.setdefault(loosely, (line, typed["id"]))
             if typed["id"] != earlier_id:
@@ -451,15 +537,23 @@ def _parted_conversations(rows: list[tuple[int, Typed]], table: Path) -> Iterato
 
 
 def _conversations(rows: list[tuple[int, Typed]]) -> list[list[tuple[int, Typed]]]:
-    """The rows of each case. Where no id is shared, `turn` is only a note of where a clip came from."""
+    """The rows of each case: its turns in order, then its answers, then any that only describe it.
+
+    Where no id is shared, `turn` is only a note of where a clip came from.
+    """
     shared = len({typed["id"] for _, typed in rows}) < len(rows)
+    adaptive = {typed["id"] for _, typed in rows if typed.keys() & {"answer", "goal"}}
     groups = defaultdict(list)
     for line, typed in rows:
         if not shared:
             typed.pop("turn", None)
-        groups[typed["id"] if "turn" in typed else line].append((line, typed))
+        if typed["id"] in adaptive and "answer" not in typed and not _only_describes(typed):
+            # What such a caller opens with needs no number.
+            typed.setdefault("turn", "1")
+        is_part = typed.keys() & {"turn", "answer"} or _only_describes(typed)
+        groups[typed["id"] if is_part else line].append((line, typed))
     for group in groups.values():
-        group.sort(key=lambda row: _turn_number(row[1]) or 0)
+        group.sort(key=lambda row: ("turn" not in row[1], "answer" not in row[1], _turn_number(row[1]) or 0))
     return list(groups.values())
 
 
@@ -469,19 +563,31 @@ def _turn_number(typed: Typed) -> int | None:
 
 
 def _case(group: list[tuple[int, Typed]], problems: list[str]) -> Typed:
-    if "turn" not in group[0][1]:
-        return group[0][1]
     case: Typed = {}
     turns: dict[int | None, Typed] = {}
+    answers: list[Typed] = []
     for line, typed in group:
-        if (number := _turn_number(typed)) is None:
-            problems.append(f"line {line}, turn: must be a whole number")
-        elif number in turns:
-            problems.append(f"line {line}, turn: another row of this id is turn {number}; number each once")
-        turns[number] = {key: value for key, value in typed.items() if key in CaseTurn.model_fields}
+        said = {key: value for key, value in typed.items() if key in CaseTurn.model_fields}
+        if "answer" in typed:
+            answers.append(said | {"id": typed["answer"], "when": typed.get("when")})
+            if "turn" in typed:
+                problems.append(f"line {line}: is both a turn and an answer; leave one of the two blank")
+        elif "when" in typed:
+            problems.append(f"line {line}, answer: is blank beside a `when`; give the answer an id")
+        elif "turn" in typed:
+            if (number := _turn_number(typed)) is None:
+                problems.append(f"line {line}, turn: must be a whole number")
+            elif number in turns:
+                problems.append(
+                    f"line {line}, turn: another row of this id is turn {number}; number each once"
+                )
+            turns[number] = said
+        else:
+            case |= said
         problems += (
             f"line {line}, {key}: differs from an earlier turn's, but belongs to the whole conversation"
             for key, value in typed.items()
-            if key not in (*CaseTurn.model_fields, "turn") and case.setdefault(key, value) != value
+            if key not in (*said, "turn", "answer", "answers", "when")
+            and case.setdefault(key, value) != value
         )
-    return case | {"turns": list(turns.values())}
+    return case | {key: rows for key, rows in (("turns", [*turns.values()]), ("answers", answers)) if rows}

@@ -66,6 +66,8 @@ def load_suite(
         match inside:
             case ("turns", int(turn), *rest) if table:
                 where, inside = table.places[index][turn], tuple(rest)
+            case ("answers", int(answer), *rest) if table:
+                where, inside = table.places[index][len(cases[index].get("turns", ())) + answer], tuple(rest)
         named = f"{where} ({case_id[:80]})" if case_id and isinstance(case_id, str) else where
         return f"{named} {dotted(inside)}".strip()
 
