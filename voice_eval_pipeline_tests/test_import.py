@@ -2,13 +2,17 @@
 
 import csv
 import json
+from itertools import count
 
 import numpy as np
 import pytest
 import soundfile
 
+from voice_eval_pipeline.commands.answer_drafts import draft_answers
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.suite.fixture import FIXTURE_SCHEMA
 from voice_eval_pipeline.timed_transcripts import read_segments
+from voice_eval_pipeline.timed_transcripts.segments import Segment
 
 CALLER, AGENT = 0, 1
 CALL = [
@@ -324,3 +328,79 @@ def test_a_suite_plans_the_imported_turns_and_names_a_column_that_it_does_not_re
     done = project.cli("plan", project.suites / "calls.yaml")
     assert json.loads(done.stdout)["projected_cost"]["audio_seconds"] == pytest.approx(2.7 + 1.2 + 1.2)
     assert "Warning: cases.csv: the column judge is not read: the suite has no judge" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"), [("hinglish", "hinglish"), ("ta-Latn", "ta-Latn"), ("ta", "ta-IN")]
+)
+def test_a_language_of_either_script_is_written_as_it_was_named(imported, typed, written):
+    rows, _ = imported("--channel", 0, "--language", typed)
+    assert {row["language"] for row in rows} == {written}
+
+
+REMINDER = [
+    (CALLER, 200, 700, "Hello"),
+    (AGENT, 1300, 2200, "When is your birthday? I must check."),
+    (CALLER, 2800, 3600, "The twelfth of March"),
+    (AGENT, 4200, 6600, "You owe 4,500. When will you pay the instalment?"),
+    (CALLER, 4800, 5200, "Yes"),
+    (CALLER, 7200, 8000, "On Monday"),
+    (AGENT, 8600, 9600, "We will send a reminder."),
+]
+
+
+def test_drafted_answers_hold_a_call_whose_questions_come_in_another_order(imported, project):
+    record(project.folder / "call.wav", REMINDER)
+    rows, said = imported("--channel", 0, "--language", "english", "--answers", transcript=srt(REMINDER))
+    assert [(row["turn"], row["when"], row["reference"]) for row in rows] == [
+        ("1", "", "Hello"),
+        ("", "birthday", "The twelfth of March"),
+        ("", "instalment", "On Monday"),
+    ]
+    assert all(words in " ".join(said.split()) for words in ("review them", "while the agent spoke on"))
+
+    replies = [
+        {"reply": [{"at_ms": 400, "for_ms": 1800}], "text": REMINDER[n][3], "hangs_up": n == 6}
+        for n in (3, 1, 6)
+    ]
+    fixture = {
+        "schema_version": FIXTURE_SCHEMA,
+        "cases": {"call": {"turns": [{"agent": r} for r in replies]}},
+    }
+    (project.suites / "events.json").write_text(json.dumps(fixture))
+    agent = {"protocol": "exotel", "url": "ws://127.0.0.1:9", "price": "free", "stt": {}}
+    (suite := project.suites / "support.yaml").write_text(json.dumps({"agent": agent, "cases": "cases.csv"}))
+    _, report = project.run(suite, "--mock-events", project.suites / "events.json")
+    assert [row["answer"] for row in report["results"]] == [None, "answer-2", "answer-1"]
+    assert report["conversations"][0]["failed"] == []
+
+
+def test_answers_need_the_agents_words(imported):
+    rows, said = imported("--channel", 0, "--answers", transcript=srt([c for c in CALL if c[0] == CALLER]))
+    assert rows is None and "no turn of the caller's answers the agent" in " ".join(said.split())
+
+
+def drafted(*said, language="en-IN"):
+    """From the agent's and the caller's words in turn. A tuple is several turns with pauses between."""
+    sides, at = ([], []), count(0, 2000)
+    for number, each in enumerate(said):
+        for text in each if isinstance(each, tuple) else (each,):
+            sides[number % 2].append(Segment("", start := next(at), start + 1000, text))
+    draft = draft_answers(sides[1], sides[0], language)
+    return [(answer.when, answer.turn.text) for answer in draft.answers], [why for _, why in draft.left_out]
+
+
+def test_a_drafted_phrase_tells_its_question_from_the_others():
+    asked = ("कृपया अपनी जन्म तिथि बताइए।", "बारह मार्च", "कृपया अपनी किस्त की तारीख बताइए।", ("कल", "शाम को"))
+    assert drafted(*asked, language="hi-IN") == (
+        [("तिथि बताइए", "बारह मार्च"), ("तारीख बताइए", "कल शाम को")],
+        [],
+    )
+
+
+def test_a_question_that_another_holds_is_tried_last_and_a_repeated_one_is_left_out():
+    answers, left_out = drafted(
+        "Your pincode?", "a", "Your pincode, louder?", "b", "Your pincode?", "c", "4821", "d"
+    )
+    assert answers == [("louder", "b"), ("Your pincode", "a")]
+    assert left_out == ["replies to words that another answer fits", "follows no words of the agent's"]

@@ -21,23 +21,27 @@ def import_(
     conversations: Annotated[
         bool, typer.Option("--conversations", help="Write each call as one conversation.")
     ] = False,
+    answers: Annotated[
+        bool, typer.Option("--answers", help="Draft each call as a caller who answers what is asked.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace a table that is already there.")] = False,
 ) -> None:
     """Make cases from recorded calls and their timed transcripts. The table holds callers' words."""
     from voice_eval_pipeline.cli.terminal import print_json, say
-    from voice_eval_pipeline.commands.importing import Caller, import_calls
+    from voice_eval_pipeline.commands.importing import Caller, Form, import_calls
     from voice_eval_pipeline.errors import InvalidInput
-    from voice_eval_pipeline.languages import resolve_language
+    from voice_eval_pipeline.languages import names_either_script, resolve_language
     from voice_eval_pipeline.reports.display import counted
 
     try:
         code = resolve_language(language) if language else ""
     except ValueError as error:
         raise InvalidInput("--language", str(error)) from None
-    done = import_calls(
-        recordings, out, Caller(channel, speaker), code, conversations=conversations, force=force
-    )
-    turns = f" of {counted(done.turns, 'turn')}" if conversations else ""
+    # Its code would not say that Latin letters are right too.
+    written = language.strip() if language and names_either_script(language) else code
+    form: Form = "answers" if answers else "conversations" if conversations else "cases"
+    done = import_calls(recordings, out, Caller(channel, speaker), written, form, force=force)
+    turns = f" of {counted(done.turns, 'turn')}" if form != "cases" else ""
     say(
         *(f"Warning: {warning}" for warning in done.warnings),
         f"Wrote {counted(done.cases, 'case')}{turns} to {out}, "

@@ -1,5 +1,6 @@
 """A case table from recorded calls and the timed transcripts beside them."""
 
+import json
 import math
 import os
 import re
@@ -9,10 +10,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from voice_eval_pipeline.audio.decoding import END_TOLERANCE_MS, UnreadableAudio
 from voice_eval_pipeline.audio.speech_spans import Span, speech_by_channel
+from voice_eval_pipeline.commands.answer_drafts import Draft, draft_answers
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.languages import UNKNOWN, resolve_language
 from voice_eval_pipeline.records.digests import last_digits_only
 from voice_eval_pipeline.reports.spreadsheets import Cell, write_csv
 from voice_eval_pipeline.store.files import write_atomically
@@ -28,6 +32,12 @@ MIN_PAUSE_MS, MAX_TURN_MS = 500, 30_000
 MIN_FIT, CLEAR_MARGIN = 0.1, 1.5
 # A single word is on the channel that has this many times more speech during it than any other.
 CLEAR_WORD_MARGIN = 3
+# A drafted conversation may take this many more turns than the recorded one did.
+SPARE_TURNS = 3
+
+# What a call becomes: a case for each turn, one conversation of turns, or one of answers.
+Form = Literal["cases", "conversations", "answers"]
+Row = dict[str, Cell]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +58,12 @@ class Imported:
 
 
 def import_calls(
-    recordings: Sequence[Path], out: Path, caller: Caller, language: str, *, conversations: bool, force: bool
+    recordings: Sequence[Path], out: Path, caller: Caller, language: str, form: Form, *, force: bool
 ) -> Imported:
-    """Write the callers' turns as a case table. Raises InvalidInput, and then writes nothing."""
+    """Write the callers' turns as a case table. Raises InvalidInput, and then writes nothing.
+
+    `language` is written into each row, and may be blank.
+    """
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise InvalidInput("--out", "must name a .csv file")
     if folder := next(filter(os.path.isdir, recordings), None):
@@ -59,7 +72,7 @@ def import_calls(
     calls = list(
         {path.resolve(): path for path in recordings if path.suffix.lower() not in SUFFIXES}.values()
     )
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     warnings: list[str] = []
     problems, others = [], 0
     for recording, name in zip(calls, _names(calls), strict=True):
@@ -71,24 +84,56 @@ def import_calls(
         except InvalidInput as error:
             problems += (f"{error.source}: {problem}" for problem in error.problems)
             continue
-        others += passed_over
-        if conversations and len(turns) > MAX_TURNS_IN_A_CASE:
-            problems.append(f"{recording}: has over {MAX_TURNS_IN_A_CASE} turns; leave out --conversations")
+        others += len(passed_over)
+        if form != "cases" and len(turns) > MAX_TURNS_IN_A_CASE:
+            problems.append(f"{recording}: has over {MAX_TURNS_IN_A_CASE} turns; leave out --{form}")
         # A spreadsheet would take +919876543210.wav for a formula.
         audio = re.sub(r"^(?=[^\w.])", "./", Path(os.path.relpath(recording, out.parent)).as_posix())
-        for number, turn in enumerate(turns, 1):
-            case: list[Cell] = [name, number] if conversations else [f"{name}-{number:03}"]
-            stretch = [caller.channel or 0, round(turn.start_ms), round(turn.end_ms)]
-            rows.append([*case, audio, *stretch, language, turn.text])
+        placed: list[tuple[Row, Segment]]
+        if form == "answers":
+            draft = draft_answers(turns, passed_over, resolve_language(language or UNKNOWN))
+            warnings += (
+                f"{recording.name} {turn.place} is left out: it {why}" for turn, why in draft.left_out
+            )
+            if not (placed := _drafted(name, draft)):
+                warnings.append(f"{recording.name} is left out: no turn of the caller's answers the agent")
+        elif form == "conversations":
+            placed = [({"id": name, "turn": number}, turn) for number, turn in enumerate(turns, 1)]
+        else:
+            placed = [({"id": f"{name}-{number:03}"}, turn) for number, turn in enumerate(turns, 1)]
+        for cells, turn in placed:
+            cells |= {"audio": audio, "channel": caller.channel or 0}
+            cells |= {"start_ms": round(turn.start_ms), "end_ms": round(turn.end_ms)}
+            rows.append(cells | {"language": language, "reference": turn.text})
     if problems or not rows:
         raise InvalidInput(
             "import",
             problems or [*warnings, "no turn was found; check the recordings, --channel and --speaker"],
         )
-    header = ["id", "turn"] if conversations else ["id"]
-    header += ["audio", "channel", "start_ms", "end_ms", "language", "reference"]
-    _write(out, header, rows, force)
-    return Imported(len({row[0] for row in rows}), len(rows), others, warnings)
+    if form == "answers":
+        warnings.append(
+            "each `when` and `outcome` is a guess from one call; review them, and add the other ways in "
+            "which your agent asks"
+        )
+    _write(out, list(rows[0]), [list(row.values()) for row in rows], force)
+    return Imported(len({row["id"] for row in rows}), len(rows), others, warnings)
+
+
+def _drafted(name: str, draft: Draft) -> list[tuple[Row, Segment]]:
+    """Each turn of a draft after its own cells. The first also has those of the whole conversation."""
+    if not draft.answers:
+        return []
+    blank: Row = {"id": name, "turn": "", "answer": "", "when": "", "max_turns": "", "outcome": ""}
+    placed = [(blank | {"turn": number}, turn) for number, turn in enumerate(draft.opening, 1)]
+    placed += (
+        (blank | {"answer": f"answer-{number}", "when": answer.when}, answer.turn)
+        for number, answer in enumerate(draft.answers, 1)
+    )
+    placed[0][0].update(
+        max_turns=min(len(placed) + len(draft.left_out) + SPARE_TURNS, MAX_TURNS_IN_A_CASE),
+        outcome=json.dumps({"says": [draft.closing]}, ensure_ascii=False),
+    )
+    return placed
 
 
 def _names(calls: Sequence[Path]) -> Iterator[str]:
@@ -111,8 +156,8 @@ def _write(out: Path, header: list[str], rows: list[list[Cell]], force: bool) ->
     write_atomically(out, table, private=True)
 
 
-def _turns(recording: Path, caller: Caller, warnings: list[str]) -> tuple[list[Segment], int]:
-    """The caller's turns, and how many segments were someone else's."""
+def _turns(recording: Path, caller: Caller, warnings: list[str]) -> tuple[list[Segment], list[Segment]]:
+    """The caller's turns, and the segments that were someone else's."""
     speech, length_ms = speech_by_channel(recording)
     channel = caller.channel or 0
     if channel >= len(speech) or (caller.channel is None and len(speech) > 1):
@@ -133,7 +178,7 @@ def _turns(recording: Path, caller: Caller, warnings: list[str]) -> tuple[list[S
 
     # All that is audible on the channel, and whether each is the caller's and usable.
     audible: list[tuple[Segment, bool]] = []
-    others = 0
+    others: list[Segment] = []
     for segment, heard_on in _placed(segments, speech):
         named = caller.speaker is not None and _label_key(caller.speaker) == _label_key(segment.speaker or "")
         is_other = heard_on not in (channel, None) or (caller.speaker is not None and not named)
@@ -144,7 +189,8 @@ def _turns(recording: Path, caller: Caller, warnings: list[str]) -> tuple[list[S
             is_other = is_other and not segment.flaw
         if flaw and not is_other:
             warnings.append(f"{transcript.name} {segment.place} is left out: it {flaw}")
-        others += is_other
+        if is_other:
+            others.append(segment)
         if heard_on in (channel, None):
             audible.append((segment, not is_other and not flaw))
     turns = list(_padded(_joined(audible), length_ms))
