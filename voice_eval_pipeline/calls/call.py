@@ -343,4 +343,5 @@ class PhoneCall:
             silent=bool(turn.audio.silence_ms),
             may_have_queued=any(turn.speech.end_ms < at < until for at in self.playout.queued_behind),
             heard_out_ms=turn.heard_out_ms,
+            agent_hung_up=self.hung_up_at_ms is not None and turn is self.turns[-1],
         )

@@ -67,6 +67,8 @@ class Exchange:
     may_have_queued: bool = False
     # When an answering caller began to decide. An "are you there?" after that is not the reply.
     heard_out_ms: float | None = None
+    # The agent ended the call in this turn. The event for it is stored beside `events()`.
+    agent_hung_up: bool = False
 
     @property
     def speech(self) -> CallSpeech:
@@ -129,6 +131,7 @@ class Exchange:
             cuts=cuts if checked else None,
             may_have_queued="agent_queued" in at,
             heard_out_ms=at.get("heard_out"),
+            agent_hung_up="agent_hung_up" in at,
         )
 
 
@@ -251,7 +254,7 @@ def _measure_reply(reply: Sequence[Span], overlapped: Span | None, exchange: Exc
     gave_no_time = exchange.until_ms < free_ms + min(THINKING_MS, exchange.reply_wait_ms)
     # No pause need part such an answer from the talk before it.
     ran_together = exchange.may_have_queued and talked_on and free_ms > end
-    if not answer and (gave_no_time or ran_together):
+    if not answer and (ran_together or (gave_no_time and not exchange.agent_hung_up)):
         no_response = None
     # The caller spoke over the reply, so its own length is not known.
     cut_short = bool(reply) and reply[-1].end_ms > exchange.until_ms
