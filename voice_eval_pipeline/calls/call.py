@@ -313,7 +313,8 @@ class PhoneCall:
         self._reach(ceil((at + len(samples)) / self._per_ms))
         self._said[at : at + len(samples)] = samples
         self._keys += ((clip_ms + at_ms, key) for at_ms, key in audio.keys)
-        speech = Span(clip_ms + audio.speech.start_ms, clip_ms + audio.speech.end_ms)
+        # A key takes no time, so its turn starts just before it. An instant answer is then a reply.
+        speech = Span(clip_ms + audio.speech.start_ms - bool(audio.keys), clip_ms + audio.speech.end_ms)
         self.turns.append(
             CallerTurn(audio, speech, speech.start_ms, speech.end_ms + self._settings.reply_wait_ms)
         )

@@ -21,7 +21,7 @@ def pcm(samples):
 
 
 def hold(steps):
-    """A call of one turn. `steps` says what the agent does, by the milliseconds since the caller's last word."""
+    """A call of one turn. `steps` is what the agent does, by the time since the caller's last word."""
     call = PhoneCall(PhoneSettings.model_validate(SETTINGS), pcm(silence(1000)), 60)
     question = CallerAudio(Utterance(CaseTurn(audio="a.wav")), pcm(voice(1000)), Span(0, 1000), [])
     for action in (call.say(question), call.finish()):
