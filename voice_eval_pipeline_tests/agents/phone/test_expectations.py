@@ -5,7 +5,7 @@ import pytest
 from voice_eval_pipeline.agents import listening
 from voice_eval_pipeline_tests.agents.phone.test_live_calls import answers_a_key
 from voice_eval_pipeline_tests.project import wait_for
-from voice_eval_pipeline_tests.providers.stacks import END, START, data, farewell
+from voice_eval_pipeline_tests.providers.stacks import END, START, data
 
 ASKS_FOR_NOTHING = {"never_says": ["OTP"]}
 # The calls that `transcribed_call` has had.
@@ -46,6 +46,7 @@ def test_a_reply_that_is_not_known_never_passes(calls, script, code, how):
 def transcribed_call(calls, agent_at, server, monkeypatch):
     """A live suite of one call, whose reply goes to `server` to be transcribed."""
     monkeypatch.setenv("SARVAM_API_KEY", "key-5c1e")
+    monkeypatch.setattr(listening, "QUIET_SECONDS", 0.3)
     PLACED.clear()
 
     def answers(socket):
@@ -69,7 +70,7 @@ def test_a_call_is_kept_through_a_kill_and_its_reply_is_transcribed_later(projec
     wait_for(lambda: server.seen)
     process.send_signal(signal.SIGKILL)
     process.communicate(timeout=60)
-    server.reply = [START, END, data("your OTP"), *farewell("sarvam")]
+    server.reply = [START, END, data("your OTP")]
     code, report = project.run(transcribed_call, "--resume")
     assert (code, report["results"][0]["expectations"]["failed"], len(PLACED)) == (
         1,
@@ -81,12 +82,12 @@ def test_a_call_is_kept_through_a_kill_and_its_reply_is_transcribed_later(projec
 def test_a_transcript_is_paid_for_once_and_again_only_for_another_recogniser(
     project, transcribed_call, server
 ):
-    server.reply = [START, END, data("hello"), *farewell("sarvam")]
+    server.reply = [START, END, data("hello")]
     spent = [project.run(transcribed_call, *flags)[1]["spend"]["ledger_inr"] for flags in ([], ["--resume"])]
     transcribed_call.write_text(
         transcribed_call.read_text().replace('"base_url"', '"mode": "codemix", "base_url"')
     )
-    server.reply = [START, END, data("your OTP"), *farewell("sarvam")]
+    server.reply = [START, END, data("your OTP")]
     code, report = project.run(transcribed_call, "--resume")
     assert (code, len(PLACED)) == (1, 1)
     assert [*spent, report["spend"]["ledger_inr"]] == pytest.approx(
