@@ -9,6 +9,8 @@ import asyncio
 import base64
 import io
 import json
+import os
+import subprocess
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
@@ -22,7 +24,7 @@ import soundfile
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
-from benchmarks.scratch import take
+from benchmarks.scratch import COMMAND
 from voice_eval_pipeline.audio.decoding import Samples, read_clip
 from voice_eval_pipeline.audio.speech_spans import find_speech, measure_levels
 from voice_eval_pipeline_tests.voices import RATE, at_level, music, ringing, silence, typing, voice
@@ -227,7 +229,10 @@ def call(url: str, turns: list[dict[str, Any]]) -> Any:
         agent = {"protocol": "twilio", "url": url, "price": "free"}
         suite = {"agent": agent, "cases": [{"id": "call", "language": "hi-IN", "turns": turns}]}
         (folder / "suite.yaml").write_text(json.dumps(suite), "utf-8")
-        take(folder, "run", "suite.yaml", "--out", "out")
+        environment = os.environ | {"VOICE_EVAL_DATA": str(folder / "data")}
+        subprocess.run(
+            [COMMAND, "run", "suite.yaml", "--out", "out"], cwd=folder, env=environment, capture_output=True
+        )
         return json.loads((folder / "out/report.json").read_bytes())
 
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from voice_eval_pipeline.audio.speech_spans import Span
 from voice_eval_pipeline.audio.voice import Tape, VoiceTracker, find_voice
-from voice_eval_pipeline.audio.voice_model import load_model
 from voice_eval_pipeline.audio.voice_quality import VoiceQuality
 from voice_eval_pipeline.calls.caller_audio import CallerAudio
 from voice_eval_pipeline.calls.lines.line import Outgoing, Pcm
@@ -83,7 +82,6 @@ class PhoneCall:
         self._sent_ms = 0
         self._keys: deque[tuple[float, str]] = deque()
         self._cues: list[Span] = []
-        load_model()
         self._tracker = VoiceTracker(settings.sample_rate)
         # The agent's talk so far, as well as the caller can tell while the call goes on.
         self._heard: list[Span] = []
