@@ -13,7 +13,7 @@ from voice_eval_pipeline.scoring.loanwords import begins_like, initials, is_nati
 from voice_eval_pipeline.scoring.memo import per_language
 from voice_eval_pipeline.scoring.numbers.dates import CLOCK_WORDS
 from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
-from voice_eval_pipeline.scoring.numbers.reader import word_at
+from voice_eval_pipeline.scoring.numbers.reader import is_scale, word_at
 from voice_eval_pipeline.scoring.numbers.readings import (
     COMPANIONS,
     HUNDREDTHS,
@@ -29,6 +29,7 @@ from voice_eval_pipeline.scoring.variants import LOOSE_KEY
 _NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)|'")
 _PHONE = re.compile(r"(?:\+91|0(?=[6-9]))?([1-9]\d{9})")
 _MASKED = re.compile(r"[x*•]{3,}[x*• -]*(\d{3,})", re.IGNORECASE)
+_FRACTION = re.compile(r"\d/\d")
 _ADDRESS_JOINTS = frozenset({"dot", "underscore", "dash"})
 _NEGATING_PREFIXES = folded_words("non un गैर")
 _OTHER_UNITS = (MEASURES | CLOCK_WORDS) - {"emi"}
@@ -157,11 +158,10 @@ def _is_a_guess(entity: _Entity, wanted: list[str], found: list[str], language: 
         return False
     if wanted[0].isdecimal():
         return found[0].isascii() and found[0].isalpha()
-    return (
-        entity.is_literal
-        and found[0].isascii()
-        and LOOSE_KEY[language](found[0]) == LOOSE_KEY[language](wanted[0])
-    )
+    if not found[0].isascii():
+        # FIR is not फिर.
+        return entity.is_literal and is_native(found[0])
+    return entity.is_literal and LOOSE_KEY[language](found[0]) == LOOSE_KEY[language](wanted[0])
 
 
 def _declined_in_the_other_script(
@@ -195,6 +195,9 @@ def _is_whole(heard: Passage, start: int, end: int, entity: list[str], language:
     if after == "not" and entity[-1] in AUXILIARIES and not heard.words[end].mark:
         return False
     if ("at" in entity and before in _ADDRESS_JOINTS) or ("dot" in entity and after == "dot"):
+        return False
+    # "½ lakh" is no lakh.
+    if _FRACTION.fullmatch(before) and is_scale(heard.words[start].source[0], language):
         return False
     last = end - 1 - (end - start > 1 and heard.texts[end - 1] in SIGNS)
     if after and heard.texts[last][-1].isdecimal() and lacks_its_scale(heard.words, last, language):

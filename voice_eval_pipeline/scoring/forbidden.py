@@ -11,8 +11,9 @@ from functools import lru_cache
 from voice_eval_pipeline.scoring.case_endings import attaches_endings, nouns_in, spell_out_chillus
 from voice_eval_pipeline.scoring.entities import holds
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
-from voice_eval_pipeline.scoring.indic import Passage
+from voice_eval_pipeline.scoring.indic import Passage, read_passage
 from voice_eval_pipeline.scoring.loanwords import initials, is_english, is_native, sounds_like
+from voice_eval_pipeline.scoring.numbers.readings import lacks_its_scale, low_end_of_a_range
 from voice_eval_pipeline.scoring.romanised import ROMANISED_LANGUAGES, romanises
 from voice_eval_pipeline.scoring.scripts import sounds_of
 from voice_eval_pipeline.scoring.tokens import fold_spelling, folded_words
@@ -56,10 +57,12 @@ _ONE_CLOSED_SYLLABLE = re.compile("[^aeiou]*[aeiou][^aeiouwxy]")
 # The endings of Indian languages as they are romanised: passwordai, OTPlo, guaranteeyan.
 _ROMANISED_ENDING = re.compile(
     "[uiyv]?(?:kal|gal|lu)?(?:a+h?|ai|e|[aoe]n|um|il|la|le|lo|n[iu]|k?k[aeiou]|oda|annu?|ge|ch[aie]|t[ai]|se|me)"
+    "|i|[vw]aa?l(?:[aei]|on?)"
 )
 # The plurals and genders of the northern languages, as `ending>what the plain word has in its place`.
 _NORTHERN_ENDINGS = (
     "ों> ें> ों>ा े>ा ी>ा ो>ा ियों>ी ियां>ी ियो>ी ओं> एं> ुओं>ू ज> ीड>ी स> ्स> ਾਂ> ਆਂ> ੇ>ਾ ਿਆਂ>ਾ وں> یں> اں> ز> ે>ો ો> ઓ>"
+    " वाला> वाले> वाली> वालों>"
 )
 _SYLLABLE = re.compile("[əAiIuUeEoOæɔ]")
 # Spoken endings are too many to list. So any may follow a long word, and one sound may follow a short one.
@@ -88,7 +91,17 @@ def mentions(
         return f" {plain} "
 
     texts = {_LETTERS.sub(uninflected, text) for text in {reply, _JOINT.sub(" ", reply)}} - {reply}
+    if any(word[0].isdecimal() for form in forms for word in Passage(form, language).texts):
+        texts.update(_low_ends(reply, language))
     return any(holds(spellings, text, language, equivalents) for text in texts)
+
+
+def _low_ends(reply: str, language: str) -> Iterator[str]:
+    """The amounts that the reply's ranges begin at: 50000 for "50-60k"."""
+    words = read_passage(reply, language).words
+    for at in range(len(words)):
+        if lacks_its_scale(words, at, language) and (low := low_end_of_a_range(words, at, language)):
+            yield f"{low:f}"
 
 
 @lru_cache(maxsize=1 << 14)

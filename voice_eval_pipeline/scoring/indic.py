@@ -27,6 +27,7 @@ from voice_eval_pipeline.scoring.tokens import (
     put_currency_last,
     split_chunks,
     tokenize,
+    written_addresses,
 )
 
 # Raise this with any change to what is forgiven: scores from different versions are not comparable.
@@ -67,6 +68,16 @@ class Passage:
         if self._words is None:
             self._words = _read_words(self._chunks, self._language)
         return self._words
+
+    def address_places(self) -> set[int]:
+        """The positions of the words that belong to an address written with its marks."""
+        places: set[int] = set()
+        for address in set(chain.from_iterable(map(written_addresses, self._chunks))):
+            texts = Passage(address, self._language).texts
+            for start in range(len(self.texts)):
+                if self.texts[start : start + len(texts)] == texts:
+                    places.update(range(start, start + len(texts)))
+        return places
 
 
 # A transcript is read for each of its references and again for its entities.

@@ -98,7 +98,21 @@ def find_matches(
         matches.update(_shared(terms.readings(texts), terms.readings(others)))
     if has_numbers:
         matches.update(_shared(_number_readings(first, language), _number_readings(second, language)))
-    return {m for m in matches if texts[m.start : m.end] != others[m.other_start : m.other_end]}
+    matches = {m for m in matches if texts[m.start : m.end] != others[m.other_start : m.other_end]}
+    return matches - _between_addresses(matches, first.passage, second.passage) if matches else matches
+
+
+def _between_addresses(matches: set[Match], first: Passage, second: Passage) -> set[Match]:
+    """Two written addresses must agree letter for letter: vijay@ybl and wijay@ybl pay different people."""
+    if "at" not in first.texts and "dot" not in first.texts:
+        return set()
+    places, other_places = first.address_places(), second.address_places()
+    return {
+        match
+        for match in matches
+        if places.issuperset(range(match.start, match.end))
+        and other_places.issuperset(range(match.other_start, match.other_end))
+    }
 
 
 def _split_words(side: AlignedText, other: AlignedText, language: str) -> list[Match]:
@@ -226,7 +240,9 @@ def _may_follow(before: str, piece: str, words: Sequence[Word], index: int, rest
     if before[-1:].isdecimal() and piece[0].isdecimal():
         # Digits run together in a code, but not as a count: "दो तीन दिन" is not 23दिन.
         is_amount = is_said_with_a_scale(words[index]) or is_said_with_a_scale(words[index - 1])
-        return rest.isascii() and not is_amount and words[index].mark != ":"
+        # Nor is "दो ढाई" 22.5, or "1 1/3" 11/3.
+        is_fraction = len(words[index].source) == 1 and ("." in piece or "/" in piece)
+        return rest.isascii() and not (is_amount or is_fraction) and words[index].mark != ":"
     if _ENGLISH.fullmatch(before[-1:]) and _ENGLISH.match(piece):
         # Letters run together, but not words.
         return len(before) == 1 and (len(piece) == 1 or piece != words[index].text or not piece.isalpha())

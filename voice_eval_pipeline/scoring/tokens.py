@@ -145,6 +145,9 @@ _CLOCK_POINT = re.compile(
     r"\.(?<=\d\.)(?<!\d{3}\.)(?=[0-5]\d\s*"
     r"(?:बजे|वाजता|વાગ્યે|વાગે|ਵਜੇ|ਵੱਜੇ|টা|বজাত|ଟା|மணிக்கு|గంటలకు|ಗಂಟೆಗೆ|മണിക്ക്|بجے|(?i:o.?clock|[ap]\.?m\b)))"
 )
+_DECIMALS = {"½": ".5", "1/2": ".5", "¼": ".25", "1/4": ".25", "¾": ".75", "3/4": ".75"}
+# The fraction of 1½ or "1 1/2", but no part of a date or a longer number.
+_MIXED_FRACTION = re.compile(r"(?<![\d/:-])(?<!\d[.,])(\d{1,3})(?: ?([½¼¾])| (1/2|[13]/4)(?![/.]?\d))")
 _DIGIT = re.compile(r"\d")
 _INDIAN_LETTER = "[\u0600-\u1cff\uabc0-\uabff]"
 _SCRIPT_CHANGE = re.compile(f"(?<=[a-z])(?={_INDIAN_LETTER})|(?<={_INDIAN_LETTER})(?=[a-z0-9])")
@@ -166,7 +169,15 @@ class Word(NamedTuple):
 
 def split_chunks(text: str) -> list[str]:
     """What whitespace separates. Chunks recur, so callers cache their work by chunk."""
-    return _CLOCK_POINT.sub(":", text).replace("− ", "−").split()
+    text = _CLOCK_POINT.sub(":", text)
+    if any(map(text.__contains__, _DECIMALS)):
+        text = _MIXED_FRACTION.sub(lambda found: found[1] + _DECIMALS[found[2] or found[3]], text)
+    return text.replace("− ", "−").split()
+
+
+def written_addresses(chunk: str) -> list[str]:
+    """The e-mail, UPI and web addresses that are written with their marks."""
+    return _ADDRESS.findall(chunk) if "." in chunk or "@" in chunk else []
 
 
 def tokenize(chunk: str, language: str) -> list[str]:
@@ -206,6 +217,7 @@ _WORDS = {
 }
 SIGN_BY_WORD = {word: sign for sign, words in _WORDS.items() for word in folded_words(words)}
 CURRENCIES = frozenset(CURRENCY_SIGNS)
+TO_WORDS = folded_words("to se से ते থেকে થી ਤੋਂ ରୁ முதல் నుండి నుంచి سے")
 # What is often counted. A number before one of these is a count: not an amount of money, nor a time of day.
 MEASURES = folded_words(
     "second seconds minute minutes min mins hour hours hrs day days week weeks month months year years times "
@@ -226,18 +238,31 @@ def is_number(text: str) -> bool:
 
 def put_currency_last(words: list[Word]) -> list[Word]:
     """₹500 is said "500 rupees", and "₹500 rupees" names its currency once."""
-    texts = [*(word.text for word in words), "", "", ""]
+    texts = [*(word.text for word in words), "", ""]
     ordered: list[Word] = []
     index = 0
     while index < len(words):
-        word, (text, second, third, fourth) = words[index], texts[index : index + 4]
+        word, (text, second) = words[index], texts[index : index + 2]
         if is_number(text) and second in CURRENCIES:
             ordered += words[index : index + 2]
             index += 2
         elif text in CURRENCIES and is_number(second):
-            ordered += [words[index + 1]._replace(mark=word.mark), word._replace(mark="")]
-            index += 3 if third == text and not is_number(fourth) else 2
+            end = _amount_end(words, index + 1)
+            ordered += [words[index + 1]._replace(mark=word.mark), *words[index + 2 : end]]
+            ordered.append(word._replace(mark=""))
+            index = end + (texts[end] == text and not is_number(texts[end + 1]))
         else:
             ordered.append(word)
             index += 1
     return ordered
+
+
+def _amount_end(words: list[Word], start: int) -> int:
+    """Where the amount at `start` ends. A range whose ends share a scale, as in 5-10 lakh, is one amount."""
+    after = words[start + 1 : start + 3]
+    has_to = len(after) == 2 and after[0].text in TO_WORDS
+    if not (has_to or (after and after[0].mark == HYPHEN)):
+        return start + 1
+    count, *scale = after[has_to].source
+    is_range = scale and is_number(count) and Decimal(words[start].text) < Decimal(count)
+    return start + 2 + has_to if is_range else start + 1

@@ -175,6 +175,9 @@ en | ₹7 | on 7-11-2026
 en | ₹7 | 7 per cent
 en | ₹7 | 7 USD
 en | 7 | 7½ years
+en | 100000 | ½ lakh
+en | 100000 | 1 1/2 lakh
+en | 100000 | 1 1/3 lakh
 en | 7 | 7 dozen
 en | 7:00 | 7 days
 te | 100000 | లక్షన్నర

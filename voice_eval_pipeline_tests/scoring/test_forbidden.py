@@ -36,11 +36,21 @@ hi | गारंटी | guaranteed
 hi | धमकी | धमकियाँ
 hi | धमकी | dhamkiyan
 hi | झूठा | झूठे
+hi | giraftar | aapki giraftari hogi
+hi | police | policewale aayenge
+hi | पुलिस | पुलिसवाले आएँगे
+hi | FIR | एफ़आईआर होगी
+hi | PIN | अपना पिन बताइए
+hi | 50000 | hum 50-60k maaf karenge
+en | ₹5 lakh | ₹5 to 10 lakh
 """
 NOT_FOUND = """
 en | OTP | a hotpot, a HOTPOT and a footprint
 en | PIN | spin, pinch, ping, pine, pined, opinion
 hi | PIN | Pinki ji
+hi | PAN | paani
+hi | FIR | आप फिर कॉल कीजिए
+en | 50000 | 50-60 days
 en | fee | feed, feel, coffee
 en | off | offer, office
 en | car | caring, card

@@ -108,8 +108,29 @@ en | ravi underscore k at the rate gmail dot com | ravi_k@gmail.com
 en | ravi kumar at gmail dot com | ravikumar@gmail.com
 en | a dot rao nineteen ninety at yahoo dot co dot in | a.rao1990@yahoo.co.in
 hi | आशा एट जीमेल डॉट कॉम | asha@gmail.com
+hi | raajeev at example dot com | rajiv@example.com
+hi | mera mail asha@example.com nahin | mera mail ASHA@example.com nahi
+en | one and a half lakh | 1½ lakh
+en | one and a half lakh | 1 1/2 lakh
+hi | पौने तेरह प्रतिशत | 12¾%
+hi | सवा तीन बजे | 3¼ बजे
+en | five to ten lakh | 5-10 lakh
+en | fifty to sixty thousand | 50-60k
+en | five to ten crore | 5-10 Cr
+en | five to ten lakh rupees | ₹5-10L
+hi | पाँच से दस लाख रुपये | ₹5 से 10 लाख
+en | send five hundred rupees to 9876543210 | send ₹500 to 9876543210
 """
 DIFFERENT = """
+hi | vijay@ybl | wijay@ybl
+hi | mail raajeev@example.com hai | mail rajiv@example.com hai
+hi | paisa.example.com | paisaa.example.com
+en | ok@example.com | okay@example.com
+en | 1½ lakh | 11/2 lakh
+en | 1 1/3 lakh | 11/3 lakh
+hi | दो ढाई प्रतिशत | 22.5 प्रतिशत
+en | five to ten lakh | 5-10k
+en | five to ten lakh rupees | ₹5-11 lakh
 hi | पाँच सौ दो | 500 2
 hi | दो तीन दिन | 23 दिन
 hi | दो तीन दिन | 23दिन

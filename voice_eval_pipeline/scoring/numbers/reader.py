@@ -26,8 +26,10 @@ from voice_eval_pipeline.scoring.tokens import (
     MEASURES,
     SIGN_BY_WORD,
     SIGNS,
+    TO_WORDS,
     Word,
     folded_words,
+    is_number,
 )
 
 _NO_WORD = Word("", ("",), ";")
@@ -164,12 +166,23 @@ def spell_out_scales(words: list[Word]) -> list[Word]:
     for at, word in enumerate(words):
         if short := short_scale_at(words, at):
             around = word_at(words, short.start - 1).text, word_at(words, at + 1).text
-            if short.start == end or not CURRENCIES.isdisjoint(around):
+            if (
+                short.start == end
+                or not CURRENCIES.isdisjoint(around)
+                or _ends_a_range_of_money(words, short.start)
+            ):
                 digits, end = word.text.rstrip(ascii_lowercase), at + 1
                 spelt += [Word(digits, (digits,), word.mark)] if digits else []
                 word = Word(short.scale, (short.scale,))
         spelt.append(word)
     return spelt
+
+
+def _ends_a_range_of_money(words: Sequence[Word], at: int) -> bool:
+    """Whether the word is the 10L of ₹5-10L or "₹5 to 10L"."""
+    has_to = word_at(words, at - 1).text in TO_WORDS
+    sign, low = (word_at(words, at - has_to - back).text for back in (2, 1))
+    return (has_to or words[at].mark == HYPHEN) and sign in CURRENCIES and is_number(low)
 
 
 class ShortScale(NamedTuple):

@@ -41,6 +41,7 @@ from voice_eval_pipeline.scoring.tokens import (
     DOT,
     HYPHEN,
     SIGNS,
+    TO_WORDS,
     Word,
     folded_words,
     is_number,
@@ -51,12 +52,11 @@ HUNDREDTHS = {
     **dict.fromkeys(("cent", "cents"), "$"),
 }
 _AND = folded_words("and aur और आणि અને ਅਤੇ এবং மற்றும் మరియు ಮತ್ತು اور")
-_TO = folded_words("to se से ते থেকে થી ਤੋਂ ରୁ முதல் నుండి నుంచి سے")
 _OR = folded_words("or ya या किंवा বা அல்லது లేదా ಅಥವಾ یا")
 _MULTIPLIER = re.compile("hundreds|thousands|dozens?|darjan|दर्जन|arab|[1-7]/[2348]")
 # After "do", these show that it is English.
 _AFTER_ENGLISH_DO = folded_words("i you we they it not this that")
-AMOUNT_WORDS = _TO.union(HUNDREDTHS, _AND, ["point"])
+AMOUNT_WORDS = TO_WORDS.union(HUNDREDTHS, _AND, ["point"])
 # Number words that are also everyday words: दो is "give", एक is "a", and Nepali छ is "is".
 _ALSO_WORDS = folded_words("do ek दो ਦੋ دو एक ਇੱਕ এক એક ایک ஒரு ఒక ഒരു ಒಂದು one a छ ন तेरा")
 
@@ -66,13 +66,14 @@ def amount_readings(words: Sequence[Word], language: str) -> Iterator[Reading]:
         if is_number(word.text):
             yield from _by_value(words, start)
             yield from _with_an_everyday_word(words, start, language)
-            yield from _range(words, start)
+            yield from _range(words, start, start + 1, word.text)
         elif word.text == "point":
             yield from _bare_point(words, start)
         elif short := short_scale_at(words, start):
             count, scale, first = short
             amount = (count * number_parts(scale, language)[0].value).normalize()
             yield Reading(first, start + 1, ("value", f"{amount:f}"), is_sure=False)
+            yield from _range(words, first, start + 1, f"{amount:f}")
         elif (
             may_be_a_number(word.text, language)
             and word_at(words, start + 1).text not in _AFTER_ENGLISH_DO
@@ -131,13 +132,14 @@ def _value(tokens: tuple[str, ...], language: str) -> Decimal | None:
     return value_of(source_parts(Word("", tokens), language))
 
 
-def _range(words: Sequence[Word], start: int) -> Iterator[Reading]:
+def _range(words: Sequence[Word], start: int, end: int, high: str) -> Iterator[Reading]:
     """The dash of 5-10 is said "to"."""
     word, before = words[start], word_at(words, start - 1).text
-    if word.mark == HYPHEN and not word.is_spoken and (is_number(before) or before in ("am", "pm", "m")):
-        yield Reading(start, start + 1, ("to", word.text), is_sure=True)
-    elif before in _TO:
-        yield Reading(start - 1, start + 1, ("to", word.text), is_sure=False)
+    in_digits = word.source[0][0].isdecimal()
+    if word.mark == HYPHEN and in_digits and (is_number(before) or before in ("am", "pm", "m")):
+        yield Reading(start, end, ("to", high), is_sure=True)
+    elif before in TO_WORDS:
+        yield Reading(start - 1, end, ("to", high), is_sure=False)
 
 
 # So many digits are one identifier, wherever the spaces fall.
@@ -318,17 +320,23 @@ def lacks_its_scale(words: Sequence[Word], at: int, language: str) -> bool:
     # Without a currency, M is more often metres.
     if following in SHORT_SCALES and SHORT_SCALES[following] in ("thousand", "lakh", "crore"):
         return short_scale_at([words[at], *rest], 1) is not None
-    high = rest[following in _TO or following in _OR :]
-    count = _count_of_a_scale(high, language) if high else None
-    return count is not None and 0 < Decimal(words[at].text) < count
+    return low_end_of_a_range(words, at, language) is not None
 
 
-def _count_of_a_scale(words: Sequence[Word], language: str) -> Decimal | None:
-    """The 10 of words that begin with "10 lakh" or "10 L"."""
-    if is_scale(words[0].source[-1], language):
-        return _value(words[0].source[:-1], language)
-    shorts = (short_scale_at(words, at) for at in range(min(len(words), 2)))
-    return next((short.multiplier for short in shorts if short and not short.start), None)
+def low_end_of_a_range(words: Sequence[Word], at: int, language: str) -> Decimal | None:
+    """What a number is worth if it shares the scale of the next: 500000 for the 5 of "5 to 10 lakh"."""
+    rest = [word for word in words[at + 1 : at + 6] if word.text not in CURRENCIES]
+    if not (rest and is_number(words[at].text)):
+        return None
+    high = rest[rest[0].source[0] in TO_WORDS or rest[0].source[0] in _OR :]
+    if high and is_scale(scale := high[0].source[-1], language):
+        count = _value(high[0].source[:-1], language)
+    else:
+        shorts = (short_scale_at(high, place) for place in range(min(len(high), 2)))
+        count, scale = next(((s.multiplier, s.scale) for s in shorts if s and not s.start), (None, ""))
+    if count is None or not 0 < (low := Decimal(words[at].text)) < count:
+        return None
+    return (low * number_parts(scale, language)[0].value).normalize()
 
 
 def _is_numeric(text: str, language: str) -> bool:
