@@ -212,6 +212,19 @@ def test_whisper_cpps_tokens_are_joined_into_words(read):
     ]
 
 
+@pytest.mark.parametrize(
+    ("key", "item"),
+    [
+        ("chunks", lambda at, text: {"timestamp": [at, at + 0.4], "text": text}),
+        ("words", lambda at, text: {"start": at, "end": at + 0.4, "word": text}),
+    ],
+)
+def test_a_value_that_whisper_split_at_its_marks_is_one_word(read, key, item):
+    pieces = [" EMI", " 4", ",500", ".50", " at", " 10", ":30", " -5", " 2", "-3", "%", "ok"]
+    segments = read({key: [item(at / 2, text) for at, text in enumerate(pieces)]}, "a.json")
+    assert spoken(segments) == "EMI 4,500.50 at 10:30 -5 2-3% ok"
+
+
 @pytest.mark.parametrize(("start", "end"), [(1, 3), (1000, 3000), ("1000", "3000")])
 def test_utterances_in_whole_seconds_are_told_from_assemblyais_milliseconds(read, start, end):
     [segment] = read({"utterances": [{"start": start, "end": end, "text": "ठीक है"}]}, "a.json")

@@ -16,6 +16,9 @@ from voice_eval_pipeline.timed_transcripts.segments import CLOCK, Segment, clock
 # No word takes this many seconds or this few milliseconds, so it tells the two units apart.
 _WORD_LENGTH_BETWEEN_UNITS = 30
 
+# Whisper starts a new word at a mark, without the space that starts a real one: " 4", ",500" and ".50".
+_REST_OF_A_WORD = re.compile(r"[-.,:/@_'’]\w\S*|%\S*")
+
 _Item = dict[str, Any]
 
 
@@ -142,7 +145,7 @@ def _fits(layout: Layout, items: list[_Item]) -> bool:
 
 def _segments(path: Path, layout: Layout, items: list[_Item]) -> list[Segment]:
     starts = [_time_ms(item, layout.start, layout.in_ms) for item in items]
-    spaced = layout.splits_words and any(str(_first(item, layout.text)).startswith(" ") for item in items)
+    spaced = any(str(_first(item, layout.text)).startswith(" ") for item in items)
     segments: list[Segment] = []
     for number, (item, start, following) in enumerate(
         zip(items, starts, [*starts[1:], math.inf], strict=True), 1
@@ -154,7 +157,8 @@ def _segments(path: Path, layout: Layout, items: list[_Item]) -> list[Segment]:
         if isinstance(text, str) and text.strip() and segments:
             last = segments[-1]
             is_punctuation = start is None and not any(map(str.isalnum, text))
-            if is_punctuation or (spaced and start == last.end_ms and " " not in text):
+            is_split = layout.splits_words and start == last.end_ms and " " not in text
+            if is_punctuation or (spaced and (is_split or _REST_OF_A_WORD.fullmatch(text))):
                 segments[-1] = replace(last, text=last.text + _encodable(text), end_ms=end or last.end_ms)
                 continue
         if start is None or end is None or not isinstance(text, str):
