@@ -34,6 +34,8 @@ _OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 # Files that were joined end to end keep their byte-order marks.
 _BETWEEN_OBJECTS = re.compile("[\\s,\ufeff]*")
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+# This tool's CSV files, and many others, put an apostrophe before text that would run as a formula.
+_FORMULA_GUARD = re.compile(r"\A'(?=\s*[=+\-@＝＋－＠])")
 _ONE_OBJECT_A_ROW = 'write one {...} for each row (in pandas, to_json with orient="records")'
 
 
@@ -158,7 +160,7 @@ def _read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
             problems.append(f"{counted}; put double quotes around a cell that holds the delimiter")
         elif len(cells) < width and (absent := wanted.missing(header, header[: len(cells)])):
             problems.append(f"{counted}, so no {', '.join(absent)}; complete the row or remove it")
-        cells[:] = cells[:width] + [""] * (width - len(cells))
+        cells[:] = [_FORMULA_GUARD.sub("", cell) for cell in cells[:width]] + [""] * (width - len(cells))
     if problems:
         raise InvalidInput(path, problems)
     return Grid(header_line, header, records)
