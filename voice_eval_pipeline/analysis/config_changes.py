@@ -18,6 +18,7 @@ from voice_eval_pipeline.suite.config import (
     redact_config,
     with_defaults,
 )
+from voice_eval_pipeline.suite.limits import WAIT_LIMIT, Regression
 
 # They shape no figure.
 IGNORED = frozenset({"version", "name", "output"})
@@ -25,9 +26,6 @@ CASES = "cases."
 # With one of these changed, a case's id names something else that the agent was sent.
 SENT = ("audio", *(key for key, field in declarations(Case).items() if field.use is Use.SENT))
 MAX_IDS_NAMED = 5
-WAIVED = "regression.waived"
-# Earlier releases did not write these, so their absence says nothing.
-LATER_PATHS = (JUDGE_MODEL, WAIVED)
 
 
 def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
@@ -42,7 +40,8 @@ def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
         for path in sorted(paths):
             parent, _, key = path.rpartition(".")
             old, new = before.get(path), after.get(path)
-            unknown = path in LATER_PATHS and not (path in before and path in after)
+            # Earlier releases did not name their judge.
+            unknown = path == JUDGE_MODEL and not (path in before and path in after)
             if key == "sha256" and old and new:
                 unknown = before.get(f"{parent}.key_id") != after.get(f"{parent}.key_id")
             if key != "key_id" and not unknown and _differ(old, new):
@@ -51,7 +50,7 @@ def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
     settings: Iterator[Any] = (
         {key: each[key] for key in each.keys() - IGNORED - {"cases"}} for each in configs
     )
-    settings = map(with_defaults, settings) if both_ours else settings
+    settings = map(with_defaults, map(_with_wait_limit, settings)) if both_ours else settings
     changes = [ConfigChange(*each) for each in differences(*(dict(leaves(each)) for each in settings))]
     audio = [
         side.provenance.audio_sha256 if both_ours and side.provenance else {}
@@ -64,6 +63,29 @@ def config_changes(baseline: Report, candidate: Report) -> list[ConfigChange]:
             for key, old, new in differences(before[case_id], case):
                 edits[key][0][case_id], edits[key][1][case_id] = old, new
     return changes + [ConfigChange(CASES + key, *edits[key]) for key in sorted(edits)]
+
+
+def _with_wait_limit(config: dict[str, Any]) -> dict[str, Any]:
+    """States the limit that a call's wait has by default, as release 1.1 did."""
+    key, default = WAIT_LIMIT
+    limits = config.get("regression")
+    if (
+        "agent" in config
+        and isinstance(limits, dict)
+        and limits.get(key) is None
+        and key not in _waived(config)
+    ):
+        return config | {"regression": limits | {key: default}}
+    return config
+
+
+def _waived(config: dict[str, Any]) -> set[str]:
+    """The regression limits that the suite set to null."""
+    try:
+        limits = Regression.from_config(config.get("regression") or {}).limits
+    except (ValueError, TypeError):
+        return set()
+    return {key for key, limit in limits.items() if limit is None}
 
 
 def edited_cases(changes: list[ConfigChange], keys: Collection[str], every: Collection[str]) -> set[str]:
@@ -104,7 +126,10 @@ def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigCha
             "prompt is seen only if it changed the text's length, and may hide a regression; give both "
             f"machines the same {KEY_VARIABLE}, and promote a new baseline"
         )
-    waived = (candidate.config.get("regression") or {}).get("waived")
+    changed = {change.path for change in changes}
+    for key in sorted(_waived(candidate.config) - _waived(baseline.config)):
+        if f"regression.{key}" not in changed:
+            yield f"the candidate loosened regression.{key} to no limit"
     for change in changes:
         if change.path.startswith(CASES):
             key = change.path.removeprefix(CASES)
@@ -122,13 +147,7 @@ def config_warnings(baseline: Report, candidate: Report, changes: list[ConfigCha
                 f"{change.path} went from {was} to {now}, which moves every latency that counts from the end "
                 "of speech; if that is meant, promote a new baseline"
             )
-        elif change.path == WAIVED:
-            yield from (
-                f"the candidate waived regression.{key}"
-                for key in change.candidate
-                if key not in change.baseline
-            )
-        elif _loosens(change, waived):
+        elif _loosens(change):
             now = "no limit" if change.candidate is None else change.candidate
             yield f"the candidate loosened {change.path} from {change.baseline} to {now}"
 
@@ -193,14 +212,11 @@ def _differ(one: Any, other: Any) -> bool:
     return not all(side is None or side is False or side in ("", [], {}) for side in (one, other))
 
 
-def _loosens(change: ConfigChange, waived: Collection[str] | None) -> bool:
-    """`waived` is the candidate's regression limits that were typed as null, if its release lists them."""
+def _loosens(change: ConfigChange) -> bool:
     key, before, after = change.path.rpartition(".")[2], change.baseline, change.candidate
     if key == "gated":
         return before is True and after is False
     if not re.match(r"regression\.|((variants|conditions)\..+\.)?gates\.", change.path):
-        return False
-    if change.path.startswith("regression.") and after is None and waived is not None and key not in waived:
         return False
     if key == "gate_on":
         return bool(after == "evidence")

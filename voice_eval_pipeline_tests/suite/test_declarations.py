@@ -162,3 +162,28 @@ def test_another_transcriber_of_replies_needs_no_new_call(project):
         return suite_config(project.suite(agent=AGENT | agent)).fingerprints
 
     assert fingerprint() == fingerprint(stt=DEEPGRAM) != fingerprint(quiet_ms=700)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "loosened"),
+    [
+        (
+            {"variants": [{"name": "a"}, {"name": "b"}]},
+            {"variants": [{"name": "a"}, {"name": "b", "gated": False}]},
+            "variants.b.gated",
+        ),
+        (
+            {"variants": [{"name": "a", "gates": {"max_normalized_wer": 0.1}}]},
+            {"variants": [{"name": "a", "gates": {"max_normalized_wer": 0.2}}]},
+            "variants.a.gates.max_normalized_wer",
+        ),
+        ({}, {"regression": {"max_indic_wer_increase": None}}, "regression.max_indic_wer_increase"),
+        ({}, {"regression": {"max_success_rate_drop": None}}, "regression.max_success_rate_drop"),
+    ],
+)
+def test_a_comparison_names_each_way_of_loosening_a_gate_once(project, before, after, loosened):
+    for name, sections in (("before", before), ("after", after)):
+        project.run(project.mock_suite([{}], [turn()], **sections), out=project.folder / name)
+    project.cli("compare", "before", "after", "--out", "out")
+    warnings = json.loads((project.out / "report.json").read_text())["warnings"]
+    assert [warning.split()[3] for warning in warnings if "loosened" in warning] == [loosened]
