@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.reports.spreadsheets import write_csv
 from voice_eval_pipeline.tables import table as tables
 from voice_eval_pipeline.tables.table import read_table
 from voice_eval_pipeline.tables.workbook import displayed
@@ -212,3 +213,9 @@ def test_two_sheets_that_fit_are_ambiguous(read):
 )
 def test_a_workbook_cell_reads_as_it_looks(value, number_format, seen):
     assert displayed(value, number_format) == seen
+
+
+@pytest.mark.parametrize("text", ["-500 balance", "+91 98765 43210", "=5", "@ybl", "'tis", "a '-5'"])
+def test_text_that_was_kept_from_running_as_a_formula_is_read_back_as_it_was(tmp_path, text):
+    write_csv(path := tmp_path / "table.csv", HEADER, [["a", text, ""]])
+    assert cells(read_table(path, HEADER)) == [["a", text, ""]]
