@@ -10,7 +10,6 @@ import numpy as np
 from voice_eval_pipeline.audio.conditions import Condition, degrade, speech_power
 from voice_eval_pipeline.audio.decoding import Samples, Sound
 from voice_eval_pipeline.audio.speech_spans import Span, find_speech, measure_levels
-from voice_eval_pipeline.audio.voice_model import load_model
 from voice_eval_pipeline.callers.caller import Utterance
 from voice_eval_pipeline.calls.lines.line import KEY_PRESS_MS, Pcm
 from voice_eval_pipeline.suite.agent import PhoneSettings
@@ -59,8 +58,6 @@ def prepare_audio(
 
     `identity` names the case and repetition, so that every variant hears the very same audio.
     """
-    # Here, because this runs before a call's clock starts.
-    load_model()
     rate, level = settings.sample_rate, settings.caller_level_dbfs
     clean = [_at_level(sound, level) if sound else np.zeros(0, np.float32) for _, sound in utterances]
     # Degraded as one piece with the pause between utterances, so that the noise does not start and stop.

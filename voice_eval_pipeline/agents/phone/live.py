@@ -12,6 +12,7 @@ from voice_eval_pipeline.agents.phone.conversation import CallAttempt, JobAudio
 from voice_eval_pipeline.agents.phone.fixtures import stand_in_voice
 from voice_eval_pipeline.agents.servers import Servers
 from voice_eval_pipeline.audio.decoding import Sound
+from voice_eval_pipeline.audio.voice_model import load_model
 from voice_eval_pipeline.callers.caller import Job, Utterance, callers_fault
 from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.callers.voice import CallerVoice
@@ -47,6 +48,7 @@ class PhoneSession(Session):
         self._clients = Clients(servers.addresses)
 
     async def prepare(self, job: Job) -> None:
+        await asyncio.to_thread(load_model)
         is_typed = any(said.stated.text for said in job.utterances)
         self._audio = None if is_typed else await self._job_audio(job, {})
 
