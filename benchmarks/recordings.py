@@ -11,7 +11,7 @@ from benchmarks.scratch import take
 from voice_eval_pipeline.audio.decoding import read_clip
 
 RATE, CALL_SECONDS, TURN_SECONDS = 8000, 180, 10
-COUNTS = (20, 200, 400)
+COUNTS = (10, 50)
 CLIPS = Path(__file__).parents[1] / "suites/demo/audio"
 
 
