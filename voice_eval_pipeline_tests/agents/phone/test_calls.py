@@ -200,6 +200,14 @@ def test_a_slower_agent_fails_against_its_baseline(calls, project):
     assert done.returncode == 1 and [gate["figure"] for gate in failed] == ["speech_end_to_audible_p95_ms"]
 
 
+def test_a_baseline_that_took_any_sound_for_speech_fakes_no_regression(calls, project):
+    calls.run([calls.say()], [reply()])
+    del calls.report["results"][0]["speech_ms"]["hearing"]
+    (project.folder / "old.json").write_text(json.dumps(calls.report))
+    calls.run([calls.say()], [reply(1400)])
+    assert project.cli("compare", "old.json", project.out / "report.json", "--out", "change").returncode == 0
+
+
 def test_an_agent_that_falls_silent_fails_the_limit_on_its_wait(calls, project):
     calls.run([calls.say()], [reply()])
     baseline = project.out.rename(project.folder / "baseline")
