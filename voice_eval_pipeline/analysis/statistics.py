@@ -12,7 +12,10 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from voice_eval_pipeline.analysis.frame import Floats, Observations
+from voice_eval_pipeline.analysis.frame import QUANTILES, Floats, Observations
+from voice_eval_pipeline.audio.speech_spans import STEP_MS
+from voice_eval_pipeline.metrics.metric import Figure, Latency, Metric
+from voice_eval_pipeline.records.recordings import Estimate
 from voice_eval_pipeline.records.report import Interval
 
 SEED = 20260101
@@ -23,6 +26,8 @@ MIN_CASES = 5
 MAX_BLOCKS = 200
 # A resampled quantile is looked for among this many order statistics around the observed one.
 MAX_CANDIDATES = 200
+# A tally counts a longer latency as this long.
+MAX_TALLIED_MS = 60_000
 _NORMAL = NormalDist()
 
 
@@ -134,3 +139,32 @@ def at_ranks(observations: Observations, ranks: Floats) -> Floats:
     """The values at these places in order, from 0, where each stands as many times as its weight."""
     order = np.argsort(observations.values)
     return observations.values[order][np.searchsorted(observations.weights[order].cumsum(), ranks, "right")]
+
+
+class Tally:
+    """How often each value of one metric was seen, in each of the blocks of calls that are resampled.
+
+    Values are counted and not kept, so its memory does not grow with the number of calls.
+    """
+
+    def __init__(self, metric: Metric) -> None:
+        # Speech is timed in whole steps, so nothing is lost.
+        self._step, most = (STEP_MS, MAX_TALLIED_MS) if isinstance(metric, Latency) else (1, 1)
+        self._counts = np.zeros((MAX_BLOCKS, most // self._step + 1), np.uint32)
+
+    def add(self, call_number: int, value: float) -> None:
+        self._counts[call_number % MAX_BLOCKS, min(round(value / self._step), self._counts.shape[1] - 1)] += 1
+
+    def estimate(self, figure: Figure) -> Estimate:
+        blocks, steps = np.nonzero(self._counts)
+        values: Floats = (steps * self._step).astype(np.float64)
+        counts: Floats = self._counts[blocks, steps].astype(np.float64)
+        if not (total := int(counts.sum())):
+            return Estimate(None, None, 0)
+        if (quantile := QUANTILES.get(figure.statistic)) is None:
+            raised = Observations(blocks, np.where(steps, counts, 0), counts)
+            return Estimate(round(raised.estimate or 0, 6), proportion_interval(raised), total)
+        timed = Observations(blocks, values, counts, quantile)
+        rank = quantile * (total - 1)
+        below, above = at_ranks(timed, np.array([np.floor(rank), np.ceil(rank)]))
+        return Estimate(round(float(below + (above - below) * (rank % 1)), 3), interval(timed), total)

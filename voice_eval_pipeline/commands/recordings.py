@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 import soundfile
 
-from voice_eval_pipeline.analysis.tally import Tally
+from voice_eval_pipeline.analysis.statistics import Tally
 from voice_eval_pipeline.audio.decoding import UnreadableAudio
 from voice_eval_pipeline.audio.speech_spans import Span, power_of
 from voice_eval_pipeline.audio.voice import Tape, find_voice, read_tapes

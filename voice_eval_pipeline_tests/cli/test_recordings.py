@@ -5,8 +5,7 @@ import pytest
 import soundfile
 
 from voice_eval_pipeline.analysis.frame import Observations
-from voice_eval_pipeline.analysis.statistics import interval
-from voice_eval_pipeline.analysis.tally import Tally
+from voice_eval_pipeline.analysis.statistics import Tally, interval
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.records.recordings import Recordings
 from voice_eval_pipeline_tests.project import read_json
