@@ -34,6 +34,7 @@ conditions:
   - name: noisy-phone
     telephone: true
     noise_snr_db: 10
+    gates: {max_indic_wer: 0.25, min_configured_entity_recall: 0.75}
 
 execution:
   concurrency: 30

@@ -76,14 +76,14 @@ def aggregate(frame: pd.DataFrame, file: SuiteFile) -> Aggregates:
 
 
 def describe(rows: pd.DataFrame) -> Cohort:
-    successes = int(rows["passed"].sum())
+    successes, counted = int(rows["passed"].sum()), int(rows["passed"].count())
     cost = float(rows["cost"].sum())
     spans = rows[[f"breakdown_ms.{span}" for span in Breakdown.__struct_fields__]].dropna()
     return Cohort(
         sample_count=len(rows),
         success_count=successes,
-        failure_count=len(rows) - successes,
-        success_rate=round(successes / len(rows), 6),
+        failure_count=counted - successes,
+        success_rate=round(successes / counted, 6) if counted else 0.0,
         estimated_cost_inr=round(cost, 6),
         all_llm_usage_exact=bool(successes and rows["usage_exact"].min()),
         case_count=int(rows["case"].nunique()),

@@ -1,15 +1,14 @@
 """A candidate report against a baseline."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
-from msgspec import UNSET
 from pydantic import ValidationError
 
 from voice_eval_pipeline.analysis.aggregates import describe, has_unmarked_spoilt_timings
 from voice_eval_pipeline.analysis.config_changes import (
+    cases_of_another_caller,
     config_changes,
     config_warnings,
     edited_cases,
@@ -23,6 +22,7 @@ from voice_eval_pipeline.analysis.gates import (
     is_of_expectations,
     overall_status,
 )
+from voice_eval_pipeline.analysis.pairing import CasesByMetric, candidate_names, case_changes, paired_checks
 from voice_eval_pipeline.analysis.regression import (
     RegressionGates,
     newly_failing,
@@ -31,10 +31,9 @@ from voice_eval_pipeline.analysis.regression import (
 )
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.catalog import METRICS
-from voice_eval_pipeline.metrics.figures import WAITS, redefined
+from voice_eval_pipeline.metrics.figures import FIGURES, WAITS, redefined
 from voice_eval_pipeline.metrics.metric import Metric
 from voice_eval_pipeline.records.comparison import (
-    CaseChange,
     Changes,
     Comparison,
     ConfigChange,
@@ -42,12 +41,7 @@ from voice_eval_pipeline.records.comparison import (
     Side,
 )
 from voice_eval_pipeline.records.report import Gate, Report, Scope, timestamp
-from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Result
 from voice_eval_pipeline.suite.limits import WAIT_LIMIT, Regression
-
-CasesByMetric = dict[Metric, set[str]]
-# A case, a repetition, a variant, a line and a turn.
-RowKey = tuple[str, int, str, str, int]
 
 
 class NotComparable(VoiceEvalError):
@@ -60,14 +54,15 @@ def compare(baseline: Report, candidate: Report, rescored: Collection[str] = ())
     `rescored` are the baseline's cases whose rows have been scored again, as the candidate's were.
     """
     _require_comparable(baseline, candidate)
-    limits, names = _limits(baseline, candidate), _candidate_names(baseline, candidate)
+    limits, names = _limits(baseline, candidate), candidate_names(baseline, candidate)
     before, after = with_case_numbers(frame_of(baseline.results), frame_of(candidate.results))
     if names:
         before["variant"] = before["variant"].replace(names)
     changes = config_changes(baseline, candidate)
-    left_out = _leave_out(_incomparable(baseline, candidate, changes, rescored), before, after)
+    other_caller = cases_of_another_caller(baseline, candidate, changes)
+    left_out = _leave_out(_incomparable(baseline, candidate, changes, rescored, other_caller), before, after)
     warnings = [*config_warnings(baseline, candidate, changes), *_warnings(baseline, candidate, rescored)]
-    warnings += _left_out_warnings(left_out)
+    warnings += _left_out_warnings(left_out, other_caller)
 
     old = {Scope(names.get(c.variant, c.variant), c.condition): c for c in baseline.aggregates.combinations}
     new = {Scope(each.variant, each.condition): each for each in candidate.aggregates.combinations}
@@ -85,12 +80,9 @@ def compare(baseline: Report, candidate: Report, rescored: Collection[str] = ())
         )
         for scope in shared
     }
-    edited = {case for metric, cases in left_out.items() if is_of_expectations(metric) for case in cases}
-    pairs: defaultdict[Scope, list[tuple[Result, Result]]] = defaultdict(list)
-    for pair in paired_rows(baseline, candidate):
-        if pair[1].expectations and pair[1].case_id not in edited:
-            pairs[Scope.of(pair[1])].append(pair)
-    excused, failing = _excused(baseline, candidate, left_out), failing_expectations(candidate.gates)
+    checks = paired_checks(baseline, candidate, left_out)
+    excused = _excused(baseline, candidate, left_out, other_caller)
+    failing = failing_expectations(candidate.gates)
     maker = RegressionGates(limits, found, left_out, excused, is_live=candidate.mode == "live")
     gates: list[Gate] = []
     for scope in (scope for scope in new if new[scope].gated):
@@ -100,7 +92,7 @@ def compare(baseline: Report, candidate: Report, rescored: Collection[str] = ())
         gates += maker.gates(scope, *summaries[scope])
         for each, cohort in old[scope].cohorts().items():
             gates += maker.unstated_gates(each._replace(variant=scope.variant), cohort)
-        gates += newly_failing(pairs[scope], scope, is_allowed=scope not in failing)
+        gates += newly_failing(checks[scope], scope, is_allowed=scope not in failing)
     for gate in gates:
         gate.name += gate.scope.suffix(with_combination=gate.scope.combination != first)
 
@@ -120,7 +112,7 @@ def compare(baseline: Report, candidate: Report, rescored: Collection[str] = ())
         candidate=Side(candidate.suite, candidate.created_at, main[1]),
         evidence=evidence,
         config_diff=changes,
-        cases=list(_case_changes(baseline, candidate, left_out)),
+        cases=list(case_changes(baseline, candidate, left_out)),
     )
 
 
@@ -147,23 +139,10 @@ def _limits(baseline: Report, candidate: Report) -> Regression:
     return limits
 
 
-def _candidate_names(baseline: Report, candidate: Report) -> dict[str, str]:
-    """The candidate's name for each of the baseline's variants that has been renamed.
-
-    Names that only the baseline has are paired, in order, with names that only the candidate has.
-    """
-    before, after = (
-        list(dict.fromkeys(each.variant for each in side.aggregates.combinations))
-        for side in (baseline, candidate)
-    )
-    gone, added = [name for name in before if name not in after], [n for n in after if n not in before]
-    return dict(zip(gone, added, strict=False))
-
-
 def _warnings(baseline: Report, candidate: Report, rescored: Collection[str]) -> Iterator[str]:
     if rescored:
         yield f"the baseline was scored again, as the candidate was, in {some_cases(rescored)}"
-    for was, now in _candidate_names(baseline, candidate).items():
+    for was, now in candidate_names(baseline, candidate).items():
         yield f"the gates set the variant {now} against {was}"
     for label, side in (("baseline", baseline), ("candidate", candidate)):
         if side.mixed:
@@ -188,20 +167,23 @@ def _release_changes(baseline: Report, candidate: Report) -> set[str]:
 def _heard_apart(baseline: Report, candidate: Report) -> set[str]:
     """The cases whose speech was found by different detectors. Scoring again does not find it anew."""
     before, after = (
-        {row.case_id: getattr(row.speech_ms, "hearing", 1) for row in side.results if row.speech_ms}
+        {row.case_id: row.speech_ms.hearing for row in side.results if row.speech_ms}
         for side in (baseline, candidate)
     )
     return {case for case, detector in after.items() if before.get(case, detector) != detector}
 
 
-def _excused(baseline: Report, candidate: Report, left_out: CasesByMetric) -> dict[Metric, str]:
-    """Why a gate with nothing to compare is skipped, for the metrics where this tool's release is why."""
+def _excused(
+    baseline: Report, candidate: Report, left_out: CasesByMetric, other_caller: set[str]
+) -> dict[Metric, str]:
+    """Why a gate with nothing to compare is skipped, where this tool's release or its caller is why."""
     changed = _release_changes(baseline, candidate)
     if candidate.provenance:
         changed.update(*(capture.outdated for capture in candidate.provenance.captures.values()))
     if _heard_apart(baseline, candidate):
-        changed.update(metric.name for metric in METRICS if getattr(metric, "by_ear", False))
+        changed.update(metric.name for metric in METRICS if metric.by_ear)
     excused = {metric: "its definition has changed" for metric in left_out if metric.name in changed}
+    excused |= {m: "the simulated caller has changed" for m in left_out if left_out[m] <= other_caller}
     cohort = baseline.aggregates.suite
     known = {
         *cohort.quality,
@@ -214,9 +196,13 @@ def _excused(baseline: Report, candidate: Report, left_out: CasesByMetric) -> di
 
 
 def _incomparable(
-    baseline: Report, candidate: Report, changes: list[ConfigChange], rescored: Collection[str]
+    baseline: Report,
+    candidate: Report,
+    changes: list[ConfigChange],
+    rescored: Collection[str],
+    other_caller: set[str],
 ) -> CasesByMetric:
-    """The cases that the two sides scored against different references, or by different definitions."""
+    """The cases that the two sides measured with different references, definitions or simulated callers."""
     languages = {result.case_id: result.language for side in (baseline, candidate) for result in side.results}
     everywhere = redefined(_definitions(baseline), _definitions(candidate))
     heard_apart = _heard_apart(baseline, candidate)
@@ -236,12 +222,14 @@ def _incomparable(
             cases |= judged.get("judge", set())
         else:
             cases = cases.difference(rescored)
-        if getattr(metric, "by_ear", False):
+        if metric.by_ear:
             cases |= heard_apart
+        if metric is not FIGURES["success_rate"].metric:
+            cases |= other_caller
         if is_of_expectations(metric):
             # An expectation that was not checked counts against a gate, but is no evidence of a change.
             rows = (row for side in (baseline, candidate) for row in side.results)
-            cases |= {row.case_id for row in rows if row.expectations and row.expectations.unchecked}
+            cases |= {row.case_id for row in rows if row.has_unchecked}
             cases |= judged.get("expectations", set())
         if cases := cases | outdated(candidate, metric):
             found[metric] = cases
@@ -263,55 +251,18 @@ def _leave_out(cases_by_metric: CasesByMetric, *frames: pd.DataFrame) -> CasesBy
     return left_out
 
 
-def _left_out_warnings(left_out: CasesByMetric) -> Iterator[str]:
+def _left_out_warnings(left_out: CasesByMetric, other_caller: set[str]) -> Iterator[str]:
+    if other_caller:
+        yield (
+            "the simulated caller's model or voice differs from the baseline's, so the comparison leaves out "
+            f"{some_cases(other_caller)}; promote a new baseline"
+        )
     titles: dict[frozenset[str], list[str]] = {}
     for metric, cases in left_out.items():
-        titles.setdefault(frozenset(cases), []).append(metric.title)
+        if rest := frozenset(cases - other_caller):
+            titles.setdefault(rest, []).append(metric.title)
     for group, names in titles.items():
         yield (
             f"left out of {', '.join(names)}: {some_cases(group)} that the two sides did not score alike; "
             "if the suite or its scoring has changed, promote a new baseline"
-        )
-
-
-def paired_rows(baseline: Report, candidate: Report) -> list[tuple[Result, Result]]:
-    """Each of the candidate's rows that the baseline has too, after the baseline's."""
-    before, after = _by_turn(baseline, candidate)
-    return [(before[key], row) for key, row in after.items() if key in before]
-
-
-def _by_turn(baseline: Report, candidate: Report) -> list[dict[RowKey, Result]]:
-    """Each side's rows, keyed with the candidate's names for the variants."""
-    names = _candidate_names(baseline, candidate)
-
-    def key(row: Result) -> RowKey:
-        variant, condition = row.variant or ONLY_VARIANT, row.condition or CLEAN
-        return row.case_id, row.repetition, names.get(variant, variant), condition, row.turn or 0
-
-    return [{key(row): row for row in side.results} for side in (baseline, candidate)]
-
-
-def _case_changes(baseline: Report, candidate: Report, left_out: CasesByMetric) -> Iterator[CaseChange]:
-    skipped = {metric.name: cases for metric, cases in left_out.items()}
-
-    def delta(old: Result | None, new: Result | None, metric: str) -> float | None:
-        if old is None or new is None or new.case_id in skipped.get(metric, ()):
-            return None
-        first, second = old.value(metric), new.value(metric)
-        return None if first is None or second is None else round(second - first, 6)
-
-    before, after = _by_turn(baseline, candidate)
-    is_matrix = baseline.aggregates.by_combination or candidate.aggregates.by_combination
-    for key in sorted(before.keys() | after.keys()):
-        old, new = before.get(key), after.get(key)
-        yield CaseChange(
-            case_id=key[0],
-            repetition=key[1],
-            turn=key[4] or UNSET,
-            variant=key[2] if is_matrix else UNSET,
-            condition=key[3] if is_matrix else UNSET,
-            baseline_status=old.status if old else "missing",
-            candidate_status=new.status if new else "missing",
-            normalized_wer_delta=delta(old, new, "normalized_wer"),
-            eos_to_first_audio_delta_ms=delta(old, new, "eos_to_first_audio"),
         )

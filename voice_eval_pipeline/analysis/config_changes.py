@@ -96,13 +96,30 @@ def edited_cases(changes: list[ConfigChange], keys: Collection[str], every: Coll
     return {case_id for change in changes if change.path in paths for case_id in change.candidate}
 
 
+def cases_of_another_caller(baseline: Report, candidate: Report, changes: list[ConfigChange]) -> set[str]:
+    """The cases that an LLM or a voice of the simulated caller took part in, if that one has changed."""
+    paths = (change.path.split(".") for change in changes)
+    changed = {path[1] for path in paths if path[0] == "caller" and path[2:3] != ["price"]}
+    return {
+        row.case_id
+        for row in (*baseline.results, *candidate.results)
+        if row.caller
+        and (
+            ("llm" in changed and row.caller.improvised) or ("tts" in changed and row.caller.synthetic_voice)
+        )
+    }
+
+
 def judged_apart(changes: list[ConfigChange], config: dict[str, Any]) -> dict[str | None, set[str]]:
     """Once the judge's model has changed, the cases that it has a say in, by what a metric needs."""
     if all(change.path != JUDGE_MODEL for change in changes):
         return {}
 
     def asks_judge(case: dict[str, Any]) -> bool:
-        return any("judge" in (part.get("expect") or ()) for part in (config, case, *case.get("turns", ())))
+        parts = config, case, *case.get("turns", ()), *case.get("answers", ())
+        return any(
+            "judge" in (part.get(key) or ()) for part in parts for key in ("expect", "greeting", "outcome")
+        )
 
     cases = config.get("cases", ())
     return {
@@ -181,7 +198,7 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _cases(config: dict[str, Any], audio: dict[str, str]) -> dict[str, dict[str, Any]]:
-    """By id. A clip goes by its digest, and each key of a conversation's turns by a list of their values."""
+    """By id. A clip goes by its digest, and each key of the turns and answers by a list of their values."""
 
     def plain(said: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(path := said.get("audio"), str):
@@ -192,6 +209,9 @@ def _cases(config: dict[str, Any], audio: dict[str, str]) -> dict[str, dict[str,
     cases = {}
     for case in map(plain, config.get("cases", ())):
         turns = [plain(turn) for turn in case.pop("turns", None) or () if isinstance(turn, dict)]
+        if answers := [plain(answer) for answer in case.pop("answers", None) or ()]:
+            turns += answers
+            case["answers"] = [answer.pop("id", None) for answer in answers]
         case |= {key: [turn.get(key) for turn in turns] for each in turns for key in each}
         if isinstance(case.get("tags"), list):
             case["tags"] = sorted(map(str, case["tags"]))

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES, WAITS
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.report import Scope
@@ -53,7 +54,8 @@ def frame_of(results: pa.Table | Iterable[Result]) -> pd.DataFrame:
     passed, expected = pc.equal(flat["status"], "passed"), flat["entities.expected"]
     found = pc.subtract(expected, pc.list_value_length(flat["entities.missed"]))
     numbers |= {
-        "passed": passed,
+        # An attempt that the simulated caller spoilt is neither the agent's success nor its failure.
+        "passed": pc.if_else(pc.equal(flat["error.type"], Kind.CALLER.value).fill_null(False), None, passed),
         "spoilt": pa.array(spoilt),
         "cost": flat["cost.total_inr"],
         "usage_exact": flat["cost.llm_usage_exact"],

@@ -52,7 +52,7 @@ def is_judged(metric: Metric) -> bool:
 
 
 def is_of_expectations(metric: Metric) -> bool:
-    return "expect" in metric.against
+    return metric.needs == "expectations"
 
 
 def failing_expectations(gates: Iterable[Gate]) -> set[Scope]:
@@ -103,7 +103,7 @@ def _defaults(cohort: Cohort) -> dict[str, float | None]:
         figure = FIGURE_BY_KEY[key]
         if not cohort.success_count:
             return key in VERSION_1_GATES
-        needed = (figure, FIGURES[getattr(figure.metric, "gate_with", None) or figure.name])
+        needed = (figure, FIGURES[figure.metric.gate_with or figure.name])
         return all(each.of(cohort) is not None for each in needed)
 
     return {key: limit for key, limit in DEFAULT_LIMITS.items() if applies(key)}
@@ -112,7 +112,7 @@ def _defaults(cohort: Cohort) -> dict[str, float | None]:
 def _coverage_limits(limits: Mapping[str, float | None], cohort: Cohort) -> dict[str, float]:
     """A limit on the wait for something, such as a greeting, also requires that it came every time."""
     metrics = (FIGURE_BY_KEY[key].metric for key, limit in limits.items() if limit is not None)
-    rates = (FIGURES[name] for metric in metrics if (name := getattr(metric, "sampled_by", None)))
+    rates = (FIGURES[name] for metric in metrics if (name := metric.sampled_by))
     return {
         key: 1.0
         for rate in rates
@@ -140,7 +140,9 @@ def _gate(key: str, limit: float | None, cohort: Cohort, scope: Scope, *, subset
     direction: Direction = "min" if figure.higher_is_better else "max"
     # Spoilt timings are no fault of the agent. They make a live run incomplete instead.
     is_untested = (subset and cohort.success_count) or (figure.source == "latency_ms" and cohort.spoilt_count)
-    threshold = None if actual is None and is_untested else limit
+    # Nor is a cohort in which the simulated caller spoilt every attempt.
+    is_void = not (cohort.success_count or cohort.failure_count)
+    threshold = None if is_void or (actual is None and is_untested) else limit
     return Gate(
         name=figure.label,
         status=gate_status(actual, threshold, direction),

@@ -1,7 +1,7 @@
 """Whether a change from the baseline is more than noise, and the gates on that change."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -19,7 +19,7 @@ from voice_eval_pipeline.metrics.figures import (
 from voice_eval_pipeline.metrics.metric import Figure, Metric
 from voice_eval_pipeline.records.comparison import Changes, Evidence
 from voice_eval_pipeline.records.report import Cohort, Difference, Finding, Gate, Scope
-from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.records.result import Expectations
 from voice_eval_pipeline.suite.limits import (
     COST_LIMIT,
     DEFAULT_REGRESSION_LIMITS,
@@ -95,7 +95,8 @@ def _weigh(
     """Each figure's change in each cohort. Those with a limit, headlines and raised flags get a verdict.
 
     Figures with a limit share one allowance for false alarms and the rest another, so that watching more
-    figures never blunts a stated limit. Each allowance is 2.5% on the side of "worse", over all the cohorts.
+    figures never blunts a stated limit. The first is 2.5% on the side of "worse", over all the cohorts. The
+    second is half of that, which leaves room under 5% for the error of an interval from few cases.
     """
     limited = _limited(limits)
     changes = {
@@ -106,7 +107,8 @@ def _weigh(
     moved = {f for found in changes.values() for f, change in found.items() if change.delta}
     raised = {figure for figure in moved if figure.source == "flag_rates"}
     watched = {*headlines_where(measured.__contains__), *raised} - limited.keys()
-    tests = {figure: len(group) * len(changes) for group in (limited, watched) for figure in group}
+    tests = dict.fromkeys(limited, len(limited) * len(changes))
+    tests |= dict.fromkeys(watched, 2 * len(watched) * len(changes))
     family: dict[Scope, Changes] = {scope: {} for scope in changes}
     for scope, found in changes.items():
         for figure, change in found.items():
@@ -186,7 +188,10 @@ class RegressionGates:
         """Version 1's gate: the whole candidate's value minus the whole baseline's."""
         figure = FIGURE_BY_REGRESSION_KEY[key]
         before, after = figure.of(baseline), figure.of(candidate)
-        if before is None or after is None:
+        if not (candidate.success_count or candidate.failure_count):
+            # The simulated caller spoilt every attempt, so the agent was not measured.
+            delta = limit = None
+        elif before is None or after is None:
             delta = None
             if limit is not None and self._is_skipped(key, limit, baseline, candidate):
                 limit = None
@@ -272,18 +277,19 @@ def _gate(
     )
 
 
-def newly_failing(pairs: Iterable[tuple[Result, Result]], scope: Scope, *, is_allowed: bool) -> list[Gate]:
-    """A gate on the share of turns that fail an expectation which the baseline met in every repetition.
+def newly_failing(
+    pairs: Iterable[tuple[Hashable, Expectations, Expectations]], scope: Scope, *, is_allowed: bool
+) -> list[Gate]:
+    """A gate on the share of turns and outcomes that fail what the baseline met in every repetition.
 
-    One such reply is enough, however few cases there are, unless the suite's own gates allow for it.
+    Each pair comes after a key that is the same in every repetition. One such failure is enough, however few
+    cases there are, unless the suite's own gates allow for it.
     """
-    before: defaultdict[object, set[str]] = defaultdict(set)
+    before: defaultdict[Hashable, set[str]] = defaultdict(set)
     after = []
-    for old, new in pairs:
-        if old.expectations and new.expectations:
-            turn = new.case_id, new.turn or None
-            before[turn].update(old.expectations.failed)
-            after.append((turn, new.expectations.failed))
+    for turn, old, new in pairs:
+        before[turn].update(old.failed)
+        after.append((turn, new.failed))
     if not after:
         return []
     share = round(sum(not before[turn].issuperset(failed) for turn, failed in after) / len(after), 6)

@@ -87,6 +87,10 @@ class Expectations(Record):
     def held(self) -> bool | None:
         return not (self.failed or self.unchecked)
 
+    def label(self, place: str) -> str:
+        """The name that the suite gives the expectation, or else its place."""
+        return (self.names or {}).get(place, place)
+
 
 class ConversationResult(Expectations, kw_only=True):
     """A whole conversation against its case's `greeting` and `outcome`."""
@@ -244,8 +248,16 @@ class Result(Record, kw_only=True):
 
     @property
     def is_complete(self) -> bool:
-        unchecked = any(each and each.unchecked for each in (self.expectations, self.conversation))
-        return self.status == "passed" and not (unchecked or self.untranscribed)
+        return self.status == "passed" and not (self.has_unchecked or self.untranscribed)
+
+    @property
+    def checks(self) -> list[Expectations]:
+        """The turn's expectations and its conversation's, as far as the row has them."""
+        return [each for each in (self.expectations, self.conversation) if each]
+
+    @property
+    def has_unchecked(self) -> bool:
+        return any(each.unchecked for each in self.checks)
 
     def value(self, metric: str) -> float | None:
         """Of a metric in `quality` or `latency_ms`."""

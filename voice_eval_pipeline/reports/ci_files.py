@@ -27,7 +27,7 @@ from voice_eval_pipeline.reports.display import (
     unbeaten_table,
 )
 from voice_eval_pipeline.reports.gate_lines import GateLine, all_gates, gate_lines
-from voice_eval_pipeline.reports.reasons import places, recorded_error, spoilt_timings, turn_name
+from voice_eval_pipeline.reports.reasons import recorded_error, spoilt_timings, turn_name, untranscribed_turns
 from voice_eval_pipeline.suite.config import JUDGE_MODEL
 
 MAX_LINES = 10
@@ -172,7 +172,7 @@ def render_junit(report: Report, outcome: Outcome, comparison: Comparison | None
                 SubElement(case, "skipped", message=line.explanation)
             else:
                 SubElement(case, "system-out").text = line.explanation
-    if any(result.expectations for result in report.results):
+    if any(result.checks for result in report.results):
         _add_expectations(_suite(root, "expectations", report), report)
     _add_turns(_suite(root, "turns", report), report)
     if outcome.worse:
@@ -201,6 +201,8 @@ def _add_turns(suite: Element, report: Report) -> None:
         _case(suite, name, sum(map(_seconds, report.results)))
     for line in spoilt_timings(report):
         _problem(_case(suite, "enough timings were left"), "error", "TimingsSpoilt", clip(line, 1000))
+    for line in untranscribed_turns(report.results):
+        _problem(_case(suite, "every reply was transcribed"), "error", "Untranscribed", clip(line, 1000))
     for result in failed[:MAX_FAILED_TURNS]:
         error = recorded_error(result)
         stage = f"{error.stage}: " if error.stage else ""
@@ -224,7 +226,7 @@ def _add_expectations(suite: Element, report: Report) -> None:
     """A test for each case with an unmet expectation. It fails only if a gate failed on expectations."""
     unmet: defaultdict[str, list[Result]] = defaultdict(list)
     for result in report.results:
-        if result.expectations and not result.expectations.held:
+        if any(check.failed or check.unchecked for check in result.checks):
             unmet[result.case_id].append(result)
     failing = failing_expectations(report.gates)
     if not unmet:
@@ -235,7 +237,7 @@ def _add_expectations(suite: Element, report: Report) -> None:
             ("failed", "failure", "ExpectationFailed"),
             ("unchecked", "error", "Unchecked"),
         ):
-            lines = [f"{turn_name(row)}: {', '.join(names)}" for row in rows if (names := places(row, how))]
+            lines = [f"{turn_name(row)}: {labels}" for row in rows if (labels := _labels(row, how))]
             if lines and how == "failed" and failing.isdisjoint(map(Scope.of, rows)):
                 SubElement(case, "system-out").text = clip(
                     f"failed, within the gates: {'; '.join(lines)}", 1000
@@ -245,6 +247,11 @@ def _add_expectations(suite: Element, report: Report) -> None:
     if len(unmet) > MAX_FAILED_TURNS:
         rest = counted(len(unmet) - MAX_FAILED_TURNS, "more case")
         SubElement(suite, "system-out").text = f"{rest} did not hold; see report.json"
+
+
+def _labels(row: Result, how: str) -> str:
+    labels = (check.label(place) for check in row.checks for place in getattr(check, how))
+    return ", ".join(dict.fromkeys(labels))
 
 
 def _suite(root: Element, name: str, report: Report) -> Element:

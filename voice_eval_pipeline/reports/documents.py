@@ -13,6 +13,7 @@ from pydantic_core import core_schema
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCIES, QUALITIES
 from voice_eval_pipeline.records.comparison import Comparison
+from voice_eval_pipeline.records.recordings import Recordings
 from voice_eval_pipeline.records.report import REPORT_SCHEMA, Plan, Report
 from voice_eval_pipeline.records.result import Record, Result, Text
 from voice_eval_pipeline.store.migrations import upgraded_config
@@ -96,7 +97,8 @@ def _redacted(result: Result) -> Result:
 
 def schema_files() -> dict[str, bytes]:
     schemas = {"suite": _suite_schema()} | {
-        record.__name__.lower(): msgspec.json.schema(record) for record in (Plan, Report, Comparison, Fixture)
+        record.__name__.lower(): msgspec.json.schema(record)
+        for record in (Plan, Report, Comparison, Fixture, Recordings)
     }
     row = schemas["report"]["$defs"]["Result"]["properties"]
     for field, metrics in (("quality", QUALITIES), ("latency_ms", LATENCIES)):

@@ -33,7 +33,8 @@ def decide(
 ) -> Outcome:
     """The run's verdict. `missing` is what the judge left undone, and `over_budget` if it lacked money."""
     rows, failing = report.results, failing_expectations(report.gates)
-    missing = [*failed_turns(report), *unchecked_expectations(rows), *spoilt_timings(report), *missing]
+    unmeasured = [*failed_turns(report), *untranscribed_turns(rows), *spoilt_timings(report)]
+    missing = [*unmeasured, *unchecked_expectations(rows), *missing]
     failed = [
         *failed_gates(report),
         *failed_expectations(r for r in rows if failing and Scope.of(r) in failing),
@@ -76,8 +77,10 @@ def report_warnings(report: Report) -> Iterator[str]:
         yield "once the fault has passed, --retry-failed repairs this run, paying only for its failed turns"
     if repaired := sum(row.repaired is True for row in rows):
         yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
+    if void := sum(row.conversation.void_attempts for row in rows if row.conversation):
+        yield f"the simulated caller spoilt {counted(void, 'attempt')}, which the agent is not blamed for"
     failing = failing_expectations(report.gates)
-    allowed = (row for row in rows if row.expectations and Scope.of(row) not in failing)
+    allowed = (row for row in rows if row.checks and Scope.of(row) not in failing)
     yield from (f"{line} (no gate failed on it)" for line in failed_expectations(allowed))
     yield from dict.fromkeys(note for row in rows for note in row.notes)
     if cut := sum("reply_truncated" in row.flags for row in rows):
@@ -148,17 +151,22 @@ class UnmetGroup:
     """The turns of one language in which one expectation did not hold."""
 
     language: str
+    # The expectation's name, or else its place.
     place: str
     rows: list[Result]
+    # Whether it is of the greeting or the outcome, and not of one turn.
+    is_of_conversation: bool
 
     @property
     def names(self) -> list[str]:
         """Each case's turn once, the one that it happened to most often first."""
-        return [name for name, _ in Counter(map(case_and_turn, self.rows)).most_common()]
+        names = (case_and_turn(row, with_turn=not self.is_of_conversation) for row in self.rows)
+        return [name for name, _ in Counter(names).most_common()]
 
 
-def case_and_turn(row: Result) -> str:
-    return clip(row.case_id) + (f" turn {row.turn}" if row.turn else "") + Scope.of(row).suffix()
+def case_and_turn(row: Result, *, with_turn: bool = True) -> str:
+    turn = f" turn {row.turn}" if row.turn and with_turn else ""
+    return clip(row.case_id) + turn + Scope.of(row).suffix()
 
 
 def places(row: Result, how: str) -> list[str]:
@@ -168,14 +176,15 @@ def places(row: Result, how: str) -> list[str]:
 
 def group_unmet(rows: Iterable[Result], how: str) -> list[UnmetGroup]:
     """The language with the most comes first, and within it the commonest place."""
-    groups: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str, bool], list[Result]] = defaultdict(list)
     weights: Counter[str] = Counter()
     for row in rows:
-        for place in places(row, how):
-            groups[row.language, place].append(row)
-            weights[row.language] += 1
+        for check in row.checks:
+            for label in dict.fromkeys(map(check.label, getattr(check, how))):
+                groups[row.language, clip(label), check is row.conversation].append(row)
+                weights[row.language] += 1
     order = sorted(groups, key=lambda key: (-weights[key[0]], key[0], -len(groups[key]), key[1]))
-    return [UnmetGroup(*key, groups[key]) for key in order]
+    return [UnmetGroup(key[0], key[1], groups[key], key[2]) for key in order]
 
 
 def failed_expectations(rows: Iterable[Result]) -> Iterator[str]:
@@ -205,7 +214,16 @@ def failed_turns(report: Report) -> Iterator[str]:
         several = len(group.languages) > 1
         languages = (f"{turns:,} in {code}" if several else code for code, turns in group.languages.items())
         where = ", ".join(filter(None, (group.stage, *languages)))
-        yield f"{counted(group.turns, 'turn')} failed ({where}): {group.kind}: {group.message}"
+        ending = "void, through the caller's own fault" if group.kind.startswith(Kind.CALLER) else "failed"
+        yield f"{counted(group.turns, 'turn')} {ending} ({where}): {group.kind}: {group.message}"
+
+
+def untranscribed_turns(rows: Iterable[Result]) -> Iterator[str]:
+    if names := [case_and_turn(row) for row in rows if row.untranscribed]:
+        yield (
+            f"the agent's speech could not be transcribed in {_some(list(dict.fromkeys(names)), ', ')}; "
+            "--resume tries again, and pays for no new conversation"
+        )
 
 
 def spoilt_timings(report: Report) -> Iterator[str]:

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from voice_eval_pipeline.analysis.comparison import NotComparable, compare, paired_rows
+from voice_eval_pipeline.analysis.comparison import NotComparable, compare
 from voice_eval_pipeline.analysis.config_changes import SENT, config_changes, edited_cases
+from voice_eval_pipeline.analysis.pairing import paired_rows
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.metrics.catalog import METRICS
 from voice_eval_pipeline.metrics.figures import QUALITIES

@@ -64,7 +64,7 @@ def _unjudged(run: Run, report: Report) -> tuple[list[str], bool]:
     if unjudged := sum(row.value("intent_accuracy") is None for row in rows):
         advice = "" if problems else "; materialize judgments and everything below it"
         lines.insert(0, f"{unjudged:,} of {len(rows):,} rows were left unjudged{advice}")
-    elif not any(row.expectations and row.expectations.unchecked for row in report.results):
+    elif not any(row.has_unchecked for row in report.results):
         return [], False
     return lines, any(each.over_budget for each in stored)
 

@@ -61,9 +61,8 @@ def test_the_callers_own_fault_voids_the_attempt(bank, project, fault, retries, 
         1,
         [],
     )
-    assert not [
-        gate for gate in report["gates"] if gate["status"] == "failed" and gate["figure"] != "success_rate"
-    ]
+    assert not [gate for gate in report["gates"] if gate["status"] == "failed"]
+    assert any("the simulated caller spoilt 1 attempt" in line for line in report["warnings"])
 
 
 def test_the_callers_tokens_come_from_the_budget_and_are_not_the_agents_cost(bank, project):
