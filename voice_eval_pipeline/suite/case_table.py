@@ -386,7 +386,11 @@ def read_cases(source: CaseTable, suite_folder: Path, suite: Mapping[str, Any]) 
     _give_ids(rows, columns, path)
     rows += _listed_answers(rows, problems)
     _locate_audio(rows, columns, path, suite_folder)
-    warnings = (*columns.warnings, *_parted_conversations(rows, path))
+    parted = list(_parted_conversations(rows, path))
+    if parted and "answer" in columns.names:
+        # Each part would lack the other's outcome or answers, and be refused for that.
+        raise InvalidInput(path, parted)
+    warnings = (*columns.warnings, *parted)
     groups = _conversations(rows)
     cases = [_case(group, problems) for group in groups]
     if problems:

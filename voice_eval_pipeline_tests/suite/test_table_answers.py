@@ -89,6 +89,7 @@ def test_a_conversation_needs_no_turn_numbers(load, table, rows, listed):
     [
         ({"when": ""}, "cases.csv line 5 (due) when: is blank"),
         ({"answer": ""}, "line 5, answer: is blank beside a `when`"),
+        ({"id": "Due"}, "the ids on lines 2 and 5 differ only in how they are typed"),
         ({"turn": 3}, "line 5: is both a turn and an answer"),
         ({"dtmf": "one"}, "cases.csv line 5 (due) dtmf:"),
         ({"outcome": ""}, "needs an outcome"),
