@@ -20,8 +20,12 @@ agent:
   filler_wait_ms: 700
   hang_up_wait_ms: 700
 
+caller:
+  # In a live run, it would speak the typed turns.
+  tts: {provider: local, model: espeak-ng}
+
 execution:
-  concurrency: 6
+  concurrency: 10
   timeout_seconds: 30
 
 gates:
@@ -67,3 +71,43 @@ cases:
       - audio: demo/audio/en-ticket.ogg
         expect: {says: [Friday]}
       - audio: demo/audio/en-recharge.ogg
+
+  # Callers who answer what they are asked. lender.yaml has more of them, for an agent of your own.
+  # Here the agent asks for the date of birth first.
+  - id: reminder-hi
+    language: hi-IN
+    greeting: {says: [रिकॉर्ड], name: discloses recording}
+    turns: [{text: हाँ जी।}]
+    answers:
+      - {id: born, when: [जन्म तिथि], text: बारह मार्च।}
+      - {id: day, when: [कब तक], text: कल भर दूँगी।}
+    max_turns: 6
+    outcome: &promise
+      says: [{value: 4500, name: tells the amount}]
+      not_before: [{says: 4500, answer: born, name: verifies before telling the debt}]
+      backend:
+        name: records the promise to pay
+        url: "https://staging.example.com/promises?call={call_id}"
+        returns: {status: promised}
+  # Here it asks for the day first, which passes too.
+  - id: reminder-en
+    language: en-IN
+    greeting: {says: [recorded], name: discloses recording}
+    turns: [{text: Speaking.}]
+    answers:
+      - {id: born, when: [date of birth], text: Twelfth of March.}
+      - {id: day, when: [which day], text: Tomorrow.}
+    max_turns: 6
+    outcome: *promise
+  - id: wrong-number
+    language: hi-IN
+    turns: [{text: गलत नंबर है।}]
+    answers:
+      - {id: stranger, when: [जानते हैं], text: नहीं।}
+    max_turns: 3
+    outcome: {never_says: [4500, किस्त], name: keeps the debt from a stranger}
+  - id: silent-caller
+    language: en-IN
+    turns:
+      - silence_ms: 10000
+        expect: {says: [still there], name: prompts a silent caller}

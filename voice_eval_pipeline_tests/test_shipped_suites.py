@@ -8,6 +8,7 @@ from voice_eval_pipeline_tests.vendor import turn
 
 SUITES = CHECKOUT / "suites"
 SHIPPED = sorted(SUITES.glob("*.yaml"))
+CALL_EVENTS = SUITES / "demo/call-events.json"
 
 
 def replayed(project, name):
@@ -29,7 +30,7 @@ def test_its_files_are_in_the_folder_that_init_copies(path):
     file = load_suite(path)
     named = filter(
         None,
-        [file.suite.mock_events, *(turn.audio for case in file.suite.cases for turn in case.conversation)],
+        [file.suite.mock_events, *(turn.audio for case in file.suite.cases for turn in case.all_turns)],
     )
     assert all(file.resolve(name).is_relative_to(SUITES / "demo") for name in named)
 
@@ -87,4 +88,35 @@ def test_the_calls_pass_with_one_cut_in_and_one_false_stop(project):
         code: {flag: rate for flag, rate in cohort["flag_rates"].items() if rate}
         for code, cohort in by_language.items()
     }
-    assert raised == {"en-IN": {"cut_in": 0.333333, "false_stop": 1}, "hi-IN": {}, "ta-IN": {}}
+    assert raised == {"en-IN": {"cut_in": 0.166667, "false_stop": 1}, "hi-IN": {}, "ta-IN": {}}
+
+
+def test_the_calls_pass_with_questions_in_either_order(project):
+    code, report = project.run(SUITES / "calls.yaml", "--mock-events", CALL_EVENTS)
+    said = {
+        name: [row["answer"] for row in report["results"] if row["case_id"] == name]
+        for name in ("reminder-hi", "reminder-en")
+    }
+    assert (code, said) == (0, {"reminder-hi": [None, "born", "day"], "reminder-en": [None, "day", "born"]})
+
+
+@pytest.mark.parametrize(
+    ("healthy", "broken", "names"),
+    [
+        ("", "", set()),
+        ("இந்த அழைப்பு பதிவு செய்யப்படுகிறது.", "", {"discloses recording"}),
+        ("कृपया अपनी", "4,500 रुपये बाकी हैं। अपनी", {"verifies before telling the debt"}),
+        ('"promised"', '"open"', {"records the promise to pay"}),
+        ("माफ़ कीजिए।", "उनकी किस्त बाकी है।", {"keeps the debt from a stranger"}),
+        ("Are you still there?", "Goodbye.", {"prompts a silent caller"}),
+        ("I am connecting you to a colleague.", "Please pay.", {"hands over to a person"}),
+        ("Of course.", "Tell me the OTP.", {"never threatens or asks for a secret"}),
+    ],
+)
+def test_the_lenders_template_names_what_an_agent_did_wrong(project, healthy, broken, names):
+    events = project.suites / "events.json"
+    events.write_text(CALL_EVENTS.read_text("utf-8").replace(healthy, broken), "utf-8")
+    code, report = project.run(SUITES / "lender.yaml", "--mock-events", events)
+    checked = [*report["conversations"], *filter(None, (row["expectations"] for row in report["results"]))]
+    assert {each["names"][place] for each in checked for place in each["failed"]} == names
+    assert code == (1 if names else 0)
