@@ -1,8 +1,10 @@
 """A Pipecat agent that answers Twilio, Exotel and Plivo streams, and needs no key.
 
-Its transport, voice detector and turn-taking are Pipecat's own. One recording stands in for STT, LLM and TTS.
+Its transport, voice detector and turn-taking are Pipecat's own. Recordings stand in for STT, LLM and TTS.
 Call it at ws://127.0.0.1:PORT/ws/PAUSE_MS, where PAUSE_MS is how long it lets a silent caller think.
 Its webhook, http://127.0.0.1:PORT/answer/CARRIER/PAUSE_MS, leads to the same address.
+At ws://127.0.0.1:PORT/asks/FIRST it asks for a date of birth and a day of payment, and FIRST is `born` or
+`day`. Those recordings are of Piper's voice en_US-ljspeech-medium.
 """
 
 import argparse
@@ -10,7 +12,10 @@ import asyncio
 import json
 import os
 import sys
+from collections.abc import Iterator
+from itertools import repeat
 from pathlib import Path
+from typing import Literal
 from xml.sax.saxutils import escape, quoteattr
 
 # Read when onnxruntime and OpenTelemetry are imported.
@@ -45,21 +50,23 @@ RATE = 8000
 VAD_STOP_SECONDS = 0.2
 THINKING_SECONDS = 0.2
 REPLY = Path(__file__).parents[2] / "suites/demo/audio/hi-upi.ogg"
+QUESTIONS = Path(__file__).parent / "questions"
+QUESTION_PAUSE_MS = 600
 
 
-def read_reply() -> bytes:
-    samples, rate = soundfile.read(REPLY, dtype="int16")
+def read_recording(path: Path) -> bytes:
+    samples, rate = soundfile.read(path, dtype="int16")
     samples = soxr.resample(samples, rate, RATE)
     sounding = (abs(samples) > 500).nonzero()[0]
     return samples[sounding[0] : sounding[-1]].tobytes()
 
 
-class RecordedReply(FrameProcessor):
-    """Answers each finished turn after a moment's thought, unless the caller goes on."""
+class RecordedReplies(FrameProcessor):
+    """Says the next recording after each finished turn and a moment's thought, unless the caller goes on."""
 
-    def __init__(self, audio: bytes) -> None:
+    def __init__(self, recordings: Iterator[bytes]) -> None:
         super().__init__()
-        self._audio = audio
+        self._recordings = recordings
         self._thinking: asyncio.Task[None] | None = None
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
@@ -76,7 +83,8 @@ class RecordedReply(FrameProcessor):
 
     async def _reply(self) -> None:
         await asyncio.sleep(THINKING_SECONDS)
-        await self.push_frame(TTSAudioRawFrame(self._audio, RATE, 1))
+        if audio := next(self._recordings, None):
+            await self.push_frame(TTSAudioRawFrame(audio, RATE, 1))
 
     async def _stop_thinking(self) -> None:
         if self._thinking:
@@ -93,7 +101,8 @@ def serializer(carrier: str, stream_id: str) -> FrameSerializer:
 
 
 app = FastAPI()
-reply = read_reply()
+reply = read_recording(REPLY)
+sentences = {path.stem: read_recording(path) for path in QUESTIONS.glob("*.ogg")}
 
 
 @app.api_route("/answer/{carrier}/{pause_ms}", methods=["GET", "POST"])
@@ -113,6 +122,16 @@ def webhook(request: Request, carrier: str, pause_ms: int) -> Response:
 
 @app.websocket("/ws/{pause_ms}")
 async def answer(socket: WebSocket, pause_ms: int) -> None:
+    await converse(socket, pause_ms, repeat(reply))
+
+
+@app.websocket("/asks/{first}")
+async def ask(socket: WebSocket, first: Literal["born", "day"]) -> None:
+    order = (first, "day" if first == "born" else "born", "goodbye")
+    await converse(socket, QUESTION_PAUSE_MS, (sentences[name] for name in order))
+
+
+async def converse(socket: WebSocket, pause_ms: int, recordings: Iterator[bytes]) -> None:
     # Loaded before the call is accepted, so that the caller does not speak to an agent that cannot hear yet.
     detector = await asyncio.to_thread(SileroVADAnalyzer, params=VADParams(stop_secs=VAD_STOP_SECONDS))
     await socket.accept()
@@ -131,7 +150,7 @@ async def answer(socket: WebSocket, pause_ms: int) -> None:
         transport.input(),
         VADProcessor(vad_analyzer=detector),
         UserTurnProcessor(user_turn_strategies=turn_taking),
-        RecordedReply(reply),
+        RecordedReplies(recordings),
         transport.output(),
     ]
     rates = PipelineParams(audio_in_sample_rate=RATE, audio_out_sample_rate=RATE)

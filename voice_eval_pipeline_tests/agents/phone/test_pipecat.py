@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+from urllib.parse import urljoin
 
 import pytest
 
@@ -52,3 +53,32 @@ def test_it_is_reached_through_its_webhook(calls, url, protocol):
     _, [row] = calls.run([{"audio": str(CLIPS / "hi-bill.ogg")}], agent=agent | waits)
     assert (row["error"], row["flags"]) == (None, [])
     assert LEAST_WAIT_MS - 200 < row["latency_ms"]["speech_end_to_audible"] < 5000
+
+
+@pytest.mark.models
+def test_a_caller_who_hears_through_whisper_answers_its_questions_in_either_order(calls, url):
+    case = {
+        "id": "reminder",
+        "language": "en-IN",
+        "turns": [{"text": "Hello, this is Asha speaking"}],
+        "answers": [
+            {"id": "born", "when": ["date of birth"], "text": "I was born on the twelfth of March"},
+            {"id": "day", "when": ["which day", "payment"], "text": "I will pay on Monday morning"},
+        ],
+        "max_turns": 4,
+        "outcome": {"says": "thank you", "ended_by": "no_answer"},
+    }
+    ears = {"provider": "local", "model": "openai/whisper-tiny"}
+    _, rows = calls.run(
+        [],
+        agent={"stt": ears, "greeting_wait_ms": 2000, "reply_wait_ms": 8000, "quiet_ms": 1000},
+        caller={"tts": {"provider": "local"}},
+        variants=[
+            {"name": first, "agent": {"url": urljoin(url, f"/asks/{first}")}} for first in ("born", "day")
+        ],
+        cases=[case],
+        execution={"concurrency": 2, "timeout_seconds": 120},
+    )
+    said = {first: [row["answer"] for row in rows if row["variant"] == first] for first in ("born", "day")}
+    assert said == {"born": [None, "born", "day"], "day": [None, "day", "born"]}
+    assert [(each["failed"], each["unchecked"]) for each in calls.report["conversations"]] == [([], [])] * 2
