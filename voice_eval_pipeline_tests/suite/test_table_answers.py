@@ -101,6 +101,12 @@ def test_a_problem_with_an_answer_names_its_line(problems, table, change, proble
     assert problem in found
 
 
+def test_a_goal_that_nothing_could_pursue_is_refused_for_that(problems, table):
+    rows = [{"id": "c", "language": "hi", "goal": "Pay.", "outcome": ENDS}]
+    [found] = problems(AGENT.replace(", llm: {}", "") + table(rows))
+    assert "caller.llm" in found
+
+
 NOTES = {
     "name": "Asha Rao",
     "answer": "It is 4500",
