@@ -92,7 +92,7 @@ class PhoneAgent(Agent):
     def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
         if key in ("tool", "no_tool"):
             return "a caller cannot see an agent's tools; expect what it says, or remove it"
-        if key != "hangs_up" and variant not in self.transcribers:
+        if key not in ("hangs_up", "ended_by", "backend") and variant not in self.transcribers:
             return f"nothing transcribes the agent's replies; add agent.stt{self._in_variant(variant)}"
         return None
 
