@@ -12,6 +12,7 @@ from voice_eval_pipeline.calls.lines.line import CallDetails, Resampler
 from voice_eval_pipeline.calls.playout import Playout
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.faults import Fault
+from voice_eval_pipeline.store.migrations import upgraded_config
 from voice_eval_pipeline.suite.agent import PhoneSettings, overridden_agent
 
 URL = "wss://agent.test/ws"
@@ -53,6 +54,12 @@ def test_exotel_puts_parameters_and_its_rate_in_the_url():
         {"Authorization": "Basic a2V5OnRva2Vu"},
     )
     assert json.loads(exotel.start()[1])["start"]["media_format"]["sample_rate"] == "16000"
+
+
+def test_a_report_from_before_frame_ms_is_known_to_have_had_exotels_long_frames():
+    old, new = {"agent": {"protocol": "exotel"}}, {"agent": {"protocol": "exotel", "frame_ms": 20}}
+    upgraded = upgraded_config(old | {"variants": [old, new]})
+    assert [each["agent"]["frame_ms"] for each in (upgraded, *upgraded["variants"])] == [100, 100, 20]
 
 
 def test_plivo_signs_its_sorted_query_and_a_nonce():

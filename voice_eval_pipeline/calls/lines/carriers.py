@@ -270,6 +270,11 @@ class Plivo(Carrier):
         return {"X-Plivo-Signature-V3": signatures, "X-Plivo-Signature-V3-Nonce": nonce}
 
     def start(self) -> list[bytes]:
+        if self._guesses_encoding:
+            self.notes.add(
+                "the agent was sent μ-law, but Plivo sends linear16 unless a webhook asks otherwise; "
+                "set agent.encoding, or use answer_url"
+            )
         self._epoch_ms = round(time.time() * 1000)
         self._extra_headers = ";".join(map("=".join, self.details.parameters.items()))
         [label] = (label for label, each in PLIVO_CONTENT_TYPES.items() if each == self.details.encoding)

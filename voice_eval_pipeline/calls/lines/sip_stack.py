@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from baresip import Call, StackEvent
 
 BYTES_PER_MS = 16
-POLL_SECONDS = 0.002
+PACKET_MS = 20
+# Polling is most of a call's CPU time, so it starts only this long before the next packet is expected.
+POLL_MS, EARLY_MS = 2, 3
 # A delay is corrected once it has lasted this long. A shorter one is jitter.
 SETTLE_MS = 200
 TOLERANCE_MS = 3
@@ -114,6 +116,7 @@ class _Sender:
         self._audio, self._delay = call.audio, LastingDelay()
         # When the last sample that was queued is due, and how many bytes were queued at the last look.
         self._due_ms, self._queued = 0.0, 0
+        self.sent_at_ms = 0.0
         # To be left out of the next frames or, if negative, added before them.
         self._correction_ms = 0
         self._is_aligned = False
@@ -134,6 +137,7 @@ class _Sender:
             self._audio.flush_tx()
             self.restart()
         elif has_sent:
+            self.sent_at_ms = now_ms
             late_ms = now_ms - (self._due_ms - queued / BYTES_PER_MS)
             if self._is_aligned:
                 self.timing_error_ms = max(self.timing_error_ms, abs(late_ms))
@@ -162,7 +166,9 @@ async def _hold_call(link: socket.socket) -> None:
     lines = ["audio_jitter_buffer_type off", "dns_getaddrinfo yes", f"sip_transports {invite.transport}"]
     lines += ["sip_verify_server yes", f'sip_cafile "{invite.certificates}"']
     config = baresip.Config(invite.local_address, max_concurrent_calls=1, extra_config_text="\n".join(lines))
-    runtime = baresip.Runtime()
+    runtime, events = baresip.Runtime(), asyncio.Queue["StackEvent"]()
+    # From before the call is placed, since a quick answer may come before `dial` returns.
+    runtime.subscribe(events.put_nowait)
     try:
         await runtime.start(config)
         account = baresip.Account(
@@ -179,51 +185,61 @@ async def _hold_call(link: socket.socket) -> None:
     except (baresip.BaresipError, ValueError) as error:
         write(writer, Ended(str(error)))
         return
-    await _carry(call, reader, writer)
+    await _carry(call, events, reader, writer)
     with suppress(baresip.BaresipError):
         await call.hangup()
         await asyncio.sleep(GOODBYE_SECONDS)
     await runtime.close()
 
 
-async def _carry(call: "Call", reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _carry(
+    call: "Call",
+    events: asyncio.Queue["StackEvent"],
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+) -> None:
     """Passes audio and keys along until the measuring process closes its end."""
     from baresip import BaresipError, Event
 
     sender, keys, answered = _Sender(call), asyncio.Queue[str](), asyncio.Event()
 
-    def report(event: "StackEvent") -> None:
-        if event.event is Event.CALL_ESTABLISHED:
-            # What came before the answer was ringing.
-            with suppress(BaresipError):
-                call.audio.read(MAX_MESSAGE_BYTES // 2)
-            write(writer, Answered(call.call_id or ""))
-            answered.set()
-        elif event.event is Event.CALL_REDIRECT:
-            write(writer, Ended("302 Redirected"))
-        elif event.event in (Event.CALL_CLOSED, Event.CALL_TRANSFER):
-            write(writer, Ended(event.text or "", is_transfer=event.event is Event.CALL_TRANSFER))
+    async def report() -> None:
+        while True:
+            if (event := await events.get()).call != call.handle:
+                continue
+            if event.event is Event.CALL_ESTABLISHED:
+                # What came before the answer was ringing.
+                with suppress(BaresipError):
+                    call.audio.read(MAX_MESSAGE_BYTES // 2)
+                write(writer, Answered(event.call_id or ""))
+                answered.set()
+            elif event.event is Event.CALL_REDIRECT:
+                write(writer, Ended("302 Redirected"))
+            elif event.event in (Event.CALL_CLOSED, Event.CALL_TRANSFER):
+                write(writer, Ended(event.text or "", is_transfer=event.event is Event.CALL_TRANSFER))
 
     async def poll() -> None:
+        heard_at_ms = 0.0
         await answered.wait()
         while True:
             try:
                 if audio := call.audio.read(1000 * BYTES_PER_MS):
-                    write(writer, Heard(audio, _now_ms(), sender.timing_error_ms))
+                    heard_at_ms = _now_ms()
+                    write(writer, Heard(audio, heard_at_ms, sender.timing_error_ms))
                     await writer.drain()
                 sender.watch()
             except BaresipError:
                 # A re-INVITE has replaced the streams, or the call is on hold.
                 sender.restart()
-            await asyncio.sleep(POLL_SECONDS)
+            next_ms = min(heard_at_ms, sender.sent_at_ms) + PACKET_MS - EARLY_MS
+            await asyncio.sleep(max(POLL_MS, next_ms - _now_ms()) / 1000)
 
     async def press() -> None:
         while True:
             with suppress(BaresipError):
                 await call.send_dtmf(await keys.get())
 
-    call.on(report)
-    chores = asyncio.gather(poll(), press(), return_exceptions=True)
+    chores = asyncio.gather(report(), poll(), press(), return_exceptions=True)
     while isinstance(speak := await read(reader), Speak):
         with suppress(BaresipError):
             sender.queue(speak)
@@ -239,6 +255,9 @@ def _now_ms() -> float:
 
 
 if __name__ == "__main__":
+    # Not at the top, since Windows has neither it nor baresip.
+    import uvloop
+
     # The stack's log quotes addresses and headers.
     logging.disable()
-    asyncio.run(_hold_call(socket.socket(fileno=sys.stdin.fileno())))
+    uvloop.run(_hold_call(socket.socket(fileno=sys.stdin.fileno())))

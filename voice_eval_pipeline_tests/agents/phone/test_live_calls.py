@@ -93,6 +93,48 @@ def test_a_refusal_stops_the_run_unbilled_and_a_resume_finishes_it(calls, agent_
     assert project.run(suite, "--resume")[0] == 0
 
 
+def test_a_trailing_slash_is_kept_and_a_wrong_path_is_not_called_a_bad_key(calls, agent_at, monkeypatch):
+    def route(connection, request):
+        return None if request.path == "/tok3n/" else connection.respond(403, "")
+
+    url, agent = agent_at(answers_a_key, process_request=route), {"protocol": "exotel", "url": {"env": "URL"}}
+    monkeypatch.setenv("URL", f"{url}/tok3n/")
+    assert calls.run(KEY, agent=agent)[0] == 0 and "tok3n" not in json.dumps(calls.report)
+    monkeypatch.setenv("URL", f"{url}/tok3n")
+    _, [row] = calls.run(KEY, agent=agent)
+    assert row["error"]["type"] == "InvalidRequestError" and "trailing slash" in row["error"]["message"]
+
+
+def test_a_table_gives_each_case_its_parameters_and_number(calls, agent_at, project):
+    starts = []
+
+    def notes_the_start(socket):
+        starts.append([json.loads(socket.recv()) for _ in range(2)][1]["start"])
+        answers_a_key(socket)
+
+    table = 'id,dtmf,parameters,caller_number\nc0,1,"{""loan"": ""LN007"", ""emi"": 4500}",09800000001\n'
+    (project.suites / "cases.csv").write_text(table, "utf-8")
+    agent = {"protocol": "exotel", "url": agent_at(notes_the_start), "parameters": {"loan": "0", "day": "3"}}
+    cases = {"table": "cases.csv", "columns": {"caller_number": "caller_number"}}
+    assert calls.run(KEY, agent=agent, cases=cases)[0] == 0
+    sent = {"loan": "LN007", "day": "3", "emi": "4500"}
+    assert (starts[0]["custom_parameters"], starts[0]["from"]) == (sent, "09800000001")
+    assert not any(text in json.dumps(calls.report) for text in ("LN007", "9800000001"))
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        {"protocol": "sip", "url": {"env": "UNSET"}, "encoding": "alaw", "auth_env": "UNSET"},
+        {"protocol": "plivo", "url": None, "answer_url": "http://127.0.0.1:9/answer"},
+    ],
+)
+def test_any_line_can_be_simulated(calls, agent):
+    scripts = [{"reply": [{"at_ms": 500, "for_ms": 600}]}]
+    code, [row] = calls.run(KEY, scripts, agent=agent, mode="simulated")
+    assert code == 0 and 450 < row["latency_ms"]["speech_end_to_audible"] < 1200
+
+
 def forever(message):
     def behave(socket):
         while True:
