@@ -1,0 +1,112 @@
+"""A conversation drawn on one clock: the caller's lane, the agent's, and the silences between them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from voice_eval_pipeline.audio.speech_spans import Span
+
+# A shorter gap inside a reply is the agent drawing breath.
+MIN_PAUSE_MS = 1000
+# Drawn after a last turn that got no reply, since a row does not say how long the caller waited.
+UNANSWERED_MS = 3000
+MAX_TICKS = 8
+TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600)
+
+
+@dataclass(frozen=True, slots=True)
+class TimedTurn:
+    """In milliseconds since the conversation began. A typed turn and a written reply have no length."""
+
+    number: int
+    caller: Span
+    # In a call, this includes the greeting and any reply that the caller spoke over.
+    agent: Sequence[Span]
+    is_unanswered: bool = False
+    went_wrong: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    """`left` and `width` are percentages of the timeline."""
+
+    left: float
+    width: float
+    label: str = ""
+    alarm: bool = False
+    # The width that its label may take, which for a silence reaches to the next one.
+    room: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class DrawnTimeline:
+    length_ms: float
+    caller: list[Bar]
+    agent: list[Bar]
+    silences: list[Bar]
+    marks: list[Bar]
+    ticks: list[Bar]
+
+
+class _Silence(NamedTuple):
+    start_ms: float
+    end_ms: float
+    is_unanswered: bool = False
+
+
+def draw_timeline(
+    turns: Sequence[TimedTurn], *, length_ms: float = 0, marks: Collection[float] = ()
+) -> DrawnTimeline:
+    """`length_ms` is that of the recording, if there is one, and `marks` are the moments that failed."""
+    # A reply that the caller spoke over is listed under both turns.
+    agent = sorted({span for turn in turns for span in turn.agent})
+    last = turns[-1]
+    if last.is_unanswered and not length_ms:
+        length_ms = last.caller.end_ms + UNANSWERED_MS
+    length_ms = max(1000, length_ms, last.caller.end_ms, *(span.end_ms for span in agent))
+
+    def percent(ms: float) -> float:
+        return round(100 * ms / length_ms, 2)
+
+    def bar(start_ms: float, end_ms: float, label: str = "", alarm: bool = False, room_ms: float = 0) -> Bar:
+        return Bar(percent(start_ms), percent(end_ms - start_ms), label, alarm, percent(room_ms))
+
+    gaps, silences = list(_silences(turns, agent, length_ms)), []
+    for (start, end, is_unanswered), until in zip(gaps, [*(g[0] for g in gaps[1:]), length_ms], strict=False):
+        label = "no reply" if is_unanswered else f"{end - start:,.0f} ms"
+        is_marked = any(abs(mark - start) < 1 for mark in marks)
+        silences.append(bar(start, end, label, is_unanswered or is_marked, until - start))
+    seconds = length_ms / 1000
+    step = next((each for each in TICK_SECONDS if seconds / each <= MAX_TICKS), TICK_SECONDS[-1])
+    return DrawnTimeline(
+        length_ms=round(length_ms, 3),
+        caller=[bar(*turn.caller, str(turn.number), turn.went_wrong) for turn in turns],
+        agent=[bar(*span) for span in agent],
+        silences=silences,
+        marks=[bar(ms, ms) for ms in sorted(set(marks))],
+        ticks=[bar(s * 1000, s * 1000, f"{s // 60}:{s % 60:02}") for s in range(0, int(seconds) + 1, step)],
+    )
+
+
+def show_moment(ms: float) -> str:
+    """As a player shows it, with tenths of a second: `1:04.2`."""
+    minutes, tenths = divmod(int(ms / 100), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+def _silences(turns: Sequence[TimedTurn], agent: Sequence[Span], length_ms: float) -> Iterator[_Silence]:
+    """The times when the caller was waiting for the agent. The caller's own pauses are left out."""
+    speech: list[tuple[Span, TimedTurn | None]] = [(turn.caller, turn) for turn in turns]
+    speech += [(span, None) for span in agent]
+    # Whoever spoke last: a turn of the caller's, or None for the agent.
+    quiet_since, last = 0.0, None
+    for span, turn in sorted(speech, key=lambda each: each[0].start_ms):
+        gap_ms = span.start_ms - quiet_since
+        if turn is None and gap_ms >= (1 if last or not quiet_since else MIN_PAUSE_MS):
+            yield _Silence(quiet_since, span.start_ms)
+        elif turn and last and last.is_unanswered and gap_ms > 0:
+            yield _Silence(quiet_since, span.start_ms, is_unanswered=True)
+        if span.end_ms >= quiet_since:
+            quiet_since, last = span.end_ms, turn
+    if last and last.is_unanswered and length_ms > quiet_since:
+        yield _Silence(quiet_since, length_ms, is_unanswered=True)
