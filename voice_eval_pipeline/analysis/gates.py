@@ -112,7 +112,7 @@ def _defaults(cohort: Cohort) -> dict[str, float | None]:
 def _coverage_limits(limits: Mapping[str, float | None], cohort: Cohort) -> dict[str, float]:
     """A limit on the wait for something, such as a greeting, also requires that it came every time."""
     metrics = (FIGURE_BY_KEY[key].metric for key, limit in limits.items() if limit is not None)
-    rates = (FIGURES[name] for metric in metrics if (name := metric.sampled_by))
+    rates = (FIGURES[metric.sampled_by] for metric in metrics if metric.sampled_by)
     return {
         key: 1.0
         for rate in rates

@@ -142,22 +142,18 @@ def at_ranks(observations: Observations, ranks: Floats) -> Floats:
 
 
 class Tally:
-    """How often each value of one metric was seen, in each of the blocks of calls that are resampled.
-
-    Values are counted and not kept, so its memory does not grow with the number of calls.
-    """
+    """How often each value of one metric was seen, in each of the blocks of calls that are resampled."""
 
     def __init__(self, metric: Metric) -> None:
-        # Speech is timed in whole steps, so nothing is lost.
-        self._step, most = (STEP_MS, MAX_TALLIED_MS) if isinstance(metric, Latency) else (1, 1)
-        self._counts = np.zeros((MAX_BLOCKS, most // self._step + 1), np.uint32)
+        self._values: Floats = TIMES_MS if isinstance(metric, Latency) else np.array([0.0, 1.0])
+        self._counts = np.zeros((MAX_BLOCKS, len(self._values)), np.uint32)
 
     def add(self, call_number: int, value: float) -> None:
-        self._counts[call_number % MAX_BLOCKS, min(round(value / self._step), self._counts.shape[1] - 1)] += 1
+        self._counts[call_number % MAX_BLOCKS, np.abs(self._values - value).argmin()] += 1
 
     def estimate(self, figure: Figure) -> Estimate:
         blocks, steps = np.nonzero(self._counts)
-        values: Floats = (steps * self._step).astype(np.float64)
+        values: Floats = self._values[steps]
         counts: Floats = self._counts[blocks, steps].astype(np.float64)
         if not (total := int(counts.sum())):
             return Estimate(None, None, 0)
