@@ -34,7 +34,7 @@ def newly_failed(project):
 
 def promote(project, suite):
     assert project.run(suite)[0] == 0
-    assert project.cli("baseline", "promote", "--suite", suite).returncode == 0
+    assert project.cli("baseline", suite, "--promote", "latest").returncode == 0
 
 
 @pytest.mark.parametrize(
