@@ -27,7 +27,8 @@ MAX_BLOCKS = 200
 # A resampled quantile is looked for among this many order statistics around the observed one.
 MAX_CANDIDATES = 200
 # A tally counts a longer latency as this long.
-MAX_TALLIED_MS = 60_000
+# The times that are counted. Speech is timed in whole steps, so nothing is lost up to 4 s.
+TIMES_MS = np.concatenate([np.arange(0, 4000, STEP_MS), np.arange(4000, 60_001, 20)]).astype(np.float64)
 _NORMAL = NormalDist()
 
 
@@ -142,7 +143,10 @@ def at_ranks(observations: Observations, ranks: Floats) -> Floats:
 
 
 class Tally:
-    """How often each value of one metric was seen, in each of the blocks of calls that are resampled."""
+    """How often each value of one metric was seen, in each of the blocks of calls that are resampled.
+
+    Values are counted and not kept, so its memory does not grow with the number of calls.
+    """
 
     def __init__(self, metric: Metric) -> None:
         self._values: Floats = TIMES_MS if isinstance(metric, Latency) else np.array([0.0, 1.0])
