@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from voice_eval_pipeline.budget.usage import Meter
 from voice_eval_pipeline.callers.caller import (
@@ -30,6 +30,15 @@ class Callers:
     addresses: Mapping[StageSettings, "Address"] = field(default_factory=dict)
     # In a simulated or mock run of a suite with an adaptive caller.
     fixture: Fixture | None = None
+
+    def __post_init__(self) -> None:
+        # The first match in a language loads its tables. In mid-call, that would make every open call late.
+        for language in {case.tts_language or case.language for case in self.suite.cases if case.is_adaptive}:
+            holds(["date of birth"], "कब 4,500 rupees", language, self.suite.scoring.equivalents)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process builds it anew, and so loads those tables too."""
+        return Callers, (self.suite, self.addresses, self.fixture)
 
     @property
     def keys(self) -> set[str]:
