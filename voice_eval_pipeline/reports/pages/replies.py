@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.reports.pages.alignment import shown_words
+from voice_eval_pipeline.reports.pages.alignment import direction_of, shown_words
 from voice_eval_pipeline.reports.reasons import UnmetGroup, group_unmet, places
 from voice_eval_pipeline.suite.config import case_turn
 
@@ -17,7 +17,8 @@ MAX_OTHER_REPLIES = 100
 
 @dataclass(frozen=True, slots=True)
 class Miss:
-    place: str
+    # The expectation's name, or else its place.
+    label: str
     is_unchecked: bool
     # Both are empty unless transcripts are included.
     expected: str
@@ -32,6 +33,11 @@ class ShownReply:
     words: str | None
     tool_calls: list[str]
     misses: list[Miss]
+
+    @property
+    def directions(self) -> tuple[str, str]:
+        """Of the caller's words, and of the reply's."""
+        return direction_of(self.caller or ""), direction_of(self.words or "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,21 +73,34 @@ class _Reader:
         self._cases = {case.get("id"): case for case in report.config.get("cases") or ()}
 
     def __call__(self, row: Result) -> ShownReply:
-        turn = case_turn(self._cases.get(row.case_id, {}), row.turn)
-        reasonings = (row.expectations.detail if row.expectations else None) or {}
+        case = self._cases.get(row.case_id, {})
+        turn = case_turn(case, row.turn, row.answer)
         misses = [
-            Miss(place, how == "unchecked", self._expected(place, turn), reasonings.get(place, ""))
-            for how in ("failed", "unchecked")
-            for place in places(row, how)
+            Miss(
+                found.label(place),
+                place in found.unchecked,
+                self._expected(place, case, turn),
+                (found.detail or {}).get(place, ""),
+            )
+            for found in filter(None, [row.expectations])
+            for place in (*found.failed, *found.unchecked)
         ]
-        said = turn.get("text"), shown_words(row.transcript), turn.get("reference")
+        said = (
+            turn.get("text"),
+            row.caller and row.caller.text,
+            shown_words(row.transcript),
+            turn.get("reference"),
+        )
         caller = next((w for w in said if w and isinstance(w, str)), None)
         return ShownReply(row, caller, shown_words(row.response), row.tool_calls or [], misses)
 
-    def _expected(self, place: str, turn: Mapping[str, Any]) -> str:
-        key, _, number = place.removeprefix("suite.").removesuffix("]").partition("[")
+    def _expected(self, place: str, case: dict[str, Any], turn: Mapping[str, Any]) -> str:
+        owner, _, rest = place.rpartition(".")
+        key, _, number = rest.removesuffix("]").partition("[")
         try:
-            item = (self._config if place.startswith("suite.") else turn)["expect"][key]
+            if owner.startswith("answers."):
+                turn = case_turn(case, None, owner.removeprefix("answers."))
+            item = (self._config if owner == "suite" else turn)["expect"][key]
             item = item[int(number)] if number else item
         except (LookupError, TypeError, ValueError):
             # Anyone's report can be compared.
@@ -98,7 +117,10 @@ def replies_of(report: Report) -> Replies:
     """Over every variant and condition."""
     rows, read = report.results, _Reader(report)
     unmet = [row for row in rows if row.expectations and not row.expectations.held]
-    groups = group_unmet(unmet, "failed"), group_unmet(unmet, "unchecked")
+    groups = [
+        [group for group in group_unmet(unmet, how) if not group.is_of_conversation]
+        for how in ("failed", "unchecked")
+    ]
     shown = _distinct(row for each in groups for group in each for row in group.rows if report.includes_text)
     others = _distinct(
         row for row in rows if _has_reply(row) and (not row.expectations or row.expectations.held)
@@ -106,7 +128,8 @@ def replies_of(report: Report) -> Replies:
     return Replies(
         sum(row.expectations is not None for row in rows),
         len(unmet),
-        *groups,
+        failed=groups[0],
+        unchecked=groups[1],
         unmet=list(map(read, shown[:MAX_UNMET_REPLIES])),
         unmet_count=len(shown),
         others=list(map(read, others[:MAX_OTHER_REPLIES])),
