@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from voice_eval_pipeline.analysis.comparison import NotComparable, compare
 from voice_eval_pipeline.analysis.config_changes import SENT, config_changes, edited_cases
 from voice_eval_pipeline.analysis.pairing import paired_rows
-from voice_eval_pipeline.errors import InvalidInput
+from voice_eval_pipeline.errors import InvalidInput, VoiceEvalError
 from voice_eval_pipeline.metrics.catalog import METRICS
 from voice_eval_pipeline.metrics.figures import QUALITIES
 from voice_eval_pipeline.records.comparison import Comparison
@@ -16,17 +18,18 @@ from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Record, Result
 from voice_eval_pipeline.records.turn import TurnKey, TurnText
 from voice_eval_pipeline.reports.documents import json_chunks
-from voice_eval_pipeline.reports.pages.comparison import render_comparison
-from voice_eval_pipeline.reports.pages.replies import reply_changes
-from voice_eval_pipeline.steps.baselines import read_baseline
+from voice_eval_pipeline.reports.pages.comparison import ChangedCall, changed_calls, render_comparison
+from voice_eval_pipeline.reports.pages.replies import ReplyChanges, reply_changes
+from voice_eval_pipeline.reports.reasons import decide
+from voice_eval_pipeline.steps.baselines import read_baseline, report_of
 from voice_eval_pipeline.steps.case_records import score_again
 from voice_eval_pipeline.steps.report import include_text, stored_report
 from voice_eval_pipeline.steps.run import Run
-from voice_eval_pipeline.store.batches import SuiteStore
+from voice_eval_pipeline.store.batches import Batch, SuiteStore
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.outputs import Artifacts
 
-COMPARISON_HTML = "comparison.html"
+COMPARISON_JSON, COMPARISON_HTML = "comparison.json", "comparison.html"
 
 
 class Compared(Record):
@@ -34,6 +37,20 @@ class Compared(Record):
 
     comparison: Comparison | None = None
     refusal: str | None = None
+    # What only its page shows.
+    replies: ReplyChanges | None = None
+    calls: list[ChangedCall] = []
+
+
+class _Side(Record):
+    created_at: str
+
+
+class _Sides(Record):
+    """The part of a comparison.json, of any release, that says which two reports it is of."""
+
+    baseline: _Side
+    candidate: _Side
 
 
 def comparison(run: Run) -> Compared:
@@ -50,11 +67,43 @@ def comparison(run: Run) -> Compared:
     if compared.comparison and baseline:
         if report.includes_text:
             _restore_replies(baseline, run.batch.store)
-        write_comparison(run.artifacts, "comparison", compared.comparison, baseline, report)
+        compared = write_comparison(run.artifacts, "comparison", compared.comparison, baseline, report)
     else:
-        run.artifacts.discard(["comparison.json", COMPARISON_HTML])
+        run.artifacts.discard([COMPARISON_JSON, COMPARISON_HTML])
     run.results["comparison"] = compared
     return compared
+
+
+def baseline_of(batch: Batch, report: Report) -> Report | None:
+    """The baseline that the run was compared with, even if another has been promoted since.
+
+    None if there was none, or if it is no longer stored.
+    """
+    created_at = _baseline_time(batch, report)
+    if created_at is None or created_at == report.created_at:
+        return None
+    with suppress(InvalidInput):
+        if (current := read_baseline(batch.store, report.mode)) and current.created_at == created_at:
+            return current
+    # A run begins before its report is written, so the search usually ends at the first.
+    began_before = (
+        b for b in batch.store.batches(report.mode) if f"{b.manifest.created_at:%FT%T}" <= created_at
+    )
+    for earlier in began_before:
+        with suppress(VoiceEvalError):
+            if (found := report_of(earlier)).created_at == created_at:
+                return found
+    return None
+
+
+def _baseline_time(batch: Batch, report: Report) -> str | None:
+    # Earlier releases left the comparison of `voice-eval run` only in the user's folder.
+    for folder in (batch.artifacts, *([Path(batch.manifest.out)] if batch.manifest.out else [])):
+        with suppress(OSError, msgspec.DecodeError):
+            sides = msgspec.json.decode((folder / COMPARISON_JSON).read_bytes(), type=_Sides)
+            if sides.candidate.created_at == report.created_at:
+                return sides.baseline.created_at
+    return None
 
 
 def _rescore(run: Run, baseline: Report, report: Report) -> set[str]:
@@ -101,10 +150,13 @@ def _with_text(baseline: Report, store: SuiteStore) -> Iterator[Capture]:
 
 def write_comparison(
     artifacts: Artifacts, stem: str, compared: Comparison, baseline: Report, candidate: Report
-) -> None:
+) -> Compared:
     """Writes the comparison as JSON and as a page. Only the page shows the replies."""
-    replies = reply_changes(baseline, candidate, paired_rows(baseline, candidate))
-    artifacts.write(f"{stem}.json", json_chunks(compared))
-    artifacts.write(
-        f"{stem}.html", render_comparison(compared, replies, beside_report=stem != "report").encode()
+    pairs = paired_rows(baseline, candidate)
+    replies, calls = reply_changes(baseline, candidate, pairs), changed_calls(pairs)
+    page = render_comparison(
+        compared, replies, calls, decide(candidate, compared), beside_report=stem != "report"
     )
+    artifacts.write(f"{stem}.json", json_chunks(compared))
+    artifacts.write(f"{stem}.html", page.encode())
+    return Compared(compared, replies=replies, calls=calls)

@@ -95,8 +95,13 @@ def judgments(run: Run, languages: Collection[str]) -> dict[str, Judgments]:
 
 def stored_judgments(run: Run, capture: Capture) -> Judgments:
     """The capture's judgments. They are empty if another judge made them, or the turns have since changed."""
-    stored = read_record(_path(capture), Judgments) if run.file.suite.judge else None
-    return stored if stored and stored.source in (None, _source(run, capture)) else Judgments()
+    stored = read_judgments(capture) if run.file.suite.judge else Judgments()
+    return stored if stored.source is None or stored.source == _source(run, capture) else Judgments()
+
+
+def read_judgments(capture: Capture) -> Judgments:
+    """As they were last stored, whichever judge made them."""
+    return read_record(_path(capture), Judgments) or Judgments()
 
 
 def judgments_version(run: Run, capture: Capture) -> str | None:

@@ -1,15 +1,14 @@
 """`verdict`: how a run ended, and the pages and files that say so."""
 
 from voice_eval_pipeline.errors import BudgetRefused, ExitCode, Unreported, VoiceEvalError
-from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.reports.ci_files import render_junit, render_summary
-from voice_eval_pipeline.reports.documents import without_text
+from voice_eval_pipeline.reports.documents import json_chunks, without_text
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline.reports.reasons import decide
-from voice_eval_pipeline.steps.comparison import COMPARISON_HTML, comparison
+from voice_eval_pipeline.steps.comparison import COMPARISON_HTML, COMPARISON_JSON, Compared, comparison
 from voice_eval_pipeline.steps.history import draw_trends, has_history
 from voice_eval_pipeline.steps.judgments import stored_judgments
 from voice_eval_pipeline.steps.report import judged_results, stored_report
@@ -35,8 +34,14 @@ def verdict(run: Run) -> Outcome:
     )
     page = render_report(report, outcome, compared.comparison).encode()
     run.artifacts.write(REPORT_HTML, page)
+    if missing and compared.comparison:
+        # The comparison's page could not know that the judge left the run incomplete.
+        drawn = render_comparison(
+            compared.comparison, compared.replies, compared.calls, outcome, beside_report=True
+        )
+        run.artifacts.write(COMPARISON_HTML, drawn.encode())
     if run.artifacts.own:
-        _keep_pages(run, report, outcome, compared.comparison, page)
+        _keep_pages(run, report, outcome, compared, page)
     run.artifacts.write("summary.md", render_summary(report, outcome, compared.comparison).encode())
     run.artifacts.write("junit.xml", render_junit(report, outcome, compared.comparison))
     write_record(run.batch.outcome_path, outcome)
@@ -69,11 +74,14 @@ def _unjudged(run: Run, report: Report) -> tuple[list[str], bool]:
     return lines, any(each.over_budget for each in stored)
 
 
-def _keep_pages(run: Run, report: Report, outcome: Outcome, compared: Comparison | None, page: bytes) -> None:
+def _keep_pages(run: Run, report: Report, outcome: Outcome, compared: Compared, page: bytes) -> None:
     """Keeps the pages, without text, for trends to link to. The next run clears a user's folder."""
     kept = Artifacts(run.batch.artifacts)
     if report.includes_text:
-        page = render_report(without_text(report), outcome, compared).encode()
+        page = render_report(without_text(report), outcome, compared.comparison).encode()
     kept.write(REPORT_HTML, page)
-    if compared:
-        kept.write(COMPARISON_HTML, render_comparison(compared, beside_report=True).encode())
+    if compared.comparison:
+        drawn = render_comparison(compared.comparison, None, compared.calls, outcome, beside_report=True)
+        kept.write(COMPARISON_HTML, drawn.encode())
+        # It tells `review` which baseline this was. It has no text, since a stored baseline has none.
+        kept.write(COMPARISON_JSON, json_chunks(compared.comparison))

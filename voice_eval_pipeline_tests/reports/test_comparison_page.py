@@ -1,3 +1,7 @@
+import re
+
+import pytest
+
 from voice_eval_pipeline.records.comparison import CaseChange, ConfigChange, Evidence
 from voice_eval_pipeline.records.report import Difference, Gate
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
@@ -68,3 +72,15 @@ def test_settings_and_the_turns_that_got_worse_are_listed():
     assert "b repetition 1 +0.400 a repetition 1 +0.100" in turns
     assert "lost repetition 1 passed failed" in turns
     assert "healed" not in turns
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "marked"),
+    [("never ask", "always ask", ["never ", "always "]), ("the OTP", "the\nOTP", ["the ", "the↵"])],
+)
+def test_an_edit_deep_in_a_prompt_is_shown(old, new, marked):
+    start = " ".join(f"rule{n}" for n in range(300))
+    edit = ConfigChange("pipeline.llm.system_prompt", f"{start} {old} {start}", f"{start} {new} {start}")
+    table = section(render_comparison(comparison(config_diff=[edit])), "configuration")
+    assert re.findall(r"<mark[^>]*>([^<]*)", table) == marked
+    assert "… rule294" in words(table) and "rule100" not in table

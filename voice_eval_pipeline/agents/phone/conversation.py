@@ -161,7 +161,7 @@ class CallAttempt:
                 log.mark("agent_hung_up", call.hung_up_at_ms)
         if call.hung_up_at_ms is not None:
             attempt.agent_ended_by = attempt.agent_ended_by or "agent"
-        by_default = suite.mode == "live" and "retain_audio" not in suite.output.model_fields_set
+        by_default = suite.mode != "mock" and "retain_audio" not in suite.output.model_fields_set
         if self.is_answered and (suite.output.retain_audio or by_default):
             recording, rate = io.BytesIO(), self._settings.sample_rate
             soundfile.write(recording, np.column_stack(call.tapes()), rate, "PCM_16", format="WAV")

@@ -1,25 +1,128 @@
 """The comparison page: what changed against the baseline, and whether it is more than noise."""
 
-from collections.abc import Mapping, Sequence
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from math import inf
+from typing import Literal, NamedTuple
 
 from voice_eval_pipeline.analysis.config_changes import CASES, some_cases
+from voice_eval_pipeline.metrics.catalog import METRICS
 from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
-from voice_eval_pipeline.metrics.metric import Figure
+from voice_eval_pipeline.metrics.metric import Figure, Latency
 from voice_eval_pipeline.records.comparison import CaseChange, Changes, Comparison, ConfigChange
-from voice_eval_pipeline.records.report import Difference
-from voice_eval_pipeline.reports.display import read, show_setting
+from voice_eval_pipeline.records.outcome import Outcome
+from voice_eval_pipeline.records.report import Difference, Scope
+from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.reports.display import clip, read, show, show_setting
 from voice_eval_pipeline.reports.gate_lines import gate_lines
 from voice_eval_pipeline.reports.pages import MAX_ROWS, render
+from voice_eval_pipeline.reports.pages.calls import timed_turn
 from voice_eval_pipeline.reports.pages.replies import ReplyChanges
+from voice_eval_pipeline.reports.pages.timeline import DrawnTimeline, draw_timeline, end_of
 from voice_eval_pipeline.reports.reasons import failed_regressions, worsened
 
 MAX_CASES = 10
 MAX_SETTINGS = 60
+# A longer setting is shown as its edits, each with some words on both sides.
+MAX_WHOLE_SETTING = 80
+MAX_PIECES, MAX_EDIT_CHARACTERS, CONTEXT_WORDS = 30, 300, 6
+# A word, or a part of a very long one, with the space after it.
+_WORD = re.compile(r"\S{1,24}\s*|\s+")
+_WAITS = [metric for metric in METRICS if isinstance(metric, Latency) and metric.headline]
+
+
+class TurnChange(NamedTuple):
+    # Negative for a change for the better. A wait's is in its least changes that matter.
+    harm: float
+    # None for the greeting and the outcome.
+    turn: int | None
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedCall:
+    """A call, or a chat with a text backend, that went otherwise than in the baseline."""
+
+    # Each turn's row in the baseline, and in the candidate.
+    pairs: list[tuple[Result, Result]]
+    # The worst first.
+    changes: list[TurnChange]
+
+    @property
+    def timelines(self) -> list[DrawnTimeline]:
+        """The baseline's and the candidate's, on one scale. Empty for a chat."""
+        wrong = {change.turn for change in self.changes if change.harm > 0}
+        sides = (
+            (timed_turn(old) for old, _ in self.pairs),
+            (timed_turn(new, went_wrong=(new.turn or 1) in wrong) for _, new in self.pairs),
+        )
+        timed = [sorted(filter(None, side), key=lambda turn: turn.number) for side in sides]
+        if not all(timed):
+            return []
+        return [draw_timeline(side, length_ms=max(1000, *map(end_of, timed))) for side in timed]
+
+
+class Piece(NamedTuple):
+    """A stretch of a setting's text."""
+
+    kind: Literal["same", "changed"]
+    text: str
+
+
+def changed_calls(pairs: Iterable[tuple[Result, Result]]) -> list[ChangedCall]:
+    """The worst first. A pipeline's turns are listed from the comparison's `cases` instead."""
+    by_call: defaultdict[tuple[str, int, Scope], list[tuple[Result, Result]]] = defaultdict(list)
+    for old, new in pairs:
+        by_call[new.case_id, new.repetition, Scope.of(new)].append((old, new))
+    calls = []
+    for turns in by_call.values():
+        if any(row.speech_ms or row.value("reply_time") is not None for pair in turns for row in pair):
+            changes = (change for pair in turns for change in _turn_changes(*pair))
+            if worst_first := sorted(changes, key=lambda change: -change.harm):
+                calls.append(ChangedCall(turns, worst_first))
+    return sorted(calls, key=lambda call: [change.harm for change in call.changes], reverse=True)
+
+
+def _turn_changes(old: Result, new: Result) -> Iterator[TurnChange]:
+    number = new.turn or 1
+    if old.error or new.error:
+        if not (old.error and new.error):
+            text = f"now fails: {new.error.message}" if new.error else "no longer fails"
+            yield TurnChange(inf if new.error else -inf, number, text)
+        return
+    for flag in sorted(set(old.flags) ^ set(new.flags)):
+        is_new, title = flag in new.flags, flag.replace("_", " ")
+        if is_new or flag in (new.flags_checked or ()):
+            yield TurnChange(inf if is_new else -inf, number, f"{'now' if is_new else 'no longer'}: {title}")
+    for turn, before, after in (
+        (number, old.expectations, new.expectations),
+        (None, old.conversation, new.conversation),
+    ):
+        if before and after:
+            for place in (place for place in after.failed if place not in before.failed):
+                yield TurnChange(inf, turn, f"now misses {after.label(place)}")
+            for place in (p for p in before.failed if p not in (*after.failed, *after.unchecked)):
+                yield TurnChange(-inf, turn, f"no longer misses {before.label(place)}")
+    for metric in _WAITS:
+        was, now = old.value(metric.name), new.value(metric.name)
+        if was is not None and now is not None and abs(now - was) >= metric.least_change:
+            text = f"{metric.title} {show(was, metric.unit)} → {show(now, metric.unit)}"
+            yield TurnChange((now - was) / metric.least_change, number, text)
 
 
 def render_comparison(
-    comparison: Comparison, replies: ReplyChanges | None = None, *, beside_report: bool = False
+    comparison: Comparison,
+    replies: ReplyChanges | None = None,
+    calls: Sequence[ChangedCall] = (),
+    outcome: Outcome | None = None,
+    *,
+    beside_report: bool = False,
 ) -> str:
+    """`outcome` is the candidate run's, which may have failed for a reason that is no regression."""
     evidence = comparison.evidence
     families = {
         "language": evidence.by_language,
@@ -36,6 +139,8 @@ def render_comparison(
         mode=comparison.mode,
         comparison=comparison,
         replies=replies,
+        calls=calls,
+        failed_run=outcome if outcome and outcome.cause != "passed" else None,
         beside_report=beside_report,
         worse=list(worsened(comparison)),
         gates=gate_lines(comparison.gates),
@@ -84,7 +189,38 @@ def _largest(cases: Sequence[CaseChange], delta: str) -> list[CaseChange]:
     return sorted(grown, key=lambda case: -getattr(case, delta))
 
 
-def _setting(change: ConfigChange) -> tuple[str, str, str]:
+def _setting(change: ConfigChange) -> tuple[str, list[Piece], list[Piece]]:
     if change.path.startswith(CASES) and isinstance(change.candidate, dict):
-        return change.path, "", f"changed in {some_cases(change.candidate)}"
-    return change.path, show_setting(change.baseline), show_setting(change.candidate)
+        return change.path, [], [Piece("same", f"changed in {some_cases(change.candidate)}")]
+    sides = change.baseline, change.candidate
+    texts = [
+        each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str) for each in sides
+    ]
+    shown = [show_setting(each) for each in sides]
+    if max(map(len, texts)) <= MAX_WHOLE_SETTING and shown[0].split() != shown[1].split():
+        return change.path, [Piece("same", shown[0])], [Piece("same", shown[1])]
+    return change.path, *_edits(*texts)
+
+
+def _edits(before: str, after: str) -> tuple[list[Piece], list[Piece]]:
+    """Each text's side of the words that differ, among the words around them."""
+    tokens = _WORD.findall(before), _WORD.findall(after)
+    groups = SequenceMatcher(None, *tokens).get_grouped_opcodes(CONTEXT_WORDS)
+    steps = [step for group in groups for step in group][:MAX_PIECES]
+    sides: tuple[list[Piece], list[Piece]] = [], []
+    for side, (pieces, words) in enumerate(zip(sides, tokens, strict=True)):
+        shown_until = 0
+        for kind, old_start, old_end, new_start, new_end in steps:
+            start, end = (new_start, new_end) if side else (old_start, old_end)
+            if start > shown_until:
+                pieces.append(Piece("same", " … "))
+            text, shown_until = "".join(words[start:end]), end
+            if kind == "equal":
+                pieces.append(Piece("same", text))
+            elif text:
+                # A change of spaces or of line breaks alone would not be seen.
+                visible = re.sub(r"[ \t]{2,}", lambda gap: "␣" * len(gap[0]), text).replace("\n", "↵")
+                pieces.append(Piece("changed", clip(visible, MAX_EDIT_CHARACTERS)))
+        if shown_until < len(words):
+            pieces.append(Piece("same", " …"))
+    return sides

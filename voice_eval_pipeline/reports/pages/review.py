@@ -1,26 +1,37 @@
-"""The private page on which a person hears and reads the turns that explain a red run."""
+"""The private page on which a person hears and reads the conversations that explain a red run."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from base64 import b64encode
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from importlib.resources import files
 
+from markupsafe import Markup
+
+from voice_eval_pipeline.analysis.pairing import paired_rows
 from voice_eval_pipeline.metrics.catalog import METRICS
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Figure, Flag, Latency, Metric, Quality
-from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.records.report import Report, Scope
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.records.turn import TurnKey, TurnText
+from voice_eval_pipeline.records.turn import TurnKey
 from voice_eval_pipeline.reports.display import sentence_case, show
 from voice_eval_pipeline.reports.pages import render
-from voice_eval_pipeline.reports.pages.alignment import Alignment, direction_of
+from voice_eval_pipeline.reports.pages.alignment import direction_of
+from voice_eval_pipeline.reports.pages.conversation import ShownConversation
+from voice_eval_pipeline.reports.pages.timeline import DrawnTimeline, draw_timeline, show_moment
+
+# A player starts this long before a moment, so that the listener hears what led to it.
+LEAD_IN_MS = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """A turn's value that is past a failed gate's limit, or worse than in the baseline."""
+    """A turn's value that is past a limit or worse than in the baseline, or a fault that was heard."""
 
     metric: Metric
     value: float
-    # Whichever the value is worse than; at least one is set.
+    # Whichever the value is worse than. A flag that the suite allows, and that is not new, has neither.
     before: float | None
     limit: float | None
 
@@ -30,36 +41,64 @@ class Fault:
         reference = self.limit if self.before is None else self.before
         return abs(self.value - (reference or 0)) / self.metric.least_change
 
+    def __str__(self) -> str:
+        title, unit = sentence_case(self.metric.title), self.metric.unit
+        if isinstance(self.metric, Flag):
+            return title
+        against = (("was", self.before), ("limit", self.limit))
+        others = ", ".join(f"{name} {show(value, unit)}" for name, value in against if value is not None)
+        return f"{title} {show(self.value, unit)} ({others})"
+
 
 @dataclass(frozen=True, slots=True)
 class TurnToReview:
     result: Result
     faults: list[Fault]
+    # False for a variant or a line that cannot fail the run.
+    is_gated: bool
 
     @property
-    def weight(self) -> tuple[bool, bool, bool, float]:
+    def is_broken(self) -> bool:
+        """Whether it failed, or missed an expectation of its own or of its conversation's."""
+        return self.result.status == "failed" or any(each.failed for each in self.result.checks)
+
+    @property
+    def counts_against_the_run(self) -> bool:
+        is_worse = any((fault.before, fault.limit) != (None, None) for fault in self.faults)
+        return self.result.status == "failed" or (self.is_gated and (self.is_broken or is_worse))
+
+    @property
+    def weight(self) -> tuple[bool, bool, bool, bool, bool, float]:
         """A turn that has got worse explains tonight's result better than one that was always bad."""
         worsened = any(fault.before is not None for fault in self.faults)
-        past_a_limit = any(fault.limit is not None for fault in self.faults)
-        size = sum(fault.size for fault in self.faults)
-        return self.result.status == "failed", worsened, past_a_limit, size
+        past_a_limit = self.is_broken or any(fault.limit is not None for fault in self.faults)
+        size, failed = sum(fault.size for fault in self.faults), self.result.status == "failed"
+        return self.counts_against_the_run, failed, self.is_broken, worsened, past_a_limit, size
 
 
 def turns_to_review(report: Report, baseline: Report | None) -> list[TurnToReview]:
-    """The worst first."""
-    earlier = {TurnKey.of(result): result for result in baseline.results} if baseline else {}
-    failed_gates = [gate for gate in report.gates if gate.status == "failed"]
-    gates = [(gate, _turn_metric(FIGURES.get(gate.figure or ""))) for gate in failed_gates]
+    """The worst first. A variant or a line without gates is held to the limits of the first one."""
+    earlier = {TurnKey.of(new): old for old, new in paired_rows(baseline, report)} if baseline else {}
+    combinations = {
+        Scope(each.variant, each.condition): each.gated for each in report.aggregates.combinations
+    }
+    gates = [(gate, _turn_metric(FIGURES.get(gate.figure or ""))) for gate in report.gates]
+    failed = [(gate, metric) for gate, metric in gates if gate.status == "failed"]
+    first = next(iter(combinations), Scope())
+    first_limits = {metric: gate.threshold for gate, metric in gates if gate.scope == first}
     headlines = {_turn_metric(figure) for figure in FIGURES.values() if figure.metric.headline}
-    watched = headlines | {metric for _, metric in gates}
+    watched = headlines | {metric for _, metric in failed}
     metrics = [metric for metric in METRICS if metric in watched or isinstance(metric, Flag)]
     turns = []
     for result in report.results:
-        key = TurnKey.of(result)
-        limits = {metric: gate.threshold for gate, metric in gates if gate.scope.covers(result)}
-        faults = list(_faults(result, earlier.get(key), metrics, limits))
-        if faults or result.status == "failed" or (result.expectations and result.expectations.failed):
-            turns.append(TurnToReview(result, faults))
+        is_gated = combinations.get(Scope.of(result), True)
+        limits = {metric: gate.threshold for gate, metric in failed if gate.scope.covers(result)}
+        faults = _faults(
+            result, earlier.get(TurnKey.of(result)), metrics, limits if is_gated else first_limits
+        )
+        turn = TurnToReview(result, list(faults), is_gated)
+        if turn.faults or turn.is_broken or not result.is_complete:
+            turns.append(turn)
     return sorted(turns, key=lambda turn: turn.weight, reverse=True)
 
 
@@ -73,7 +112,7 @@ def _faults(
         before, limit = _value(earlier, metric) if earlier else None, limits.get(metric)
         worsened = before is not None and sign * (value - before) >= metric.least_change
         past = limit is not None and sign * (value - limit) > 0
-        if worsened or past:
+        if worsened or past or (isinstance(metric, Flag) and metric.by_ear and value):
             yield Fault(metric, value, before if worsened else None, limit if past else None)
 
 
@@ -92,45 +131,91 @@ def _turn_metric(figure: Figure | None) -> Metric | None:
     return next((m for m in METRICS if m.name == name and isinstance(m, Quality | Latency | Flag)), None)
 
 
-@dataclass(slots=True)
-class ReviewedTurn:
-    turn: TurnToReview
-    # None once the text has expired, or where the baseline has no such turn.
-    spoken: TurnText | None
-    spoken_before: TurnText | None
-    # What the suite says that the caller said, typed or pressed.
-    said: str = ""
-    alignment: Alignment | None = None
-    missed_entities: list[str] = field(default_factory=list)
-    # The names of files beside the page.
-    caller_audio: str | None = None
-    reply_audio: str | None = None
-    # Then `reply_audio` is the whole call, with both sides.
-    is_call: bool = False
-    notes: list[str] = field(default_factory=list)
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One thing that is wrong in a conversation."""
+
+    text: str
+    # None for the greeting and the outcome.
+    turn: int | None
+    # None where the conversation's times are not at hand.
+    at_ms: float | None
+    # False for what failed no gate.
+    is_failure: bool = True
+    size: float = float("inf")
+
+
+@dataclass(frozen=True, slots=True)
+class _Card:
+    conversation: ShownConversation
+    # The worst first.
+    findings: list[Finding]
+    timeline: DrawnTimeline | None
+
+    @property
+    def moment_ms(self) -> float:
+        return next((each.at_ms for each in self.findings if each.at_ms is not None), 0)
 
 
 def render_review(
-    report: Report, run: str, turns: Sequence[ReviewedTurn], total: int, notes: Sequence[str]
+    report: Report,
+    run: str,
+    conversations: Sequence[ShownConversation],
+    turns: Sequence[TurnToReview],
+    *,
+    total: int,
+    baseline: Report | None,
+    notes: Sequence[str],
 ) -> str:
+    """`turns` has the faults of the `conversations`, which are the first of `total`."""
+    faults = {TurnKey.of(turn.result): turn for turn in turns}
+    script = files(__package__).joinpath("templates/review.js").read_text("utf-8")
     return render(
         "review.html",
         mode=report.mode,
         plays_audio=True,
+        script=Markup(script),
+        script_hash=f"sha256-{b64encode(sha256(script.encode()).digest()).decode()}",
         report=report,
+        baseline=baseline,
         run=run,
-        turns=turns,
+        cards=[_card(each, faults) for each in conversations],
         total=total,
         notes=notes,
-        describe=_describe,
         direction_of=direction_of,
+        show_moment=show_moment,
+        lead_in=lambda ms: round(max(0, ms - LEAD_IN_MS) / 1000, 3),
     )
 
 
-def _describe(fault: Fault) -> str:
-    title, unit = sentence_case(fault.metric.title), fault.metric.unit
-    if isinstance(fault.metric, Flag):
-        return title
-    against = (("was", fault.before), ("limit", fault.limit))
-    others = ", ".join(f"{name} {show(value, unit)}" for name, value in against if value is not None)
-    return f"{title} {show(fault.value, unit)} ({others})"
+def _card(conversation: ShownConversation, faults: Mapping[TurnKey, TurnToReview]) -> _Card:
+    findings = sorted(_findings(conversation, faults), key=lambda each: (not each.is_failure, -each.size))
+    wrong = {each.turn for each in findings}
+    timings = (turn.timing for turn in conversation.turns if turn.timing)
+    timed = [replace(timing, went_wrong=timing.number in wrong) for timing in timings]
+    marks = [each.at_ms for each in findings if each.at_ms is not None]
+    timeline = draw_timeline(timed, length_ms=conversation.length_ms, marks=marks) if timed else None
+    return _Card(conversation, findings, timeline)
+
+
+def _findings(conversation: ShownConversation, faults: Mapping[TurnKey, TurnToReview]) -> Iterator[Finding]:
+    for turn in conversation.turns:
+        row, number = turn.row, turn.row.turn or 1
+        if row.error:
+            at_ms = turn.timing.caller.end_ms if turn.timing else conversation.length_ms or None
+            yield Finding(f"Failed: {row.error.message}", number, at_ms)
+        if row.untranscribed:
+            yield Finding("The reply could not be transcribed", number, turn.reply_ms, is_failure=False)
+        for check in (check for check in turn.checks if check.status != "held"):
+            yield Finding(str(check), number, turn.moment_of_check(check), check.status == "failed")
+        if found := faults.get(TurnKey.of(row)):
+            for fault in found.faults:
+                is_failure = found.is_gated and fault.limit is not None
+                yield Finding(str(fault), number, turn.moment_of(fault.metric), is_failure, fault.size)
+    if conversation.first.conversation and conversation.first.conversation.ended_by is None:
+        # A failed turn is why there is no outcome, and is listed above.
+        unmet = [check for check in conversation.checks if check.status == "failed"]
+    else:
+        unmet = [check for check in conversation.checks if check.status != "held"]
+    for check in unmet:
+        yield Finding(str(check), None, conversation.moment_of(check), check.status == "failed")

@@ -60,13 +60,10 @@ def draw_timeline(
     """`length_ms` is that of the recording, if there is one, and `marks` are the moments that failed."""
     # A reply that the caller spoke over is listed under both turns.
     agent = sorted({span for turn in turns for span in turn.agent})
-    last = turns[-1]
-    if last.is_unanswered and not length_ms:
-        length_ms = last.caller.end_ms + UNANSWERED_MS
-    length_ms = max(1000, length_ms, last.caller.end_ms, *(span.end_ms for span in agent))
+    length_ms = length_ms or max(1000, end_of(turns))
 
     def percent(ms: float) -> float:
-        return round(100 * ms / length_ms, 2)
+        return round(100 * min(ms, length_ms) / length_ms, 2)
 
     def bar(start_ms: float, end_ms: float, label: str = "", alarm: bool = False, room_ms: float = 0) -> Bar:
         return Bar(percent(start_ms), percent(end_ms - start_ms), label, alarm, percent(room_ms))
@@ -86,6 +83,12 @@ def draw_timeline(
         marks=[bar(ms, ms) for ms in sorted(set(marks))],
         ticks=[bar(s * 1000, s * 1000, f"{s // 60}:{s % 60:02}") for s in range(0, int(seconds) + 1, step)],
     )
+
+
+def end_of(turns: Sequence[TimedTurn]) -> float:
+    """When the last speech ends, or the silence that is drawn after a last turn without a reply."""
+    waited_until = turns[-1].caller.end_ms + (UNANSWERED_MS if turns[-1].is_unanswered else 0)
+    return max([waited_until, *(span.end_ms for turn in turns for span in turn.agent)])
 
 
 def show_moment(ms: float) -> str:
