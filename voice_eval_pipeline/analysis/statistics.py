@@ -26,8 +26,8 @@ MIN_CASES = 5
 MAX_BLOCKS = 200
 # A resampled quantile is looked for among this many order statistics around the observed one.
 MAX_CANDIDATES = 200
-# A tally counts a longer latency as this long.
-# The times that are counted. Speech is timed in whole steps, so nothing is lost up to 4 s.
+
+# The times that a tally counts. Speech is timed in whole steps, so nothing is lost up to 4 s.
 TIMES_MS = np.concatenate([np.arange(0, 4000, STEP_MS), np.arange(4000, 60_001, 20)]).astype(np.float64)
 _NORMAL = NormalDist()
 
