@@ -79,6 +79,13 @@ def report_warnings(report: Report) -> Iterator[str]:
         yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
     if void := sum(row.conversation.void_attempts for row in rows if row.conversation):
         yield f"the simulated caller spoilt {counted(void, 'attempt')}, which the agent is not blamed for"
+    first, *others = (Scope(each.variant, each.condition) for each in report.aggregates.combinations)
+    failed = {gate.scope.combination for gate in report.gates if gate.status == "failed"}
+    if first not in failed and not failed.isdisjoint(others):
+        yield (
+            "the first variant passes on the clean line, and another variant or line fails the run; one that "
+            "you only explore takes `gated: false`, and one that is allowed to do worse takes its own `gates`"
+        )
     failing = failing_expectations(report.gates)
     allowed = (row for row in rows if row.checks and Scope.of(row) not in failing)
     yield from (f"{line} (no gate failed on it)" for line in failed_expectations(allowed))
