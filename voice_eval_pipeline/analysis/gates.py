@@ -7,7 +7,7 @@ from voice_eval_pipeline.analysis.aggregates import too_few_timings
 from voice_eval_pipeline.analysis.expectations import has_expectations
 from voice_eval_pipeline.fields import Section
 from voice_eval_pipeline.metrics.figures import FIGURES
-from voice_eval_pipeline.metrics.metric import Metric, Quality
+from voice_eval_pipeline.metrics.metric import Figure, Metric, Quality
 from voice_eval_pipeline.records.report import (
     Aggregates,
     Cohort,
@@ -74,7 +74,9 @@ def apply_gates(file: SuiteFile, aggregates: Aggregates, *, subset: bool = False
             whole = scope == scope.combination
             limits: dict[str, float | None] = dict.fromkeys(VERSION_1_GATES if whole else ())
             if each.gated:
-                limits |= (_defaults(cohort) if whole else {}) | _stated_for(scope, sections)
+                limits |= _defaults(cohort) if whole else {}
+                limits |= _hidden_failures(cohort, each.suite, sections) if scope.language else {}
+                limits |= _stated_for(scope, sections)
                 limits |= _coverage_limits(limits, cohort)
             made = [_gate(key, limit, cohort, scope, subset=subset) for key, limit in limits.items()]
             if each.gated and whole:
@@ -109,6 +111,24 @@ def _defaults(cohort: Cohort) -> dict[str, float | None]:
     return {key: limit for key, limit in DEFAULT_LIMITS.items() if applies(key)}
 
 
+def _hidden_failures(language: Cohort, suite: Cohort, sections: Sequence[Gates]) -> dict[str, float | None]:
+    """The default limits that the suite keeps, but that one language's whole interval is past."""
+    replaced = {key for section in sections for key in stated(section)}
+
+    def is_hidden(key: str, limit: float | None) -> bool:
+        figure = FIGURE_BY_KEY[key]
+        direction, ends = _direction(figure), language.intervals.get(figure.name)
+        if key in replaced or not ends or gate_status(figure.of(suite), limit, direction) != "passed":
+            return False
+        return all(gate_status(end, limit, direction) == "failed" for end in ends)
+
+    return {key: limit for key, limit in _defaults(language).items() if is_hidden(key, limit)}
+
+
+def _direction(figure: Figure) -> Direction:
+    return "min" if figure.higher_is_better else "max"
+
+
 def _coverage_limits(limits: Mapping[str, float | None], cohort: Cohort) -> dict[str, float]:
     """A limit on the wait for something, such as a greeting, also requires that it came every time."""
     metrics = (FIGURE_BY_KEY[key].metric for key, limit in limits.items() if limit is not None)
@@ -137,7 +157,7 @@ def _judge_gates(file: SuiteFile, cohort: Cohort, scope: Scope, *, subset: bool)
 def _gate(key: str, limit: float | None, cohort: Cohort, scope: Scope, *, subset: bool) -> Gate:
     figure = FIGURE_BY_KEY[key]
     actual = figure.of(cohort)
-    direction: Direction = "min" if figure.higher_is_better else "max"
+    direction = _direction(figure)
     # Spoilt timings are no fault of the agent. They make a live run incomplete instead.
     is_untested = (subset and cohort.success_count) or (figure.source == "latency_ms" and cohort.spoilt_count)
     # Nor is a cohort in which the simulated caller spoilt every attempt.

@@ -144,3 +144,18 @@ def test_a_failed_limit_on_a_flag_names_the_cases(project):
     cut = turn(llm={"chunks": [{"at_ms": 20, "content": "It is", "finish_reason": "length"}]})
     suite = project.mock_suite([{}, {}], [turn(), cut], gates={"max_reply_truncated_rate": 0})
     assert "; raised in c1" in project.cli("run", suite, "--out", project.out).stderr
+
+
+@pytest.mark.parametrize(
+    ("gates", "names"),
+    [
+        ({}, ["normalized WER mean [ta-IN]"]),
+        ({"max_normalized_wer": 0.3}, []),
+        ({"by_language": {"tamil": {"max_normalized_wer": None}}}, []),
+    ],
+)
+def test_other_languages_do_not_hide_one_that_is_surely_past_a_default_limit(project, gates, names):
+    cases = [{"language": "hi-IN"}] * 45 + [{"language": "ta-IN"}] * 5
+    suite = project.mock_suite(cases, [turn()] * 45 + [turn("quite other words now")] * 5, gates=gates)
+    code, report = project.run(suite)
+    assert (code, failed(report)) == (len(names), names)
