@@ -25,6 +25,7 @@ from voice_eval_pipeline.suite.model import Suite
 
 # The `turn` under which judgments of a greeting, and of a whole conversation, are kept.
 GREETING, WHOLE_CONVERSATION = 0, -1
+PROHIBITIONS = frozenset({"never_says", "not_before", "no_tool"})
 # Whether the judge found a statement true of a turn's reply.
 Verdicts = Mapping[tuple[TurnKey, str], bool]
 
@@ -72,11 +73,10 @@ class ConversationCheck:
             return None
         found: dict[Expectation, bool | None] = {}
         for each in () if conversation.has_failed else conversation_expectations(case):
-            forbids = each.key in ("never_says", "not_before", "no_tool")
-            for attempt in conversation.attempts if forbids else [conversation]:
+            for attempt in conversation.attempts if each.key in PROHIBITIONS else [conversation]:
                 found[each] = _both(found.get(each, True), self._holds_of(each, attempt))
-        if conversation.ended_by == "max_turns":
-            found[Expectation("outcome.max_turns", "max_turns", None)] = False
+        if conversation.ended_by == "max_turns" or self._tested_nothing(found):
+            found[Expectation(f"outcome.{conversation.ended_by}", "ended_by", None)] = False
         errors = conversation.turns[0].turn.attempt_errors
         return ConversationResult(
             **asdict(_summary(found)),
@@ -84,6 +84,12 @@ class ConversationCheck:
             turns=len(conversation.turns),
             void_attempts=sum(error.type == Kind.CALLER for error in errors),
         )
+
+    def _tested_nothing(self, expected: Iterable[Expectation]) -> bool:
+        """Whether no answer ever fitted, while the outcome only forbids, as any short conversation obeys."""
+        keys = {each.key for each in expected if each.place.startswith("outcome.")}
+        answered = any(each.turn.answer for each in self.conversation.turns)
+        return self.conversation.ended_by == "no_answer" and not answered and set() < keys <= PROHIBITIONS
 
     def _stated(self, measured: Measured) -> CaseTurn:
         return self.case.turn(measured.turn.key.turn, measured.turn.answer)

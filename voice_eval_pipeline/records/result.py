@@ -9,6 +9,7 @@ from voice_eval_pipeline.records.digests import keyed_text
 
 Stage = Literal["stt", "llm", "tts"]
 EndedBy = Literal["agent", "transfer", "caller", "no_answer", "max_turns"]
+ENDED_BY_THE_AGENT = ("agent", "transfer")
 CLEAN = "clean"
 ONLY_VARIANT = "default"
 

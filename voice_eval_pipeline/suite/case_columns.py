@@ -50,6 +50,7 @@ GUARDED = (
     "tags",
     "entities",
     "speech_end_ms",
+    "never_says",
 )
 NEAR_MISSES = {"entity": "entities", "lang": "language", "language_code": "language", "locale": "language"}
 # A column of this name is a note unless one of its cells looks like this.

@@ -196,3 +196,19 @@ def test_a_refusal_from_one_variant_does_not_stop_another(web, project):
     code, report = project.run(web.chat_suite(project, [{"text": "hi"}] * 3, variants=variants))
     assert (code, len(web.seen("/staging")), len(web.seen("/chat"))) == (3, 1, 3)
     assert {row["variant"] for row in report["results"] if row["status"] == "passed"} == {"production"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "more", "failed"),
+    [
+        ("Which branch?", {}, ["outcome.no_answer"]),
+        ("Which branch?", {"ended_by": "no_answer"}, []),
+        ("Which loan?", {}, []),
+    ],
+)
+def test_prohibitions_alone_do_not_pass_a_conversation_that_never_began(web, project, reply, more, failed):
+    replies = iter([reply, "Thank you."])
+    web.routes["/chat"] = lambda _: {"text": next(replies)}
+    case = {"turns": [{"text": "Hello"}], "answers": [{"id": "loan", "when": "which loan", "text": "4567"}]}
+    code, report = project.run(web.chat_suite(project, [case | {"outcome": {"never_says": "OTP"} | more}]))
+    assert (code, report["conversations"][0]["failed"]) == (len(failed), failed)

@@ -49,7 +49,13 @@ def test_lists_in_cells_and_blank_cells(load, table):
 
 @pytest.mark.parametrize(
     ("column", "meant"),
-    [("Tag", "tags"), ("entity", "entities"), ("lang", "language"), ("Language Code", "language")],
+    [
+        ("Tag", "tags"),
+        ("entity", "entities"),
+        ("lang", "language"),
+        ("Language Code", "language"),
+        ("never_say", "never_says"),
+    ],
 )
 def test_a_column_that_is_nearly_a_key_is_not_taken_for_notes(problems, table, column, meant):
     found = problems(table(f"id,audio,reference,{column}\na,a.wav,x,hi\n"))
@@ -124,7 +130,7 @@ def test_a_conversations_problems_name_their_row(problems, table, rows, problem)
     [
         *(("channel", "whatsapp"), ("judge", "QA team"), ("tool", "Audacity"), ("no_tool", "yes")),
         *(("history", "[old] called twice"), ("hangs_up", "yes"), ("text", "bill"), ("dtmf", "1")),
-        *(("tool_results", "fine"), ("start", "0.5"), ("Start Time", "10:02"), ("never_say", "OTP")),
+        *(("tool_results", "fine"), ("start", "0.5"), ("Start Time", "10:02"), ("sayz", "OTP")),
     ],
 )
 def test_notes_under_a_keys_name_stay_notes_and_are_named(load, table, column, note):

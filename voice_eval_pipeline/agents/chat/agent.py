@@ -16,6 +16,7 @@ from voice_eval_pipeline.faults import Fault, Kind, refusal
 from voice_eval_pipeline.fields import Secret
 from voice_eval_pipeline.providers.stages import StagePrice
 from voice_eval_pipeline.records.digests import masked_urls
+from voice_eval_pipeline.records.result import ENDED_BY_THE_AGENT
 from voice_eval_pipeline.records.turn import Conversation, Measured, Usage
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.chat import ChatSettings, check_chat_address
@@ -56,7 +57,7 @@ class ChatAgent(Agent):
                     yield f"{case.name_of(place)}: a text backend is sent only `text`, and runs its own tools"
 
     def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
-        if key in ("hangs_up", "ended_by"):
+        if key == "hangs_up" or (key == "ended_by" and item in ENDED_BY_THE_AGENT):
             return "a text backend does not hang up; remove it"
         if key in ("tool", "no_tool") and not self.settings[variant].tool_calls:
             return f"nothing says where its tool calls are; add agent.tool_calls{self._in_variant(variant)}"

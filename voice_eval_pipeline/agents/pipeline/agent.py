@@ -18,6 +18,7 @@ from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN, language_name
 from voice_eval_pipeline.providers.settings import StageSettings, Stt, Tts
 from voice_eval_pipeline.providers.stages import DEFAULT_PROMPT
+from voice_eval_pipeline.records.result import ENDED_BY_THE_AGENT
 from voice_eval_pipeline.records.turn import Conversation, Usage
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import FALLBACK_VOICE, voice_language
@@ -100,7 +101,7 @@ class PipelineAgent(Agent):
 
     def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
         llm, where = self.settings[variant].llm, self._in_variant(variant)
-        if key in ("hangs_up", "ended_by", "backend"):
+        if key in ("hangs_up", "backend") or (key == "ended_by" and item in ENDED_BY_THE_AGENT):
             return "only a deployed agent can hang up, or has a call's id for a backend; remove it"
         if not llm:
             return f"there is no LLM to reply; switch pipeline.llm on{where}"
