@@ -130,7 +130,7 @@ def test_a_conversations_problems_name_their_row(problems, table, rows, problem)
     [
         *(("channel", "whatsapp"), ("judge", "QA team"), ("tool", "Audacity"), ("no_tool", "yes")),
         *(("history", "[old] called twice"), ("hangs_up", "yes"), ("text", "bill"), ("dtmf", "1")),
-        *(("tool_results", "fine"), ("start", "0.5"), ("Start Time", "10:02"), ("sayz", "OTP")),
+        *(("tool_results", "fine"), ("start", "0.5"), ("Start Time", "10:02"), ("hang_up", "yes")),
     ],
 )
 def test_notes_under_a_keys_name_stay_notes_and_are_named(load, table, column, note):
