@@ -34,6 +34,7 @@ from voice_eval_pipeline.records.report import (
     Combination,
     ConditionEffect,
     Difference,
+    Gate,
     Instrument,
     LeaderboardRow,
     Mode,
@@ -148,14 +149,22 @@ def cohorts(aggregates: Aggregates) -> Iterator[NamedCohort]:
 
 
 def leaderboard(
-    frame: pd.DataFrame, combinations: list[Combination], line: str = CLEAN
+    frame: pd.DataFrame, combinations: list[Combination], gates: list[Gate], line: str = CLEAN
 ) -> dict[str, list[LeaderboardRow]]:
-    """Ranks the variants on one line, for all languages together and for each."""
+    """Ranks the variants on one line, for all languages together and for each.
+
+    `gates` hold every variant to its limits, whether or not it is gated.
+    """
+    gates = [gate for gate in gates if gate.condition == line and gate.status != "skipped"]
     entrants = [each for each in combinations if each.condition == line]
-    boards = {"suite": _board(frame, {each.variant: each.suite for each in entrants}, line)}
+    boards = {
+        "suite": _board(frame, {each.variant: each.suite for each in entrants}, gates, Scope(condition=line))
+    }
     for language in entrants[0].by_language:
         cohorts = {each.variant: each.by_language[language] for each in entrants}
-        boards[language] = _board(frame[frame["language"] == language], cohorts, line)
+        boards[language] = _board(
+            frame[frame["language"] == language], cohorts, gates, Scope(condition=line, language=language)
+        )
     return boards
 
 
@@ -171,13 +180,18 @@ def condition_effects(frame: pd.DataFrame, combinations: list[Combination]) -> l
     return effects
 
 
-def _board(frame: pd.DataFrame, cohorts: dict[str, Cohort], line: str) -> list[LeaderboardRow]:
+def _board(
+    frame: pd.DataFrame, cohorts: dict[str, Cohort], gates: list[Gate], board: Scope
+) -> list[LeaderboardRow]:
+    line = board.condition
     ranked = [FIGURES["indic_wer"], _shared_latency(list(cohorts.values())), FIGURES["cost_per_turn_inr"]]
     scores = {
         variant: [math.inf if (value := figure.of(cohort)) is None else value for figure in ranked]
         for variant, cohort in cohorts.items()
     }
     forfeits = _forfeits(cohorts)
+    past = {v: _past_limits(cohort, gates, board._replace(variant=v)) for v, cohort in cohorts.items()}
+    contenders = [variant for variant in cohorts if not (forfeits[variant] or past[variant])]
     first = next(iter(cohorts))
     first_turns, rows = combination(frame, Scope(first, line)), []
     for variant, cohort in cohorts.items():
@@ -187,20 +201,36 @@ def _board(frame: pd.DataFrame, cohorts: dict[str, Cohort], line: str) -> list[L
                 figure.of(cohort),
                 cohort.intervals.get(figure.name),
                 None if variant == first else _difference(first_turns, turns, figure),
+                _is_past(figure, cohort, gates, board._replace(variant=variant)),
             )
             for figure in (*ranked, FIGURES["success_rate"])
         }
         # Figures cover completed turns only, so failing the hard cases would be a way to win.
-        rivals = (name for name, rival in cohorts.items() if rival.success_count >= cohort.success_count)
-        beaten = any(_beats(scores[rival], scores[variant]) for rival in rivals if not forfeits[rival])
-        unbeaten = cohort.success_count > 0 and not (beaten or forfeits[variant])
-        rows.append(LeaderboardRow(variant, standings, unbeaten, forfeits[variant]))
+        rivals = (name for name in contenders if cohorts[name].success_count >= cohort.success_count)
+        beaten = any(_beats(scores[rival], scores[variant]) for rival in rivals)
+        unbeaten = cohort.success_count > 0 and variant in contenders and not beaten
+        rows.append(LeaderboardRow(variant, standings, unbeaten, forfeits[variant], past[variant]))
     return rows
 
 
 def _difference(first: pd.DataFrame, second: pd.DataFrame, figure: Figure) -> Difference:
     change = paired(observe(first, figure), observe(second, figure))
     return Difference(change.delta, change.interval, change.case_count)
+
+
+def _past_limits(cohort: Cohort, gates: list[Gate], scope: Scope) -> list[str]:
+    """The figures on which a variant is past a limit. Another language's own limits do not count."""
+    own = [gate for gate in gates if gate.variant == scope.variant and gate.figure]
+    own = [gate for gate in own if not scope.language or gate.language in (None, scope.language)]
+    figures = [(FIGURES[gate.figure or ""], gate.status == "failed") for gate in own]
+    past = [figure.name for figure, failed in figures if failed or _is_past(figure, cohort, own, scope)]
+    return list(dict.fromkeys(past + ["success_rate"] * (cohort.failure_count > cohort.success_count)))
+
+
+def _is_past(figure: Figure, cohort: Cohort, gates: list[Gate], scope: Scope) -> bool:
+    limits = {gate.scope: gate.threshold for gate in gates if gate.figure == figure.name}
+    value, limit = figure.of(cohort), limits.get(scope, limits.get(scope.combination))
+    return value is not None and limit is not None and figure.harm(value - limit) > 0
 
 
 def _forfeits(cohorts: dict[str, Cohort]) -> dict[str, list[str]]:

@@ -14,7 +14,7 @@ def recordings(
     caller_channel: Annotated[
         int, typer.Option(min=0, max=1, help="0 is the left channel, and 1 the right.")
     ],
-    out: Annotated[Path, typer.Option(help="Folder for report.json and report.html.")],
+    out: Annotated[Path, typer.Option(help="Folder for report.json, report.html and calls.csv.")],
 ) -> None:
     """Time the waits and interruptions in recorded calls. Needs no key and no transcript."""
     from voice_eval_pipeline.commands.recordings import report_recordings

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from voice_eval_pipeline.store.files import Location
 
 MAX_REASONS = 20
+# With more figures than this, as a call has, they are the rows and the languages are the columns.
+MAX_COLUMNS = 10
 
 
 def say(*lines: str) -> None:
@@ -61,13 +63,11 @@ def show_result(report: "Report", outcome: "Outcome", folder: "Location", run_id
     figures = headline_figures(aggregates.suite)
     cohorts = [*aggregates.by_language.items(), ("All", aggregates.suite)]
     cohorts += ((f"{each.variant}/{each.condition}", each.suite) for each in aggregates.by_combination or ())
-    show_table(
-        ["", *(display.short_label(figure.label) for figure in figures)],
-        [
-            [name, *(display.show(figure.of(cohort), figure.unit) for figure in figures)]
-            for name, cohort in cohorts
-        ],
-    )
+    table = [["", *(display.short_label(figure.label) for figure in figures)]]
+    table += ([name, *(display.show(f.of(cohort), f.unit) for f in figures)] for name, cohort in cohorts)
+    if len(figures) > max(MAX_COLUMNS, len(cohorts)):
+        table = [list(column) for column in zip(*table, strict=True)]
+    show_table(table[0], table[1:])
     if report.leaderboard:
         say("Leaderboard, unbeaten on accuracy, latency and cost together:")
         show_table(*display.unbeaten_table(report))

@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from heapq import nlargest
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -27,7 +26,13 @@ from voice_eval_pipeline.metrics.turn_taking import (
 )
 from voice_eval_pipeline.records.recordings import RECORDINGS_SCHEMA, RecordedTurn, RecordingsSummary
 from voice_eval_pipeline.reports.display import clip
-from voice_eval_pipeline.reports.pages.calls import MAX_CALLS, badness, render_recordings
+from voice_eval_pipeline.reports.pages.recordings import (
+    CALLS_CSV,
+    CallRow,
+    WorstRecordings,
+    render_recordings,
+)
+from voice_eval_pipeline.reports.spreadsheets import Cell, csv_writer
 from voice_eval_pipeline.store.files import atomic_writer, write_atomically
 from voice_eval_pipeline.store.outputs import REPORT_HTML, REPORT_JSON, OwnFiles
 
@@ -42,6 +47,7 @@ _LATENCIES, _FLAGS = (
     [metric for metric in kind if metric.name in TurnTaking.__dataclass_fields__.keys() - _NEVER_KNOWN]
     for kind in (LATENCIES, FLAGS)
 )
+_FLAG_NAMES = [flag.name for flag in _FLAGS]
 # An agent tends to talk this many times as long as its caller, and its silence to be this much cleaner.
 TALKS_LONGER, CLEANER_DB = 1.3, 10
 
@@ -51,7 +57,7 @@ def report_recordings(paths: Sequence[Path], caller_channel: int, out: Path) -> 
     if missing := [f"{path} does not exist; correct the path" for path in paths if not path.exists()]:
         raise InvalidInput("recordings", missing)
     own = OwnFiles(out, "recordings")
-    own.require([REPORT_JSON, REPORT_HTML])
+    own.require([REPORT_JSON, REPORT_HTML, CALLS_CSV])
     calls = _Calls(caller_channel)
     turns = chain.from_iterable(map(calls.measure, _recordings(paths)))
     first = next(turns, None)
@@ -60,11 +66,17 @@ def report_recordings(paths: Sequence[Path], caller_channel: int, out: Path) -> 
             "the caller speaks in none of them; check --caller-channel" if calls.count else "none was found"
         )
         raise InvalidInput("recordings", calls.problems or nothing)
-    with own.writing(REPORT_JSON, REPORT_HTML), atomic_writer(out / REPORT_JSON) as file:
+    with (
+        own.writing(REPORT_JSON, REPORT_HTML, CALLS_CSV),
+        atomic_writer(out / REPORT_JSON) as file,
+        csv_writer(out / CALLS_CSV, CallRow.header(_FLAG_NAMES)) as write_rows,
+    ):
         file.write(b'{"schema_version":"%s","results":[\n' % RECORDINGS_SCHEMA.encode())
         file.write(msgspec.json.encode(first))
         for turn in turns:
             file.write(b",\n" + msgspec.json.encode(turn))
+            write_rows(calls.take_rows())
+        write_rows(calls.take_rows())
         summary = calls.summary()
         file.write(b'\n],"summary":%s}\n' % msgspec.json.format(msgspec.json.encode(summary)))
         write_atomically(out / REPORT_HTML, render_recordings(summary, calls.worst).encode())
@@ -124,7 +136,8 @@ class _Calls:
         self._seconds = 0.0
         self._tallies = {metric.name: Tally(metric) for metric in (*_LATENCIES, *_FLAGS)}
         self._unknown: Counter[str] = Counter()
-        self.worst: list[list[RecordedTurn]] = []
+        self._unwritten: list[CallRow] = []
+        self.worst = WorstRecordings()
         self.problems: list[str] = []
 
     def measure(self, path: Path) -> list[RecordedTurn]:
@@ -150,8 +163,14 @@ class _Calls:
         self._one_sided += not (said and heard)
         self._look_swapped += _signs_of_a_swap(caller, agent, said, heard) >= 2
         self._seconds += caller.length_ms / 1000
-        self.worst = nlargest(MAX_CALLS, filter(None, [*self.worst, turns]), key=badness)
+        self._unwritten.append(row := CallRow.of(name, caller.length_ms / 1000, turns))
+        self.worst.add(row, turns)
         return turns
+
+    def take_rows(self) -> list[list[Cell]]:
+        """The table's rows for the calls that were measured since it was last asked."""
+        rows, self._unwritten = self._unwritten, []
+        return [row.cells(_FLAG_NAMES) for row in rows]
 
     def summary(self) -> RecordingsSummary:
         shown = (f for f in FIGURES.values() if f.metric.name in self._tallies and f.name[-8:] != "_mean_ms")
@@ -172,7 +191,7 @@ class _Calls:
             unreadable_count=self._unreadable,
             audio_seconds=round(self._seconds, 3),
             figures={figure.name: self._tallies[figure.metric.name].estimate(figure) for figure in shown},
-            worst_calls=[turns[0].case_id for turns in self.worst],
+            worst_calls=[turns[0].case_id for turns in self.worst.calls],
             warnings=[*warnings, *self.problems],
             unknown_counts=dict(self._unknown),
         )

@@ -20,6 +20,8 @@ class Outcome(Record):
     worse: list[str] = []
     # The comparison's warnings.
     warnings: list[str] = []
+    # The languages that the failure lies in. Empty where that is not known.
+    languages: list[str] = []
 
 
 class HistoryRow(Record, kw_only=True):

@@ -147,16 +147,20 @@ class Standing(Record):
     interval: Interval | None
     # Paired against the first variant; null for that variant itself.
     against_first: Difference | None
+    # Whether it is past its cohort's own limit, or else the limit for all languages.
+    past_limit: bool = False
 
 
 class LeaderboardRow(Record):
     variant: str
     # Accuracy, latency and cost, in that order, then the success rate; by figure name.
     figures: dict[str, Standing]
-    # No other variant is at least as good on accuracy, latency and cost and better on one.
+    # It is within its limits, and no other such variant beats it on accuracy, latency and cost together.
     unbeaten: bool
     # Flags that it raises more often than a rival does, and that make it look quicker than it is.
     disqualified_by: list[str] = []
+    # The figures on which it fails a gate, or would if it were gated. `success_rate` if most turns failed.
+    past_limits: list[str] = []
 
 
 class ConditionEffect(Record):

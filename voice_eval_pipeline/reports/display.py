@@ -36,6 +36,12 @@ def clip(text: str, most: int = 80) -> str:
     return _UNPRINTABLE.sub("\ufffd", _LINE_BREAK.sub(" ", text))
 
 
+def clip_middle(text: str, most: int = 80) -> str:
+    """`clip` for a name. Paths and generated ids differ at their ends, so most of what is kept is the end."""
+    head = most // 3
+    return clip(text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}", most)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -86,6 +92,11 @@ def show_age(hours: float) -> str:
     if hours < 1:
         return "under an hour"
     return counted(round(hours), "hour") if hours < 48 else counted(round(hours / 24), "day")
+
+
+def show_clock(ms: float) -> str:
+    """A moment of a call, as a player shows it."""
+    return f"{int(ms // 60_000)}:{int(ms % 60_000 // 1000):02}"
 
 
 def show_time(timestamp: str) -> str:

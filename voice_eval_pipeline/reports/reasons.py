@@ -14,6 +14,7 @@ from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.report import Difference, Gate, Report, Scope
 from voice_eval_pipeline.records.result import Result, TurnError
+from voice_eval_pipeline.reports.blame import failed_languages
 from voice_eval_pipeline.reports.display import clip, counted, short_label, show
 from voice_eval_pipeline.reports.gate_lines import describe_gate, figure_of, gate_line
 
@@ -48,6 +49,7 @@ def decide(
         stopped = over_budget or any(row.error and row.error.type == Kind.BUDGET for row in report.results)
         cause, code = "budget" if stopped else "outage", ExitCode.INCOMPLETE
     outcome = Outcome(cause, code, [*missing, *failed, *unusable], gate_failed=bool(failed or unusable))
+    outcome.languages = failed_languages(report, comparison) if code else []
     if comparison:
         outcome.worse, outcome.warnings = list(worsened(comparison)), comparison.warnings
     return outcome

@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import threading
+from datetime import UTC, datetime
 from mimetypes import guess_type
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -13,10 +14,12 @@ from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from voice_eval_pipeline.reports.pages.overview import render_overview
 from voice_eval_pipeline.store.files import Location
+from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.file import RESERVED_KEYS
 
 URL_VARIABLE = "VOICE_EVAL_REPORTS_URL"
@@ -24,6 +27,8 @@ DEFAULT_PORT = 3100
 
 # No part starts with a dot, so none leads upwards.
 _SERVED = re.compile(r"(?P<suite>[a-z0-9_-]+)/(latest|trends|batches/[\w-]+/artifacts)(/\w[\w.-]*)+")
+# The overview and `latest` change under one address.
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 def link(root: Location, path: Location) -> str:
@@ -33,23 +38,25 @@ def link(root: Location, path: Location) -> str:
 
 
 def serve_reports(root: Location, listener: socket.socket) -> uvicorn.Server:
-    """In a thread, until the process ends."""
+    """Serves the overview and the reports in a thread, until the process ends."""
+
+    def overview(_: Request) -> Response:
+        return HTMLResponse(render_overview(Workspace(root), datetime.now(UTC)), headers=_HEADERS)
 
     def respond(request: Request) -> Response:
         name = request.path_params["name"]
         served = _SERVED.fullmatch(name)
         if not served or served["suite"] in RESERVED_KEYS or not _is_plain_file(root, name):
             return PlainTextResponse("There is no such report. It may have been pruned.", 404)
-        # `latest` changes under one address.
-        path, headers = root / name, {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+        path = root / name
         if isinstance(path, Path):
-            return FileResponse(path, headers=headers)
-        return Response(path.read_bytes(), headers=headers, media_type=guess_type(name)[0] or "text/plain")
+            return FileResponse(path, headers=_HEADERS)
+        return Response(path.read_bytes(), headers=_HEADERS, media_type=guess_type(name)[0] or "text/plain")
 
     # Otherwise any web page could read the reports, by pointing a name of its own at this machine.
     hosts = ["127.0.0.1", "localhost", urlsplit(os.environ.get(URL_VARIABLE, "")).hostname or "localhost"]
     app = Starlette(
-        routes=[Route("/{name:path}", respond)],
+        routes=[Route("/", overview), Route("/{name:path}", respond)],
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts)],
     )
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off", loop="asyncio"))

@@ -2,9 +2,11 @@
 
 import pandas as pd
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from voice_eval_pipeline.analysis.aggregates import aggregate, condition_effects, leaderboard
 from voice_eval_pipeline.analysis.frame import frame_of, with_case_numbers
+from voice_eval_pipeline.analysis.gates import apply_gates
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, LeaderboardRow
 from voice_eval_pipeline.records.result import Record
@@ -35,13 +37,16 @@ def aggregates(run: Run) -> Analysis:
     release_memory()
     analysis = Analysis(aggregate(frame, run.file))
     if combinations := analysis.aggregates.by_combination:
+        # A variant that is only being explored fails no run, but it cannot win while it is past a limit.
+        as_gated = replace(analysis.aggregates, by_combination=[replace(c, gated=True) for c in combinations])
+        gates = apply_gates(run.file, as_gated, subset=run.batch.manifest.subset)
         if run.file.suite.variants:
-            analysis.leaderboard = leaderboard(frame, combinations)
+            analysis.leaderboard = leaderboard(frame, combinations, gates)
         if run.file.suite.conditions:
             analysis.condition_effects = condition_effects(frame, combinations)
         if run.file.suite.variants and (lines := list(run.file.conditions)[1:]):
             analysis.leaderboard_by_condition = {
-                line: leaderboard(frame, combinations, line) for line in lines
+                line: leaderboard(frame, combinations, gates, line) for line in lines
             }
     write_record(run.batch.aggregates_path, _Stored(aggregates_version(run), analysis))
     return analysis

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Iterator
 from functools import cache
 from urllib.parse import quote
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -62,6 +63,7 @@ def draw_trends(file: SuiteFile, store: SuiteStore) -> dict[str, Location]:
             suite=file.suite.name,
             cohort=cohort,
             cohorts=list(pages),
+            zone=ZoneInfo(file.suite.automation.timezone),
             result_of=result_of,
         )
         write_atomically(pages[cohort], page.encode())

@@ -106,3 +106,25 @@ def test_a_suite_without_a_reply_sees_what_a_line_does_to_the_latency_that_it_ha
     fixture = project.fixture([turn()], overrides=[{"condition": "phone", "cases": {"c0": late}}])
     (effect,) = project.run(suite, "--mock-events", fixture)[1]["condition_effects"]
     assert effect["changes"]["stt_finalization_after_speech_end_p95_ms"]["delta"] == 200
+
+
+@pytest.mark.parametrize("gated", [True, False])
+def test_a_variant_that_is_past_a_limit_neither_wins_nor_beats_another(project, gated):
+    variants = [{"name": "careful"}, {"name": "quick", "gated": gated}]
+    suite = project.suite([{}], variants=variants, gates={"max_indic_wer": 0.1})
+    quick = {"variant": "quick", "cases": {"c0": turn(MISHEARD)}}
+    _, report = project.run(suite, "--mock-events", project.fixture([turn(**SLOW)], overrides=[quick]))
+    for board in report["leaderboard"].values():
+        assert [(row["unbeaten"], row["past_limits"]) for row in board] == [
+            (True, []),
+            (False, ["indic_wer"]),
+        ]
+    shown = words(section((project.out / "report.html").read_text("utf-8"), "leaderboard"))
+    assert "quick Past a limit: Indic WER mean ! 0.250" in shown
+
+
+def test_a_variant_that_fails_most_of_its_turns_cannot_win_even_without_a_limit(project):
+    suite = project.suite([{}] * 3, variants=[{"name": "a"}, {"name": "b"}], gates={"min_success_rate": None})
+    fails = {"variant": "b", "cases": {"c0": turn(), "c1": {"error": "down"}, "c2": {"error": "down"}}}
+    _, report = project.run(suite, "--mock-events", project.fixture([turn(**SLOW)] * 3, overrides=[fails]))
+    assert [row["unbeaten"] for row in report["leaderboard"]["suite"]] == [True, False]

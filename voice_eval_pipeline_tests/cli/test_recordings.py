@@ -1,3 +1,5 @@
+import csv
+
 import jsonschema
 import msgspec
 import numpy as np
@@ -132,3 +134,14 @@ def test_counting_values_gives_what_keeping_them_would():
     counted = tally.estimate(figure)
     assert counted.value == pytest.approx(np.quantile(waits, 0.95))
     assert counted.interval == interval(Observations(calls, waits, np.ones(3000), 0.95))
+
+
+def test_every_call_has_a_row_in_a_table_that_is_safe_in_a_spreadsheet(project):
+    soundfile.write(project.folder / "silent.wav", np.zeros((RATE, 2)), RATE)
+    write_call(project.folder / "=1+1.wav", 1500)
+    assert recordings(project, "silent.wav", "=1+1.wav").returncode == 0
+    with (project.out / "calls.csv").open(encoding="utf-8-sig", newline="") as file:
+        silent, call = csv.DictReader(file)
+    assert (silent["turns"], silent["longest_wait_ms"], call["recording"]) == ("0", "", "'=1+1.wav")
+    assert float(call["longest_wait_ms"]) == pytest.approx(1500, abs=25)
+    assert (call["longest_wait_at_seconds"], call["turns"], call["cut_in"]) == ("3.0", "2", "0")

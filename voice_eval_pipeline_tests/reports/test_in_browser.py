@@ -1,8 +1,9 @@
 import pytest
 
+from voice_eval_pipeline.records.result import TurnError
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline_tests.reports.crowded import PAGES
-from voice_eval_pipeline_tests.reports.samples import report, turn
+from voice_eval_pipeline_tests.reports.samples import failed_turn, report, turn
 
 pytestmark = pytest.mark.browser
 
@@ -79,3 +80,13 @@ def test_print_is_at_least_8_points(show):
     tab.emulate_media(media="print")
     sizes = "parts => parts.map(part => parseFloat(getComputedStyle(part).fontSize) * part.currentCSSZoom)"
     assert min(tab.locator("td, th, p, small").evaluate_all(sizes)) * 0.75 >= 8
+
+
+def test_print_unfolds_every_failed_case(show):
+    tab = show(
+        render_report(report([failed_turn(f"case-{n}", TurnError("Dropped", "dead")) for n in range(9)]))
+    )
+    folded = tab.locator("#failures details bdi").last
+    assert not folded.evaluate("name => name.checkVisibility()")
+    tab.emulate_media(media="print")
+    assert folded.evaluate("name => name.checkVisibility()")

@@ -210,3 +210,15 @@ def test_a_report_with_only_version_1_fields_renders():
     page = render_report(msgspec.json.decode(FOREIGN.read_bytes(), type=Report))
     assert "Passed 6 of 6 gates passed" in words(page)
     assert "EOS to first audio p95 990 ms ≤ 2,500 ms passed" in words(section(page, "gates"))
+
+
+def test_long_names_keep_the_end_that_tells_them_apart():
+    page = render_report(report([turn(f"{'recordings/' * 20}call-{n}.wav") for n in (17, 18)]))
+    assert "/call-17.wav" in page and "/call-18.wav" in page
+
+
+def test_each_line_is_explained():
+    run = report(condition_effects=[ConditionEffect("small", "bad", {})])
+    run.config["conditions"] = [{"name": "bad", "noise_snr_db": 10.0, "gain_db": -6.0, "packet_loss": 0.05}]
+    shown = words(section(render_report(run), "conditions"))
+    assert "The bad line: noise 10 dB below the speech, 6 dB quieter, 5% of packets lost." in shown

@@ -26,6 +26,7 @@ def test_artifacts_and_trends_are_served_and_nothing_else_is(project, status):
     run = project.run(project.mock_suite([{}], [turn()]))[1]["provenance"]["batch"]
     artifacts = f"support/batches/{run}/artifacts"
     assert [status(f"{artifacts}/report.json"), status("support/trends/mock/en-IN.html")] == [200, 200]
+    assert status("") == 200 and status("", Host="another.example") == 400
     (spoken,) = project.data.rglob("spoken.json")
     (project.data / artifacts / "linked.json").symlink_to(spoken)
     (project.data / "private/latest").mkdir()

@@ -1,4 +1,5 @@
 import re
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -52,3 +53,18 @@ def test_a_suite_that_only_transcribes_gets_its_latency_and_a_thin_p95_says_so()
     shown = words(trend([history_row(0, 130, metric=metric, sample_count=19)]))
     assert "STT finalization p95 ms newest 130 ms" in shown and "too few samples" in shown
     assert "too few samples" not in trend([history_row(0, 130, metric=metric, sample_count=20)])
+
+
+def test_times_are_those_of_the_suites_zone():
+    page = render_trend(
+        [history_row(0), history_row(1)], suite="a", cohort="hi-IN", zone=ZoneInfo("Asia/Kolkata")
+    )
+    assert "2026-03-02 02:00 IST to 2026-03-03 02:00 IST" in words(page)
+    assert ">3 Mar<" in page and "<title>2026-03-02 02:00: " in page and "20:30" not in page
+
+
+def test_no_line_joins_two_definitions_of_a_figure():
+    page = trend([history_row(n, definition=each) for n, each in enumerate((None, "1", "1/2/", "1/2/"))])
+    (line,) = re.findall(r'class="line" d="(.*?)"', page)
+    assert re.findall("[ML]", line) == list("MLML") and page.count('class="mark"') == 1
+    assert "scoring changed night-2" in words(section(page, "runs"))

@@ -1,6 +1,7 @@
 import json
 
 import pandas as pd
+import pytest
 
 from voice_eval_pipeline_tests.vendor import turn
 
@@ -85,3 +86,20 @@ def test_a_pruned_run_is_still_marked_as_failed_and_is_no_longer_linked(project)
     assert page.count('class="pill failed"') == 1
     assert (f"batches/{failed}" in page, f"batches/{kept}" in page) == (False, True)
     assert wer_rows(project).run.nunique() == 2
+
+
+@pytest.mark.parametrize("tamil", [turn("something else"), {"error": "down"}])
+def test_a_trend_marks_only_the_language_that_failed(project, tamil):
+    project.run(project.mock_suite(CASES, [turn(), tamil]))
+    pages = {page.stem: page.read_text() for page in (project.data / "support/trends/mock").iterdir()}
+    assert {name for name, page in pages.items() if 'class="pill failed"' in page} == {"suite", "ta-IN"}
+    assert "failed in another language" in pages["hi-IN"] and 'class="cross"' not in pages["hi-IN"]
+    assert " IST" in pages["hi-IN"]
+
+
+def test_a_regression_marks_only_the_language_that_got_worse(project):
+    project.run(suite := project.mock_suite(CASES, [turn(), turn()]))
+    project.cli("baseline", suite, "--promote", "latest")
+    assert project.run(project.mock_suite(CASES, [turn(), turn("please book a cap")]))[0] == 1
+    pages = {page.stem: page.read_text() for page in (project.data / "support/trends/mock").iterdir()}
+    assert {name for name, page in pages.items() if 'class="pill failed"' in page} == {"suite", "ta-IN"}

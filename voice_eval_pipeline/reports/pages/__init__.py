@@ -7,6 +7,7 @@ from itertools import accumulate, takewhile
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import escape
 
+from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.languages import language_name
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.reports import display
@@ -29,7 +30,7 @@ def _bounded(value: object) -> object:
 
 def _fitting(names: Sequence[str]) -> Sequence[str]:
     """The first names, up to MAX_LIST_BYTES of markup. That is thousands of usual ids."""
-    sizes = accumulate(len(escape(display.clip(name)).encode()) + 13 for name in names)
+    sizes = accumulate(len(escape(display.clip_middle(name)).encode()) + 13 for name in names)
     return names[: sum(1 for _ in takewhile(lambda size: size <= MAX_LIST_BYTES, sizes))]
 
 
@@ -49,6 +50,8 @@ def _environment() -> Environment:
     environment.filters.update(
         age=display.show_age,
         clip=display.clip,
+        clip_middle=display.clip_middle,
+        clock=display.show_clock,
         fitting=_fitting,
         counted=display.counted,
         grouped="{:,}".format,
@@ -59,6 +62,7 @@ def _environment() -> Environment:
         time=display.show_time,
     )
     environment.globals.update(
+        CALLER_ERROR=Kind.CALLER,
         FIGURES=FIGURES,
         MODE_NOTES=display.MODE_NOTES,
         charts=charts,

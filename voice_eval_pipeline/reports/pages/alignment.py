@@ -1,12 +1,12 @@
 """The worst cases of a run, and a reference set word by word over what was heard."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import Any
 from unicodedata import bidirectional
 
+from voice_eval_pipeline.analysis.frame import is_spoilt
 from voice_eval_pipeline.languages import LANGUAGES, iso_code
 from voice_eval_pipeline.records.result import EditCounts, Edits, Result, Text
 from voice_eval_pipeline.reports.display import clip, counted
@@ -129,14 +129,6 @@ def _words(kind: str, pairs: Sequence[tuple[str, str]]) -> list[Column]:
 
 
 @dataclass(frozen=True, slots=True)
-class Focus:
-    """The languages and tags that failed or got worse, by what went wrong in them."""
-
-    accuracy: set[str]
-    latency: set[str]
-
-
-@dataclass(frozen=True, slots=True)
 class WorstCase:
     result: Result
     # Both stay empty unless the report includes text.
@@ -153,28 +145,16 @@ class WorstCases:
     slowest: list[Result]
 
 
-def find_worst(
-    results: Sequence[Result], config: dict[str, Any], latency: str | None, focus: Focus
-) -> WorstCases:
-    """Each case by its worst repetition. The cohorts in `focus` come first in each list, in rotation."""
-
-    def led(badness: Callable[[Result], tuple[float, ...]], failed: set[str]) -> list[Result]:
-        seen: Counter[str] = Counter()
-
-        def place(result: Result) -> tuple[bool, int]:
-            cohort = next((name for name in (result.language, *result.tags) if name in failed), None)
-            seen[cohort or ""] += 1
-            return cohort is None, seen[cohort or ""]
-
-        return sorted(_ranked(results, badness), key=place)
-
-    misheard, lost = led(_error_rates, focus.accuracy), led(_entities_lost, focus.accuracy)
-    slowest = led(lambda result: (result.value(latency or "") or 0,), focus.latency)
+def find_worst(results: Sequence[Result], config: dict[str, Any], latency: str | None) -> WorstCases:
+    """Each case by its worst repetition. A turn whose timing is spoilt is not among the slowest."""
+    misheard, lost = _ranked(results, _error_rates), _ranked(results, _entities_lost)
+    timed = [row for row in results if not is_spoilt(row.lateness_ms, row.latency_ms)]
+    slowest = _ranked(timed, lambda result: (result.value(latency or "") or 0,))
     by_id = {case.get("id"): case for case in config.get("cases") or ()}
     equivalents = configured_equivalents(config)
 
     def said(result: Result) -> dict[str, Any]:
-        return case_turn(by_id.get(result.case_id, {}), result.turn)
+        return case_turn(by_id.get(result.case_id, {}), result.turn, result.answer)
 
     return WorstCases(
         misheard=[_explained(result, said(result), equivalents) for result in misheard[:MAX_MISHEARD]],

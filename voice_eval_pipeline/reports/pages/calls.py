@@ -1,17 +1,13 @@
-"""The worst calls, each with its timeline and what went wrong in it."""
+"""A call's card: its timeline, and what went wrong in it."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from heapq import nlargest
 
 from voice_eval_pipeline.audio.speech_spans import Span
-from voice_eval_pipeline.records.recordings import RecordedTurn, RecordingsSummary
+from voice_eval_pipeline.records.recordings import RecordedTurn
 from voice_eval_pipeline.records.result import Expectations, Result
-from voice_eval_pipeline.reports.pages import render
 from voice_eval_pipeline.reports.pages.timeline import DrawnTimeline, TimedTurn, draw_timeline, show_moment
 
-MAX_CALLS = 10
 MAX_NOTES = 6
 
 CallTurn = Result | RecordedTurn
@@ -25,26 +21,6 @@ class DrawnCall:
     timeline: DrawnTimeline
     notes: list[str]
     more_notes: int
-
-
-def badness(turns: Sequence[CallTurn]) -> tuple[int, float]:
-    """The turns that went wrong, and then the longest wait."""
-    waits = ((turn.latency_ms or {}).get("speech_end_to_audible") or 0 for turn in turns)
-    return sum(bool(_faults(turn)) for turn in turns), max(waits, default=0)
-
-
-def worst_calls(results: Iterable[Result]) -> list[DrawnCall]:
-    """Each case by its worst call, of any variant on any line. Empty for a pipeline."""
-    calls: defaultdict[tuple[object, ...], list[Result]] = defaultdict(list)
-    for row in results:
-        if row.speech_ms:
-            calls[row.case_id, row.variant, row.condition, row.repetition].append(row)
-    worst = {turns[0].case_id: turns for turns in sorted(calls.values(), key=badness)}
-    return [draw_call(turns) for turns in nlargest(MAX_CALLS, worst.values(), key=badness)]
-
-
-def render_recordings(summary: RecordingsSummary, worst: Iterable[Sequence[RecordedTurn]]) -> str:
-    return render("recordings.html", mode=None, summary=summary, calls=[draw_call(turns) for turns in worst])
 
 
 def draw_call(turns: Sequence[CallTurn]) -> DrawnCall:

@@ -60,6 +60,21 @@ def whisker(delta: float, interval: Interval) -> Markup:
     )
 
 
+def sparkline(values: Sequence[float]) -> Markup:
+    """A small line without axes, with a dot at the last value."""
+    marks, width, height = _value_ticks(values), 150, 28
+    step = width / max(len(values) - 1, 1)
+    points = [
+        (width - step * back, height * (marks[-1] - value) / (marks[-1] - marks[0]))
+        for back, value in enumerate(reversed(values))
+    ]
+    path = "L".join(f"{x:.1f} {y:.1f}" for x, y in points)
+    return Markup(
+        f'<svg class="spark lines c0" viewBox="0 0 {width} {height}" aria-hidden="true">'
+        f'<path class="line" d="M{path}"/><circle cx="{width}" cy="{points[0][1]:.1f}" r="2"/></svg>'
+    )
+
+
 def bin_counts(values: Sequence[float], edges: Sequence[float]) -> list[int]:
     """How many values lie from each edge up to the next. The last bin also takes all that lie beyond."""
     counts = [0] * (len(edges) - 1)

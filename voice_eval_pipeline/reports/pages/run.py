@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from markupsafe import Markup
 from msgspec.structs import astuple
@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 from voice_eval_pipeline.analysis.config_changes import leaves
 from voice_eval_pipeline.analysis.frame import is_spoilt
 from voice_eval_pipeline.analysis.gates import gate_status
+from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.metrics.figures import (
     FIGURES,
     FLAGS,
@@ -32,14 +33,16 @@ from voice_eval_pipeline.records.report import (
     Scope,
     Summary,
 )
-from voice_eval_pipeline.records.result import Breakdown, Result
+from voice_eval_pipeline.records.result import CLEAN, Breakdown, Result
 from voice_eval_pipeline.reports.display import Alarm, FigureReading, leaderboards, read, show_setting
 from voice_eval_pipeline.reports.gate_lines import all_gates, figure_of, gate_lines
 from voice_eval_pipeline.reports.pages import MAX_ROWS, render
-from voice_eval_pipeline.reports.pages.alignment import Focus, find_worst
-from voice_eval_pipeline.reports.pages.calls import worst_calls
+from voice_eval_pipeline.reports.pages.alignment import find_worst
+from voice_eval_pipeline.reports.pages.calls import draw_call
 from voice_eval_pipeline.reports.pages.charts import histogram
+from voice_eval_pipeline.reports.pages.outcomes import conversations_of, synthetic_turns
 from voice_eval_pipeline.reports.pages.replies import replies_of
+from voice_eval_pipeline.reports.pages.worst import failed_gates, ranked_calls
 from voice_eval_pipeline.reports.reasons import cases_by_weight, decide, failed_turns, group_failures
 from voice_eval_pipeline.suite.config import JUDGE_MODEL
 
@@ -67,7 +70,7 @@ def render_report(
     results = list(filter(first.covers, report.results)) if aggregates.by_combination else report.results
     gates = [gate for gate in report.gates if gate.scope.combination == first]
     wait = _first_measured(suite, [figure.metric.name for figure in WAITS])
-    focus = _failed_cohorts(gates, comparison)
+    failed = failed_gates(report, comparison)
     evidence = comparison.evidence if comparison else Evidence({}, {}, {})
     outcome = outcome or decide(report, comparison)
     on_turns = set(failed_turns(report))
@@ -83,6 +86,9 @@ def render_report(
         under_test=next(iter(report.under_test.values()), {}),
         gates=gate_lines(report.gates),
         statuses=Counter(gate.status for gate in all_gates(report, comparison)),
+        failed_gates=failed,
+        conversations=conversations_of(report.results),
+        synthetic=synthetic_turns(results),
         carried={code: capture for code, capture in captures.items() if capture.carried_over},
         headlines=headline_readings(suite, gates, evidence.suite),
         languages=cohort_table("language", aggregates.by_language, suite, gates, evidence.by_language),
@@ -93,16 +99,16 @@ def render_report(
         distributions=distributions(suite, results),
         # A failed turn of any variant makes the run incomplete, so all of them are explained.
         failures=group_failures(report.results),
-        retried=sum(result.attempts > 1 and result.status == "passed" for result in report.results),
+        retried=sum(map(_was_retried, report.results)),
         flags=_flagged(report.results),
         leaderboards=_leaderboards(report),
         ranked_figures=_ranked_figures(report),
         variant_settings=_variant_settings(report),
+        lines=_lines(report),
         thin_standings=_thin_standings(report),
         wait=wait,
-        calls=worst_calls(report.results),
-        worst=find_worst(results, report.config, wait, focus),
-        focus=sorted(focus.accuracy | focus.latency),
+        calls=[draw_call(turns) for turns in ranked_calls(report.results, failed)],
+        worst=find_worst(results, report.config, wait),
         replies=replies_of(report),
         has_text=report.includes_text,
         has_judge=JUDGE_MODEL in report.config,
@@ -112,25 +118,18 @@ def render_report(
     )
 
 
+def _was_retried(row: Result) -> bool:
+    """Whether the turn completed only after the agent had failed. A void attempt is the caller's fault."""
+    void = sum(error.type == Kind.CALLER for error in row.attempt_errors)
+    return row.status == "passed" and row.attempts - void > 1
+
+
 def _flagged(results: Sequence[Result]) -> list[tuple[str, int, list[str]]]:
     """Each raised flag's title, number of turns and cases. The commonest comes first."""
     flagged = [row for row in results if row.flags]
     turns = ((flag.title, [row for row in flagged if flag.name in row.flags]) for flag in FLAGS)
     return sorted(
         ((title, len(rows), cases_by_weight(rows)) for title, rows in turns if rows), key=lambda f: -f[1]
-    )
-
-
-def _failed_cohorts(gates: Sequence[Gate], comparison: Comparison | None) -> Focus:
-    """The languages and tags that failed a gate of their own, or are worse than in the baseline."""
-    found = [(gate.language or gate.tag, gate.figure) for gate in gates if gate.status == "failed"]
-    if comparison:
-        for name, changes in (comparison.evidence.by_language | comparison.evidence.by_tag).items():
-            found += [(name, figure) for figure, change in changes.items() if change.verdict == "worse"]
-    figures = [(name, FIGURES[figure]) for name, figure in found if name and figure in FIGURES]
-    return Focus(
-        accuracy={name for name, figure in figures if figure.source in ("quality", "corpus")},
-        latency={name for name, figure in figures if figure.source == "latency_ms"},
     )
 
 
@@ -160,6 +159,27 @@ def _variant_settings(report: Report) -> dict[str, dict[str, str]]:
     values = {path: [show_setting(each.get(path)) for each in settings.values()] for path in paths}
     differing = [path for path in paths if len(set(values[path])) > 1][:MAX_SETTINGS]
     return {name: {path: values[path][n] for path in differing} for n, name in enumerate(settings)}
+
+
+def _lines(report: Report) -> dict[str, str]:
+    """By name, what each line does to the caller's audio. Empty for a suite that has only the clean one."""
+    listed = [each for each in report.config.get("conditions") or () if isinstance(each, dict)][:MAX_ROWS]
+    lines = {str(each.get("name")): _describe_line(each) for each in listed}
+    return {CLEAN: _describe_line({})} | lines if lines else {}
+
+
+def _describe_line(condition: Mapping[str, Any]) -> str:
+    parts = []
+    if isinstance(ratio := condition.get("noise_snr_db"), int | float):
+        noise = "recorded noise" if condition.get("noise_file") else "noise"
+        parts.append(f"{noise} {abs(ratio):g} dB {'below' if ratio >= 0 else 'above'} the speech")
+    if isinstance(gain := condition.get("gain_db"), int | float) and gain:
+        parts.append(f"{-gain:g} dB quieter")
+    if condition.get("telephone"):
+        parts.append("a telephone's band (300 to 3,400 Hz, 8 kHz mu-law)")
+    if isinstance(loss := condition.get("packet_loss"), int | float) and loss:
+        parts.append(f"{loss * 100:g}% of packets lost")
+    return ", ".join(parts) or "the caller's audio as it was recorded"
 
 
 def _thin_standings(report: Report) -> set[tuple[str, str, str, str]]:

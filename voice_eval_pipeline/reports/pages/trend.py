@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from markupsafe import Markup
 
@@ -17,7 +17,8 @@ from voice_eval_pipeline.reports.pages import render
 from voice_eval_pipeline.reports.pages.charts import Point, line_chart
 
 MAX_SERIES = 8
-MAX_POINTS_IN_A_CHART = 640
+# Of all the page's charts together.
+MAX_POINTS = 7000
 MAX_RUNS = 180
 MAX_RUNS_LISTED = 30
 
@@ -41,6 +42,12 @@ class RunResult:
     outcome: Outcome | None = None
     page: str | None = None
 
+    def failed_in(self, cohort: str) -> bool:
+        """An outcome that names no language, as an earlier release's does, failed in all of them."""
+        if not (self.outcome and self.outcome.exit_code):
+            return False
+        return cohort == "suite" or not self.outcome.languages or cohort in self.outcome.languages
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -59,11 +66,12 @@ def render_trend(
     suite: str,
     cohort: str,
     cohorts: Sequence[str] = (),
+    zone: tzinfo = UTC,
     result_of: Callable[[str], RunResult] = lambda _: RunResult(),
 ) -> str:
     """`rows` are those of one cohort (a language code, or "suite") in one mode, in any order.
 
-    The page links to those of the other `cohorts`, which lie beside it.
+    The page links to those of the other `cohorts`, which lie beside it. Times are shown in `zone`.
     """
     if len({row.mode for row in rows}) > 1:
         raise ValueError("a trend cannot mix modes")
@@ -71,17 +79,17 @@ def render_trend(
     figures = headlines_where(lambda figure: figure.name in measured)
     titles: dict[str, tuple[str, str]] = {figure.name: (figure.label, figure.unit) for figure in figures}
     plotted = [row for row in rows if row.metric in titles]
-    times = {row.run: _utc(row) for row in sorted(plotted, key=_utc)}
-    order = sorted(times, key=lambda run: (times[run], run))
+    times = {row.run: _utc(row).astimezone(zone) for row in sorted(plotted, key=_utc)}
+    order = sorted(times, key=lambda run: (times[run].timestamp(), run))
     combinations = _combinations(plotted, order)
     shown = combinations[:MAX_SERIES]
-    names = order[-min(MAX_RUNS, MAX_POINTS_IN_A_CHART // max(len(shown), 1)) :]
+    names = order[-min(MAX_RUNS, MAX_POINTS // max(len(shown) * len(figures), 1)) :]
     # Runs that fall off the chart get negative steps: the first one shown is still compared with them.
     steps = {run: step for step, run in enumerate(order, start=len(names) - len(order))}
-    lines = _lines(plotted, steps, titles)
+    lines = _lines(plotted, steps, titles, zone)
 
     results = [result_of(run) for run in names]
-    failed = [n for n, result in enumerate(results) if result.outcome and result.outcome.exit_code]
+    failed = [n for n, result in enumerate(results) if result.failed_in(cohort)]
     dates = _dates([times[run] for run in names])
     p95s = {figure.name for figure in figures if figure.statistic == "p95"}
     thin = p95s & {row.metric for row in plotted if row.sample_count < MIN_FOR_P95 and steps[row.run] >= 0}
@@ -126,7 +134,7 @@ def _combinations(rows: Sequence[HistoryRow], order: Sequence[str]) -> list[Vari
 
 
 def _lines(
-    rows: Sequence[HistoryRow], steps: dict[str, int], titles: dict[str, tuple[str, str]]
+    rows: Sequence[HistoryRow], steps: dict[str, int], titles: dict[str, tuple[str, str]], zone: tzinfo
 ) -> dict[tuple[str, VariantAndLine], list[Point]]:
     lines: defaultdict[tuple[str, VariantAndLine], list[Point]] = defaultdict(list)
     previous: dict[tuple[str, VariantAndLine], HistoryRow] = {}
@@ -140,7 +148,8 @@ def _lines(
         if steps[row.run] >= 0:
             unit, interval = titles[row.metric][1], _interval(row)
             spread = f" ({show_interval(interval, unit)})" if interval else ""
-            caption = f"{_utc(row):%Y-%m-%d %H:%M}: {show(row.value, unit)}{spread}, n={row.sample_count}"
+            moment = _utc(row).astimezone(zone)
+            caption = f"{moment:%Y-%m-%d %H:%M}: {show(row.value, unit)}{spread}, n={row.sample_count}"
             lines[key].append(
                 Point(steps[row.run], row.value, interval, row.carried_over, reconfigured, redefined, caption)
             )
