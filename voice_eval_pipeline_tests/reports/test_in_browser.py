@@ -1,11 +1,14 @@
 import pytest
 
+from voice_eval_pipeline.metrics.figures import FLAGS, LATENCY_TITLES
 from voice_eval_pipeline.records.result import TurnError
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline_tests.reports.crowded import PAGES
 from voice_eval_pipeline_tests.reports.samples import failed_turn, report, turn
 
 pytestmark = pytest.mark.browser
+# Inside the margins.
+A4_LANDSCAPE_PIXELS = 1032
 
 
 @pytest.fixture
@@ -90,3 +93,14 @@ def test_print_unfolds_every_failed_case(show):
     assert not folded.evaluate("name => name.checkVisibility()")
     tab.emulate_media(media="print")
     assert folded.evaluate("name => name.checkVisibility()")
+
+
+def test_every_figure_of_a_language_fits_on_the_paper(show):
+    run = report([turn(latency_ms=dict.fromkeys(LATENCY_TITLES, 1234))])
+    for cohort in (run.aggregates.suite, *run.aggregates.by_language.values()):
+        cohort.flag_rates = {flag.name: 0.5 for flag in FLAGS}
+    tab = show(render_report(run))
+    tab.emulate_media(media="print")
+    tab.set_viewport_size({"width": A4_LANDSCAPE_PIXELS, "height": 800})
+    assert tab.locator("#languages td").count() > 15
+    assert tab.evaluate("document.documentElement.scrollWidth") <= A4_LANDSCAPE_PIXELS

@@ -1,8 +1,10 @@
 """The HTML pages, and the template environment that they share."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, takewhile
+from typing import TypeVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import escape
@@ -15,8 +17,12 @@ from voice_eval_pipeline.reports.pages import charts
 
 # Of a table of cohorts.
 MAX_ROWS = 30
+# More figures than this do not fit side by side on paper.
+MAX_FIGURES_ACROSS = 10
 MAX_TEXT_CHARACTERS = 600
 MAX_LIST_BYTES = 40_000
+
+T = TypeVar("T")
 
 
 def render(template: str, **context: object) -> str:
@@ -32,6 +38,13 @@ def _fitting(names: Sequence[str]) -> Sequence[str]:
     """The first names, up to MAX_LIST_BYTES of markup. That is thousands of usual ids."""
     sizes = accumulate(len(escape(display.clip_middle(name)).encode()) + 13 for name in names)
     return names[: sum(1 for _ in takewhile(lambda size: size <= MAX_LIST_BYTES, sizes))]
+
+
+def _in_tables(figures: Sequence[T]) -> list[Sequence[T]]:
+    """Shares the figures evenly among as few tables as fit on paper."""
+    tables = math.ceil(len(figures) / MAX_FIGURES_ACROSS) or 1
+    size = math.ceil(len(figures) / tables)
+    return [figures[size * n : size * (n + 1)] for n in range(tables)]
 
 
 @cache
@@ -55,6 +68,7 @@ def _environment() -> Environment:
         fitting=_fitting,
         counted=display.counted,
         grouped="{:,}".format,
+        in_tables=_in_tables,
         interval=display.show_interval,
         label=display.short_label,
         language=lambda code: display.clip(language_name(code), 40),

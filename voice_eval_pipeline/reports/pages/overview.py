@@ -108,7 +108,7 @@ def _trends(batches: Sequence[Batch]) -> Iterator[Trend]:
         if figure := next((each for each in choices if each.name in runs[-1]), None):
             points = [run[figure.name] for run in runs if figure.name in run]
             values = [row.value for row in points if _series(row) == _series(points[-1])]
-            yield Trend(figure, values[-1], sparkline(values))
+            yield Trend(figure, values[-1], sparkline(values) if values[1:] else Markup())
 
 
 def _series(row: HistoryRow) -> tuple[str, str]:

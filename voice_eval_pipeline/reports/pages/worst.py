@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import nlargest
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import TypeVar
 
 from voice_eval_pipeline.analysis.frame import is_spoilt
@@ -23,6 +23,7 @@ MAX_GATES = 60
 MAX_CASES = 5
 MAX_CALLS = 10
 MAX_PLACES = 3
+_REPLIES, _OUTCOMES = "quality.expectation_pass_rate", "quality.outcome_pass_rate"
 
 T = TypeVar("T")
 CallTurn = TypeVar("CallTurn", Result, RecordedTurn)
@@ -41,6 +42,8 @@ class FailedGate:
     # The worst turn of each of the worst cases.
     turns: list[WorstTurn]
     case_count: int
+    # Whether it is on whole conversations, which their first turns stand for.
+    is_on_outcomes: bool = False
 
 
 def failed_gates(report: Report, comparison: Comparison | None = None) -> list[FailedGate]:
@@ -60,8 +63,8 @@ def _failed_gate(gate: Gate, results: Sequence[Result]) -> FailedGate:
     worst: dict[str, tuple[Result, float]] = {}
     for row, value in sorted(against, key=lambda pair: -figure.harm(pair[1])):
         worst.setdefault(row.case_id, (row, value))
-    shown = list(worst.values())[:MAX_CASES]
-    return FailedGate(gate_line(gate), [WorstTurn(r, _finding(figure, r, v)) for r, v in shown], len(worst))
+    shown = [WorstTurn(row, _finding(figure, row, value)) for row, value in islice(worst.values(), MAX_CASES)]
+    return FailedGate(gate_line(gate), shown, len(worst), figure.column == _OUTCOMES)
 
 
 def _value(figure: Figure, row: Result) -> float | None:
@@ -95,8 +98,8 @@ def _finding(figure: Figure, row: Result, value: float) -> str:
     if row.error:
         return "void: the simulated caller's fault" if row.error.type == Kind.CALLER else row.error.message
     checked = {
-        "quality.expectation_pass_rate": row.expectations,
-        "quality.outcome_pass_rate": row.conversation,
+        _REPLIES: row.expectations,
+        _OUTCOMES: row.conversation,
     }
     if (found := checked.get(figure.column)) and found.failed:
         named = [clip(found.label(place)) for place in found.failed]
