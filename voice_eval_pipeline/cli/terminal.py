@@ -69,8 +69,8 @@ def show_result(report: "Report", outcome: "Outcome", folder: "Location", run_id
         table = [list(column) for column in zip(*table, strict=True)]
     show_table(table[0], table[1:])
     if report.leaderboard:
-        say("Leaderboard, unbeaten on accuracy, latency and cost together:")
-        show_table(*display.unbeaten_table(report))
+        say("Leaderboard, within every limit and unbeaten on accuracy, latency and cost together:")
+        show_table(*display.unbeaten_table(report, outcome))
     warnings = (*report.warnings, *outcome.warnings)
     say(display.MODE_NOTES[report.mode], *(f"Warning: {warning}" for warning in warnings))
     say(f"{display.clip(report.suite)}: {display.outcome_title(outcome)}")

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from voice_eval_pipeline.records.report import Mode
+from voice_eval_pipeline.records.report import Mode, Scope
 from voice_eval_pipeline.records.result import Record
 
 Cause = Literal["passed", "regression", "outage", "budget", "invalid"]
@@ -22,6 +22,8 @@ class Outcome(Record):
     warnings: list[str] = []
     # The languages that the failure lies in. Empty where that is not known.
     languages: list[str] = []
+    # Where a gate against the baseline failed.
+    regressed: list[Scope] = []
 
 
 class HistoryRow(Record, kw_only=True):

@@ -54,7 +54,7 @@ def render_summary(report: Report, outcome: Outcome, comparison: Comparison | No
         _gates(gate_lines(all_gates(report, comparison))),
         _headlines(report, comparison),
         _languages(report),
-        _unbeaten(report),
+        _unbeaten(report, outcome),
         "**Warnings**\n\n" + _bullets(warnings) if warnings else "",
         f"{turns} · {spend} · {markdown_text(show_time(report.created_at))} · exit code {outcome.exit_code}",
     ]
@@ -133,10 +133,10 @@ def _languages(report: Report) -> str:
     return f"<details><summary>By language</summary>\n\n{table}\n\n</details>"
 
 
-def _unbeaten(report: Report) -> str:
+def _unbeaten(report: Report, outcome: Outcome) -> str:
     if not report.leaderboard:
         return ""
-    header, rows = unbeaten_table(report)
+    header, rows = unbeaten_table(report, outcome)
     header, *rows = ([markdown_text(cell, 120) for cell in row[:MAX_LINES]] for row in (header, *rows))
     return f"<details><summary>Unbeaten variants</summary>\n\n{markdown_table(header, rows)}\n\n</details>"
 

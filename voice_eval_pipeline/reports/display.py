@@ -145,12 +145,24 @@ def leaderboards(report: Report) -> dict[str, dict[str, list[LeaderboardRow]]]:
     }
 
 
-def unbeaten_table(report: Report) -> tuple[list[str], list[list[str]]]:
+def has_regressed(outcome: Outcome, variant: str, line: str, cohort: str) -> bool:
+    """Whether a variant failed a gate against its baseline, which a report's `unbeaten` does not know."""
+    failed = (scope for scope in outcome.regressed if scope.combination == (variant, line, None, None))
+    return any(cohort == "suite" or scope.language in (None, cohort) for scope in failed)
+
+
+def unbeaten_table(report: Report, outcome: Outcome) -> tuple[list[str], list[list[str]]]:
     """A header and rows: the unbeaten variants of each language on each line."""
+
+    def winners(cohort: str, line: str) -> str:
+        unbeaten = (row.variant for row in boards[cohort][line] if row.unbeaten)
+        return (
+            ", ".join(each for each in unbeaten if not has_regressed(outcome, each, line, cohort)) or "none"
+        )
+
     boards = leaderboards(report)
     rows = [
-        ["All" if name == "suite" else name]
-        + [", ".join(row.variant for row in board if row.unbeaten) or "none" for board in lines.values()]
+        ["All" if name == "suite" else name, *(winners(name, line) for line in lines)]
         for name, lines in boards.items()
     ]
     return ["Language", *next(iter(boards.values()), ())], rows

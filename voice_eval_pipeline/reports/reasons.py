@@ -15,7 +15,7 @@ from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.report import Difference, Gate, Report, Scope
 from voice_eval_pipeline.records.result import Result, TurnError
 from voice_eval_pipeline.reports.blame import failed_languages
-from voice_eval_pipeline.reports.display import clip, counted, short_label, show
+from voice_eval_pipeline.reports.display import clip, clip_middle, counted, short_label, show
 from voice_eval_pipeline.reports.gate_lines import describe_gate, figure_of, gate_line
 
 MAX_NAMED = 4
@@ -52,6 +52,7 @@ def decide(
     outcome.languages = failed_languages(report, comparison) if code else []
     if comparison:
         outcome.worse, outcome.warnings = list(worsened(comparison)), comparison.warnings
+        outcome.regressed = list(dict.fromkeys(g.scope for g in comparison.gates if g.status == "failed"))
     return outcome
 
 
@@ -120,7 +121,9 @@ def recorded_error(result: Result) -> TurnError:
 def turn_name(result: Result) -> str:
     combination = _combination(result)
     turn = f" turn {result.turn}" if result.turn else ""
-    return f"{clip(result.case_id)} r{result.repetition}{turn}" + (f" [{combination}]" if combination else "")
+    return f"{clip_middle(result.case_id)} r{result.repetition}{turn}" + (
+        f" [{combination}]" if combination else ""
+    )
 
 
 def _combination(result: Result) -> str:
@@ -175,7 +178,7 @@ class UnmetGroup:
 
 def case_and_turn(row: Result, *, with_turn: bool = True) -> str:
     turn = f" turn {row.turn}" if row.turn and with_turn else ""
-    return clip(row.case_id) + turn + Scope.of(row).suffix()
+    return clip_middle(row.case_id) + turn + Scope.of(row).suffix()
 
 
 def places(row: Result, how: str) -> list[str]:

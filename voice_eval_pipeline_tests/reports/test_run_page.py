@@ -16,7 +16,9 @@ from voice_eval_pipeline.records.report import (
     Standing,
 )
 from voice_eval_pipeline.records.result import EntityCounts, Text, TurnError
+from voice_eval_pipeline.reports.display import unbeaten_table
 from voice_eval_pipeline.reports.pages.run import render_report
+from voice_eval_pipeline.reports.reasons import decide
 from voice_eval_pipeline_tests.reports.samples import (
     cohort,
     comparison,
@@ -222,3 +224,13 @@ def test_each_line_is_explained():
     run.config["conditions"] = [{"name": "bad", "noise_snr_db": 10.0, "gain_db": -6.0, "packet_loss": 0.05}]
     shown = words(section(render_report(run), "conditions"))
     assert "The bad line: noise 10 dB below the speech, 6 dB quieter, 5% of packets lost." in shown
+
+
+def test_a_variant_that_failed_against_its_baseline_is_not_shown_as_unbeaten():
+    board = [LeaderboardRow("default", {"success_rate": Standing(1, None, None)}, True)]
+    run, compared = report(leaderboard=dict.fromkeys(("suite", "hi-IN", "ta-IN"), board)), comparison()
+    compared.gates[0].language = "ta-IN"
+    shown = words(section(render_report(run, comparison=compared), "leaderboard"))
+    assert (shown.count("default regressed"), shown.count("default unbeaten")) == (2, 1)
+    rows = unbeaten_table(run, decide(run, compared))[1]
+    assert rows == [["All", "none"], ["hi-IN", "default"], ["ta-IN", "none"]]

@@ -80,6 +80,7 @@ def _environment() -> Environment:
         FIGURES=FIGURES,
         MODE_NOTES=display.MODE_NOTES,
         charts=charts,
+        has_regressed=display.has_regressed,
         outcome_title=display.outcome_title,
         passed_title=display.passed_title,
     )
