@@ -206,7 +206,7 @@ CALL = {"protocol": "twilio", "url": "ws://127.0.0.1:9/call", "price": "free"}
     [
         ({"judge": "It is polite."}, {}, "expect.judge[0]: there is no judge"),
         ({"tool": "refund"}, {}, "expect.tool: refund is not offered"),
-        ({"hangs_up": True}, {}, "expect.hangs_up: only an agent on a call"),
+        ({"hangs_up": True}, {}, "expect.hangs_up: only a deployed agent"),
         ({"never_says": ["OTP", "***"]}, {}, "expect.never_says[1]: holds no word"),
         ({"tool": "pay", "no_tool": True}, {}, "cannot both hold"),
         ({"say": "x"}, {}, "did you mean says?"),
