@@ -114,7 +114,7 @@ def test_a_conversation_is_one_card_with_all_its_turns(project):
     project.run(suite)
     page = review(project)
     assert re.search(
-        r"Expected says\[0\] turn 2 .* Caller \S+ hello there .* failed says “taxi”", shown(page)
+        r"Expected: says “taxi” turn 2 .* Caller \S+ hello there .* failed says “taxi”", shown(page)
     )
     assert page.read_text().count("<audio") == 1
 
@@ -208,8 +208,8 @@ def test_an_outcome_is_shown_by_its_name_at_the_reply_that_broke_it(project):
     _, report = project.run(call_suite(project, [case], [call]))
     greeted, replied = (show_moment(start) for start, _ in report["results"][0]["speech_ms"]["agent"])
     text = shown(page := review(project))
-    assert f"{greeted} Expected discloses <i>recording {replied} Expected verifies first" in text
-    assert "verifies first:does not say “4500” before the answer born" in text
+    assert f"{greeted} Expected: discloses <i>recording {replied} Expected: verifies first" in text
+    assert "verifies first: does not say “4500” before the answer born" in text
     assert re.search(r"Greeting Agent \S+ Hello .* answer born Caller \S+ pressed 1990 .* Thank you", text)
     assert "<i>recording" not in page.read_text()
 

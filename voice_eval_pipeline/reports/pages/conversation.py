@@ -12,6 +12,7 @@ from voice_eval_pipeline.metrics.metric import Metric, Quality
 from voice_eval_pipeline.metrics.timeline import Timeline
 from voice_eval_pipeline.records.result import Expectations, Result
 from voice_eval_pipeline.records.turn import Conversation, EventKind, Measured, Turn
+from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.pages.alignment import Alignment
 from voice_eval_pipeline.reports.pages.calls import timed_turn
 from voice_eval_pipeline.reports.pages.timeline import TimedTurn, end_of
@@ -42,7 +43,8 @@ class Check:
     reasoning: str = ""
 
     def __str__(self) -> str:
-        return f"{'Could not check' if self.status == 'unchecked' else 'Expected'} {self.label}"
+        what = self.label if self.label != self.place else clip(self.wanted, 120) or self.place
+        return f"{'Could not check' if self.status == 'unchecked' else 'Expected'}: {what}"
 
     @property
     def is_of_greeting(self) -> bool:
@@ -78,7 +80,7 @@ class Check:
             case "hangs_up":
                 return "hangs up" if item else "stays on the line"
             case "ended_by":
-                return f"is ended by: {item}"
+                return f"ends with ended_by {item}"
             case "backend":
                 return f"the backend holds {_as_json(item.returns)}"
         return str(item)
@@ -127,6 +129,19 @@ class ShownTurn:
         if self.timing is None:
             return None
         return self.reply[0].start_ms if self.reply else self.timing.caller.end_ms
+
+    def is_like(self, other: OtherReply) -> bool:
+        """Whether the other heard and replied the same, as far as the words are at hand."""
+        mine, theirs = (
+            each
+            and (
+                each.spoken.transcript,
+                each.spoken.response,
+                [c.name + c.arguments for c in each.spoken.tool_calls],
+            )
+            for each in (self.measured, other.measured)
+        )
+        return self.row.status == other.row.status and (mine == theirs or not theirs)
 
     def moment_of(self, metric: Metric) -> float | None:
         """When a listener hears what the metric measures."""

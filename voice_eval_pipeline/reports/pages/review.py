@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from markupsafe import Markup
 
+from voice_eval_pipeline.analysis.gates import is_of_expectations
 from voice_eval_pipeline.analysis.pairing import paired_rows
 from voice_eval_pipeline.metrics.catalog import METRICS
 from voice_eval_pipeline.metrics.figures import FIGURES
@@ -189,7 +190,8 @@ def render_review(
 
 
 def _card(conversation: ShownConversation, faults: Mapping[TurnKey, TurnToReview]) -> _Card:
-    findings = sorted(_findings(conversation, faults), key=lambda each: (not each.is_failure, -each.size))
+    findings = list(_findings(conversation, faults))
+    findings.sort(key=lambda each: (not each.is_failure, -each.size, each.at_ms or 0))
     wrong = {each.turn for each in findings}
     timings = (turn.timing for turn in conversation.turns if turn.timing)
     timed = [replace(timing, went_wrong=timing.number in wrong) for timing in timings]
@@ -209,7 +211,8 @@ def _findings(conversation: ShownConversation, faults: Mapping[TurnKey, TurnToRe
         for check in (check for check in turn.checks if check.status != "held"):
             yield Finding(str(check), number, turn.moment_of_check(check), check.status == "failed")
         if found := faults.get(TurnKey.of(row)):
-            for fault in found.faults:
+            # The expectations that a pass rate counts are listed one by one.
+            for fault in (each for each in found.faults if not is_of_expectations(each.metric)):
                 is_failure = found.is_gated and fault.limit is not None
                 yield Finding(str(fault), number, turn.moment_of(fault.metric), is_failure, fault.size)
     if conversation.first.conversation and conversation.first.conversation.ended_by is None:

@@ -25,6 +25,12 @@ class TimedTurn:
     is_unanswered: bool = False
     went_wrong: bool = False
 
+    @property
+    def waits_in_vain(self) -> bool:
+        """Whether it got no reply, or the caller kept silent and the agent did too."""
+        is_silent = self.caller.start_ms == self.caller.end_ms
+        return self.is_unanswered or (is_silent and all(s.start_ms < self.caller.end_ms for s in self.agent))
+
 
 @dataclass(frozen=True, slots=True)
 class Bar:
@@ -51,7 +57,8 @@ class DrawnTimeline:
 class _Silence(NamedTuple):
     start_ms: float
     end_ms: float
-    is_unanswered: bool = False
+    # The turn that began it, if the agent never broke it.
+    turn: TimedTurn | None = None
 
 
 def draw_timeline(
@@ -69,8 +76,9 @@ def draw_timeline(
         return Bar(percent(start_ms), percent(end_ms - start_ms), label, alarm, percent(room_ms))
 
     gaps, silences = list(_silences(turns, agent, length_ms)), []
-    for (start, end, is_unanswered), until in zip(gaps, [*(g[0] for g in gaps[1:]), length_ms], strict=False):
-        label = "no reply" if is_unanswered else f"{end - start:,.0f} ms"
+    for (start, end, turn), until in zip(gaps, [*(g[0] for g in gaps[1:]), length_ms], strict=False):
+        is_unanswered = bool(turn and turn.is_unanswered)
+        label = "no reply" if is_unanswered else "silence" if turn else f"{end - start:,.0f} ms"
         is_marked = any(abs(mark - start) < 1 for mark in marks)
         silences.append(bar(start, end, label, is_unanswered or is_marked, until - start))
     seconds = length_ms / 1000
@@ -87,7 +95,7 @@ def draw_timeline(
 
 def end_of(turns: Sequence[TimedTurn]) -> float:
     """When the last speech ends, or the silence that is drawn after a last turn without a reply."""
-    waited_until = turns[-1].caller.end_ms + (UNANSWERED_MS if turns[-1].is_unanswered else 0)
+    waited_until = turns[-1].caller.end_ms + (UNANSWERED_MS if turns[-1].waits_in_vain else 0)
     return max([waited_until, *(span.end_ms for turn in turns for span in turn.agent)])
 
 
@@ -107,9 +115,10 @@ def _silences(turns: Sequence[TimedTurn], agent: Sequence[Span], length_ms: floa
         gap_ms = span.start_ms - quiet_since
         if turn is None and gap_ms >= (1 if last or not quiet_since else MIN_PAUSE_MS):
             yield _Silence(quiet_since, span.start_ms)
-        elif turn and last and last.is_unanswered and gap_ms > 0:
-            yield _Silence(quiet_since, span.start_ms, is_unanswered=True)
-        if span.end_ms >= quiet_since:
+        elif turn and last and last.waits_in_vain and gap_ms > 0:
+            yield _Silence(quiet_since, span.start_ms, last)
+        # A silent turn begins where the last speech ended, give or take the rounding.
+        if span.end_ms > quiet_since - 1:
             quiet_since, last = span.end_ms, turn
-    if last and last.is_unanswered and length_ms > quiet_since:
-        yield _Silence(quiet_since, length_ms, is_unanswered=True)
+    if last and last.waits_in_vain and length_ms > quiet_since:
+        yield _Silence(quiet_since, length_ms, last)
