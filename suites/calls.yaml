@@ -40,37 +40,47 @@ cases:
     language: hi-IN
     turns:
       - audio: demo/audio/hi-bill.ogg
+        reference: मेरा बिल पाँच सौ रुपये ज़्यादा आया है।
         expect: {says: ["500"]}
       - audio: demo/audio/hi-block-card.ogg
+        reference: मेरा डेबिट कार्ड तुरंत बंद कर दीजिए।
         interrupt_after_ms: 1200
         expect: {hangs_up: true}
   - id: hi-parcel
     language: hi-IN
     turns:
       - audio: demo/audio/hi-parcel.ogg
+        reference: मेरा पार्सल लखनऊ कब पहुँचेगा?
       - dtmf: "4821#"
   - id: ta-refund
     language: ta-IN
     turns:
       - audio: demo/audio/ta-refund.ogg
+        reference: என் ஐநூறு ரூபாய் இன்னும் திரும்ப வரவில்லை.
       # A clip's first word stands in for an "mm-hm".
       - {audio: demo/audio/ta-parcel.ogg, end_ms: 500, backchannel_after_ms: 800}
   - id: ta-otp
     language: ta-IN
     turns:
       - audio: demo/audio/ta-otp.ogg
-      - {audio: demo/audio/ta-block-card.ogg, interrupt_after_ms: 1000}
+        reference: எனக்கு இன்னும் OTP வரவில்லை.
+      - audio: demo/audio/ta-block-card.ogg
+        reference: என் டெபிட் கார்டு தொலைந்து விட்டது.
+        interrupt_after_ms: 1000
   - id: en-refund
     language: en-IN
     turns:
       - audio: demo/audio/en-refund.ogg
+        reference: Where is my refund for order 4821?
       - {audio: demo/audio/en-block-card.ogg, end_ms: 600, backchannel_after_ms: 800}
   - id: en-ticket
     language: en-IN
     turns:
       - audio: demo/audio/en-ticket.ogg
+        reference: Cancel my ticket to Pune on Friday.
         expect: {says: [Friday]}
       - audio: demo/audio/en-recharge.ogg
+        reference: Recharge my phone with two hundred rupees.
 
   # Callers who answer what they are asked. lender.yaml has more of them, for an agent of your own.
   # Here the agent asks for the date of birth first.

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -61,6 +62,12 @@ def test_an_unjudged_reply_is_incomplete_until_it_is_judged(project, server, jud
     server.respond = lambda _: server.says({"reasoning": "", "holds": True})
     code, report = project.run(suite, "--resume")
     assert (code, report["complete"], len(server.requests)) == (0, True, 3)
+
+
+def test_the_judges_reason_is_in_the_review_though_not_in_the_report(project, judged):
+    project.run(suite := judged(["go away"]))
+    assert "zebra-why" not in (project.out / "report.html").read_text("utf-8")
+    assert "zebra-why" in Path(json.loads(project.cli("review", suite).stdout)["review"]).read_text("utf-8")
 
 
 def test_a_lax_gate_does_not_let_an_unjudged_reply_pass(project, judged):

@@ -226,6 +226,11 @@ def test_a_turn_without_a_reply_has_its_silence_drawn_on_both_pages(project):
     assert "<script" not in page.read_text()
 
 
+def test_a_simulated_call_can_be_heard_without_asking_to_keep_it(project):
+    project.run(call_suite(project, [{"dtmf": "1"}], [[reply(300, hangs_up=True)]], mode="simulated"))
+    assert soundfile.info(review(project, "--case", "c0").with_name("1.wav")).channels == 2
+
+
 def test_history_and_tool_results_are_shown(project):
     case = {
         "history": [{"role": "assistant", "content": "How can I help?"}],
