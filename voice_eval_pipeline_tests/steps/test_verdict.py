@@ -70,11 +70,11 @@ def test_edited_cases_are_configuration_changes(project):
     assert "secret" not in text(project, "comparison.json")
 
 
-def test_worst_cases_begin_with_the_cohort_that_failed(project):
+def test_a_failed_gate_lists_the_cases_of_its_own_cohort(project):
     cases = [{"language": "ta-IN"}] * 13 + [{"language": "en-IN"}]
     gates = LOOSE | {"by_language": {"en-IN": {"max_normalized_wer": 0.1}}}
     night(project, cases, [turn("nothing like it")] * 13 + [MISHEARD], gates=gates)
-    assert re.findall(r"\bc\d+\b", words(section(text(project, "report.html"), "worst")))[0] == "c13"
+    assert re.findall(r"\bc\d+\b", words(section(text(project, "report.html"), "failed"))) == ["c13"]
 
 
 def test_failures_are_ordered_by_weight_and_every_id_is_on_the_page(project):
