@@ -227,6 +227,8 @@ METRICS: tuple[Metric, ...] = (
         "reply time",
         lambda t: span(t.first.get("request_sent"), t.last.get("reply_received")),
         headline=True,
+        # As for a call's longest silence, which a slower backend would fail even behind a filler.
+        gate=4000.0,
     ),
     Latency("greeting", "greeting", _in_call("greeting"), sampled_by="greeting_rate", by_ear=True),
     Latency("idle_prompt", "idle prompt", _in_call("idle_prompt")),
