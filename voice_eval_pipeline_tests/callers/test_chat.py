@@ -50,9 +50,12 @@ def test_a_conversation_is_posted_timed_priced_and_checked(web, project, monkeyp
     [
         ({"other": "hello"}, "ProtocolError", "check agent.reply"),
         ({"text": " "}, "EmptyResponseError", "no text"),
-        ("<html>", "ProtocolError", "not JSON"),
+        ("{", "ProtocolError", "not JSON"),
+        ("<html>", "ProtocolError", "a web page"),
+        ("", "ProtocolError", "is empty"),
+        ('data: {"text": "hello"}', "ProtocolError", "a stream of events"),
         ({"text": "x" * 5 * 2**20}, "ProtocolError", "MiB"),
-        ((302, {}), "VendorError", "HTTP 302"),
+        ((302, {}), "InvalidRequestError", "HTTP 302; redirects are not followed"),
         ((401, {"error": "key-77aa is wrong"}), "AuthenticationError", "check agent.url, headers"),
     ],
 )
@@ -63,6 +66,36 @@ def test_a_bad_answer_is_a_named_error(web, project, reply, kind, named):
     error = report["results"][0]["error"]
     assert (code, error["type"], named in error["message"], web.seen("/elsewhere")) == (3, kind, True, [])
     assert "key-77aa" not in json.dumps(report)
+
+
+def test_an_answer_beyond_strict_json_is_read(web, project):
+    calls = [{"name": "get_emi", "arguments": {"loan": "7", "score": float("nan"), "note": "\ud83d"}}]
+    web.routes["/chat"] = lambda _: "\ufeff" + json.dumps({"text": "It is 4500 \ud83d", "calls": calls})
+    expect = {"says": "4500", "tool": {"name": "get_emi", "arguments": {"loan": "7"}}}
+    suite = web.chat_suite(project, [{"text": "hi", "expect": expect}], agent={"tool_calls": "calls"})
+    assert project.run(suite, "--include-transcripts")[0] == 0
+
+
+def test_a_key_that_the_backend_repeats_is_not_kept(web, project, monkeypatch):
+    key = "sk-0123456789abcdef"
+    monkeypatch.setenv("KEY", f"Bearer {key}")
+    monkeypatch.setenv("TENANT", "Lender")
+    calls = [{"name": "get_emi", "arguments": {"key": key}}]
+    web.routes["/chat"] = lambda _: {"text": f"Lender takes a Bearer cheque. {key}", "calls": calls}
+    headers = {"authorization": {"env": "KEY"}, "x-tenant": {"env": "TENANT"}}
+    case = {"text": "hi", "expect": {"says": ["Lender", "Bearer"], "tool": "get_emi"}}
+    suite = web.chat_suite(project, [case], agent={"headers": headers, "tool_calls": "calls"})
+    code, report = project.run(suite, "--include-transcripts")
+    assert (code, key in json.dumps(report), "cheque. [key]" in json.dumps(report)) == (0, False, True)
+    assert any("held the secret" in warning for warning in report["warnings"])
+
+
+@pytest.mark.parametrize(("at_ms", "code"), [(3900, 0), (4100, 1)])
+def test_a_slow_backend_fails_with_no_limit_stated(web, project, tmp_path, at_ms, code):
+    entry = {"llm": {"chunks": [{"at_ms": at_ms, "content": "Hello."}]}}
+    fixture = tmp_path / "slow.json"
+    fixture.write_text(json.dumps({"schema_version": "sarvam.voice-mock/v1", "cases": {"c0": entry}}))
+    assert project.run(web.chat_suite(project, [{"text": "hi"}]), "--mock-events", fixture)[0] == code
 
 
 def test_a_recording_replays_only_under_the_settings_that_it_was_made_with(web, project):

@@ -1,12 +1,11 @@
 """A worker's conversations with a text backend: filling in each request, and reading its answer."""
 
 import asyncio
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
-
-import msgspec
 
 from voice_eval_pipeline.agents.attempt import Attempt, TurnLog
 from voice_eval_pipeline.agents.interface import Session
@@ -16,11 +15,15 @@ from voice_eval_pipeline.fields import Secret
 from voice_eval_pipeline.providers.http import post, warm_up
 from voice_eval_pipeline.providers.protocols import Link, StageRequest
 from voice_eval_pipeline.providers.transport import http_client
+from voice_eval_pipeline.records.digests import without_secrets
 from voice_eval_pipeline.records.turn import ToolCall
 from voice_eval_pipeline.suite.chat import ChatSettings
 
 MAX_ANSWER_BYTES = 4 * 2**20
+# A shorter value of a header, such as a tenant's name, may rightly be in a reply.
+MIN_KEY_CHARACTERS = 12
 _MISSING = object()
+_REPEATED_KEY = "the backend's answer held the secret of one of agent.headers, which was replaced by [key]"
 
 
 class ChatSession(Session):
@@ -46,8 +49,12 @@ class ChatSession(Session):
             messages.append({"role": "user", "content": log.said.stated.text})
             body = fill(chat.request, values | {"text": log.said.stated.text}, messages)
             answer = await self._post(link, self._filled(chat.headers), body, log)
-            log.spoken.tool_calls = _tool_calls(answer, chat.tool_calls) if chat.tool_calls else []
-            log.spoken.response = _reply(answer, chat.reply, may_be_absent=bool(log.spoken.tool_calls))
+            calls = _tool_calls(answer, chat.tool_calls) if chat.tool_calls else []
+            log.spoken.tool_calls = [
+                ToolCall(call.id, call.name, self._without_keys(call.arguments, chat, log)) for call in calls
+            ]
+            reply = _reply(answer, chat.reply, may_be_absent=bool(calls))
+            log.spoken.response = self._without_keys(reply, chat, log)
             messages.append({"role": "assistant", "content": log.spoken.response})
 
     async def finish(self, attempt: Attempt) -> None:
@@ -63,6 +70,14 @@ class ChatSession(Session):
             name: self._secrets[each.env] if isinstance(each, Secret) else each
             for name, each in values.items()
         }
+
+    def _without_keys(self, text: str, chat: ChatSettings, log: TurnLog) -> str:
+        """Takes the headers' secrets out of an answer, before it is stored or a simulated caller reads it."""
+        values = (self._secrets[each.env] for each in chat.headers.values() if isinstance(each, Secret))
+        keys = [word for value in values for word in value.split() if len(word) >= MIN_KEY_CHARACTERS]
+        if (safe := without_secrets(text, keys)) != text and _REPEATED_KEY not in log.notes:
+            log.notes.append(_REPEATED_KEY)
+        return safe
 
     async def _post(self, link: Link, headers: dict[str, str], body: object, log: TurnLog) -> Any:
         await log.commit(turns=1)
@@ -84,7 +99,13 @@ class ChatSession(Session):
                 Kind.TIMEOUT, f"the backend did not answer within {self._timeout_seconds:g} s"
             ) from None
         except Fault as fault:
-            if fault.status_code and fault.kind in (Kind.AUTH, Kind.INVALID_REQUEST, Kind.VENDOR):
+            if fault.status_code and fault.status_code < 400:
+                fault.kind = Kind.INVALID_REQUEST
+                fault.message = (
+                    f"the backend answered HTTP {fault.status_code}; redirects are not followed, so check "
+                    "agent.url, including a trailing slash, and whether a login stands before it"
+                )
+            elif fault.status_code and fault.kind in (Kind.AUTH, Kind.INVALID_REQUEST, Kind.VENDOR):
                 # The usual advice is about a vendor's models and keys.
                 fault.message = (
                     f"the backend answered HTTP {fault.status_code}; check agent.url, headers and request"
@@ -92,10 +113,27 @@ class ChatSession(Session):
             raise
         log.mark("request_sent", left_ms[-1])
         log.mark("reply_received", clock.at(request.arrived_at))
-        try:
-            return msgspec.json.decode(content)
-        except (ValueError, RecursionError):
-            raise Fault(Kind.PROTOCOL, "the backend's answer is not JSON") from None
+        return _decode(content)
+
+
+def _decode(content: bytearray) -> Any:
+    """Also reads what servers write beyond strict JSON: a byte order mark, NaN, and half of an emoji."""
+    try:
+        return json.loads(content, parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        start, why = content.lstrip()[:6], "is not JSON"
+    if not start:
+        why = "is empty"
+    elif start.startswith(b"<"):
+        why = "is a web page, not JSON; check agent.url, and whether a login stands before it"
+    elif start.startswith((b"data:", b"event:")):
+        why = "is a stream of events, not JSON; ask for a whole answer in agent.request"
+    raise Fault(Kind.PROTOCOL, f"the backend's answer {why}")
+
+
+def _storable(text: str) -> str:
+    """Replaces half of a surrogate pair, as a reply that was cut inside an emoji has."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def fill(template: Any, values: Mapping[str, str], messages: list[dict[str, str]]) -> Any:
@@ -134,7 +172,7 @@ def _reply(answer: Any, path: str, *, may_be_absent: bool) -> str:
         raise Fault(Kind.PROTOCOL, f"the backend's answer has no text at {path}; check agent.reply")
     if not (text.strip() or may_be_absent):
         raise Fault(Kind.EMPTY, "the reply has no text")
-    return text
+    return _storable(text)
 
 
 def _tool_calls(answer: Any, path: str) -> list[ToolCall]:
@@ -147,6 +185,7 @@ def _tool_calls(answer: Any, path: str) -> list[ToolCall]:
         if not isinstance(call, dict) or not isinstance(call.get("name"), str):
             raise Fault(Kind.PROTOCOL, f"a tool call at {path} has no name; check agent.tool_calls")
         arguments: object = next((call[key] for key in ("arguments", "args", "input") if key in call), {})
-        written = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
-        calls.append(ToolCall(f"call_{len(calls)}", call["name"], written))
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
+        calls.append(ToolCall(f"call_{len(calls)}", _storable(call["name"]), _storable(arguments)))
     return calls
