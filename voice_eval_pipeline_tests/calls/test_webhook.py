@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -58,12 +59,12 @@ def agent(monkeypatch):
         def log_message(self, *_):
             pass
 
-    async def stream(socket):
-        seen.stream = socket.request
+    async def stream(connection):
+        seen.stream = connection.request
         while not seen.messages or seen.messages[-1]["event"] != "media":
-            seen.messages.append(json.loads(await socket.recv()))
+            seen.messages.append(json.loads(await connection.recv()))
         for reply in seen.replies:
-            await socket.send(json.dumps(reply))
+            await connection.send(json.dumps(reply))
 
     async def call(protocol, answer, **settings):
         async with serve(stream, "127.0.0.1", 0) as server:
@@ -153,6 +154,10 @@ def test_what_comes_before_the_stream_is_named(agent):
         ("twilio", TWIML.replace("<Connect>", "<Reject/><Connect>"), "but to <Reject>"),
         ("twilio", TWIML.replace("{ws}", "file://"), "no ws://"),
         ("plivo", (PLIVO % "").replace("true", "false"), "bidirectional"),
+        ("plivo", (PLIVO % "").replace(' bidirectional="true"', ""), "bidirectional"),
+        ("twilio", TWIML.replace("{ws}", "ws://127.0.0.1:99999"), "no ws://"),
+        ("twilio", "<!DOCTYPE html><html>Log in</html>", "a web page"),
+        ("exotel", "<html>Log in</html>", "a web page"),
         ("plivo", PLIVO % ' contentType="audio/opus"', "does not stream"),
         ("exotel", '{"url": 5}', "JSON"),
         ("exotel", '{"url": "{ws}?sample-rate=11025"}', "does not stream"),
@@ -179,6 +184,21 @@ def test_a_webhook_that_fails_is_named(agent, status, delay, kind, named):
     with pytest.raises(Fault, match=named) as raised:
         agent.call("twilio", TWIML)
     assert raised.value.kind == kind
+
+
+def test_a_failed_connection_says_whether_it_was_to_the_webhook_or_to_its_stream(agent):
+    async def call(answer_url):
+        settings = PhoneSettings(protocol="twilio", price="free", answer_url=answer_url)
+        async with dial(settings, read_credentials(settings, [CASE], live=True), CASE, 2):
+            pass
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(Fault, match="at the stream that the agent's webhook named, the connection"):
+            agent.call("twilio", TWIML.replace("{ws}", f"ws://{address}"))
+        with pytest.raises(Fault, match="at the agent's webhook, the connection"):
+            asyncio.run(call(f"http://{address}/answer"))
 
 
 def play_audio(label, encoding, rate):

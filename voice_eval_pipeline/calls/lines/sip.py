@@ -53,6 +53,7 @@ _REFUSALS = {
     402: (Kind.QUOTA, "the account is out of credit"),
     403: (Kind.INVALID_REQUEST, "check agent.auth_env, and the addresses and numbers that the trunk allows"),
     408: (Kind.TIMEOUT, "nobody answered"),
+    603: (Kind.INVALID_REQUEST, "it declined, so check which callers and numbers it takes"),
 }
 
 

@@ -3,8 +3,9 @@
 import asyncio
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -48,15 +49,19 @@ async def ask_webhook(carrier: Carrier, stream_hosts: Collection[str], timeout_s
             answer = await _request(carrier)
     except TimeoutError:
         raise Fault(Kind.TIMEOUT, f"the agent's webhook did not answer within {seconds:g} s") from None
+    except Fault as fault:
+        if fault.kind is Kind.TRANSPORT:
+            fault.message = f"at the agent's webhook, {fault.message}"
+        raise
+    if re.match(rb"(?i)\s*<(!doctype )?html", answer):
+        raise _unusable("is a web page; check agent.answer_url, and whether a login stands before it")
     read = {"twilio": _read_twilio, "exotel": _read_exotel, "plivo": _read_plivo}[carrier.protocol]
     try:
         details = read(answer, carrier)
-        webhook, stream = urlsplit(carrier.details.url), urlsplit(details.url)
     except (ValueError, LookupError, expat.ExpatError, RecursionError):
         form = 'JSON with a "url"' if carrier.protocol == "exotel" else "well-formed XML"
         raise _unusable(f"is not {form}; check agent.answer_url and agent.protocol") from None
-    if stream.scheme not in ("ws", "wss") or not stream.hostname:
-        raise _unusable("names a stream that is no ws:// or wss:// address")
+    webhook, stream = urlsplit(carrier.details.url), _stream_address(details.url)
     if (details.encoding, details.sample_rate) not in FORMATS[carrier.protocol]:
         raise _unusable(f"asks for audio that {carrier.protocol} does not stream")
     named = {webhook.hostname, *(urlsplit(f"//{host}").hostname for host in stream_hosts)}
@@ -69,6 +74,14 @@ async def ask_webhook(carrier: Carrier, stream_hosts: Collection[str], timeout_s
         return replace(details, token=None) if stream.username else details
     carrier.notes.add(f"the webhook's stream was sent no credentials, since it {why}")
     return replace(details, token=None)
+
+
+def _stream_address(url: str) -> SplitResult:
+    # Reading a port that is no port raises ValueError.
+    with suppress(ValueError):
+        if (stream := urlsplit(url)).scheme in ("ws", "wss") and stream.hostname and stream.port != 0:
+            return stream
+    raise _unusable("names a stream that is no ws:// or wss:// address")
 
 
 async def _request(carrier: Carrier) -> bytes:
@@ -130,10 +143,8 @@ def _read_exotel(answer: bytes, carrier: Carrier) -> CallDetails:
 
 def _read_plivo(answer: bytes, carrier: Carrier) -> CallDetails:
     stream = _find_stream(answer, "Stream", carrier)
-    if (both_ways := stream.get("bidirectional", "").lower()) == "false":
+    if stream.get("bidirectional", "").lower() != "true":
         raise _unusable('asks for a stream that plays nothing; it needs bidirectional="true"')
-    if not both_ways:
-        carrier.notes.add('Plivo plays the agent\'s audio only on a <Stream> with bidirectional="true"')
     encoding, rate = plivo_format(stream.get("contentType", ""), None, ("linear16", 8000)) or ("linear16", 0)
     pairs = (pair.partition("=") for pair in stream.get("extraHeaders", "").split(";") if pair)
     return replace(

@@ -50,6 +50,8 @@ async def open_stream(
         except Fault as fault:
             key = "answer_url's stream" if settings.answer_url else "url"
             refused(fault, key, was_signed=bool(signature))
+            if settings.answer_url and fault.kind is Kind.TRANSPORT:
+                fault.message = f"at the stream that the agent's webhook named, {fault.message}"
             # What the webhook's answer lacked may be the cause.
             fault.message = "; ".join([fault.message, *sorted(carrier.notes)])
             raise
