@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,9 @@ from voice_eval_pipeline.providers.protocols import StageRequest, Tokens
 from voice_eval_pipeline.providers.settings import Llm
 from voice_eval_pipeline.providers.stages import Tool
 from voice_eval_pipeline.records.turn import Usage
-from voice_eval_pipeline.scoring.indic import indic_normalize
+from voice_eval_pipeline.scoring.indic import Passage, indic_normalize
+from voice_eval_pipeline.scoring.numbers.reader import Reading
+from voice_eval_pipeline.scoring.numbers.readings import number_readings
 from voice_eval_pipeline.suite.case import Case
 
 if TYPE_CHECKING:
@@ -117,16 +119,37 @@ def improvising_usage(llm: Llm, case: Case) -> Usage:
     }
 
 
-def invents_a_number(said: str, known: Iterable[str], language: str) -> bool:
-    """Whether it holds a number that none of the known texts has, in digits or in words."""
+def invents_a_number(said: str, known: Sequence[str], language: str) -> bool:
+    """Whether it holds a number that none of the known texts has, however either of them puts it."""
+    meanings = {each.meaning for text in known for each in _readings(Passage(text, language), language)}
     sources = {run for text in known for run in (*_numbers(text, language), *re.findall(r"\d+", text))}
-    values, long_runs = set(map(int, sources)), [run for run in sources if len(run) >= MIN_DICTATED_DIGITS]
+    long_runs = [run for run in sources if len(run) >= MIN_DICTATED_DIGITS]
+    sources.update(*map(_date_in_digits, meanings))
+    meanings |= {(kind, run) for run in sources for kind in ("digits", "value")}
+    # "Nineteen ninety" is two numbers that are known only together.
+    passage = Passage(said, language)
+    repeated = (each for each in _readings(passage, language) if each.meaning in meanings)
+    places = {at for each in repeated for at in range(each.start, each.end)}
+    rest = " ".join(word.text for at, word in enumerate(passage.words) if at not in places)
+    values = set(map(int, sources))
     # The words for one and two are also "a" and "give" in several languages.
     values |= {1, 2} - set(map(int, re.findall(r"\d{1,9}", said)))
     return any(
         int(run) not in values and not (len(run) > 1 and any(run in whole for whole in long_runs))
-        for run in _numbers(said, language)
+        for run in re.findall(r"\d{1,100}", rest)
     )
+
+
+def _readings(passage: Passage, language: str) -> tuple[Reading, ...]:
+    return number_readings(tuple(passage.words), language)
+
+
+def _date_in_digits(meaning: Hashable) -> Iterator[str]:
+    """For a date, the number of its month, and the whole of it as it is keyed in: 12031990."""
+    match meaning:
+        case ("date", int(day), int(month), year):
+            yield str(month)
+            yield f"{day:02}{month:02}{year or ''}"
 
 
 def _numbers(text: str, language: str) -> list[str]:

@@ -100,6 +100,31 @@ def test_a_number_is_known_by_its_value(said, language, invents):
     )
 
 
+@pytest.mark.parametrize("born", ["12 March 1990", "1990-03-12", "12/03/1990"])
+@pytest.mark.parametrize(
+    ("said", "language", "invents"),
+    [
+        ("The twelfth of March, nineteen ninety.", "en-IN", False),
+        ("In nineteen ninety.", "en-IN", False),
+        ("12/03/1990", "en-IN", False),
+        ("one two zero three one nine nine zero", "en-IN", False),
+        ("बारह तीन उन्नीस सौ नब्बे", "hi-IN", False),
+        ("LN forty five sixty seven", "en-IN", False),
+        ("पैंतालीस सड़सठ", "hi-IN", False),
+        ("I will pay Rs 4,500.00", "en-IN", False),
+        ("I will pay 4.5k", "en-IN", False),
+        ("The twelfth of March, nineteen ninety one.", "en-IN", True),
+        ("12/04/1990", "en-IN", True),
+        ("LN forty five sixty eight", "en-IN", True),
+        ("I will pay Rs 4,500.50", "en-IN", True),
+        ("Nineteen ninety, and I can pay ninety.", "en-IN", True),
+    ],
+)
+def test_a_fact_may_be_said_as_people_say_it(born, said, language, invents):
+    known = [json.dumps({"born": born, "loan": "LN4567"}), "You owe ₹4,500."]
+    assert invents_a_number(said, known, language) is invents
+
+
 def backend_case(web, **keys):
     backend = {"url": f"{web.url}/promises?call={{call_id}}", "returns": {"day": "monday"}, "wait_seconds": 1}
     return {"turns": [{"text": "4567"}], "outcome": {"backend": backend | keys}}
