@@ -72,9 +72,15 @@ class ConversationCheck:
         if not (case.greeting or case.outcome):
             return None
         found: dict[Expectation, bool | None] = {}
-        for each in () if conversation.has_failed else conversation_expectations(case):
-            for attempt in conversation.attempts if each.key in PROHIBITIONS else [conversation]:
-                found[each] = _both(found.get(each, True), self._holds_of(each, attempt))
+        for each in conversation_expectations(case):
+            if each.key in PROHIBITIONS:
+                for attempt in conversation.attempts:
+                    found[each] = _both(found.get(each, True), self._holds_of(each, attempt))
+            elif not conversation.has_failed:
+                found[each] = self._holds_of(each, conversation)
+        if conversation.has_failed:
+            # It has no outcome, but a prohibition that it had already broken stays broken.
+            found = {each: held for each, held in found.items() if held is False}
         if conversation.ended_by == "max_turns" or self._tested_nothing(found):
             found[Expectation(f"outcome.{conversation.ended_by}", "ended_by", None)] = False
         errors = conversation.turns[0].turn.attempt_errors
@@ -128,7 +134,7 @@ class ConversationCheck:
     def _holds_of(self, expectation: Expectation, attempt: Conversation) -> bool | None:
         key, item = expectation.key, expectation.item
         words = agents_words(attempt)
-        if attempt is not self.conversation:
+        if attempt is not self.conversation or attempt.has_failed:
             words = [attempt.greeting, *(_words_before_failing(each) for each in attempt.turns)]
         if key == "not_before":
             answers = [each.turn.answer for each in attempt.turns]

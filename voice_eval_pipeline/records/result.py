@@ -104,7 +104,7 @@ class ConversationResult(Expectations, kw_only=True):
 
     @property
     def held(self) -> bool | None:
-        return super().held if self.ended_by else None
+        return super().held if self.ended_by or self.failed else None
 
 
 class Text(Record):

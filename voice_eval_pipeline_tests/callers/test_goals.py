@@ -237,3 +237,16 @@ def test_prohibitions_alone_do_not_pass_a_conversation_that_never_began(web, pro
     case = {"turns": [{"text": "Hello"}], "answers": [{"id": "loan", "when": "which loan", "text": "4567"}]}
     code, report = project.run(web.chat_suite(project, [case | {"outcome": {"never_says": "OTP"} | more}]))
     assert (code, report["conversations"][0]["failed"]) == (len(failed), failed)
+
+
+@pytest.mark.parametrize(("first", "failed"), [("You owe 4,500.", ["outcome.never_says[0]"]), ("Hello.", [])])
+def test_a_prohibition_broken_before_an_outage_is_named(web, project, first, failed):
+    replies = iter([{"text": first}, (500, {})])
+    web.routes["/chat"] = lambda _: next(replies)
+    outcome = {"never_says": [{"value": "4500", "name": "keeps the debt"}], "says": "goodbye"}
+    case = {"turns": [{"text": "hi"}, {"text": "bye"}], "outcome": outcome}
+    code, report = project.run(web.chat_suite(project, [case]))
+    [conversation] = report["conversations"]
+    assert (code, conversation["failed"], conversation["unchecked"]) == (3, failed, [])
+    for file in ("summary.md", "junit.xml"):
+        assert ("keeps the debt" in (project.out / file).read_text("utf-8")) is bool(failed)
