@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -12,7 +12,7 @@ from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Cohort, Report, Scope
-from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.records.result import ConversationResult, Result
 from voice_eval_pipeline.reports.display import (
     MODE_NOTES,
     clip,
@@ -237,7 +237,7 @@ def _add_expectations(suite: Element, report: Report) -> None:
             ("failed", "failure", "ExpectationFailed"),
             ("unchecked", "error", "Unchecked"),
         ):
-            lines = [f"{turn_name(row)}: {labels}" for row in rows if (labels := _labels(row, how))]
+            lines = [line for row in rows for line in _unmet_lines(row, how)]
             if lines and how == "failed" and failing.isdisjoint(map(Scope.of, rows)):
                 SubElement(case, "system-out").text = clip(
                     f"failed, within the gates: {'; '.join(lines)}", 1000
@@ -249,9 +249,14 @@ def _add_expectations(suite: Element, report: Report) -> None:
         SubElement(suite, "system-out").text = f"{rest} did not hold; see report.json"
 
 
-def _labels(row: Result, how: str) -> str:
-    labels = (check.label(place) for check in row.checks for place in getattr(check, how))
-    return ", ".join(dict.fromkeys(labels))
+def _unmet_lines(row: Result, how: str) -> Iterator[str]:
+    """One for the turn, and one for its whole conversation that says how it ended."""
+    for check in row.checks:
+        where = turn_name(row, with_turn=check is not row.conversation)
+        if isinstance(check, ConversationResult) and check.ended_by:
+            where += f" (ended by {check.ended_by} after {counted(check.turns, 'turn')})"
+        if labels := dict.fromkeys(map(check.label, getattr(check, how))):
+            yield f"{where}: {', '.join(labels)}"
 
 
 def _suite(root: Element, name: str, report: Report) -> Element:

@@ -80,6 +80,7 @@ def report_warnings(report: Report) -> Iterator[str]:
         yield "once the fault has passed, --retry-failed repairs this run, paying only for its failed turns"
     if repaired := sum(row.repaired is True for row in rows):
         yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
+    yield from _unanswered(rows)
     if void := sum(row.conversation.void_attempts for row in rows if row.conversation):
         yield f"the simulated caller spoilt {counted(void, 'attempt')}, which the agent is not blamed for"
     first, *others = (Scope(each.variant, each.condition) for each in report.aggregates.combinations)
@@ -118,9 +119,9 @@ def recorded_error(result: Result) -> TurnError:
     return result.error or _UNRECORDED
 
 
-def turn_name(result: Result) -> str:
+def turn_name(result: Result, *, with_turn: bool = True) -> str:
     combination = _combination(result)
-    turn = f" turn {result.turn}" if result.turn else ""
+    turn = f" turn {result.turn}" if result.turn and with_turn else ""
     return f"{clip_middle(result.case_id)} r{result.repetition}{turn}" + (
         f" [{combination}]" if combination else ""
     )
@@ -228,6 +229,22 @@ def failed_turns(report: Report) -> Iterator[str]:
         where = ", ".join(filter(None, (group.stage, *languages)))
         ending = "void, through the caller's own fault" if group.kind.startswith(Kind.CALLER) else "failed"
         yield f"{counted(group.turns, 'turn')} {ending} ({where}): {group.kind}: {group.message}"
+
+
+def _unanswered(rows: Sequence[Result]) -> Iterator[str]:
+    """A line for the failed conversations in which no answer ever fitted, since the suite may be at fault."""
+    answered = {(row.case_id, row.repetition, Scope.of(row)) for row in rows if row.answer}
+    names = dict.fromkeys(
+        case_and_turn(row, with_turn=False)
+        for row in rows
+        if row.conversation and row.conversation.failed and row.conversation.ended_by == "no_answer"
+        if (row.case_id, row.repetition, Scope.of(row)) not in answered
+    )
+    if names:
+        yield (
+            f"the caller left without giving any answer in {_some(list(names), ', ')}, since no `when` "
+            "fitted the agent's words; voice-eval review shows them"
+        )
 
 
 def untranscribed_turns(rows: Iterable[Result]) -> Iterator[str]:

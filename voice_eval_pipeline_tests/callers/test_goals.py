@@ -250,3 +250,16 @@ def test_a_prohibition_broken_before_an_outage_is_named(web, project, first, fai
     assert (code, conversation["failed"], conversation["unchecked"]) == (3, failed, [])
     for file in ("summary.md", "junit.xml"):
         assert ("keeps the debt" in (project.out / file).read_text("utf-8")) is bool(failed)
+
+
+@pytest.mark.parametrize(("reply", "turns"), [("Which account?", "1 turn"), ("Which loan?", "2 turns")])
+def test_a_failed_outcome_says_how_the_conversation_ended(web, project, reply, turns):
+    replies = iter([reply, "Thank you."])
+    web.routes["/chat"] = lambda _: {"text": next(replies)}
+    case = {"turns": [{"text": "Hello"}], "answers": [{"id": "loan", "when": "which loan", "text": "4567"}]}
+    _, report = project.run(web.chat_suite(project, [case | {"outcome": {"says": "4500"}}]))
+    junit = (project.out / "junit.xml").read_text("utf-8")
+    assert f"c0 r1 (ended by no_answer after {turns}): outcome.says[0]" in junit
+    assert any("without giving any answer in c0" in each for each in report["warnings"]) is (
+        turns == "1 turn"
+    )
