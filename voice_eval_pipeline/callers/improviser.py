@@ -122,7 +122,7 @@ def improvising_usage(llm: Llm, case: Case) -> Usage:
 def invents_a_number(said: str, known: Sequence[str], language: str) -> bool:
     """Whether it holds a number that none of the known texts has, however either of them puts it."""
     meanings = {each.meaning for text in known for each in _readings(Passage(text, language), language)}
-    sources = {run for text in known for run in (*_numbers(text, language), *re.findall(r"\d+", text))}
+    sources = {run for text in known for run in _numbers(text, language)}
     long_runs = [run for run in sources if len(run) >= MIN_DICTATED_DIGITS]
     sources.update(*map(_date_in_digits, meanings))
     meanings |= {(kind, run) for run in sources for kind in ("digits", "value")}
@@ -153,7 +153,8 @@ def _date_in_digits(meaning: Hashable) -> Iterator[str]:
 
 
 def _numbers(text: str, language: str) -> list[str]:
-    return re.findall(r"\d{1,100}", indic_normalize(text, language))
+    """Each run of digits, as written and as normalised. 4,500 is one run."""
+    return re.findall(r"\d{1,100}", f"{text.replace(',', '')} {indic_normalize(text, language)}")
 
 
 def _facts(case: Case) -> str:

@@ -89,6 +89,7 @@ def test_the_callers_tokens_come_from_the_budget_and_are_not_the_agents_cost(ban
         ("मैं साढ़े चार हज़ार भर दूँगा, दो मिनट रुकिए", "hi-IN", False),
         ("मैं पाँच हज़ार भर दूँगा", "hi-IN", True),
         ("I can pay 450.", "en-IN", True),
+        ("I can pay 500.", "en-IN", True),
         ("I will pay in 2 days", "en-IN", True),
         ("My PIN is seven seven three one", "en-IN", True),
     ],
