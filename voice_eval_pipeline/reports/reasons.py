@@ -1,5 +1,6 @@
 """How a run ended and why, in one line for each cause. No line holds a caller's or an agent's words."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -105,7 +106,7 @@ class FailureGroup:
     # Empty for a fault of no stage, such as a call's.
     stage: str
     kind: str
-    # The first turn's. Never the vendor's `detail`, which may quote the caller.
+    # The shortest of the turns'. Never the vendor's `detail`, which may quote the caller.
     message: str
     turns: int
     # Turns by language. The language with the most comes first, here and in `case_ids`.
@@ -138,24 +139,29 @@ def cases_by_weight(turns: Sequence[Result]) -> list[str]:
     return list(dict.fromkeys(turn.case_id for turn in ranked))
 
 
+def _cause(error: TurnError) -> str:
+    """The message without its numbers, and without the start that marks a turn as left out because of it."""
+    return re.sub(r"^(not \w+: )+|\d[\d,.]*", "", error.message)
+
+
 def group_failures(results: Iterable[Result]) -> list[FailureGroup]:
     """The commonest first."""
-    groups: defaultdict[tuple[str, str, int | None], list[Result]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str, int | None, str], list[Result]] = defaultdict(list)
     for result in results:
         if result.status == "failed":
             error = recorded_error(result)
-            groups[error.stage or "", error.type, error.status_code].append(result)
+            groups[error.stage or "", error.type, error.status_code, _cause(error)].append(result)
     return [
         FailureGroup(
             stage=stage.upper(),
             kind=clip(kind) + (f" ({status})" if status else ""),
-            message=clip(recorded_error(turns[0]).message, 300),
+            message=clip(min((recorded_error(turn).message for turn in turns), key=len), 300),
             turns=len(turns),
             languages=dict(Counter(turn.language for turn in turns).most_common()),
             case_ids=cases_by_weight(turns),
             combinations=list(dict.fromkeys(filter(None, map(_combination, turns)))),
         )
-        for (stage, kind, status), turns in sorted(groups.items(), key=lambda group: -len(group[1]))
+        for (stage, kind, status, _), turns in sorted(groups.items(), key=lambda group: -len(group[1]))
     ]
 
 
