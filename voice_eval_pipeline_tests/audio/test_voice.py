@@ -10,6 +10,7 @@ import soxr
 from voice_eval_pipeline.audio.decoding import Sound, decode, read_clip
 from voice_eval_pipeline.audio.speech_spans import Span, find_speech
 from voice_eval_pipeline.audio.voice import Tape, VoiceTracker, find_voice, read_tapes
+from voice_eval_pipeline.audio.voice_model import _is_plainly_voice
 from voice_eval_pipeline.audio.voice_quality import VoiceQuality, find_dropouts
 from voice_eval_pipeline.metrics.turn_taking import join_pauses
 from voice_eval_pipeline_tests.project import CHECKOUT
@@ -68,6 +69,13 @@ def test_words_are_found_whole_even_at_half_speed(clip):
         tape = tape_of(samples)
         sounds, speech = find_speech(tape.levels), find_voice(tape)
         assert sum(span.length_ms for span in speech) > 0.75 * sum(span.length_ms for span in sounds)
+
+
+def test_a_short_word_is_a_voice_if_the_model_is_sure_of_it_briefly_and_then_leans_that_way():
+    # The model's probabilities for a synthesiser's "Sure," on a phone line.
+    word = np.array([0.58, 0.4, 0.36, 0.97, 0.96, 0.96, 0.96, 0.92, 0.89, 0.8, 0.8, 0.74, 0.74])
+    assert _is_plainly_voice(word)
+    assert not _is_plainly_voice(word[:9]) and not _is_plainly_voice(word.clip(max=0.85))
 
 
 def test_a_distant_voice_is_speech_only_when_it_is_the_whole_answer():

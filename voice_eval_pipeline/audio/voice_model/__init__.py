@@ -29,6 +29,8 @@ WINDOW_RMS = 0.1
 MAYBE_ABOVE, MAX_DIP_FRAMES = 0.4, 4
 # It is one if this many of its frames are above this.
 SURE_FRAMES, SURE_ABOVE = 6, 0.9
+# Or if its best frames are, and this many are above this.
+SUSTAINED_FRAMES, SUSTAINED_ABOVE = 10, 0.7
 # If not, its best frames decide, averaged with the best when it is repeated. A short sound that stands alone
 # is likelier to be a word than a moment of a longer one is.
 PEAK_FRAMES, WORD_ABOVE, LONE_WORD_ABOVE = 3, 0.88, 0.73
@@ -76,7 +78,7 @@ def voiced_frames(sound: Sound, *, lone: bool = False) -> NDArray[np.bool_]:
         around = slice(None) if lone else slice(max(0, stretch[0] - 1), stretch[-1] + 2)
         # What the repetition must reach for the average to be enough.
         short_of = 2 * needed - _peak(likely[around])
-        voiced[stretch[0] : stretch[-1] + 1] = (likely[stretch] > SURE_ABOVE).sum() >= SURE_FRAMES or (
+        voiced[stretch[0] : stretch[-1] + 1] = _is_plainly_voice(likely[stretch]) or (
             short_of < 1 and _peak_when_repeated(frames[around][:WINDOW_FRAMES]) > short_of
         )
     return voiced
@@ -85,6 +87,11 @@ def voiced_frames(sound: Sound, *, lone: bool = False) -> NDArray[np.bool_]:
 def is_surely_voice(sound: Sound) -> bool:
     """A quick test of a third of a second. False only means that it takes `voiced_frames` to tell."""
     return bool((model_probabilities(_leveled(_frames(sound))) > SURE_ABOVE).sum() >= SURE_FRAMES - 1)
+
+
+def _is_plainly_voice(likely: Samples) -> bool:
+    is_sustained = (likely > SUSTAINED_ABOVE).sum() >= SUSTAINED_FRAMES and _peak(likely) > SURE_ABOVE
+    return bool(is_sustained or (likely > SURE_ABOVE).sum() >= SURE_FRAMES)
 
 
 def _frames(sound: Sound) -> Samples:
