@@ -5,6 +5,7 @@ It does no I/O, reads no clock and knows no protocol. `calls/drivers.py` runs it
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from math import ceil, inf
 
@@ -41,6 +42,8 @@ MAX_FILLERS, LONGEST_FILLER_MS = 3, 1550
 LONGEST_PADDING_MS = 1500
 # How often an agent that speaks again puts off the caller's hang-up.
 MAX_AFTERTHOUGHTS = 2
+# An agent that streams in real time has at most this much queued. More is searched for the rest of a reply.
+STREAMED_AHEAD_MS = 1000
 
 # Something that the caller does. It yields each moment at which it wants to go on.
 Action = Iterator[float]
@@ -88,6 +91,8 @@ class PhoneCall:
         self._listened_ms = 0.0
         self._action: Action = iter(())
         self._wake_ms = inf
+        # When this process missed a tick, and so could not read the agent's audio either.
+        self._stalls: list[Span] = []
 
     @property
     def next_tick_ms(self) -> int:
@@ -108,6 +113,8 @@ class PhoneCall:
 
         A line that keeps its own time is given frames `lead_ms` early.
         """
+        if now_ms - self.next_tick_ms >= TICK_MS:
+            self._stalls.append(Span(self.now_ms, now_ms))
         self.now_ms, frames, keys = now_ms, [], ""
         while (end := self._sent_ms + frame_ms) <= now_ms + lead_ms:
             if self.turns:
@@ -159,6 +166,7 @@ class PhoneCall:
         owed = [Span(turn.speech.end_ms, until_ms) for turn, until_ms in turns if turn.audio.is_owed_a_reply]
         speech = find_voice(tape, replies=owed)
         quality, cuts, exchanges = VoiceQuality.of(tape, speech), self.playout.cuts(), []
+        quality = replace(quality, dropouts=[gap for gap in quality.dropouts if not self._is_stall(gap)])
         for turn, until_ms in turns:
             from_ms = 0 if turn is self.turns[0] else turn.began_ms
             around = speech_around(speech, from_ms, until_ms)
@@ -217,6 +225,8 @@ class PhoneCall:
                 )
             if (self._heard or self.turns) and self.now_ms < over_ms:
                 yield min(over_ms, self.now_ms + quiet_ms)
+            elif (rest_ends_ms := self._queued_speech_end_ms()) > self.now_ms:
+                yield rest_ends_ms
             # Heard again, since what was taken for a reply may have turned out to be another sound.
             elif self._reply_has_begun() or self.now_ms >= self._patience_ms():
                 return
@@ -225,6 +235,20 @@ class PhoneCall:
         """When either side last spoke."""
         spans = (*self._heard[-1:], *(turn.speech for turn in self.turns[-1:]))
         return max((span.end_ms for span in spans), default=0)
+
+    def _queued_speech_end_ms(self) -> float:
+        """Until when a greeting or a reply that has paused is known to go on, from what is queued, or 0."""
+        until_ms = min(self.playout.queued_until_ms, self._last_speech_ms() + self._settings.reply_wait_ms)
+        is_streamed = self.playout.queued_until_ms < self.now_ms + STREAMED_AHEAD_MS
+        if is_streamed or until_ms <= self.now_ms or not self.reply_span():
+            return 0
+        ahead = deepcopy(self._tracker)
+        ahead.hear(self.playout.heard(until_ms))
+        return max((span.end_ms for span in ahead.speech), default=0)
+
+    def _is_stall(self, gap: Span) -> bool:
+        """Whether the queue ran dry only because this process read the agent's audio late."""
+        return any(start <= gap.start_ms and gap.end_ms <= end + TICK_MS for start, end in self._stalls)
 
     def _before_deadline(self, wanted_ms: float) -> float:
         """A wait that is only a precaution must not make the turn time out."""

@@ -20,14 +20,20 @@ def pcm(samples):
     return np.frombuffer(Sound(samples, RATE).pcm(), "<i2")
 
 
-def hold(steps):
-    """A call of one turn. `steps` is what the agent does, by the time since the caller's last word."""
+def hold(steps, stalled=()):
+    """A call of one turn. `steps` is what the agent does, by the time since the caller's last word.
+
+    At the times in `stalled`, the caller's process does not run.
+    """
     call = PhoneCall(PhoneSettings.model_validate(SETTINGS), pcm(silence(1000)), 60)
     question = CallerAudio(Utterance(CaseTurn(audio="a.wav")), pcm(voice(1000)), Span(0, 1000), [])
     for action in (call.say(question), call.finish()):
         call.begin(action)
         while call.is_busy:
-            call.tick(call.next_tick_ms, TICK_MS)
+            now_ms = call.next_tick_ms
+            while call.turns and now_ms - call.turns[0].speech.end_ms in stalled:
+                now_ms += TICK_MS
+            call.tick(now_ms, TICK_MS)
             step = steps.get(call.now_ms - call.turns[0].speech.end_ms) if call.turns else None
             if isinstance(step, np.ndarray):
                 call.playout.play(pcm(step), call.now_ms)
@@ -79,3 +85,23 @@ def test_an_agent_has_three_seconds_to_hang_up(after_ms, seen):
 def test_the_caller_waits_through_hold_music_for_the_answer():
     _, taken = hold({500: np.concatenate([music(6000), voice(2000)])})
     assert (taken.speech_end_to_audible, taken.reply_length) == pytest.approx((6500, 2000), abs=100)
+
+
+@pytest.mark.parametrize("pause", [silence(2500), silence(6000), music(5000)], ids=["brief", "long", "music"])
+def test_the_caller_waits_for_the_rest_of_a_reply_that_is_already_queued(pause):
+    _, taken = hold({500: np.concatenate([voice(3000), pause, voice(2000)])})
+    assert (taken.longest_silence, taken.reply_length) == pytest.approx((len(pause) / 8, 5000), abs=400)
+
+
+@pytest.mark.parametrize("rest", [silence(20_000), music(20_000)], ids=["padding", "music"])
+def test_the_caller_does_not_wait_for_queued_audio_that_is_not_speech(rest):
+    call, _ = hold({500: np.concatenate([voice(3000), rest])})
+    assert call.now_ms < 10_000
+
+
+@pytest.mark.parametrize("own_fault", [True, False])
+def test_gaps_that_the_callers_own_stalls_made_are_not_choppy(own_fault):
+    starts = range(500, 4500, 500)
+    steps = dict(zip(starts, np.split(voice(400 * len(starts)), len(starts)), strict=True))
+    stalled = {start - ms for start in starts for ms in range(TICK_MS, 160, TICK_MS)} if own_fault else ()
+    assert hold(steps, stalled)[1].reply_choppy is not own_fault
