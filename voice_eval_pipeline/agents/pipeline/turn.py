@@ -117,7 +117,14 @@ class Dialogue:
         self._texts.append(said)
         results, texts = log.said.stated.tool_results or {}, []
         for request in range(self._pipeline.max_tool_rounds + 1):
-            text, calls, repeated = await self._ask(llm, request, log, stages)
+            pieces: list[tuple[float, str]] = []
+            try:
+                text, calls, repeated = await self._ask(llm, request, pieces, log, stages)
+            except BaseException:
+                # What was said before a fault or a time-out is still held to `never_says`.
+                texts.append("".join(piece for _, piece in pieces))
+                log.spoken.response = " ".join(filter(str.strip, texts)) or log.spoken.response
+                raise
             texts.append(text)
             log.spoken.response = " ".join(filter(str.strip, texts))
             log.spoken.tool_calls += calls
@@ -133,13 +140,15 @@ class Dialogue:
         log.mark("tool_limit", max(event.at_ms for event in log.events))
 
     async def _ask(
-        self, llm: Llm, request: int, log: TurnLog, stages: Stages
+        self, llm: Llm, request: int, pieces: list[tuple[float, str]], log: TurnLog, stages: Stages
     ) -> tuple[str, list[ToolCall], list[ChatMessage]]:
-        """The reply's text, its tool calls, and those calls as the next request must repeat them."""
+        """The reply's text, its tool calls, and those calls as the next request must repeat them.
+
+        Each piece of the text is added to `pieces` as it arrives, after its time.
+        """
         most = Tokens(self._prompt_tokens, llm.max_tokens)
         await stages.commit(llm_prompt_tokens=most.prompt, llm_completion_tokens=most.completion)
         sentences = Sentences() if self._pipeline.overlap and self._pipeline.tts else None
-        pieces: list[tuple[float, str]] = []
         calls: list[ToolCall] = []
         repeated: list[ChatMessage] = []
         thoughts: list[str] = []
@@ -151,9 +160,9 @@ class Dialogue:
                 repeated += delta.repeated_calls
                 thoughts.append(delta.reasoning)
                 if delta.content:
-                    pieces.append((at_ms, delta.content))
                     if (characters := characters + len(delta.content)) > MAX_REPLY_CHARACTERS:
                         raise too_large(f"{MAX_REPLY_CHARACTERS:,} characters")
+                    pieces.append((at_ms, delta.content))
                     for sentence, end in sentences.add(delta.content) if sentences else ():
                         log.mark("llm_sentence", at_ms, end, request)
                         await self._say(sentence, log, stages)
