@@ -21,7 +21,8 @@ class Servers(NamedTuple):
 
     @property
     def keys(self) -> set[str]:
-        return {address.key for address in self.addresses.values() if address.key}
+        """The stages' keys, and their addresses, since a gateway's address may hold a token."""
+        return {each for address in self.addresses.values() for each in (address.key, address.url) if each}
 
     def headers(self, turn: SimulatedTurn) -> dict[str, str]:
         """What tells the simulator which entry to play. A vendor is sent none."""

@@ -153,7 +153,8 @@ class JudgeConnection:
         except TimeoutError:
             raise Fault(Kind.TIMEOUT, "the judge did not answer in time") from None
         except Fault as fault:
-            fault.message, fault.detail = _problem(fault), _without(key, fault.body)
+            fault.message = _problem(fault)
+            fault.detail = without_secrets(_without(key, fault.body), [link.url])
             raise
         return msgspec.structs.replace(reply, content=_without(key, reply.content))
 
