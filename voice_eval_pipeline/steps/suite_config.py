@@ -198,6 +198,12 @@ def settings_digests(file: SuiteFile) -> dict[str, str]:
     }
 
 
+def condition_digests(file: SuiteFile) -> dict[str, str]:
+    """By name, a digest of what each condition does to the line."""
+    lines = (line for line in file.suite.conditions if line.degrades)
+    return {line.name: digest(declared_values(line, Use.SENT, without=("name",))) for line in lines}
+
+
 def _recorded_alike(file: SuiteFile) -> Fixture:
     """The suite's fixture. Raises InvalidInput if `record` made it under other settings."""
     fixture, now = fixture_of(file), settings_digests(file)
@@ -211,6 +217,13 @@ def _recorded_alike(file: SuiteFile) -> Fixture:
             f"was recorded under another prompt, model or settings than {what} has now, so a replay would "
             "not test them; run the suite live, and `voice-eval record` it again",
         )
+    for name, line in condition_digests(file).items():
+        if fixture.recorded_on is not None and fixture.recorded_on.get(name) != line:
+            raise InvalidInput(
+                file.resolve(file.suite.mock_events or ""),
+                f"was not recorded on the line {name} as it is now, so a replay would not test it; run the "
+                "suite live, and `voice-eval record` it again",
+            )
     return fixture
 
 

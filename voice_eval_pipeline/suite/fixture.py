@@ -201,6 +201,8 @@ class Fixture(FixtureRecord):
     redacted: bool = False
     # By variant, a digest of the settings that it was recorded under. Empty in one that was written by hand.
     recorded_under: dict[str, str] = {}
+    # Likewise for each condition. None where they are not known.
+    recorded_on: dict[str, str] | None = None
 
     def entry(self, turn: TurnKey) -> Entry:
         """Of one turn. Past a conversation's last, the agent does nothing."""
