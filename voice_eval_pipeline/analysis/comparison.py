@@ -67,6 +67,11 @@ def compare(baseline: Report, candidate: Report, rescored: Collection[str] = ())
     old = {Scope(names.get(c.variant, c.variant), c.condition): c for c in baseline.aggregates.combinations}
     new = {Scope(each.variant, each.condition): each for each in candidate.aggregates.combinations}
     first, shared = next(iter(new)), [scope for scope in new if scope in old]
+    warnings += (
+        f"the baseline gated {scope.variant} on the {scope.condition} line, and the candidate does not"
+        for scope in old
+        if old[scope].gated and not (scope in new and new[scope].gated)
+    )
     found: dict[Scope, Changes] = {}
     # What is only being explored is tested apart, so that it never blunts a gate.
     for gated in (True, False):

@@ -33,6 +33,8 @@ _WAIT, _EOS_WAIT, _COST_PER_TURN = *WAITS[:2], FIGURES["cost_per_turn_inr"]
 _MAIN_FIGURES = [f for f in FIGURES.values() if (f.is_main or f.weights) and f.statistic != "sum"]
 _WATCHED_FIGURES = [f for f in _MAIN_FIGURES if f in POSSIBLE_HEADLINES or f.source == "flag_rates"]
 _NO_REPLY_FLAGS = FIGURES["no_response_rate"], FIGURES["cut_in_rate"]
+# Faults that a pipeline is not held to by default, unless its baseline was free of them.
+_REPLY_FAULTS = FIGURES["reply_wrong_script_rate"], FIGURES["reply_truncated_rate"]
 
 
 def weigh(
@@ -166,10 +168,12 @@ class RegressionGates:
                 yield from self._on_delta(plain, figure, cohorts)
 
     def unstated_gates(self, scope: Scope, baseline: Cohort) -> Iterator[Gate]:
-        """A gate for each figure that has no limit and is shown to be worse in this cohort."""
+        """A gate for each figure that has no limit and is shown to be worse here, or is a new fault."""
         limited, percent = _limited(self.limits), self.limits.limits[COST_LIMIT]
         for name, change in self.evidence.get(scope, {}).items():
-            if not _is_worse(change) or (figure := FIGURES[name]) in limited:
+            if (figure := FIGURES[name]) in limited:
+                continue
+            if not (_is_worse(change) or self._is_new_fault(figure, change, scope, baseline)):
                 continue
             if figure is not _COST_PER_TURN:
                 yield _gate(figure, scope, _harm(figure, change), figure.metric.least_change)
@@ -181,6 +185,12 @@ class RegressionGates:
 
     def without_baseline(self, scope: Scope) -> Gate:
         return Gate(name="change of every figure", status="failed", delta=None, limit=0.0, **scope._asdict())
+
+    def _is_new_fault(self, figure: Figure, change: Difference, scope: Scope, baseline: Cohort) -> bool:
+        """Whether replies now have a fault that the baseline's never had, however few the cases."""
+        if figure not in _REPLY_FAULTS or self.limits.gate_on != "delta" or scope != scope.combination:
+            return False
+        return figure.of(baseline) == 0 and (change.delta or 0) > figure.metric.least_change
 
     def _plain(
         self, key: str, limit: float | None, scope: Scope, baseline: Cohort, candidate: Cohort

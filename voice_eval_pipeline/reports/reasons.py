@@ -82,6 +82,8 @@ def report_warnings(report: Report) -> Iterator[str]:
     if repaired := sum(row.repaired is True for row in rows):
         yield f"this run was repaired: {repaired} of its turns had failed, and were measured again later"
     yield from _unanswered(rows)
+    if retried := sum(_was_retried(row) for row in rows):
+        yield f"{counted(retried, 'turn')} completed only on a retry, which the success rate does not show"
     if void := sum(row.conversation.void_attempts for row in rows if row.conversation):
         yield f"the simulated caller spoilt {counted(void, 'attempt')}, which the agent is not blamed for"
     first, *others = (Scope(each.variant, each.condition) for each in report.aggregates.combinations)
@@ -97,6 +99,11 @@ def report_warnings(report: Report) -> Iterator[str]:
     yield from dict.fromkeys(note for row in rows for note in row.notes)
     if cut := sum("reply_truncated" in row.flags for row in rows):
         yield f"{cut} of the replies ended at max_tokens, which flatters their latency and cost"
+
+
+def _was_retried(row: Result) -> bool:
+    """Whether it completed after a failure of the agent's, other than by a repair."""
+    return not (row.error or row.repaired) and any(each.type != Kind.CALLER for each in row.attempt_errors)
 
 
 @dataclass(frozen=True, slots=True)
