@@ -68,7 +68,8 @@ def test_typed_turns_need_no_recogniser_and_meet_no_accuracy_gate(project, vendo
     pipeline = {"stt": {"provider": "deepgram", "model": "m", "price": "free"}}
     code, report = project.run(suite_of(project, [{"text": "hello"}], pipeline=pipeline))
     assert (code, vendor.calls) == (0, ["/v1/chat/completions", "/text-to-speech/stream"])
-    assert [gate["figure"] for gate in report["gates"] if gate["status"] != "skipped"] == ["success_rate"]
+    applied = [gate["figure"] for gate in report["gates"] if gate["status"] != "skipped"]
+    assert [name for name in applied if not name.startswith("reply_")] == ["success_rate"]
 
 
 def test_the_conversation_is_what_is_retried_and_a_fault_fails_the_turns_that_were_left(project, vendor):
@@ -176,8 +177,8 @@ def test_a_recording_without_text_is_held_only_to_the_expectations_that_need_non
     suite = suite_of(project, turns, pipeline=TOOLS, judge=judge, expect=expect)
     code, report = project.run(suite, "--mock-events", "again.json")
     assert [row["expectations"] for row in report["results"]] == [
-        {"expected": 1, "failed": [], "unchecked": []},
-        {"expected": 1, "failed": ["tool"], "unchecked": []},
+        {"expected": 1, "failed": [], "unchecked": [], "names": None},
+        {"expected": 1, "failed": ["tool"], "unchecked": [], "names": None},
     ]
     assert code == 1
     assert any("a tool's arguments are not tested" in warning for warning in report["warnings"])

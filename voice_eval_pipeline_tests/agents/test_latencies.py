@@ -82,6 +82,10 @@ def test_every_latency_of_a_plain_turn(replayed):
         "excluded_wait": 0,
         "barge_in_stop": None,
         "greeting": None,
+        "idle_prompt": None,
+        "longest_silence": None,
+        "reply_length": 200,
+        "reply_time": None,
     }
     assert result["quality"]["raw_wer"] == 0
 

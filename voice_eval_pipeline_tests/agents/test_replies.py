@@ -60,10 +60,11 @@ def test_the_spoken_reply_is_scored_against_its_text_at_the_benchmarks_cost(own_
     assert (result["cost"]["total_inr"], report["spend"]["ledger_inr"]) == (0, 2)
 
 
-def test_a_check_that_fails_costs_the_agent_nothing_but_its_score(own_stack, server):
+def test_a_check_that_fails_leaves_the_run_incomplete_and_the_turns_completed(own_stack, server):
     server.by_path[LISTENER] = refusal(500)
     code, report = own_stack(listens=True, repetitions=2)
-    assert (code, [result["quality"]["reply_wer"] for result in report["results"]]) == (0, [None, None])
+    assert (code, [result["quality"]["reply_wer"] for result in report["results"]]) == (3, [None, None])
+    assert report["aggregates"]["suite"]["success_rate"] == 1
 
 
 def test_a_bad_key_for_the_check_leaves_the_run_incomplete_and_keeps_the_paid_turns(own_stack, server):

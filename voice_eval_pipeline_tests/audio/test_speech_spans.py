@@ -57,7 +57,7 @@ def test_noise_that_grows_during_a_call_is_not_speech():
 
 @pytest.mark.parametrize(("gain", "delay_ms"), [(0, 0), (0.05, 30), (0.3, 123), (0.4, 600)])
 def test_the_other_sides_echo_is_not_speech_and_talking_over_it_is(gain, delay_ms):
-    agent, said = tape(14, [(2000, 6000), (8000, 12_000)], seed=1), [(500, 1500), (10_500, 12_500)]
+    agent, said = tape(14, [(2000, 6000), (8000, 12_000)], seed=1), [(500, 1500), (10_500, 13_000)]
     reflections = np.roll(agent, delay_ms * 8) + 0.3 * np.roll(agent, delay_ms * 8 + 300)
     assert edges(tape(14, said, noise_dbfs=-55) + gain * reflections, agent) == about(said, 40)
 

@@ -62,7 +62,7 @@ def test_readiness_is_checked_without_a_request(server, sign_in, tmp_path, monke
     open_endpoint(JudgeSettings(base_url=server.url, credentials="account.json"), tmp_path)
     with pytest.raises(VoiceEvalError, match=r"absent\.json: does not exist"):
         open_endpoint(JudgeSettings(base_url=server.url, credentials="absent.json"), tmp_path)
-    for key, message in (("", "is not set"), ("two\nlines", "copy the key again")):
+    for key, message in (("", "is not set"), ("two\nlines", "paste the key again")):
         monkeypatch.setenv("JUDGE_API_KEY", key)
         with pytest.raises(VoiceEvalError, match=f"JUDGE_API_KEY: .*{message}"):
             open_endpoint(JudgeSettings(base_url=server.url, model="first"), tmp_path)

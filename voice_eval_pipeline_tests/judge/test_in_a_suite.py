@@ -112,7 +112,8 @@ def test_a_late_repair_prolongs_neither_the_replies_nor_their_judgments(project,
     assert (project.run(suite, "--retry-failed")[0], words_kept()) == (0, True)
     project.age_private_files(days=2)
     project.cli("prune", suite)
-    assert [path.name for path in (project.data / "private").rglob("*") if path.is_file()] == [".gitignore"]
+    kept = {path.name for path in (project.data / "private").rglob("*") if path.is_file()}
+    assert kept == {".digest-key", ".gitignore"}
 
 
 def test_an_expiring_run_leaves_the_judgments_that_a_later_one_paid_for(project, server, judged_suite):
@@ -156,13 +157,13 @@ def test_the_judges_figures_are_gated_and_compared_like_any_other(project, judge
     )
 
 
-def test_another_judge_is_named_and_is_no_regression(project, server, judged_suite):
+def test_another_judge_is_named_and_its_limit_asks_for_a_new_baseline(project, server, judged_suite):
     limits = {"regression": {"max_intent_accuracy_drop": 0.1}}
     project.run(suite := judged_suite(["half a cab"] * 2, **limits))
     project.cli("baseline", suite, "--promote", "latest")
     limits["regression"]["max_normalized_wer_increase"] = None
     done = project.cli("run", judged_suite(["lost"] * 2, {"model": "second"}, **limits), "--out", project.out)
-    assert done.returncode == 0
+    assert done.returncode == 1 and "intent accuracy drop: there is nothing to compare" in done.stderr
     assert "the judge changed from first to second" in done.stderr
     assert "left out of intent accuracy, entity score: 2 cases" in done.stderr
     assert "scoring changed" in (project.data / "support/trends/mock/suite.html").read_text()

@@ -117,7 +117,7 @@ def test_another_judges_verdicts_are_not_set_against_the_baselines(project, serv
     assert (done.returncode, "against the baseline" in done.stderr) == (1, False)
 
 
-@pytest.mark.parametrize(("sections", "calls"), [({}, 12), (WITH_TEXT, 15)])
+@pytest.mark.parametrize(("sections", "calls"), [({}, 12), (WITH_TEXT, 18)])
 def test_the_plan_counts_each_sentence_for_every_variant_and_no_cost_hides_the_judge(
     project, judged, sections, calls
 ):

@@ -72,7 +72,7 @@ def test_each_failure_of_turn_taking_has_its_flag_and_is_drawn(calls, project):
     rates = calls.report["aggregates"]["suite"]["flag_rates"]
     assert [rates[name] for name in ("no_response", "false_stop", "did_not_yield")] == [0.5, 1, 1]
     page = (project.out / "report.html").read_text("utf-8")
-    assert page.count('<rect class="caller alarm"') == 4 and "Turn 3: false stop" in page
+    assert page.count('<i class="caller alarm"') == 4 and "Turn 3: false stop" in page
 
 
 def failed_figures(report):
@@ -257,7 +257,7 @@ def test_the_simulator_its_recording_and_the_kept_audio_all_give_the_same_figure
 @pytest.mark.parametrize(
     ("turn", "sections", "named"),
     [
-        ({"text": "hello"}, {}, "only audio and dtmf"),
+        ({"text": "hello"}, {}, "add caller.tts"),
         ({"silence_ms": 500_000}, {}, "outlasts execution.timeout_seconds"),
         ({"silence_ms": 500, "interrupt_after_ms": 0}, {}, "is silent"),
         ({"dtmf": "1"}, {"pipeline": {"llm": None}}, "not both"),
