@@ -72,7 +72,7 @@ def test_each_failure_of_turn_taking_has_its_flag_and_is_drawn(calls, project):
     rates = calls.report["aggregates"]["suite"]["flag_rates"]
     assert [rates[name] for name in ("no_response", "false_stop", "did_not_yield")] == [0.5, 1, 1]
     page = (project.out / "report.html").read_text("utf-8")
-    assert page.count('<i class="caller alarm"') == 4 and "Turn 3: false stop" in page
+    assert page.count('<i class="caller alarm"') == 4 and "Turn 3, at 0:05.5: false stop" in page
 
 
 def failed_figures(report):
