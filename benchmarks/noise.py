@@ -39,19 +39,18 @@ MATRIX = [Scope(variant, line) for variant in "abc" for line in (CLEAN, "noisy")
 
 
 def main() -> None:
+    print(f"{NIGHTS} pairs of nights in each cell: false alarms / rises caught\n")
     print(
-        f"{NIGHTS} pairs of nights in each cell, {MATRIX_NIGHTS} with variants: false alarms / rises caught\n"
+        "| Cases in each language | Evidence | Delta gates on the suite | Delta gates on each language too |"
     )
-    print(
-        "| Cases in each language | Evidence | Evidence, 3 variants on 2 lines "
-        "| Delta gates on the suite | Delta gates on each language too |"
-    )
-    print("|--:|--:|--:|--:|--:|")
+    print("|--:|--:|--:|--:|")
     for cases_each in CASES_EACH:
-        alone, matrix = simulate(cases_each, NIGHTS), simulate(cases_each, MATRIX_NIGHTS, MATRIX)
-        cells = [_cell(*alone, rule, NIGHTS) for rule in RULES]
-        cells.insert(1, _cell(*matrix, "evidence", MATRIX_NIGHTS))
-        print(f"| {cases_each} | {' | '.join(cells)} |", flush=True)
+        counts = simulate(cases_each, NIGHTS)
+        print(f"| {cases_each} | {' | '.join(_cell(*counts, rule, NIGHTS) for rule in RULES)} |", flush=True)
+    matrix = _cell(*simulate(CASES_EACH[-1], MATRIX_NIGHTS, MATRIX), "evidence", MATRIX_NIGHTS)
+    print(
+        f"\nEvidence, with 3 variants on 2 lines and {CASES_EACH[-1]} cases, over {MATRIX_NIGHTS} pairs: {matrix}"
+    )
 
 
 def _cell(false: Counter[str], caught: Counter[str], rule: str, nights: int) -> str:

@@ -29,6 +29,7 @@ RESULT_SCHEMA = pa.schema((each.name, _BY_METRIC.get(each.name, each.type)) for 
 # How late the measuring process may run in a turn: a fifth of the turn's wait, but within these bounds.
 # The upper one is the least change of a latency that a comparison counts.
 LATENESS_SHARE, MIN_ALLOWED_LATENESS_MS, MAX_ALLOWED_LATENESS_MS = 0.2, 100.0, 250.0
+DEFAULT_WAIT_LIMIT_MS = WAITS[0].metric.gate or 0.0
 # What a row without `flags_checked` was checked for.
 _FIRST_FLAGS = (
     *("transcript_wrong_script", "transcript_overdue"),
@@ -78,12 +79,18 @@ def frame_of(results: pa.Table | Iterable[Result]) -> pd.DataFrame:
 
 def is_spoilt(lateness_ms: float | None, latencies: Mapping[str, float | None] | None) -> bool:
     """Whether the measuring process ran so late in a turn that its latencies cannot be believed."""
-    if (lateness_ms or 0) <= MIN_ALLOWED_LATENESS_MS or not latencies:
+    if not lateness_ms or lateness_ms <= MIN_ALLOWED_LATENESS_MS or not latencies:
         return False
     measured = {name: ms for name, ms in latencies.items() if ms is not None}
     waits = (measured[wait.metric.name] for wait in WAITS[:2] if wait.metric.name in measured)
     wait = next(waits, max(measured.values(), default=None))
-    return wait is not None and (lateness_ms or 0) > min(wait * LATENESS_SHARE, MAX_ALLOWED_LATENESS_MS)
+    if wait is None:
+        return False
+    allowed = wait * LATENESS_SHARE
+    # Leaving out a wait that is too long even without the lateness would hide the slowest turns.
+    if wait - lateness_ms <= DEFAULT_WAIT_LIMIT_MS:
+        allowed = min(allowed, MAX_ALLOWED_LATENESS_MS)
+    return lateness_ms > allowed
 
 
 def _spoilt(table: pa.Table) -> NDArray[np.bool_]:

@@ -21,7 +21,15 @@ def cohort_of(on_time, late):
 
 @pytest.mark.parametrize(
     ("lateness", "wait", "spoilt"),
-    [(None, 900, False), (90, 50, False), (150, 900, False), (150, 500, True), (300, 9000, True)],
+    [
+        (None, 900, False),
+        (90, 50, False),
+        (150, 900, False),
+        (150, 500, True),
+        (300, 3000, True),
+        (300, 4500, False),
+        (3000, 9000, True),
+    ],
 )
 def test_lateness_spoils_a_turn_only_when_it_matters_beside_the_wait(lateness, wait, spoilt):
     assert is_spoilt(lateness, {"speech_end_to_audible": wait, "total_turn": 20_000}) is spoilt
