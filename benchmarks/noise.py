@@ -48,9 +48,7 @@ def main() -> None:
         counts = simulate(cases_each, NIGHTS)
         print(f"| {cases_each} | {' | '.join(_cell(*counts, rule, NIGHTS) for rule in RULES)} |", flush=True)
     matrix = _cell(*simulate(CASES_EACH[-1], MATRIX_NIGHTS, MATRIX), "evidence", MATRIX_NIGHTS)
-    print(
-        f"\nEvidence, with 3 variants on 2 lines and {CASES_EACH[-1]} cases, over {MATRIX_NIGHTS} pairs: {matrix}"
-    )
+    print(f"\nEvidence over {MATRIX_NIGHTS} pairs, 3 variants on 2 lines, {CASES_EACH[-1]} cases: {matrix}")
 
 
 def _cell(false: Counter[str], caught: Counter[str], rule: str, nights: int) -> str:
