@@ -13,7 +13,7 @@ from voice_eval_pipeline.records.report import Cohort, Difference, Interval, Lea
 from voice_eval_pipeline.records.result import CLEAN
 
 MODE_NOTES: dict[Mode, str] = {
-    "live": "Measured against the configured providers.",
+    "live": "Measured against the real agent or vendors.",
     "simulated": "A fixture was served on loopback. These figures are not any vendor's performance.",
     "mock": "A fixture was replayed without a clock. These figures are not any vendor's performance.",
 }
