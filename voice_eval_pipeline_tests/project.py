@@ -56,11 +56,17 @@ class Project:
 
     def start(self, *args, command=COMMAND, sigint=signal.SIG_DFL, **options):
         """In a process of its own, in which Ctrl-C works by default, even if this one ignores it."""
+
+        def set_signals():
+            signal.signal(signal.SIGINT, sigint)
+            # Dagster gives SIGTERM the handler of SIGINT, so a background job's tests would ignore both.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
         return subprocess.Popen(
             [command, *map(str, args)],
             cwd=self.folder,
             text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, sigint),
+            preexec_fn=set_signals,
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
         )
 

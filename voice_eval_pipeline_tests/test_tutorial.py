@@ -61,7 +61,7 @@ class Reader:
 
     def stop_agent(self):
         if self.agent:
-            self.agent.terminate()
+            self.agent.kill()
             self.agent.communicate()
 
     def files_to_open(self):
