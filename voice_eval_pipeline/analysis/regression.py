@@ -98,7 +98,7 @@ def _weigh(
 
     Figures with a limit share one allowance for false alarms and the rest another, so that watching more
     figures never blunts a stated limit. The first is 2.5% on the side of "worse", over all the cohorts. The
-    second is half of that, which leaves room under 5% for the error of an interval from few cases.
+    second is half of that, since nobody asked for a limit on those figures.
     """
     limited = _limited(limits)
     changes = {
@@ -111,6 +111,9 @@ def _weigh(
     watched = {*headlines_where(measured.__contains__), *raised} - limited.keys()
     tests = dict.fromkeys(limited, len(limited) * len(changes))
     tests |= dict.fromkeys(watched, 2 * len(watched) * len(changes))
+    # A percentile's error has heavy tails, which the many tests of variants and lines reach into.
+    combinations = len({scope.combination for scope in changes})
+    tests |= {f: count * combinations for f, count in tests.items() if f.statistic in QUANTILES}
     family: dict[Scope, Changes] = {scope: {} for scope in changes}
     for scope, found in changes.items():
         for figure, change in found.items():
