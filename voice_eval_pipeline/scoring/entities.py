@@ -60,9 +60,11 @@ def holds(
     spellings: Sequence[str], text: str, language: str, equivalents: Equivalents = DEFAULT_EQUIVALENTS
 ) -> bool:
     """Whether the text holds any of an entity's spellings."""
-    heard = read_passage(text, language)
-    forms = chain(spellings, chain.from_iterable(map(_other_forms, spellings)))
-    return any(_holds(heard, _ENTITIES[language](form), language, equivalents) for form in forms)
+    heard, entity_of = read_passage(text, language), _ENTITIES[language]
+    for form in chain(spellings, chain.from_iterable(map(_other_forms, spellings))):
+        if _holds(heard, entity_of(form), language, equivalents):
+            return True
+    return False
 
 
 def _other_forms(spelling: str) -> list[str]:
@@ -78,14 +80,13 @@ def _other_forms(spelling: str) -> list[str]:
 
 def _holds(heard: Passage, entity: _Entity, language: str, equivalents: Equivalents) -> bool:
     texts = entity.passage.texts
-    bare = [text for text in texts if text not in SIGNS]
-    if not bare:
-        return bool(texts) and texts[0] in heard.texts
     # The usual case: one word, written as it is in the entity.
-    if len(texts) == 1 and bare[0] in heard.texts:
-        start = heard.texts.index(bare[0])
+    if len(texts) == 1 and texts[0] in heard.texts:
+        start = heard.texts.index(texts[0])
         if _is_whole(heard, start, start + 1, texts, language):
             return True
+    if not (bare := [text for text in texts if text not in SIGNS]):
+        return bool(texts) and texts[0] in heard.texts
     spans = chain(
         _spelt(heard.texts, bare, language),
         _in_other_words(heard, entity, language, equivalents),
@@ -125,7 +126,7 @@ def _in_other_words(
     """Stretches that `indic_wer` would score as the entity, without an error."""
     texts = entity.passage.texts
     wanted, anywhere = range(len(texts)), range(len(heard.texts))
-    sides = AlignedText(entity.passage, wanted, wanted), AlignedText(heard, anywhere, anywhere)
+    sides = AlignedText(entity.passage, wanted), AlignedText(heard, anywhere)
     matches = {
         match
         for match in find_matches(*sides, language, equivalents)
@@ -197,12 +198,12 @@ def _is_whole(heard: Passage, start: int, end: int, entity: list[str], language:
     if ("at" in entity and before in _ADDRESS_JOINTS) or ("dot" in entity and after == "dot"):
         return False
     # "½ lakh" is no lakh.
-    if _FRACTION.fullmatch(before) and is_scale(heard.words[start].source[0], language):
+    if "/" in before and _FRACTION.fullmatch(before) and is_scale(heard.words[start].source[0], language):
         return False
     last = end - 1 - (end - start > 1 and heard.texts[end - 1] in SIGNS)
     if after and heard.texts[last][-1].isdecimal() and lacks_its_scale(heard.words, last, language):
         return False
-    around = [text for text in (before, after) if text]
+    around = list(filter(None, (before, after)))
     if COMPANIONS.isdisjoint(around) and not are_numeric(around, language):
         return True
     return not any(cuts_a_value(heard.words, edge, language) for edge in (start, end))

@@ -3,20 +3,22 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from operator import attrgetter, countOf, itemgetter
+from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, cast
 
 from rapidfuzz.distance import Levenshtein
 
 from voice_eval_pipeline.records.result import EditCounts, Edits
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
-from voice_eval_pipeline.scoring.normalize import normalize
+from voice_eval_pipeline.scoring.memo import split_words
+from voice_eval_pipeline.scoring.normalize import normalize_words
 from voice_eval_pipeline.scoring.pair import align_pair
 
 if TYPE_CHECKING:
     from jiwer import Compose, WordOutput
 
 SpanKind = Literal["equal", "substitute", "delete", "insert"]
+_RATE = attrgetter("rate")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,20 +36,20 @@ def count_edits(
     equivalents: Equivalents = DEFAULT_EQUIVALENTS,
 ) -> Edits:
     """Only the Indic counts use `alternatives`: each takes the reference that gives it the lowest rate."""
-    raw, plain = (reference, hypothesis), (normalize(reference), normalize(hypothesis))
-    aligned = (align_pair(text, hypothesis, language, equivalents) for text in (reference, *alternatives))
-    accepted = [(" ".join(said), " ".join(heard)) for said, heard in aligned]
+    said, heard = split_words(reference), split_words(hypothesis)
+    raw_wer, raw_cer = _edits(said, heard), _edits(reference, hypothesis)
     # Normalising often changes nothing, and then the counts are the same.
-    words = {pair: word_edits(*pair) for pair in {raw, plain, *accepted}}
-    characters = {pair: character_edits(*pair) for pair in words}
-    return Edits(
-        raw_wer=words[raw],
-        raw_cer=characters[raw],
-        normalized_wer=words[plain],
-        normalized_cer=characters[plain],
-        indic_wer=min(map(words.__getitem__, accepted), key=attrgetter("rate")),
-        indic_cer=min(map(characters.__getitem__, accepted), key=attrgetter("rate")),
+    plain = normalize_words(said), normalize_words(heard)
+    joined = " ".join(plain[0]), " ".join(plain[1])
+    plain_wer, plain_cer = (
+        (raw_wer, raw_cer) if joined == (reference, hypothesis) else (_edits(*plain), _edits(*joined))
     )
+    aligned = align_pair(reference, hypothesis, language, equivalents)
+    indic_wer, indic_cer = (plain_wer, plain_cer) if aligned == plain else _both_edits(*aligned)
+    for alternative in alternatives:
+        wer, cer = _both_edits(*align_pair(alternative, hypothesis, language, equivalents))
+        indic_wer, indic_cer = min(indic_wer, wer, key=_RATE), min(indic_cer, cer, key=_RATE)
+    return Edits(raw_wer, raw_cer, plain_wer, plain_cer, indic_wer, indic_cer)
 
 
 def word_edits(reference: str, hypothesis: str) -> EditCounts:
@@ -73,13 +75,22 @@ def align_words(reference: str, hypothesis: str) -> list[AlignedSpan]:
     ]
 
 
+def _both_edits(said: list[str], heard: list[str]) -> tuple[EditCounts, EditCounts]:
+    return _edits(said, heard), _edits(" ".join(said), " ".join(heard))
+
+
 def _edits(said: Sequence[str], heard: Sequence[str]) -> EditCounts:
-    """Straight from the aligner that jiwer calls, which gives jiwer's counts in a fraction of its time."""
+    """Counts with the aligner that jiwer calls, which gives jiwer's counts in a fraction of its time."""
     edits = Levenshtein.editops(said, heard)
-    substitutions = countOf(map(itemgetter(0), edits.as_list()), "replace")
-    # The rest are deletions and insertions, which differ by as much as the lengths do.
-    deletions = (len(edits) - substitutions + len(said) - len(heard)) // 2
-    return EditCounts(substitutions, deletions, len(edits) - substitutions - deletions, len(said))
+    length, other_length, errors = len(said), len(heard), len(edits)
+    # Applying the edits to placeholders counts the unchanged tokens without making an object for each edit.
+    hits = edits.apply("=" * length, "x" * other_length).count("=")
+    return EditCounts(
+        length + other_length - 2 * hits - errors,
+        errors + hits - other_length,
+        errors + hits - length,
+        length,
+    )
 
 
 # Loaded on first use, since only pages and the judge need the words of an alignment.

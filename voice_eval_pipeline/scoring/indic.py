@@ -1,6 +1,7 @@
 """One text as the words that `indic_wer` counts. `pair` then settles what needs both texts."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain, pairwise
 
@@ -46,26 +47,31 @@ _DIGITS_AND_WORD = re.compile(r"(-?[\d.]+)([^\x00-\x7f]+|[a-z]{2,})")
 class Passage:
     """A text's words, each in one spelling, with each number as one word of digits."""
 
-    __slots__ = ("_chunks", "_language", "_words", "spellings", "texts")
+    __slots__ = ("_chunks", "_is_plain", "_language", "_words", "spellings", "texts")
 
     def __init__(self, text: str, language: str) -> None:
         self._language = language
         self._words: list[Word] | None = None
         self._chunks = chunks = split_chunks(text)
         # In most texts no word depends on its neighbours, and `words` is then seldom needed.
-        if None not in (plain := list(map(_PLAIN_TEXT[language], chunks))):
-            self.texts = self.spellings = " ".join(filter(None, plain)).split()
+        plain = list(map(_PLAIN_TEXTS[language], chunks))
+        self._is_plain = all(plain)
+        if self._is_plain:
+            self.texts = self.spellings = list(chain.from_iterable(plain))
             return
         texts, spellings, kinds = zip(*map(_CHUNKS[language], chunks), strict=True)
         if _DEPENDENT.search("".join(kinds)):
-            texts, spellings = _texts(self.words), _spellings(self.words)
-        self.texts = " ".join(texts).split()
+            self._words = words = _read_words(chunks, language)
+            texts, spellings = (_texts(words),), (_spellings(words),)
+        self.texts = list(chain.from_iterable(texts))
         # The same, but with a number of one word still in its letters.
-        self.spellings = " ".join(spellings).split()
+        self.spellings = list(chain.from_iterable(spellings))
 
     @property
     def words(self) -> list[Word]:
-        if self._words is None:
+        if self._words is None and self._is_plain:
+            self._words = _attach_marks(chain.from_iterable(map(_TOKENS[self._language], self._chunks)))
+        elif self._words is None:
             self._words = _read_words(self._chunks, self._language)
         return self._words
 
@@ -95,14 +101,11 @@ def indic_normalize(text: str, language: str, *, keep_questions: bool = False) -
 
 
 def _read_words(chunks: list[str], language: str) -> list[Word]:
-    words, mark = [], ""
-    for word in chain.from_iterable(map(_TOKENS[language], chunks)):
-        if word.text in MARKS:
-            mark = QUESTION if mark == QUESTION else word.text
-        else:
-            words.append(Word(word.text, word.source, mark) if mark else word)
-            mark = ""
-    if _MONEY.isdisjoint([word.text for word in words]):
+    words = list(chain.from_iterable(map(_TOKENS[language], chunks)))
+    texts = [word.text for word in words]
+    if not MARKS.isdisjoint(texts):
+        words = _attach_marks(words)
+    if _MONEY.isdisjoint(texts):
         return close_up_dictation(read_numbers(words, language))
     words = close_up_dictation(read_numbers(spell_out_scales(words), language))
     for at, (before, word) in enumerate(pairwise(words), start=1):
@@ -111,16 +114,28 @@ def _read_words(chunks: list[str], language: str) -> list[Word]:
     return put_currency_last(words)
 
 
+def _attach_marks(tokens: Iterable[Word]) -> list[Word]:
+    words, mark = [], ""
+    for word in tokens:
+        if word.text in MARKS:
+            mark = QUESTION if mark == QUESTION else word.text
+        else:
+            words.append(Word(word.text, word.source, mark) if mark else word)
+            mark = ""
+    return words
+
+
 def _tokens(chunk: str, language: str) -> tuple[Word, ...]:
     if chunk.isascii() and chunk.isdecimal():
         return (Word(chunk, (chunk,)),)
-    tokens: list[str] = []
+    words = []
     for token in tokenize(chunk, language):
         # 500रुपये and 5लाख are two tokens, but 5वीं is one.
         found = _DIGITS_AND_WORD.fullmatch(token)
-        tokens += found.groups() if found and _stands_apart(found[2], language) else [token]
-    signed = (token if token == _RUPAY else _sign(token, language) or token for token in tokens)
-    return tuple(Word(token, (token,)) for token in signed)
+        for part in found.groups() if found and _stands_apart(found[2], language) else (token,):
+            text = part if part == _RUPAY else _sign(part, language) or part
+            words.append(Word(text, (text,)))
+    return tuple(words)
 
 
 def _stands_apart(ending: str, language: str) -> bool:
@@ -133,22 +148,23 @@ def _sign(token: str, language: str) -> str:
     return SIGN_BY_WORD.get(token) or sign_for(token, language)
 
 
-def _chunk(chunk: str, language: str) -> tuple[str, str, str]:
+def _chunk(chunk: str, language: str) -> tuple[tuple[str, ...], tuple[str, ...], str]:
     """Its words' texts and spellings when it stands alone, and its kind."""
     if chunk.isascii() and chunk.isdecimal():
-        return chunk, chunk, _JOINS if len(chunk) == 1 else _IS_JOINED
-    words = [word for word in _TOKENS[language](chunk) if word.text not in MARKS]
-    if any(_joins(word.text, language) for word in words):
-        words, kind = _read_words([chunk], language), _JOINS
-    else:
-        is_joined = not words or is_counted(words[0].text) or _DIGIT.search(words[0].text + words[-1].text)
-        kind = _IS_JOINED if is_joined else _INERT
-    return " ".join(_texts(words)), " ".join(_spellings(words)), kind
+        return (chunk,), (chunk,), _JOINS if len(chunk) == 1 else _IS_JOINED
+    texts = tuple([word.text for word in _TOKENS[language](chunk) if word.text not in MARKS])
+    for text in texts:
+        if _joins(text, language):
+            words = _read_words([chunk], language)
+            return _texts(words), _spellings(words), _JOINS
+    is_joined = not texts or is_counted(texts[0]) or _DIGIT.search(texts[0] + texts[-1])
+    return texts, texts, _IS_JOINED if is_joined else _INERT
 
 
-def _plain_text(chunk: str, language: str) -> str | None:
-    text, _, kind = _CHUNKS[language](chunk)
-    return None if kind == _JOINS else text
+def _plain_texts(chunk: str, language: str) -> tuple[str, ...]:
+    """The chunk's words, or none if it may join a neighbour."""
+    texts, _, kind = _CHUNKS[language](chunk)
+    return () if kind == _JOINS else texts
 
 
 def _joins(text: str, language: str) -> bool:
@@ -164,13 +180,13 @@ def _joins(text: str, language: str) -> bool:
 
 
 def _texts(words: list[Word]) -> tuple[str, ...]:
-    return tuple(word.text for word in words)
+    return tuple([word.text for word in words])
 
 
 def _spellings(words: list[Word]) -> tuple[str, ...]:
-    return tuple(text if len(source) > 1 else source[0] for text, source, _ in words)
+    return tuple([text if len(source) > 1 else source[0] for text, source, _ in words])
 
 
 _TOKENS = per_language(_tokens)
 _CHUNKS = per_language(_chunk)
-_PLAIN_TEXT = per_language(_plain_text)
+_PLAIN_TEXTS = per_language(_plain_texts)

@@ -10,8 +10,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
-from importlib.resources import files
 from itertools import product
+from pathlib import Path
 
 from voice_eval_pipeline.scoring.memo import Memo
 from voice_eval_pipeline.scoring.scripts import (
@@ -49,6 +49,7 @@ _ADDED = {
 _UNVOICED = str.maketrans("gDdθbfj", "kTttppc")
 _SHORT = str.maketrans("IU", "iu")
 _SHORTEST_HALF = 3
+_PAGE_SIZE = 4096
 
 
 @lru_cache(maxsize=1 << 14)
@@ -195,26 +196,28 @@ def _compounds(word: str) -> list[list[str]]:
 
 
 def _pronunciations(word: str) -> list[list[str]]:
-    lines, start = _dictionary(), f"{word} ".encode()
-
-    def line_after(offset: int) -> bytes:
-        begins = lines.find(b"\n", offset) + 1
-        return lines[begins : begins + len(start)]
-
-    # Searched where it lies: splitting it into lines would take longer than a run's every look-up.
-    offset = lines.find(b"\n", bisect_left(range(len(lines) - 2), start, key=line_after)) + 1
-    found = []
-    while lines.startswith(start, offset):
-        end = lines.index(b"\n", offset)
+    lines, start = _dictionary(), f"\n{word} ".encode()
+    # Only one page is searched: splitting the file into lines would take longer than a run's every look-up.
+    page = max(bisect_left(_page_headings(), start) - 1, 0) * _PAGE_SIZE
+    offset, found = lines.find(start, page, page + 2 * _PAGE_SIZE), []
+    while offset >= 0 and lines.startswith(start, offset):
+        end = lines.index(b"\n", offset + 1)
         found.append(lines[offset + len(start) : end].decode().split())
-        offset = end + 1
+        offset = end
     return [*found, _ADDED[word].split()] if word in _ADDED else found
 
 
 @cache
 def _dictionary() -> bytes:
-    packed = files("voice_eval_pipeline.scoring").joinpath("cmudict.txt.gz").read_bytes()
-    return b"\n" + gzip.decompress(packed) + b"~"
+    return b"\n" + gzip.decompress(Path(__file__).with_name("cmudict.txt.gz").read_bytes())
+
+
+@cache
+def _page_headings() -> list[bytes]:
+    """The first line that begins on each page of the dictionary."""
+    lines = _dictionary()
+    starts = (lines.index(b"\n", page) for page in range(0, len(lines), _PAGE_SIZE))
+    return [lines[start : start + 40] for start in starts]
 
 
 # Everyday words that happen to sound like English ones: की is not "key", nor कम "come".
@@ -238,6 +241,7 @@ _LINKS = ("", "u", "i", "y", "v")
 _LONG = str.maketrans("iu", "IU")
 _NAMES = [(each[0], name.translate(_LONG)) for each in _LETTER_NAMES.split() for name in each[2:].split("/")]
 _NAMES_OUTSIDE_TAMIL = [name for name in _NAMES if name not in _TAMIL_ONLY]
+_NAME_SOUNDS = tuple(name for _, name in _NAMES)
 _MAX_INITIALS = 8
 # As `_by_consonants` has them. A letter that stays in lower case is a sound that English lacks.
 _CONSONANT_CLASSES = str.maketrans("kgcjsθdpfbmnrl", "KGCSSTDPFBNNRL", "əAiIuUeEoOæɔyvh")
@@ -315,7 +319,7 @@ def _ends(english: str, sounds: str, written: str) -> set[int]:
 
 
 def _initials(word: str) -> frozenset[str]:
-    if not (sounds := sounds_of(word).translate(_LONG)):
+    if not (sounds := sounds_of(word).translate(_LONG)).startswith(_NAME_SOUNDS):
         return frozenset()
     names = _NAMES if script_of_letter(word[0]) is Script.TAMIL else _NAMES_OUTSIDE_TAMIL
     found, partial = set(), {("", sounds)}

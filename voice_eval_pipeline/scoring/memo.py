@@ -1,6 +1,7 @@
 """Bounded caches for work done per word or per character."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeVar
 
 Key = TypeVar("Key")
@@ -23,6 +24,10 @@ class Memo(dict[Key, Value]):
             self.clear()
         value = self[key] = self._compute(key)
         return value
+
+
+# A text is split once for all its scores, so each of its words is also hashed once. Do not change the list.
+split_words = lru_cache(maxsize=8)(str.split)
 
 
 def per_language(compute: Callable[[str, str], Value]) -> Memo[str, Callable[[str], Value]]:

@@ -1,6 +1,8 @@
 """The version 1 normalisation, behind `normalized_wer` and `normalized_cer`. Its meaning is fixed."""
 
 import unicodedata
+from collections.abc import Iterable
+from itertools import chain
 
 from voice_eval_pipeline.scoring.memo import Memo
 
@@ -11,8 +13,10 @@ def _plain_character(character: str) -> str:
     return " " if unicodedata.category(character)[0] in "PS" else character
 
 
-def _normalize_word(word: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", word).casefold().translate(_PLAIN_CHARACTERS).split())
+def _normalize_word(word: str) -> tuple[str, ...]:
+    if word.isascii() and word.isalnum():
+        return (word.lower(),)
+    return tuple(unicodedata.normalize("NFKC", word).casefold().translate(_PLAIN_CHARACTERS).split())
 
 
 _PLAIN_CHARACTERS = Memo[int, str](lambda code_point: _plain_character(chr(code_point)))
@@ -21,4 +25,8 @@ _PLAIN_WORDS = Memo(_normalize_word)
 
 def normalize(text: str) -> str:
     """NFKC, case folding, ASCII digits, and one space for any run of punctuation, symbols and whitespace."""
-    return " ".join(filter(None, map(_PLAIN_WORDS.__getitem__, text.split())))
+    return " ".join(normalize_words(text.split()))
+
+
+def normalize_words(words: Iterable[str]) -> list[str]:
+    return list(chain.from_iterable(map(_PLAIN_WORDS.__getitem__, words)))

@@ -6,10 +6,11 @@ are plain ones, so each kind of match is looked for only around words that could
 """
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from rapidfuzz.distance import Levenshtein
 
@@ -58,16 +59,24 @@ class Match(NamedTuple):
         return Match(self.other_start, self.other_end, self.start, self.end)
 
 
-class AlignedText(NamedTuple):
-    passage: Passage
-    # The positions of the words that a plain alignment gets wrong.
-    wrong: Collection[int]
-    # The positions of all edits, including the gaps where only the other text has a word.
-    edited: Collection[int]
+class AlignedText:
+    """One text of a pair, with the places at which a plain alignment edits it."""
+
+    __slots__ = ("_edited", "_near", "passage", "wrong")
+
+    def __init__(self, passage: Passage, wrong: Sequence[int], gaps: Sequence[int] = ()) -> None:
+        self.passage = passage
+        # The positions of the words that are substituted or missing.
+        self.wrong = wrong
+        self._edited = (*wrong, *gaps)
+        self._near: set[int] | None = None
 
     def near(self) -> set[int]:
-        places = {*self.edited, *[at - 1 for at in self.edited], *[at + 1 for at in self.edited]}
-        return places.intersection(range(len(self.passage.texts)))
+        """The positions at or beside an edit, including the gaps where only the other text has a word."""
+        if self._near is None:
+            count = len(self.passage.texts)
+            self._near = {at + step for at in self._edited for step in (-1, 0, 1)} - {-1, count, count + 1}
+        return self._near
 
 
 def find_matches(
@@ -76,30 +85,34 @@ def find_matches(
     texts, others = first.passage.texts, second.passage.texts
     matches: set[Match] = set()
     has_terms = has_numbers = False
-    terms = terms_of(equivalents.glossary, language)
+    terms, loose_key = terms_of(equivalents.glossary, language), LOOSE_KEY[language]
     keys = []
     for side, other in ((first, second), (second, first)):
+        if not side.wrong:
+            continue
+        wrong = list(map(side.passage.texts.__getitem__, side.wrong))
         found = _split_words(side, other, language)
-        if wrong := [side.passage.texts[at] for at in side.wrong]:
-            keys.append(list(map(LOOSE_KEY[language], wrong)))
-            has_terms = has_terms or not terms.words.isdisjoint(wrong)
-            # Numbers, English words and codes begin with ASCII, which sorts before every Indian script.
-            has_ascii = min(wrong) < _NOT_ASCII
-            if has_ascii and any(text < _NOT_ASCII and not text.isdecimal() for text in wrong):
-                found += _english_and_codes(side, other, language, equivalents.loanwords)
-            if has_ascii and equivalents.loanwords:
+        keys.append(list(map(loose_key, wrong)))
+        has_terms = has_terms or not terms.words.isdisjoint(wrong)
+        # Numbers, English words and codes begin with ASCII, which sorts before every Indian script.
+        if has_ascii := min(wrong) < _NOT_ASCII:
+            found += _english_and_codes(side, other, language, equivalents.loanwords)
+            if equivalents.loanwords:
                 found += _romanised(side, other)
-            if not has_numbers and (has_ascii or not COMPANIONS.isdisjoint(wrong)):
-                has_numbers = _may_be_a_number(side, other, language)
-        matches.update(found if side is first else map(Match.turned, found))
+        if not has_numbers and (has_ascii or not COMPANIONS.isdisjoint(wrong)):
+            has_numbers = _may_be_a_number(side, other, language)
+        if found:
+            matches.update(found if side is first else map(Match.turned, found))
     if len(keys) == 2 and not set(keys[0]).isdisjoint(keys[1]):
         matches.update(_variants(first, second, *keys))
     if has_terms:
         matches.update(_shared(terms.readings(texts), terms.readings(others)))
     if has_numbers:
         matches.update(_shared(_number_readings(first, language), _number_readings(second, language)))
+    if not matches:
+        return matches
     matches = {m for m in matches if texts[m.start : m.end] != others[m.other_start : m.other_end]}
-    return matches - _between_addresses(matches, first.passage, second.passage) if matches else matches
+    return matches - _between_addresses(matches, first.passage, second.passage)
 
 
 def _between_addresses(matches: set[Match], first: Passage, second: Passage) -> set[Match]:
@@ -158,8 +171,9 @@ def _romanised(side: AlignedText, other: AlignedText) -> Iterator[Match]:
     """Latin words that spell words in an Indian script. Either text may write two of them as one."""
     latin, native = side.passage.spellings, other.passage.spellings
     for at in side.wrong:
-        for start in other.wrong if "a" <= latin[at] < _NOT_ASCII else ():
-            if latin[at][0] in FIRST_LETTERS[native[start]]:
+        letter = latin[at][0]
+        for start in other.wrong if "a" <= letter < _NOT_ASCII else ():
+            if letter in FIRST_LETTERS[native[start]]:
                 for size, other_size in romanised_sizes(
                     tuple(latin[at : at + 2]), tuple(native[start : start + 2])
                 ):
@@ -199,22 +213,34 @@ def _shared(readings: Iterable[Reading], others: Iterable[Reading]) -> Iterator[
 def _english_and_codes(
     side: AlignedText, other: AlignedText, language: str, by_sound: bool
 ) -> Iterator[Match]:
-    spellings, others = side.passage.spellings, other.passage.texts
-    # What each of the other text's words can spell: itself, or the letters that it names.
-    pieces = [(others[at], at) for at in other.near()]
-    pieces += [(letters, at) for text, at in pieces for letters in initials(text)] if by_sound else []
+    texts, spellings = side.passage.texts, side.passage.spellings
+    others, other_spellings = other.passage.texts, other.passage.spellings
+    if not [at for at in side.wrong if texts[at] < _NOT_ASCII and not texts[at].isdecimal()]:
+        return
+    # The other text's words, by the first letter of what they spell: themselves, or the letters they name.
+    pieces: dict[str, list[tuple[str, int]]] = {}
+    for at in other.near():
+        if others[at] < _NOT_ASCII:
+            pieces.setdefault(others[at][0], []).append((others[at], at))
+        elif by_sound:
+            for letters in initials(others[at]):
+                pieces.setdefault(letters[0], []).append((letters, at))
     for index in side.wrong:
-        text = side.passage.texts[index]
-        if text[0].isascii() and not text.removeprefix("-").isdecimal() and len(text) <= _LONGEST_CODE:
-            for start in {at for piece, at in pieces if text.startswith(piece)}:
+        text = texts[index]
+        if text[0] in pieces and not text.removeprefix("-").isdecimal() and len(text) <= _LONGEST_CODE:
+            for start in {at for piece, at in pieces[text[0]] if text.startswith(piece)}:
                 for end in _spellings(text, other.passage.words, start, "", by_sound):
                     # One letter's name is too like a word of its own: के is not K.
                     if end > start + 1 or not is_native(others[start]):
                         yield Match(index, index + 1, start, end)
         if by_sound and _ENGLISH.fullmatch(english := spellings[index]):
+            following = texts[index + 1] if index + 1 < len(texts) else ""
             for start in other.wrong:
-                if begins_like(english, other.passage.spellings[start]):
-                    yield from _by_sound(side.passage, index, other.passage, start, language)
+                if begins_like(english, other_spellings[start]):
+                    end = start + _MAX_WORDS_RUN_TOGETHER
+                    native = tuple(zip(other_spellings[start:end], others[start:end], strict=True))
+                    for size, other_size in _sizes_by_sound(english, following, native, language):
+                        yield Match(index, index + size, start, start + other_size)
 
 
 def _spellings(rest: str, words: Sequence[Word], index: int, before: str, by_sound: bool) -> Iterator[int]:
@@ -249,24 +275,29 @@ def _may_follow(before: str, piece: str, words: Sequence[Word], index: int, rest
     return True
 
 
-def _by_sound(passage: Passage, index: int, other: Passage, start: int, language: str) -> Iterator[Match]:
-    english, following = passage.spellings[index], "".join(passage.texts[index + 1 : index + 2])
+@lru_cache(maxsize=1 << 13)
+def _sizes_by_sound(
+    english: str, following: str, native: tuple[tuple[str, str], ...], language: str
+) -> list[tuple[int, int]]:
+    """How many of the first two words sound like how many native ones, given as (spelling, text)."""
+    sizes = []
     written: list[str] = []
-    for at, spelling in enumerate(other.spellings[start : start + _MAX_WORDS_RUN_TOGETHER], start):
+    for spelling, text in native:
         # A number of the language's own is never an English word: दस is not "thus".
-        is_own_number = spelling != other.texts[at] and not is_borrowed(spelling, language)
+        is_own_number = spelling != text and not is_borrowed(spelling, language)
         if is_own_number or not sounds_of(spelling):
             break
         written.append(spelling)
         if not all(map(is_native, written)) and sounds_like(english, *written):
-            yield Match(index, index + 1, start, start + len(written))
+            sizes.append((1, len(written)))
     if written and following and not is_native(written[0]):
         if _ENGLISH.fullmatch(following):
             is_same = sounds_like(f"{english} {following}", written[0])
         else:
             is_same = sounds_like_with_ending(english, following, written[0])
         if is_same:
-            yield Match(index, index + 2, start, start + 1)
+            sizes.append((2, 1))
+    return sizes
 
 
 # Such as <noise>, </noise> and [background speech]. A tag has no digits, so none hides a value.
@@ -275,13 +306,15 @@ _TAG = re.compile(r"</?[A-Za-z_][A-Za-z_ -]{0,30}/?>|\[[A-Za-z_][A-Za-z_ -]{0,30
 _LONGEST_SECTION = 100
 _MAX_MATCHES = 200
 _MIN_AGREED = 6
+# The start and end of a stretch of the reference, and then of the transcript.
+_Section = tuple[int, int, int, int]
 
 
 def align_pair(
     reference: str, hypothesis: str, language: str, equivalents: Equivalents = DEFAULT_EQUIVALENTS
 ) -> tuple[list[str], list[str]]:
     """The words of both, between which every difference is an error."""
-    if tags := _TAG.findall(reference):
+    if ("<" in reference or "[" in reference) and (tags := _TAG.findall(reference)):
         reference = _TAG.sub(" ", reference)
         hypothesis = _TAG.sub(lambda tag: " " if tag[0] in tags else tag[0], hypothesis)
     first, second = read_passage(reference, language), read_passage(hypothesis, language)
@@ -291,23 +324,29 @@ def align_pair(
     respelt = heard.copy()
     # From the end, so that a change in length moves nothing that is still to come.
     for section in reversed(_sections(said, heard)):
-        start, end, other_start, other_end = section
-        edits = Levenshtein.editops(said[start:end], heard[other_start:other_end]).as_list()
-        places = [start + edit[1] for edit in edits]
-        other_places = [other_start + edit[2] for edit in edits]
-        wrong = [start + edit[1] for edit in edits if edit[0] != "insert"]
-        other_wrong = [other_start + edit[2] for edit in edits if edit[0] != "delete"]
-        sides = AlignedText(first, wrong, places), AlignedText(second, other_wrong, other_places)
-        if matches := find_matches(*sides, language, equivalents):
-            for match in reversed(_fewest_errors(said, heard, section, matches)):
-                respelt[match.other_start : match.other_end] = said[match.start : match.end]
+        if matches := find_matches(*_aligned(first, second, section), language, equivalents):
+            for start, end, other_start, other_end in reversed(_fewest_errors(said, heard, section, matches)):
+                respelt[other_start:other_end] = said[start:end]
     return said, respelt
 
 
-def _sections(said: list[str], heard: list[str]) -> list[Match]:
+def _aligned(first: Passage, second: Passage, section: _Section) -> tuple[AlignedText, AlignedText]:
+    start, end, other_start, other_end = section
+    wrong: list[int] = []
+    gaps: list[int] = []
+    other_wrong: list[int] = []
+    other_gaps: list[int] = []
+    edits = Levenshtein.editops(first.texts[start:end], second.texts[other_start:other_end])
+    for kind, at, other_at in cast("list[tuple[str, int, int]]", edits.as_list()):
+        (gaps if kind == "insert" else wrong).append(start + at)
+        (other_gaps if kind == "delete" else other_wrong).append(other_start + other_at)
+    return AlignedText(first, wrong, gaps), AlignedText(second, other_wrong, other_gaps)
+
+
+def _sections(said: list[str], heard: list[str]) -> list[_Section]:
     """A long pair is cut in the middle of words that agree, and evenly where none do."""
-    if max(len(said), len(heard)) <= _LONGEST_SECTION:
-        return [Match(0, len(said), 0, len(heard))]
+    if len(said) <= _LONGEST_SECTION and len(heard) <= _LONGEST_SECTION:
+        return [(0, len(said), 0, len(heard))]
     blocks = Levenshtein.editops(said, heard).as_matching_blocks()
     agreed = [(b.a + b.size // 2, b.b + b.size // 2) for b in blocks if b.size >= _MIN_AGREED]
     cuts = [(0, 0)]
@@ -319,12 +358,10 @@ def _sections(said: list[str], heard: list[str]) -> list[Match]:
             (start + length * n // pieces, other_start + other_length * n // pieces)
             for n in range(1, pieces + 1)
         ]
-    return [
-        Match(start, end, other_start, other_end) for (start, other_start), (end, other_end) in pairwise(cuts)
-    ]
+    return [(start, end, other, other_end) for (start, other), (end, other_end) in pairwise(cuts)]
 
 
-def _fewest_errors(said: list[str], heard: list[str], section: Match, matches: set[Match]) -> list[Match]:
+def _fewest_errors(said: list[str], heard: list[str], section: _Section, matches: set[Match]) -> list[Match]:
     """The matches, in order and apart, that leave the fewest edits between them."""
     start, end, other_start, other_end = section
     inside = [
@@ -332,21 +369,20 @@ def _fewest_errors(said: list[str], heard: list[str], section: Match, matches: s
         for m in matches
         if start <= m.start and m.end <= end and other_start <= m.other_start and m.other_end <= other_end
     ]
-    nearest = sorted(inside, key=lambda m: (abs(m.start - start - m.other_start + other_start), m))
-    # For each match, the fewest edits up to its end, and the matches that lead there.
-    paths = [(0, [Match(start, start, other_start, other_start)])]
-    for match in (*sorted(nearest[:_MAX_MATCHES]), Match(end, end, other_end, other_end)):
-        edits, _, path = min(
-            (
-                edits
-                + Levenshtein.distance(
-                    said[last.end : match.start], heard[last.other_end : match.other_start]
-                ),
-                -len(path),
-                path,
-            )
-            for edits, path in paths
-            if (last := path[-1]).end <= match.start and last.other_end <= match.other_start
-        )
-        paths.append((edits, [*path, match]))
-    return paths[-1][1][1:-1]
+    if len(inside) > _MAX_MATCHES:
+        inside.sort(key=lambda m: (abs(m.start - start - m.other_start + other_start), m))
+    # For each match: the fewest edits up to its end, minus the count of matches, and the matches themselves.
+    paths = [(0, 0, [Match(start, start, other_start, other_start)])]
+    for match in (*sorted(inside[:_MAX_MATCHES]), Match(end, end, other_end, other_end)):
+        at, _, other_at, _ = match
+        ways = []
+        for edits, count, path in paths:
+            _, last, _, other_last = path[-1]
+            if last <= at and other_last <= other_at:
+                between = at - last + other_at - other_last
+                if last < at and other_last < other_at:
+                    between = Levenshtein.distance(said[last:at], heard[other_last:other_at])
+                ways.append((edits + between, count - 1, path))
+        edits, count, path = min(ways)
+        paths.append((edits, count, [*path, match]))
+    return paths[-1][2][1:-1]

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from enum import IntEnum, auto
 from itertools import chain
+from operator import itemgetter
 
 from voice_eval_pipeline.languages import LANGUAGES
 from voice_eval_pipeline.scoring.memo import Memo
@@ -28,9 +29,13 @@ OWN_SCRIPTS = {
 
 def script_of(word: str) -> str | None:
     """The script of the word's first letter; None if it has none."""
-    for character in unicodedata.normalize("NFKC", word):
-        if unicodedata.category(character) in ("Lo", "Ll", "Lu"):
-            return unicodedata.name(character, "UNNAMED").partition(" ")[0]
+    return next(filter(None, map(_CHARACTER_SCRIPTS.__getitem__, word)), None)
+
+
+def _script_of_character(character: str) -> str | None:
+    for letter in unicodedata.normalize("NFKC", character):
+        if unicodedata.category(letter) in ("Lo", "Ll", "Lu"):
+            return unicodedata.name(letter, "UNNAMED").partition(" ")[0]
     return None
 
 
@@ -41,6 +46,7 @@ def _other_scripts(language: str) -> re.Pattern[str]:
     return re.compile(f"[^{re.escape(''.join(own))}]")
 
 
+_CHARACTER_SCRIPTS = Memo(_script_of_character)
 _SCRIPTS, _OTHER_SCRIPTS = Memo(script_of), Memo(_other_scripts)
 
 
@@ -78,6 +84,7 @@ class Script(IntEnum):
     MALAYALAM = auto()
 
 
+_IN_ORDER = tuple(Script)
 DRAVIDIAN = (Script.TAMIL, Script.TELUGU, Script.KANNADA, Script.MALAYALAM)
 EASTERN = (Script.BENGALI, Script.ODIA)
 # For each sound of a word in turn, the ways to write it.
@@ -114,12 +121,13 @@ _DIGRAPHS = {
 }
 _DIGRAPH = re.compile("|".join(_DIGRAPHS))
 _DOUBLED = re.compile(r"([^əAiIuUeEoOæɔ])\1")
+_BRAHMIC = re.compile(f"[{chr(_DEVANAGARI)}-{chr(_END_OF_BLOCKS - 1)}]+")
 _ONLY_SOUNDS = re.compile(r"[a-zA-Zəæɔθŋ]+")
 _OUTLINE = str.maketrans("gDtdθbfSjcmNŋ", "kTTTTppsssnnn", "əAiIuUeEoOæɔyvh")
 
 
 def script_of_letter(letter: str) -> Script:
-    return Script((ord(letter) - _DEVANAGARI) // 0x80)
+    return _IN_ORDER[(ord(letter) - _DEVANAGARI) // 0x80]
 
 
 def sounds_of(word: str) -> str:
@@ -129,30 +137,29 @@ def sounds_of(word: str) -> str:
 
 def outline(sounds: str) -> str:
     """The consonants that every spelling of a word keeps, without their voicing."""
-    return _DOUBLED.sub(r"\1", sounds.translate(_OUTLINE).replace("nk", "n"))
+    return _DOUBLED.sub(itemgetter(1), sounds.translate(_OUTLINE).replace("nk", "n"))
 
 
 def follow(steps: Steps, text: str, places: set[int]) -> set[int]:
     """Where in the text the steps can end, when they start at any of the places."""
     for ways in steps:
-        places = {
-            at + len(way)
-            for at in places
-            if text.startswith(ways, at)
-            for way in ways
-            if text.startswith(way, at)
-        }
-        if not places:
+        reached = set()
+        for at in places:
+            if text.startswith(ways, at):
+                for way in ways:
+                    if text.startswith(way, at):
+                        reached.add(at + len(way))
+        if not (places := reached):
             break
     return places
 
 
 def _sounds_of(word: str) -> str:
-    if not word or not _DEVANAGARI <= ord(min(word)) <= ord(max(word)) < _END_OF_BLOCKS:
+    if not _BRAHMIC.fullmatch(word):
         return ""
     word = _DIGRAPH.sub(lambda found: _DIGRAPHS[found[0]], word)
     sounds = word.translate(_SOUNDS).replace("ə<", "").replace("<", "")
-    return _DOUBLED.sub(r"\1", sounds) if _ONLY_SOUNDS.fullmatch(sounds) else ""
+    return _DOUBLED.sub(itemgetter(1), sounds) if _ONLY_SOUNDS.fullmatch(sounds) else ""
 
 
 _SOUNDS_OF = Memo(_sounds_of)

@@ -5,7 +5,7 @@ import unicodedata
 from decimal import Decimal
 from typing import NamedTuple
 
-from voice_eval_pipeline.scoring.memo import Memo
+from voice_eval_pipeline.scoring.memo import Memo, split_words
 
 CURRENCY_SIGNS = "$¢£¥₹€৳"
 CHILLUS = {"ൺ": "ണ്", "ൻ": "ന്", "ർ": "ര്", "ൽ": "ല്", "ൾ": "ള്", "ൿ": "ക്", "ൔ": "മ്", "ൕ": "യ്", "ൖ": "ഴ്"}
@@ -90,7 +90,8 @@ def fold_spelling(text: str, language: str) -> str:
     """Lower case, ASCII digits, one form of each letter, and punctuation reduced to `_MARKS`."""
     if text.isascii():
         return text.lower().translate(_CHARACTERS)
-    text = _JOINED_CHILLU.sub(lambda found: _JOINED_CHILLUS[found[0]], text)
+    if "\u200d" in text:
+        text = _JOINED_CHILLU.sub(lambda found: _JOINED_CHILLUS[found[0]], text)
     # One change can expose another, as when a joiner stood between two signs that compose.
     while (folded := _fold_once(text, language)) != text:
         text = folded
@@ -149,6 +150,9 @@ _DECIMALS = {"½": ".5", "1/2": ".5", "¼": ".25", "1/4": ".25", "¾": ".75", "3
 # The fraction of 1½ or "1 1/2", but no part of a date or a longer number.
 _MIXED_FRACTION = re.compile(r"(?<![\d/:-])(?<!\d[.,])(\d{1,3})(?: ?([½¼¾])| (1/2|[13]/4)(?![/.]?\d))")
 _DIGIT = re.compile(r"\d")
+# Only letters and their signs, which lie at the same offsets in every Brahmic block.
+_LETTER_RANGES = (f"{chr(b + 1)}-{chr(b + 3)}{chr(b + 5)}-{chr(b + 0x4D)}" for b in range(0x900, 0xD80, 0x80))
+_ONE_BRAHMIC_WORD = re.compile(f"[{''.join(_LETTER_RANGES)}]+")
 _INDIAN_LETTER = "[\u0600-\u1cff\uabc0-\uabff]"
 _SCRIPT_CHANGE = re.compile(f"(?<=[a-z])(?={_INDIAN_LETTER})|(?<={_INDIAN_LETTER})(?=[a-z0-9])")
 
@@ -169,10 +173,11 @@ class Word(NamedTuple):
 
 def split_chunks(text: str) -> list[str]:
     """What whitespace separates. Chunks recur, so callers cache their work by chunk."""
-    text = _CLOCK_POINT.sub(":", text)
-    if any(map(text.__contains__, _DECIMALS)):
+    if "." in text:
+        text = _CLOCK_POINT.sub(":", text)
+    if "/" in text or "½" in text or "¼" in text or "¾" in text:
         text = _MIXED_FRACTION.sub(lambda found: found[1] + _DECIMALS[found[2] or found[3]], text)
-    return text.replace("− ", "−").split()
+    return split_words(text.replace("− ", "−") if "−" in text else text)
 
 
 def written_addresses(chunk: str) -> list[str]:
@@ -182,8 +187,10 @@ def written_addresses(chunk: str) -> list[str]:
 
 def tokenize(chunk: str, language: str) -> list[str]:
     """Punctuation other than apostrophes is kept as `MARKS`, since it tells how numbers belong together."""
-    if chunk.isascii() and chunk.isdecimal():
-        return [chunk]
+    if chunk.isascii() and (chunk.isdecimal() or chunk.isalpha()):
+        return [chunk.lower()]
+    if _ONE_BRAHMIC_WORD.fullmatch(chunk):
+        return fold_spelling(chunk, language).split()
     # Markdown's emphasis is no punctuation: **₹5** lakh is one amount.
     chunk = _FOR_AN_APOSTROPHE.sub("'", chunk.strip("*_") or chunk)
     if "." in chunk or "@" in chunk:

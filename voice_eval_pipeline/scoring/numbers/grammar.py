@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from enum import Enum, auto
+from operator import itemgetter
 from typing import NamedTuple
 
 HUNDRED, THOUSAND, LAKH, CRORE = (10**power for power in (2, 3, 5, 7))
@@ -250,8 +251,11 @@ class Lexicon:
             return self.words[word]
         if word.isascii() or len(word) > _LONGEST_COMPOUND:
             return ()
-        compounds = map(as_compound, self._splits(word) if self.could_begin(word) else ())
-        return next(filter(None, compounds), None) or self._loose.get(_loosely(word), ())
+        if self.could_begin(word) and (
+            compound := next(filter(None, map(as_compound, self._splits(word))), ())
+        ):
+            return compound
+        return self._loose.get(_loosely(word), ())
 
     def could_begin(self, word: str) -> bool:
         """A quick test that every compound passes, and every number with an ending."""
@@ -270,7 +274,7 @@ class Lexicon:
 
 
 def _loosely(word: str) -> str:
-    return word if ord(word[0]) in _DRAVIDIAN else _DOUBLED.sub(r"\1", word.translate(_LOOSE))
+    return word if ord(word[0]) in _DRAVIDIAN else _DOUBLED.sub(itemgetter(1), word.translate(_LOOSE))
 
 
 def _after_word(rest: str) -> Iterator[str]:

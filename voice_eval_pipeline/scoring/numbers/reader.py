@@ -141,7 +141,7 @@ def is_counted(token: str) -> bool:
 
 def sign_for(token: str, language: str) -> str:
     """The sign that a romanised word stands for: ₹ for "rupaye". Empty for any other token."""
-    return _SIGN_FOR[language](token)
+    return _SIGN_FOR[language](token) if token.isascii() else ""
 
 
 def _sign_for(token: str, language: str) -> str:
@@ -222,6 +222,8 @@ def source_parts(word: Word, language: str) -> Parts:
 def read_numbers(words: list[Word], language: str) -> list[Word]:
     """Digits merge with number words, as in "5 lakh", but never with other digits."""
     spoken = list(map(_NUMBER_PARTS[language], [word.text for word in words]))
+    if not any(spoken):
+        return words
     for index in [at for at in compress(count(), spoken) if _is_doubtful(words, at, language)]:
         spoken[index] = ()
     read: list[Word] = []
@@ -324,7 +326,7 @@ def _number_parts(token: str, language: str) -> Parts:
     if token.isdecimal():
         return ()
     own = _OWN_PARTS[language]
-    return own(token) or own(in_english(token)) or romanised_parts(token, language)
+    return own(token) or (romanised_parts(token, language) if token.isascii() else own(in_english(token)))
 
 
 _OWN_PARTS = per_language(word_parts)
@@ -367,7 +369,7 @@ def group_at(words: Sequence[Word], index: int) -> Group | None:
 def close_up_dictation(words: list[Word]) -> list[Word]:
     """Digits read out one by one become one word."""
     singles = [at for at, word in enumerate(words) if len(word.text) == 1 and word.text.isdecimal()]
-    if not any(second - first <= 2 for first, second in pairwise(singles)):
+    if len(singles) < 2 or all(second - first > 2 for first, second in pairwise(singles)):
         return words
     closed: list[Word] = []
     index = 0
