@@ -14,7 +14,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum, IntEnum, auto
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import NoneType
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 from urllib.parse import urlsplit
@@ -69,9 +69,18 @@ Unsent = Annotated[T, Use.UNSENT]
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
+    def model_post_init(self, _: Any, /) -> None:
+        # Thousands of cases set the same keys, and a set of its own is a quarter of a case's memory.
+        object.__setattr__(self, "__pydantic_fields_set__", _shared_set(frozenset(self.model_fields_set)))
+
     def implied(self) -> object:
         """What a live run sends that none of these fields holds, such as an address from the environment."""
         return None
+
+
+@lru_cache(maxsize=256)
+def _shared_set(keys: frozenset[str]) -> set[str]:
+    return set(keys)
 
 
 class Declaration(NamedTuple):
@@ -121,27 +130,33 @@ def declared_values(
     """
     found = {"besides": more} if (more := besides(section)) else {}
     values = vars(section)
-    for name, field in declarations(type(section)).items():
-        if (value := values[name]) == field.default or name in without:
-            continue
-        if use in (None, field.use):
-            plain = _plain(value, Use.SENT if use is Use.SENT else None, besides)
-        elif field.sections and field.use is Use.SENT:
-            plain = _plain(value, use, besides)
-        else:
-            continue
-        # An optional section says something by being there at all.
-        if plain != {} or field.default is None:
-            found[name] = plain
+    for name, default, use_inside in _put_to(use, type(section)):
+        if (value := values[name]) != default and name not in without:
+            plain = value if isinstance(value, str) else _plain(value, use_inside, besides)
+            # An optional section says something by being there at all.
+            if plain != {} or default is None:
+                found[name] = plain
     return found
 
 
+@cache
+def _put_to(use: Use | None, model: type[BaseModel]) -> list[tuple[str, Any, Use | None]]:
+    """The fields that may hold values of this use, each with its default and the use to seek inside it."""
+    return [
+        (name, field.default, use if field.use is Use.SENT else None)
+        for name, field in declarations(model).items()
+        if use in (None, field.use) or (field.sections and field.use is Use.SENT)
+    ]
+
+
 def _plain(value: Any, use: Use | None, besides: Callable[[Any], object]) -> Any:
+    if isinstance(value, tuple | list):
+        return [_plain(item, use, besides) for item in value]
     if isinstance(value, BaseModel):
         return declared_values(value, use, besides)
     if isinstance(value, dict):
         return {key: _plain(item, use, besides) for key, item in value.items()}
-    return [_plain(item, use, besides) for item in value] if isinstance(value, tuple | list) else value
+    return value
 
 
 def json_text(*, sort_keys: bool) -> PlainSerializer:

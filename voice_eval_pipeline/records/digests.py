@@ -95,7 +95,15 @@ def _key_id(key: str) -> str:
 
 
 def _sign(key: str, message: str) -> str:
-    return hmac.digest(os.fsencode(key), message.encode(), "sha256").hex()
+    signer = _signer(key).copy()
+    signer.update(message.encode())
+    return signer.hexdigest()
+
+
+@lru_cache(maxsize=8)
+def _signer(key: str) -> hmac.HMAC:
+    """Copying one is several times as quick as setting one up."""
+    return hmac.new(os.fsencode(key), digestmod="sha256")
 
 
 def masked_urls(text: str) -> str:

@@ -1,7 +1,7 @@
 """`case_records`: a row of scores for each turn of a capture. Scoring again costs nothing."""
 
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain
 
 import msgspec
 import pyarrow as pa
@@ -13,13 +13,11 @@ from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.tables import from_table, to_table
 from voice_eval_pipeline.records.turn import Conversation, Measured, TurnKey
-from voice_eval_pipeline.scoring.transcripts import TranscriptPair, TranscriptScores, score_transcripts
+from voice_eval_pipeline.scoring.transcripts import TranscriptPair, score_transcripts
 from voice_eval_pipeline.steps.judgments import judgments_version, stored_judgments
-from voice_eval_pipeline.steps.run import Run, records_label
+from voice_eval_pipeline.steps.run import BeingScored, Run, records_label
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import read_table, write_table
-
-PACK_SIZE = 500
 
 
 def case_records(run: Run, languages: Collection[str]) -> None:
@@ -30,7 +28,7 @@ def case_records(run: Run, languages: Collection[str]) -> None:
         if capture.language not in run.being_scored:
             begin_scoring(run, capture, list(capture.conversations()))
     for capture in stale:
-        rows = list(_rows(run, capture, *run.being_scored.pop(capture.language)))
+        rows = list(_rows(run, capture, run.being_scored.pop(capture.language)))
         write_table(
             capture.records_path,
             to_table(rows, RESULT_SCHEMA),
@@ -65,16 +63,9 @@ def records_rows(run: Run, capture: Capture) -> Iterable[Result]:
 
 
 def begin_scoring(run: Run, capture: Capture, conversations: Sequence[Conversation]) -> None:
-    """Starts the scoring workers on the capture's transcripts, while this process does something else."""
+    """Hands the scoring workers the capture's next conversations, while this process does something else."""
     scores = score_transcripts(_pairs(run, capture.language, conversations), run.file.turn_count)
-    # Packed, the conversations take half of the memory while they wait.
-    packed = [
-        msgspec.msgpack.encode(conversations[start : start + PACK_SIZE])
-        for start in range(0, len(conversations), PACK_SIZE)
-    ]
-    unpacked = (msgspec.msgpack.decode(packed.pop(0), type=list[Conversation]) for _ in range(len(packed)))
-    run.being_scored[capture.language] = chain.from_iterable(unpacked), iter(scores)
-    release_memory()
+    run.being_scored.setdefault(capture.language, deque()).extend((each, scores) for each in conversations)
 
 
 def score_again(run: Run, capture: Capture, case_ids: Collection[str]) -> dict[TurnKey, Result]:
@@ -86,8 +77,8 @@ def score_again(run: Run, capture: Capture, case_ids: Collection[str]) -> dict[T
             each.key = replace(each.key, variant=next(iter(run.file.variants)))
             for measured in each.turns:
                 measured.turn.key = replace(measured.turn.key, variant=each.key.variant)
-    scores = iter(score_transcripts(_pairs(run, capture.language, conversations)))
-    return dict(zip(keys, _rows(run, capture, conversations, scores), strict=True))
+    scores = score_transcripts(_pairs(run, capture.language, conversations))
+    return dict(zip(keys, _rows(run, capture, deque((each, scores) for each in conversations)), strict=True))
 
 
 def release_memory() -> None:
@@ -109,12 +100,12 @@ def _pairs(run: Run, language: str, conversations: Sequence[Conversation]) -> li
     return [pair(measured) for each in conversations for measured in each.turns]
 
 
-def _rows(
-    run: Run, capture: Capture, conversations: Iterable[Conversation], scores: Iterator[TranscriptScores]
-) -> Iterator[Result]:
+def _rows(run: Run, capture: Capture, waiting: BeingScored) -> Iterator[Result]:
+    """Empties `waiting` as it goes, so that the rows reuse the conversations' memory."""
     judged = stored_judgments(run, capture)
     holds = {(key, statement): found.holds for key, statement, found in judged.replies}
-    for conversation in conversations:
+    while waiting:
+        conversation, scores = waiting.popleft()
         case = run.cases[conversation.key.case_id]
         rows = score_conversation(conversation, scores, case, run.agent, holds)
         for row, measured in zip(rows, conversation.turns, strict=True):

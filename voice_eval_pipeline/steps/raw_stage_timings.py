@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from itertools import product, starmap, zip_longest
+from itertools import islice, product, starmap, zip_longest
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 
 # Told the turns done and the turns asked for. It may be called from any thread.
 Progress = Callable[[int, int], None]
+# A replay hands the scoring workers this many conversations at a time.
+REPLAYED_AT_ONCE = 200
 
 
 def raw_stage_timings(
@@ -127,13 +129,20 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
             capture.keep_audio(log.key, log.audio)
         return attempt.conversation()
 
+    has_backends = bool(_backends(run))
     for capture in map(run.batch.capture, languages):
-        played = [play(job, capture) for job in jobs_of(run.checked, run.workspace, [capture.language])]
+        jobs, played = jobs_of(run.checked, run.workspace, [capture.language]), []
+        while part := [play(job, capture) for job in islice(jobs, REPLAYED_AT_ONCE)]:
+            played += part
+            # With a backend, scoring must wait for its answers.
+            if not has_backends:
+                begin_scoring(run, capture, part)
+        # A large fixture would otherwise stay in memory beside all the conversations.
+        for case in run.file.cases_by_language[capture.language]:
+            del fixture.cases[case.id]
         capture.seal(played)
-        if _backends(run):
+        if has_backends:
             _ask_backends(run, capture)
-        else:
-            begin_scoring(run, capture, played)
 
 
 def _replay_with_retries(agent: Agent, job: Job, callers: Callers, fixture: Fixture) -> Attempt:

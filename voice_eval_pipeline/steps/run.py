@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -33,6 +34,9 @@ from voice_eval_pipeline.store.outputs import ALERT_PAGES, REPORT_JSON, Artifact
 from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import SuiteFile, suite_key
+
+# Conversations in order, each with the iterator that gives its turns' scores.
+BeingScored = deque[tuple[Conversation, Iterator[TranscriptScores]]]
 
 
 def new_batch(
@@ -91,9 +95,7 @@ class Run:
     # False for a replay of another fixture, which says nothing about how the suite itself is doing.
     in_history: bool = True
     # By language: the conversations whose scoring has begun, and the rows that need not be read back.
-    being_scored: dict[str, tuple[Iterator[Conversation], Iterator[TranscriptScores]]] = field(
-        default_factory=dict, init=False
-    )
+    being_scored: dict[str, BeingScored] = field(default_factory=dict, init=False)
     just_scored: dict[str, list[Result]] = field(default_factory=dict, init=False)
     # By step: what it returned in this process, which later steps take without reading it back.
     results: dict[str, Any] = field(default_factory=dict, init=False)

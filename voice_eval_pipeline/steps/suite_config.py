@@ -78,7 +78,9 @@ class CheckedSuite:
         suite = self.file.suite
         shared = digest(self.agent.rates, declared_values(suite, Use.SCORED, without=_TAKEN_APART))
         scored = partial(
-            declared_values, use=Use.SCORED, besides=lambda part: getattr(part, "has_reference", None)
+            declared_values,
+            use=Use.SCORED,
+            besides=lambda part: isinstance(part, CaseTurn) and part.has_reference,
         )
         return {
             language: _versioned(shared, {case.id: digest(scored(case)) for case in cases})

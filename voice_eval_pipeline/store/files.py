@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, TYPE_CHECKING, TypeAlias, Union
 
-from upath import UPath
+# Slow to import, and needed only for object storage.
+if TYPE_CHECKING:
+    from upath import UPath
 
-Location: TypeAlias = Path | UPath
+Location: TypeAlias = Union[Path, "UPath"]
 
 
 @contextmanager

@@ -9,8 +9,6 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from upath import UPath
-
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.records.digests import use_folder_key
 from voice_eval_pipeline.store.files import Location, write_atomically, write_if_absent
@@ -98,6 +96,8 @@ class Workspace:
 def _location(typed: str) -> Location:
     if "://" not in typed:
         return Path(typed).expanduser().resolve()
+    from upath import UPath
+
     try:
         # Other machines write here too, so a remembered listing would be stale.
         folder = UPath(typed, use_listings_cache=False)

@@ -103,7 +103,7 @@ class SuiteFile:
         references = {c.id: [turn.reference for _, turn in c.script] for c in self.suite.cases}
         return Simulation(str(self.resolve(self.suite.mock_events or "")), references)
 
-    @property
+    @cached_property
     def turn_count(self) -> int:
         """The most that a whole run can have."""
         return sum(case.longest for case in self.suite.cases) * self.runs_per_case

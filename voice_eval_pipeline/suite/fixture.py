@@ -258,7 +258,8 @@ def load_fixture(path: Path, turn_counts: Mapping[str, int | None] = {}) -> Fixt
 
     A case whose count is None may have any number of turns.
     """
-    text = read_text(path, MAX_BYTES)
+    # As UTF-8, which is what msgspec parses, so that the text is not held twice meanwhile.
+    text = read_text(path, MAX_BYTES).encode()
     try:
         fixture = msgspec.json.decode(text, type=Fixture, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -282,7 +283,7 @@ class _Outline(FixtureRecord):
     overrides: list["_Outline"] = []
 
 
-def _faulty_entries(text: str) -> Iterator[str]:
+def _faulty_entries(text: bytes) -> Iterator[str]:
     """Msgspec stops at the first fault, and leaves the case's id out of its place."""
     try:
         outline = msgspec.json.decode(text, type=_Outline)
