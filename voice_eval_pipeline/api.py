@@ -51,7 +51,7 @@ class SuiteRun:
 
     report: Report
     outcome: Cause
-    # As `voice-eval run` has it.
+    # The exit code of `voice-eval run`.
     exit_code: int
 
     @property
@@ -72,11 +72,8 @@ def score(
     """Score one transcript as a run would. Raises ValueError for an unknown language or a malformed list."""
     if not (isinstance(reference, str) and isinstance(hypothesis, str)):
         raise TypeError("the reference and the hypothesis must be strings; score_frame takes many at once")
-    lists = alternatives_in(alternative_references), entities_in(entities)
     equivalents = _equivalents(loanwords, glossary)
-    return _score(
-        TranscriptPair(reference, hypothesis, resolve_language(language), *lists, equivalents), language
-    )
+    return _score(reference, hypothesis, language, alternative_references, entities, equivalents)
 
 
 def score_frame(
@@ -100,22 +97,14 @@ def score_frame(
     equivalents = _equivalents(loanwords, glossary)
     names = [reference_column, hypothesis_column, "language", "alternative_references", "entities"]
     cells = frame.reindex(columns=names).astype(object)
+    rows = cells.where(cells.notna(), "").itertuples(name=None)
     scores = []
-    for label, said, heard, code, alternatives, entities in cells.where(cells.notna(), "").itertuples(
-        name=None
-    ):
+    for label, said, heard, code, alternatives, entities in rows:
         try:
             if not (isinstance(said, str) and isinstance(heard, str)):
-                raise ValueError(
-                    "has a number in place of a text, which loses 007; read the table with dtype=str"
-                )
-            typed, lists = (
-                str(code).strip() or language,
-                (alternatives_in(alternatives), entities_in(entities)),
-            )
-            scores.append(
-                _score(TranscriptPair(said, heard, resolve_language(typed), *lists, equivalents), typed)
-            )
+                raise ValueError("has a number in place of a text, which loses 007; read it with dtype=str")
+            row_language = str(code).strip() or language
+            scores.append(_score(said, heard, row_language, alternatives, entities, equivalents))
         except ValueError as error:
             raise ValueError(f"row {label}: {error}") from None
     added = [field.name for field in fields(Score) if field.name != "edits"]
@@ -141,27 +130,20 @@ def run_suite(
     arguments += ["--include-transcripts"] * include_transcripts + ["--resume"] * resume
     for flag, values in (("case", cases), ("tag", tags)):
         arguments += [f"--{flag}={value}" for value in ([values] if isinstance(values, str) else values)]
-    command = [
-        sys.executable,
-        "-P",
-        "-c",
-        "from voice_eval_pipeline.cli import main; main()",
-        "run",
-        *arguments,
-    ]
+    command = [sys.executable, "-P", "-c", "from voice_eval_pipeline.cli import main; main()", "run"]
+    command += arguments
     with subprocess.Popen([*command, "--", suite], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             printed, messages = process.communicate()
         except BaseException:
-            # Asked to stop, it keeps what has been paid for.
+            # SIGTERM lets the run store the turns that it has paid for.
             process.terminate()
             process.communicate()
             raise
     if not printed.strip():
         error = VoiceEvalError if process.returncode == ExitCode.REFUSED else Unreported
-        raise error(
-            messages.decode(errors="replace").strip() or f"the run ended with code {process.returncode}"
-        )
+        said = messages.decode(errors="replace").strip()
+        raise error(said or f"the run ended with code {process.returncode}")
     result = json.loads(printed.splitlines()[-1])
     return SuiteRun(load_report(result["report"]), result["outcome"], process.returncode)
 
@@ -186,14 +168,16 @@ def _equivalents(loanwords: bool, glossary: Sequence[Sequence[str]]) -> Equivale
         raise ValueError(error.problems[0].removeprefix("scoring.")) from None
 
 
-def _score(heard: TranscriptPair, typed_language: str) -> Score:
-    scores = score_transcript(heard)
+def _score(
+    said: str, heard: str, language: str, alternatives: object, entities: object, equivalents: Equivalents
+) -> Score:
+    lists = alternatives_in(alternatives), entities_in(entities)
+    pair = TranscriptPair(said, heard, resolve_language(language), *lists, equivalents)
+    scores = score_transcript(pair)
     return Score(
         **{name: getattr(scores.edits, name).rate for name in Edits.__struct_fields__},
-        entity_recall=scores.entities.recall if heard.entities else None,
-        missed_entities=tuple(heard.entities[position][0] for position in scores.entities.missed),
-        wrong_script=in_wrong_script(
-            heard.transcript, heard.language, either_script=names_either_script(typed_language)
-        ),
+        entity_recall=scores.entities.recall if pair.entities else None,
+        missed_entities=tuple(pair.entities[position][0] for position in scores.entities.missed),
+        wrong_script=in_wrong_script(heard, pair.language, either_script=names_either_script(language)),
         edits=scores.edits,
     )

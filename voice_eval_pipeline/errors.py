@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 MAX_PROBLEMS_SHOWN = 50
+HOW_TO_RESUME = "Finished turns are kept: run again with --resume."
 
 
 class ExitCode(IntEnum):
@@ -15,7 +16,7 @@ class ExitCode(IntEnum):
 
 
 def how_to_install(extra: str) -> str:
-    """Words the fix for a missing extra. The package is on no index, so its name would not install it."""
+    """Says how to install a missing extra. The package is not on PyPI, so the command takes a path."""
     command = f"pip install 'PATH[{extra}]'"
     return f"install the extra `{extra}`: {command}, where PATH is voice-eval's checkout or wheel"
 

@@ -72,9 +72,9 @@ class Fault(Exception):
     message: str
     status_code: int | None = None
     detail: str = field(default="", repr=False)
-    # All of a refusal, which is as private as its detail.
+    # The whole body of the server's error response, which is as private as `detail`.
     body: str = field(default="", repr=False)
-    # How long the server asked to be left alone; 0 if it did not.
+    # From the Retry-After header; 0 without one.
     retry_after_seconds: float = 0.0
     # False when no connection was made, so that nothing can have been billed.
     sent: bool = True
@@ -97,7 +97,7 @@ class Fault(Exception):
 
     @property
     def stops_run(self) -> bool:
-        """Every later turn would fail in the same way."""
+        """Whether to stop, because every later turn would fail in the same way."""
         return self.kind in (Kind.AUTH, Kind.QUOTA, Kind.BUDGET)
 
     def recorded(self, stage: Stage | None) -> TurnError:
@@ -110,7 +110,7 @@ class Retries:
 
     left: int
     stopping: asyncio.Event
-    # How long a server may hold the work back in all, by a rate limit or by Retry-After.
+    # The total time that may be spent waiting for rate limits and Retry-After.
     patience_seconds: float = 0.0
     _failures: int = 0
     _pause_seconds: float = 0.0
@@ -131,7 +131,7 @@ class Retries:
         return fault.retryable and self.left >= 0
 
     async def wait(self) -> None:
-        """Until the next attempt is due, or `stopping` is set."""
+        """Waits until the next attempt is due, or `stopping` is set."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self.stopping.wait(), self._pause_seconds)
 
@@ -160,13 +160,13 @@ def refusal(status: int | None, code: object = None, said: object = "") -> Fault
 
 
 def model_forbidden(detail: str) -> Fault:
-    """The key is good, so the run goes on with the variants that use other models."""
+    """The fault for a model that the account lacks. The key is good, so it does not stop the run."""
     message = "the account may not use this model (HTTP 403)"
     return Fault(Kind.INVALID_REQUEST, message, 403, detail, turned_away=True)
 
 
 def seconds_to_wait(retry_after: str) -> float:
-    """From a Retry-After header, which holds seconds or a date. Anything else asks for no wait."""
+    """Reads a Retry-After header, which holds seconds or a date. Anything else gives 0."""
     try:
         date = parsedate_tz(retry_after)
         seconds = mktime_tz(date) - time.time() if date else float(retry_after)
@@ -176,7 +176,7 @@ def seconds_to_wait(retry_after: str) -> float:
 
 
 def closure(code: int, reason: str) -> Fault:
-    """A WebSocket close. Sarvam uses 1003 for a bad key, no credit and a rate limit alike."""
+    """Classes a WebSocket close, also by its reason: Sarvam uses 1003 for keys, credit and rate limits."""
     said = reason.lower()
     if code in _TRANSIENT_CLOSES:
         kind = _TRANSIENT_CLOSES[code]

@@ -25,9 +25,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's own allocator keeps what it frees, where Python cannot use it.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # It is read for every digest, and a variable that is unset takes three times as long to read.
+    # Every digest reads this variable, and reading an unset one takes three times as long.
     os.environ.setdefault("VOICE_EVAL_DIGEST_KEY", "")
-    # A large suite is millions of small objects without cycles; by default, a fifth of the time goes on them.
+    # A large suite is millions of objects without cycles. By default, scanning them takes a fifth of a run.
     gc.set_threshold(50_000, 50, 100)
     try:
         with exit_codes():
@@ -35,11 +35,12 @@ def main() -> None:
 
             app()
     finally:
+        # This skips the slow last collection at exit.
         gc.freeze()
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    """Waits for an import to end: one that is interrupted may swallow that, or raise another error."""
+    """Raises KeyboardInterrupt, but not during an import, which might swallow it or raise another error."""
     running = [each.f_code for each, _ in traceback.walk_stack(frame)] if frame else []
     if any("importlib._bootstrap" in code.co_filename or code is _on_unraisable.__code__ for code in running):
         _signal_again(number)
@@ -48,7 +49,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def _on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
-    """Python drops an interrupt that lands in a finalizer or a callback, and the run would go on spending."""
+    """Repeats an interrupt that Python dropped in a finalizer, so that the run does not go on spending."""
     if unraisable.exc_type is KeyboardInterrupt:
         _signal_again(signal.SIGTERM)
     else:
@@ -63,6 +64,7 @@ def _signal_again(number: int) -> None:
 
 @contextmanager
 def exit_codes() -> Iterator[None]:
+    """Turns an error into its message and exit code."""
     try:
         yield
     except KeyboardInterrupt:

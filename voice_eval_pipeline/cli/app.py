@@ -1,11 +1,14 @@
-"""The commands. Each imports what it needs only when it runs, so `--help` is quick."""
+"""The commands. Each imports what it needs only when it runs, so `--help` is quick.
+
+The list in `--help` shows the first sentence of each docstring, and cuts it off after about 60 characters.
+"""
 
 from typing import Annotated
 
 import typer
 
 import voice_eval_pipeline
-from voice_eval_pipeline.cli import benchmark, check, importing, recordings, tables, workspace
+from voice_eval_pipeline.cli import importing, orchestration, recordings, running, tables, workspace
 
 app = typer.Typer(
     help="Is your voice agent less accurate, slower, dearer or less reliable in any Indian language?",
@@ -35,14 +38,14 @@ def _options(
 for command in (
     workspace.init,
     importing.import_,
-    benchmark.plan,
-    check.check,
-    benchmark.run,
-    benchmark.materialize,
-    benchmark.dev,
-    benchmark.worker,
-    benchmark.cluster,
-    benchmark.compare,
+    running.plan,
+    running.check,
+    running.run,
+    orchestration.materialize,
+    orchestration.dev,
+    orchestration.worker,
+    orchestration.cluster,
+    running.compare,
     tables.score,
     recordings.recordings,
     tables.judge,

@@ -1,19 +1,17 @@
 """`voice-eval recordings`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from voice_eval_pipeline.cli.terminal import print_json, say
 from voice_eval_pipeline.errors import ExitCode
 
 
 def recordings(
     paths: Annotated[list[Path], typer.Argument(help="Two-channel recordings, or folders of them.")],
-    caller_channel: Annotated[
-        int, typer.Option(min=0, max=1, help="0 is the left channel, and 1 the right.")
-    ],
+    caller_channel: Annotated[int, typer.Option(min=0, max=1, help="The caller's channel: 0 left, 1 right.")],
     out: Annotated[Path, typer.Option(help="Folder for report.json, report.html and calls.csv.")],
 ) -> None:
     """Time the waits and interruptions in recorded calls. Needs no key and no transcript."""
@@ -23,21 +21,17 @@ def recordings(
     from voice_eval_pipeline.store.outputs import REPORT_HTML, REPORT_JSON
 
     summary = report_recordings(paths, caller_channel, out)
-    lines = [f"Measured {counted(summary.turn_count, 'turn')} in {counted(summary.call_count, 'call')}."]
+    say(f"Measured {counted(summary.turn_count, 'turn')} in {counted(summary.call_count, 'call')}.")
     for name, estimate in summary.figures.items():
         label, unit = short_label(FIGURES[name].label), FIGURES[name].unit
         value, turns = show(estimate.value, unit), counted(estimate.sample_count, "turn")
-        lines.append(
-            f"  {label:<28}{value:>10}{turns:>14}  {show_interval(estimate.interval, unit)}".rstrip()
-        )
-    lines += (
-        f"  Unknown from sound alone: {flag} in {counted(count, 'turn')} with a brief word over the agent."
-        for flag, count in summary.unknown_counts.items()
-    )
-    lines += (f"Warning: {warning}" for warning in summary.warnings)
-    typer.echo("\n".join([*lines, f"Report: {out / REPORT_HTML}"]), err=True)
+        say(f"  {label:<28}{value:>10}{turns:>14}  {show_interval(estimate.interval, unit)}".rstrip())
+    for flag, count in summary.unknown_counts.items():
+        turns = counted(count, "turn")
+        say(f"  Unknown from sound alone: {flag} in {turns} with a brief word over the agent.")
+    say(*(f"Warning: {warning}" for warning in summary.warnings), f"Report: {out / REPORT_HTML}")
     figures = {name: estimate.value for name, estimate in summary.figures.items()}
     report = str((out / REPORT_JSON).absolute())
-    typer.echo(json.dumps({"report": report, "call_count": summary.call_count, "figures": figures}))
+    print_json({"report": report, "call_count": summary.call_count, "figures": figures})
     if summary.unreadable_count:
-        raise SystemExit(ExitCode.INCOMPLETE)
+        raise typer.Exit(ExitCode.INCOMPLETE)

@@ -49,7 +49,7 @@ def turn_progress() -> Iterator[Callable[[int, int], None]]:
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    # Drawing competes with the measuring loop, so it is rare.
+    # Drawing takes time from the measuring loop, so the bar is drawn only once a second.
     with Progress(*columns, console=Console(stderr=True), refresh_per_second=1, transient=True) as bar:
         task = bar.add_task("Turns", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
@@ -80,11 +80,5 @@ def show_result(report: "Report", outcome: "Outcome", folder: "Location", run_id
         say(f"  and {len(outcome.reasons) - MAX_REASONS:,} more in the report")
     say(f"Report: {folder / 'report.html'}")
     status = "failed" if outcome.gate_failed else "passed"
-    print_json(
-        {
-            "report": str(folder / "report.json"),
-            "gate_status": status,
-            "outcome": outcome.cause,
-            "run": run_id,
-        }
-    )
+    path = str(folder / "report.json")
+    print_json({"report": path, "gate_status": status, "outcome": outcome.cause, "run": run_id})

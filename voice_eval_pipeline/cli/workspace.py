@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from voice_eval_pipeline.cli.benchmark import SuitePath
+from voice_eval_pipeline.cli.running import SuitePath
 from voice_eval_pipeline.cli.terminal import print_json, say, show_table
 from voice_eval_pipeline.errors import ExitCode, InvalidInput
+
+if TYPE_CHECKING:
+    from voice_eval_pipeline.store.batches import SuiteStore
+    from voice_eval_pipeline.suite.file import SuiteFile
 
 MAX_RUNS_SHOWN = 30
 # Patterns under the shipped folder.
@@ -18,7 +22,7 @@ STARTER_FILES = ("workspace.yaml", "dagster.yaml", "data/.gitignore", "suites/*.
 
 
 def init(folder: Annotated[Path, typer.Argument(help="Where the workspace goes.")] = Path()) -> None:
-    """Start a workspace with the demo suite. Overwrites nothing."""
+    """Start a workspace with the example suites. Overwrites nothing."""
     from voice_eval_pipeline.reports.documents import schema_files
     from voice_eval_pipeline.store.files import write_atomically
     from voice_eval_pipeline.store.workspace import SHIPPED
@@ -41,23 +45,18 @@ def init(folder: Annotated[Path, typer.Argument(help="Where the workspace goes."
 
 
 def schemas(out: Annotated[Path, typer.Option(help="Folder for the schemas.")]) -> None:
-    """Write JSON Schemas of the suite, the fixture, the plan and the reports."""
+    """Write JSON Schemas of suites, fixtures, plans and reports."""
     from voice_eval_pipeline.reports.documents import schema_files
     from voice_eval_pipeline.store.files import write_atomically
 
     files = schema_files()
     for name, content in files.items():
-        # Schemas are kept in version control and change with it, so a manifest would not know them.
+        # Version control changes these files too, so an earlier schema is recognised by what it describes.
         if (out / name).exists() and _described(out.joinpath(name).read_bytes()) != _described(content):
             raise InvalidInput("--out", f"would overwrite {out / name}, which is not this schema; remove it")
     for name, content in files.items():
         write_atomically(out / name, content)
     print_json({"schemas": [str(out.absolute() / name) for name in files]})
-
-
-if TYPE_CHECKING:
-    from voice_eval_pipeline.store.batches import SuiteStore
-    from voice_eval_pipeline.suite.file import SuiteFile
 
 
 def _described(schema: bytes) -> object:
@@ -72,10 +71,10 @@ def baseline(
     suite: SuitePath,
     promote: Annotated[
         str | None,
-        typer.Option(metavar="RUN", help="`latest`, a run's or a Dagster run's id, or a report.json."),
+        typer.Option(metavar="RUN", help="The new baseline: `latest`, a run's id, or a report.json."),
     ] = None,
 ) -> None:
-    """Show the run that a suite is compared with, or promote a reviewed run to be it."""
+    """Show or set the run that a suite is compared with."""
     from voice_eval_pipeline.metrics.figures import headline_figures
     from voice_eval_pipeline.reports.display import short_label, show, show_time
     from voice_eval_pipeline.steps import baselines
@@ -100,7 +99,7 @@ def baseline(
 
 
 def history(suite: SuitePath) -> None:
-    """List a suite's stored runs, newest first, and draw its trend pages."""
+    """List a suite's runs, and draw its trend pages."""
     from voice_eval_pipeline.reports.display import outcome_title
     from voice_eval_pipeline.steps.history import draw_trends
 
@@ -124,7 +123,7 @@ def review(
         list[str] | None, typer.Option(metavar="ID", help="Show this case, however it did. Repeatable.")
     ] = None,
 ) -> None:
-    """Write a private page on which to hear and read a run's worst turns. Measures nothing."""
+    """Hear and read a run's worst turns on a private page. Measures nothing."""
     from voice_eval_pipeline.commands.review import local_copy
     from voice_eval_pipeline.commands.review import review as write_review
     from voice_eval_pipeline.reports.display import counted
@@ -151,7 +150,7 @@ def record(
         bool, typer.Option("--include-transcripts", help="Put callers' words and the replies in the fixture.")
     ] = False,
 ) -> None:
-    """Write a stored run as a fixture, which replays its timings for nothing."""
+    """Save a run as a fixture, to replay it at no cost."""
     from voice_eval_pipeline.commands.record import record_fixture
     from voice_eval_pipeline.steps.baselines import find_batch
     from voice_eval_pipeline.steps.run import open_store, stored_run
@@ -173,7 +172,7 @@ def prune(
         list[Path] | None, typer.Argument(metavar="[SUITE]...", help="By default, all in the suites folder.")
     ] = None,
 ) -> None:
-    """Remove private text, then runs, that have passed their retention. Baselines and history stay."""
+    """Remove private text and runs that are past their retention. Baselines and history stay."""
     from voice_eval_pipeline.commands import prune as pruning
     from voice_eval_pipeline.store.workspace import Workspace, suites_folder
     from voice_eval_pipeline.suite.file import suite_paths
@@ -184,7 +183,7 @@ def prune(
         try:
             files.append(load_suite(path))
         except InvalidInput as error:
-            # A broken suite must not keep anyone's text past its time.
+            # Go on, since private text must expire even when a suite is broken.
             say(f"Its runs are left alone: {error}")
     print_json(pruning.prune(Workspace.from_environment(), files))
     raise typer.Exit(ExitCode.PASSED if len(files) == len(paths) else ExitCode.REFUSED)

@@ -1,1 +1,1 @@
-"""What a command does that is no asset. Internal."""
+"""The work of the commands that are not Dagster assets. Internal."""

@@ -1,4 +1,4 @@
-"""Retention on request: private text first, then old runs. Baselines and history stay."""
+"""`voice-eval prune`: removes expired private text, and then old runs. Baselines and history stay."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
@@ -33,7 +33,7 @@ def prune(workspace: Workspace, files: Sequence[SuiteFile]) -> Pruned:
         pruned = _prune_batches(store, file.suite.retention.run_days, promoted)
         removed[store.key] = [batch.id for batch in pruned]
         if pruned:
-            # Or they would link to reports that are gone.
+            # Otherwise the trend pages would link to reports that are gone.
             draw_trends(file, store)
     return Pruned(expired, removed)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from voice_eval_pipeline.analysis.comparison import compare
-from voice_eval_pipeline.errors import InvalidInput, Unreported, VoiceEvalError
+from voice_eval_pipeline.errors import HOW_TO_RESUME, InvalidInput, Unreported, VoiceEvalError
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Report
@@ -47,18 +47,19 @@ def select_cases(checked: CheckedSuite, ids: Collection[str], tags: Collection[s
     if problems:
         raise InvalidInput(checked.file.path, problems)
     cases = [case for case in suite.cases if case.id in ids or not set(case.tags).isdisjoint(tags)]
-    subset = suite.model_copy(update={"cases": cases})
-    file = replace(checked.file, suite=subset)
-    return replace(checked, file=file)
+    return replace(checked, file=replace(checked.file, suite=suite.model_copy(update={"cases": cases})))
 
 
 def batch_to_resume(
     file: SuiteFile, store: SuiteStore, out: Path, *, subset: bool, to_repair: bool
 ) -> Batch | None:
-    """The last into `out`, else the last of all. Unless it is to be repaired, an unfinished one wins."""
+    """The batch that `--resume` or `--retry-failed` takes up, which is usually the last that wrote to `out`.
+
+    A repair falls back on the newest batch. A resumption prefers the newest if only that one is unfinished.
+    """
     stored = store.batches(file.suite.mode, subsets=True)
     batches = [each for each in stored if (each.manifest.origin, each.manifest.subset) == ("run", subset)]
-    # A folder that has moved is known by its report.
+    # If the folder has been moved, its report still names the batch.
     report = earlier_report(out)
     reported = report and report.provenance.batch
     into_out = next((each for each in batches if each.manifest.out == str(out) or each.id == reported), None)
@@ -80,7 +81,7 @@ def run_whole(run: Run, progress: Progress, *, retry_failed: bool = False) -> tu
         try:
             derive(run)
         except VoiceEvalError as error:
-            raise Unreported(f"{error}\nFinished turns are kept: run again with --resume.") from None
+            raise Unreported(f"{error}\n{HOW_TO_RESUME}") from None
     finally:
         expire_private(run.workspace, {run.batch.store.key: file.suite.retention.private_days})
     return stored_report(run), run.results["verdict"]
@@ -89,7 +90,7 @@ def run_whole(run: Run, progress: Progress, *, retry_failed: bool = False) -> tu
 def compare_files(baseline: Path, candidate: Path, out: Path) -> tuple[Comparison, Report]:
     """Compares two reports, or the folders that hold them. Returns the comparison and the candidate."""
     paths = [path / REPORT_JSON if path.is_dir() else path for path in (baseline, candidate)]
-    # With its key, a report of this machine can be compared with one that has text or plain digests.
+    # This loads the data folder's digest key, which is needed to match keyed digests with text or plain ones.
     Workspace.from_environment(makes_key=False)
     OwnFiles(out, "compare").require([REPORT_JSON, REPORT_HTML])
     before, after = (parse_report(read_text(path, MAX_REPORT_BYTES), path) for path in paths)
@@ -103,6 +104,5 @@ def _require_writable(out: Path) -> None:
         out.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=out).close()
     except OSError as error:
-        raise InvalidInput(
-            "--out", f"{out} cannot be written to ({error.strerror}); choose a folder"
-        ) from None
+        problem = f"{out} cannot be written to ({error.strerror}); choose a folder"
+        raise InvalidInput("--out", problem) from None
