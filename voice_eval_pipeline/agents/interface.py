@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from itertools import product
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from voice_eval_pipeline.agents.attempt import Attempt
 from voice_eval_pipeline.agents.servers import Servers
@@ -19,6 +19,7 @@ from voice_eval_pipeline.callers.caller import Job, Utterance
 from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.callers.improviser import improvising_usage
 from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.metrics.metric import Need
 from voice_eval_pipeline.providers.settings import StageSettings, Stt
 from voice_eval_pipeline.providers.stages import StagePrice, Vendor
 from voice_eval_pipeline.records.turn import Conversation, TurnKey, Usage
@@ -138,6 +139,14 @@ class Agent(ABC):
     def why_uncheckable(self, variant: str, key: str, item: Any) -> str | None:
         """Why a run of this variant would not show whether an expectation holds. None if it would."""
         return "this agent's replies cannot be checked; remove it"
+
+    def offers(self, variant: str, cases: Sequence[Case]) -> set[Need]:
+        """Which of the metrics' needs this variant can meet in these cases. By default, any of them."""
+        return set(get_args(Need))
+
+    def voice_pace(self, variant: str) -> float | None:
+        """How fast a real voice is asked to speak its written replies. None where none is."""
+        return None
 
     def _in_variant(self, variant: str) -> str:
         """The end of a message that says where to change the suite."""

@@ -1,16 +1,21 @@
 """Which expectations a case has, and whether any run could check them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import product
 from typing import Any, TypeVar, cast
 
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.scoring.entities import holds
+from voice_eval_pipeline.scoring.forbidden import mentions
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 from voice_eval_pipeline.suite.expectations import Backend, Expect, ExpectedTool, Outcome
 from voice_eval_pipeline.suite.model import Suite
 
 OF_WORDS = ("says", "never_says", "judge")
+# What is filled into `outcome.backend.url`, besides the case's parameters.
+BACKEND_SLOTS = ("call_id", "case_id", "variant")
 _NO_JUDGE = "there is no judge to ask; add the suite's judge section"
 _Section = TypeVar("_Section", bound=Suite | CaseTurn)
 
@@ -93,6 +98,7 @@ def uncheckable(agent: Agent) -> list[str]:
         reasons = (agent.why_uncheckable(variant, key, item) for variant in agent.file.variants)
         return _NO_JUDGE if key == "judge" and not suite.judge else next(filter(None, reasons), None)
 
+    is_forbidden = cache(partial(mentions, equivalents=suite.scoring.equivalents))
     for case in suite.cases:
         for place, turn in case.placed_turns if suite.expect or any(t.expect for t in case.all_turns) else ():
             may_be_last = isinstance(place, str) or (turn is case.all_turns[-1] and not case.goal)
@@ -105,12 +111,43 @@ def uncheckable(agent: Agent) -> list[str]:
             if each.place.startswith("greeting.") and not (agent.greets and each.key in OF_WORDS):
                 problem = "only a call has a greeting, and only its words can be checked; remove it"
             problems += [f"case {case.id}, {each.place}: {problem}"] if problem else []
+        problems += _contradictions(case, suite, is_forbidden)
+        backend = case.outcome and case.outcome.backend
+        for name in sorted(backend.slots - {*BACKEND_SLOTS, *case.parameters}) if backend else ():
+            fix = f"add it to the case's parameters, or use {', '.join(BACKEND_SLOTS)}"
+            problems.append(f"case {case.id}, outcome.backend.url: nothing fills in {{{name}}}; {fix}")
         if case.is_adaptive:
             problems += [
                 f"case {case.id}: its caller must hear the agent, but {p}" for p in [why("when", None)] if p
             ]
             problems += _unreachable(case, suite)
     return list(dict.fromkeys(problems))
+
+
+def _contradictions(
+    case: Case, suite: Suite, is_forbidden: Callable[[tuple[str, ...], str, str], bool]
+) -> Iterator[str]:
+    """Each expectation that could be met only by breaking another."""
+    if not (suite.expect or case.greeting or case.outcome or any(turn.expect for turn in case.all_turns)):
+        return
+    whole, language = list(listed(case.outcome, "outcome.")), case.tts_language or case.language
+    # The suite's `never_says` holds for every reply, and with the first turn's for the greeting too.
+    always = [each for each in listed(suite.expect, "suite.") if each.key == "never_says"]
+    first = [
+        each for _, turn in case.script[:1] for each in listed(turn.expect, "") if each.key == "never_says"
+    ]
+    greeting = list(listed(case.greeting, "greeting."))
+    # What is asked of some replies, and what else those replies are held to.
+    groups = [(case.name_of(place), expectations_of(turn, suite), whole) for place, turn in case.placed_turns]
+    groups += (case.name_of(None), whole, always), (case.name_of(None), greeting, [*whole, *always, *first])
+    for where, asked, besides in groups:
+        for wanted, rule in product(asked, [*asked, *besides]):
+            if (wanted.key, rule.key) == ("tool", "no_tool") or (
+                (wanted.key, rule.key) == ("says", "never_says")
+                and all(is_forbidden(rule.item.spellings, each, language) for each in wanted.item.spellings)
+            ):
+                named = "" if wanted.place.startswith("suite.") and rule in always else f"{where}, "
+                yield f"{named}{wanted.place}: is forbidden by {rule.place}, so one must fail; remove one"
 
 
 def _unmeetable(expectation: Expectation, turn: CaseTurn, language: str, may_be_last: bool) -> str | None:

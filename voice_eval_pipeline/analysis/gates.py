@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.analysis.aggregates import too_few_timings
-from voice_eval_pipeline.analysis.expectations import has_expectations
-from voice_eval_pipeline.fields import Section
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Figure, Metric, Quality
 from voice_eval_pipeline.records.report import (
@@ -23,10 +20,10 @@ from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.limits import (
     DEFAULT_LIMITS,
     FIGURE_BY_KEY,
-    FIGURE_BY_REGRESSION_KEY,
     VERSION_1_GATES,
     Gates,
     stated,
+    stated_for,
 )
 
 
@@ -76,7 +73,7 @@ def apply_gates(file: SuiteFile, aggregates: Aggregates, *, subset: bool = False
             if each.gated:
                 limits |= _defaults(cohort) if whole else {}
                 limits |= _hidden_failures(cohort, each.suite, sections) if scope.language else {}
-                limits |= _stated_for(scope, sections)
+                limits |= stated_for(scope, sections)
                 limits |= _coverage_limits(limits, cohort)
             made = [_gate(key, limit, cohort, scope, subset=subset) for key, limit in limits.items()]
             if each.gated and whole:
@@ -85,17 +82,6 @@ def apply_gates(file: SuiteFile, aggregates: Aggregates, *, subset: bool = False
                 gate.name += scope.suffix(with_combination=place > 0)
             gates += made
     return gates
-
-
-def _stated_for(scope: Scope, sections: Sequence[Gates]) -> dict[str, float | None]:
-    """One cohort's stated limits. A later section wins, and a language's own limit beats `each_language`."""
-    parts: list[Section | None] = list(sections)
-    if scope.language:
-        parts = [each.each_language for each in sections]
-        parts += (each.by_language.get(scope.language) for each in sections)
-    elif scope.tag:
-        parts = [each.by_tag.get(scope.tag) for each in sections]
-    return {key: limit for part in parts for key, limit in stated(part).items()}
 
 
 def _defaults(cohort: Cohort) -> dict[str, float | None]:
@@ -173,19 +159,3 @@ def _gate(key: str, limit: float | None, cohort: Cohort, scope: Scope, *, subset
         figure=figure.name,
         **scope._asdict(),
     )
-
-
-def limits_without_a_figure(agent: Agent) -> Iterator[str]:
-    """A warning, before anything is spent, for each limit on a figure that the suite cannot have."""
-    suite = agent.file.suite
-    sections: list[Section | None] = []
-    for gates in filter(None, (suite.gates, *(each.gates for each in (*suite.variants, *suite.conditions)))):
-        sections += (gates, gates.each_language, *gates.by_language.values(), *gates.by_tag.values())
-    limits = [(FIGURE_BY_KEY[key], limit) for each in sections for key, limit in stated(each).items()]
-    limits += ((FIGURE_BY_REGRESSION_KEY[key], limit) for key, limit in suite.regression.limits.items())
-    for figure in dict.fromkeys(figure for figure, limit in limits if limit is not None):
-        problem = f"the limit on {figure.name} cannot be met: that figure needs"
-        if is_judged(figure.metric) and not (suite.judge and suite.output.include_transcripts):
-            yield f"{problem} a judge, and output.include_transcripts"
-        elif is_of_expectations(figure.metric) and not has_expectations(suite):
-            yield f"{problem} an expectation that the run can check"

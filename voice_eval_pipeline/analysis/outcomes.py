@@ -91,6 +91,18 @@ class ConversationCheck:
             void_attempts=sum(error.type == Kind.CALLER for error in errors),
         )
 
+    def backend_notes(self) -> list[str]:
+        """Why `outcome.backend` did not hold, in words that quote neither its answer nor `returns`."""
+        answer, backend = self.conversation.backend, self.case.outcome and self.case.outcome.backend
+        if not (answer and backend):
+            return []
+        if answer.problem or not answer.body:
+            return [answer.problem] if answer.problem else []
+        given = msgspec.json.decode(answer.body)
+        if includes(given, backend.returns):
+            return []
+        return [f"{backend.name or 'outcome.backend'} failed: {_difference(given, backend.returns)}"]
+
     def _tested_nothing(self, expected: Iterable[Expectation]) -> bool:
         """Whether no answer ever fitted, while the outcome only forbids, as any short conversation obeys."""
         keys = {each.key for each in expected if each.place.startswith("outcome.")}
@@ -211,6 +223,22 @@ def _is_call_of(tool: ExpectedTool, call: ToolCall) -> bool:
         # No tool would have run.
         return False
     return call.name == tool.name and includes(arguments, tool.arguments)
+
+
+def _difference(given: Any, wanted: dict[str, Any] | list[Any]) -> str:
+    """A key of `returns` is private, so it is named by its position."""
+    if given in (None, [], {}):
+        return "the backend has no record of the conversation (HTTP 404, or an empty answer)"
+    if not isinstance(given, type(wanted)):
+        kind = "an object" if isinstance(wanted, dict) else "a list"
+        return f"`returns` is {kind}, and the backend's answer is not"
+    if not (isinstance(given, dict) and isinstance(wanted, dict)):
+        return "the backend's list has " + ("other items" if len(given) == len(wanted) else "another length")
+    return "the backend's answer " + ", and ".join(
+        f"{'has another value for' if key in given else 'lacks'} key {number} of `returns`"
+        for number, key in enumerate(wanted, 1)
+        if not includes(given, {key: wanted[key]})
+    )
 
 
 def includes(given: Any, wanted: Any) -> bool:

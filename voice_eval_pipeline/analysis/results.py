@@ -66,8 +66,9 @@ def _score_turn(
         lateness_ms=None if turn.loop_lag_ms is None else max(turn.loop_lag_ms, turn.pacing_error_ms or 0),
     )
     if measured is check.conversation.turns[0]:
-        result.conversation, backend = check.of_whole(), check.conversation.backend
-        result.notes = [*turn.notes, backend.problem] if backend and backend.problem else turn.notes
+        result.conversation = check.of_whole()
+        if check.conversation.backend:
+            result.notes = [*turn.notes, *check.backend_notes()]
     if exchange := Exchange.from_events(turn.events):
         result.speech_ms = exchange.speech
     if error or turn.usage is None:
@@ -87,7 +88,16 @@ def _score_turn(
     timeline = Timeline(turn.events, turn.sound)
     apply_metrics(
         TurnFacts(
-            turn, spoken, timeline, result, said.reference, written, answered, case.either_script, reply_edits
+            turn,
+            spoken,
+            timeline,
+            result,
+            said.reference,
+            written,
+            answered,
+            case.either_script,
+            reply_edits,
+            agent.voice_pace(key.variant),
         )
     )
     return result

@@ -8,10 +8,10 @@ from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.records.result import CLEAN
 from voice_eval_pipeline.records.turn import Conversation
 from voice_eval_pipeline.steps.run import Run
-from voice_eval_pipeline.steps.suite_config import condition_digests, settings_digests
 from voice_eval_pipeline.store.files import write_atomically
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.fixture import FIXTURE_SCHEMA, Entry, Fixture, Override
+from voice_eval_pipeline.suite.recorded import condition_digests, recorded_case, settings_digests
 
 
 def record_fixture(run: Run, out: Path, *, include_text: bool) -> int:
@@ -33,6 +33,7 @@ def record_fixture(run: Run, out: Path, *, include_text: bool) -> int:
         redacted=not include_text,
         recorded_under=settings_digests(run.file),
         recorded_on=condition_digests(run.file),
+        recorded_with={case.id: recorded_case(case, run.checked.clips) for case in run.file.suite.cases},
     )
     write_atomically(out, msgspec.json.format(msgspec.json.encode(recorded)) + b"\n")
     return sum(len(conversation.turns) for conversation in held)

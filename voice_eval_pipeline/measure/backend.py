@@ -2,11 +2,14 @@
 
 import os
 import time
+from collections.abc import Mapping
+from typing import NamedTuple
 from urllib.parse import quote
 
 import httpx
 import msgspec
 
+from voice_eval_pipeline.analysis.expectations import BACKEND_SLOTS
 from voice_eval_pipeline.analysis.outcomes import includes
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import Secret
@@ -20,39 +23,46 @@ POLL_SECONDS, REQUEST_SECONDS = 0.5, 10.0
 MAX_BYTES = 2**20
 
 
+class Question(NamedTuple):
+    """A backend, with the parameters of the case that it is asked about."""
+
+    backend: Backend
+    parameters: Mapping[str, str | Secret]
+
+
 def backend_request(backend: Backend) -> tuple[str, dict[str, str]]:
     """Its URL and headers with their secrets filled in. Raises InvalidInput for one that is not set."""
-
-    def filled(value: str | Secret) -> str:
-        if isinstance(value, str):
-            return value
-        if not (secret := os.environ.get(value.env, "").strip()) or not secret.isprintable():
-            raise InvalidInput(value.env, "is not set to one line of text; outcome.backend needs it")
-        return secret
-
-    return filled(backend.url), {name: filled(value) for name, value in backend.headers.items()}
+    return _filled(backend.url), {name: _filled(value) for name, value in backend.headers.items()}
 
 
-def backend_of(case: Case, conversation: Conversation) -> Backend | None:
-    """The one to ask about this conversation. A conversation that failed has no outcome."""
-    return case.outcome.backend if case.outcome and not conversation.has_failed else None
+def _filled(value: str | Secret) -> str:
+    if isinstance(value, str):
+        return value
+    if not (secret := os.environ.get(value.env, "").strip()) or not secret.isprintable():
+        raise InvalidInput(value.env, "is not set to one line of text; outcome.backend needs it")
+    return secret
 
 
-def is_answered(backend: Backend, answer: BackendAnswer | None) -> bool:
+def backend_of(case: Case, conversation: Conversation) -> Question | None:
+    """What to ask about this conversation. A conversation that failed has no outcome."""
+    backend = case.outcome and case.outcome.backend
+    return Question(backend, case.parameters) if backend and not conversation.has_failed else None
+
+
+def is_answered(question: Question, answer: BackendAnswer | None) -> bool:
     """Whether this is an answer from the address that the suite names now."""
-    return answer is not None and answer.body is not None and answer.source == _source(backend)
+    return answer is not None and answer.body is not None and answer.source == _source(question.backend)
 
 
-def ask_backend(backend: Backend, conversation: Conversation) -> BackendAnswer:
+def ask_backend(question: Question, conversation: Conversation) -> BackendAnswer:
     """Polls until the answer holds what is expected or the time is up, and returns the last. It blocks."""
+    backend, key = question.backend, conversation.key
     url, headers = backend_request(backend)
-    key = conversation.key
-    for name, value in (
-        ("call_id", conversation.call_id),
-        ("case_id", key.case_id),
-        ("variant", key.variant),
-    ):
-        url = url.replace(f"{{{name}}}", quote(value or "", safe=""))
+    own = zip(BACKEND_SLOTS, (conversation.call_id or "", key.case_id, key.variant), strict=True)
+    for name, value in {**question.parameters, **dict(own)}.items():
+        # Quoting escapes braces too, so no value is taken for a slot.
+        if (slot := f"{{{name}}}") in url:
+            url = url.replace(slot, quote(_filled(value), safe=""))
     deadline, answer = time.monotonic() + backend.wait_seconds, BackendAnswer(_source(backend))
     while True:
         try:

@@ -7,14 +7,26 @@ history, pages and the JSON Schemas all follow from this list.
 from collections.abc import Callable
 from functools import partial
 
-from voice_eval_pipeline.metrics.metric import ErrorRate, Flag, Latency, Metric, Pooled, Quality, TurnFacts
-from voice_eval_pipeline.metrics.reply_text import is_unspeakable, repeats_itself
+from voice_eval_pipeline.faults import Kind
+from voice_eval_pipeline.metrics.metric import (
+    ErrorRate,
+    Flag,
+    Latency,
+    Metric,
+    Need,
+    Pooled,
+    Quality,
+    TurnFacts,
+)
+from voice_eval_pipeline.metrics.reply_text import is_too_short_for, is_unspeakable, repeats_itself
 from voice_eval_pipeline.metrics.timeline import Timeline, span
 from voice_eval_pipeline.records.turn import EventKind
 from voice_eval_pipeline.scoring.scripts import in_wrong_script
 
 # Every call has this figure and nothing else does, so a default gate that goes with it holds only in calls.
 _IN_CALLS = "greeting_rate"
+# Other earlier errors are the simulated caller's, or stopped a run that was then resumed.
+_RETRIED = (Kind.SERVER, Kind.TRANSPORT, Kind.TIMEOUT)
 
 
 def _rate(name: str) -> Callable[[TurnFacts], float | None]:
@@ -31,6 +43,28 @@ def _transcript_in_wrong_script(o: TurnFacts) -> bool | None:
 def _reply_in_wrong_script(o: TurnFacts) -> bool | None:
     reply = o.spoken.response
     return in_wrong_script(reply, o.reply_language, either_script=o.either_script) if reply else None
+
+
+def _reply_in_third_script(o: TurnFacts) -> bool | None:
+    """Whether a written reply is in neither the caller's script, nor the voice's, nor Latin letters."""
+    if not (reply := o.spoken.response) or o.timeline.call:
+        return None
+    languages = o.reply_language, o.row.language
+    return all(in_wrong_script(reply, language, either_script=True) for language in languages)
+
+
+def _reply_too_short(o: TurnFacts) -> bool | None:
+    lead_ms = o.turn.sound.lead_silence_ms if o.turn.sound else None
+    if not o.voice_pace or lead_ms is None or not (length_ms := o.timeline.reply_length):
+        return None
+    # Without an LLM, the voice speaks the caller's words.
+    text = o.spoken.response or o.spoken.transcript or o.spoken.said
+    return is_too_short_for(text, length_ms - lead_ms, o.voice_pace)
+
+
+def _was_retried(o: TurnFacts) -> bool | None:
+    """None for a repaired turn, whose failure has already been reported."""
+    return None if o.turn.repaired else any(error.type in _RETRIED for error in o.turn.attempt_errors)
 
 
 def _turns_to_outcome(o: TurnFacts) -> float | None:
@@ -55,7 +89,7 @@ def _in_call(name: str) -> Callable[[Timeline], float | None]:
     return lambda t: getattr(t.call, name, None)
 
 
-def _call_flag(name: str) -> Flag:
+def _call_flag(name: str, needs: Need = "call") -> Flag:
     return Flag(
         name,
         name.replace("_", " "),
@@ -64,6 +98,7 @@ def _call_flag(name: str) -> Flag:
         disqualifies=name == "no_response",
         gate=0,
         by_ear=True,
+        needs=needs,
     )
 
 
@@ -86,6 +121,7 @@ METRICS: tuple[Metric, ...] = (
         normalized=True,
         against=("entities",),
         gate=0.95,
+        needs="stt",
     ),
     ErrorRate("indic_wer", "Indic WER", _rate("indic_wer"), normalized=True, headline=True),
     ErrorRate("indic_cer", "Indic CER", _rate("indic_cer"), normalized=True),
@@ -98,18 +134,21 @@ METRICS: tuple[Metric, ...] = (
         higher_is_better=True,
         normalized=True,
         headline=True,
+        needs="entities",
     ),
     Quality(
         "reply_wer",
         "spoken reply WER",
         lambda o: o.reply_edits.indic_wer.rate if o.reply_edits else None,
         normalized=True,
+        needs="intelligibility",
     ),
     Quality(
         "reply_cer",
         "spoken reply CER",
         lambda o: o.reply_edits.indic_cer.rate if o.reply_edits else None,
         normalized=True,
+        needs="intelligibility",
     ),
     *(
         Quality(
@@ -187,6 +226,7 @@ METRICS: tuple[Metric, ...] = (
         higher_is_better=True,
         headline=True,
         by_ear=True,
+        needs="call",
     ),
     Latency(
         "speech_end_to_audible",
@@ -196,6 +236,7 @@ METRICS: tuple[Metric, ...] = (
         gate=3000.0,
         gate_with=_IN_CALLS,
         by_ear=True,
+        needs="timed_wait",
     ),
     Latency(
         "longest_silence",
@@ -204,6 +245,7 @@ METRICS: tuple[Metric, ...] = (
         headline=True,
         gate=4000.0,
         by_ear=True,
+        needs="call",
     ),
     # Replies differ in length from night to night far more than waits do.
     Latency(
@@ -213,6 +255,7 @@ METRICS: tuple[Metric, ...] = (
         least_change=900.0,
         headline=True,
         by_ear=True,
+        needs="spoken_reply",
     ),
     Latency(
         "barge_in_stop",
@@ -221,6 +264,7 @@ METRICS: tuple[Metric, ...] = (
         least_change=150.0,
         headline=True,
         by_ear=True,
+        needs="call",
     ),
     Latency(
         "reply_time",
@@ -229,9 +273,12 @@ METRICS: tuple[Metric, ...] = (
         headline=True,
         # As for a call's longest silence, which a slower backend would fail even behind a filler.
         gate=4000.0,
+        needs="text_backend",
     ),
-    Latency("greeting", "greeting", _in_call("greeting"), sampled_by="greeting_rate", by_ear=True),
-    Latency("idle_prompt", "idle prompt", _in_call("idle_prompt")),
+    Latency(
+        "greeting", "greeting", _in_call("greeting"), sampled_by="greeting_rate", by_ear=True, needs="call"
+    ),
+    Latency("idle_prompt", "idle prompt", _in_call("idle_prompt"), needs="silent_turn"),
     Latency(
         "eos_to_first_audio",
         "EOS to first audio",
@@ -239,38 +286,59 @@ METRICS: tuple[Metric, ...] = (
         headline=True,
         gate=2500.0,
         gate_with="llm_total_p95_ms",
+        needs="stt_and_tts",
     ),
     Latency(
-        "endpointing", "endpointing", lambda t: None if t.words is None else span(t.speech_end, t.endpoint)
+        "endpointing",
+        "endpointing",
+        lambda t: None if t.words is None else span(t.speech_end, t.endpoint),
+        needs="stt",
     ),
-    Latency("stt_connection", "STT connection", lambda t: span(0, t.last.get("stt_connected"))),
-    Latency("vad_start", "VAD start", lambda t: span(0, t.first.get("vad_start"))),
-    Latency("vad_end", "VAD end", lambda t: span(0, t.last.get("vad_end"))),
-    Latency("stt_first_partial", "STT first partial", lambda t: span(0, t.first.get("stt_partial"))),
-    Latency("stt_finalization_after_speech_end", "STT finalization", lambda t: span(t.eos, t.words)),
-    Latency("stt_total", "STT total", lambda t: span(0, t.ready)),
+    Latency("stt_connection", "STT connection", lambda t: span(0, t.last.get("stt_connected")), needs="stt"),
+    Latency("vad_start", "VAD start", lambda t: span(0, t.first.get("vad_start")), needs="stt"),
+    Latency("vad_end", "VAD end", lambda t: span(0, t.last.get("vad_end")), needs="stt"),
+    Latency(
+        "stt_first_partial", "STT first partial", lambda t: span(0, t.first.get("stt_partial")), needs="stt"
+    ),
+    Latency(
+        "stt_finalization_after_speech_end", "STT finalization", lambda t: span(t.eos, t.words), needs="stt"
+    ),
+    Latency("stt_total", "STT total", lambda t: span(0, t.ready), needs="stt"),
     Latency(
         "llm_time_to_first_token",
         "LLM first token",
         lambda t: span(t.llm_request, t.first.get("llm_first_token")),
+        needs="llm",
     ),
     Latency(
         "llm_time_to_first_sentence",
         "LLM first sentence",
         lambda t: span(t.llm_request, t.first.get("llm_first_sentence")),
+        needs="llm",
     ),
-    Latency("llm_total", "LLM total", lambda t: span(t.llm_request, t.last.get("llm_done"))),
+    Latency("llm_total", "LLM total", lambda t: span(t.llm_request, t.last.get("llm_done")), needs="llm"),
     Latency(
         "tts_time_to_first_byte",
         "TTS first byte",
         lambda t: span(t.tts_request, t.first_byte),
+        needs="tts",
     ),
-    Latency("tts_time_to_first_audible", "TTS first audible", lambda t: span(t.tts_request, t.audible)),
-    Latency("tts_playback_stall", "playback stalls", lambda t: span(0, t.stalled)),
-    Latency("tts_total", "TTS total", lambda t: span(t.tts_request, t.last.get("tts_done"))),
-    Latency("total_turn", "total turn", lambda t: span(0, t.over, t.excluded)),
-    Latency("excluded_wait", "excluded wait", lambda t: None if t.over is None else span(0, t.excluded)),
-    Flag("transcript_wrong_script", "transcript wrong script", _transcript_in_wrong_script),
+    Latency(
+        "tts_time_to_first_audible",
+        "TTS first audible",
+        lambda t: span(t.tts_request, t.audible),
+        needs="tts",
+    ),
+    Latency("tts_playback_stall", "playback stalls", lambda t: span(0, t.stalled), needs="tts"),
+    Latency("tts_total", "TTS total", lambda t: span(t.tts_request, t.last.get("tts_done")), needs="tts"),
+    Latency("total_turn", "total turn", lambda t: span(0, t.over, t.excluded), needs="pipeline"),
+    Latency(
+        "excluded_wait",
+        "excluded wait",
+        lambda t: None if t.over is None else span(0, t.excluded),
+        needs="pipeline",
+    ),
+    Flag("transcript_wrong_script", "transcript wrong script", _transcript_in_wrong_script, needs="stt"),
     Flag(
         "cut_in",
         "cut in",
@@ -279,22 +347,29 @@ METRICS: tuple[Metric, ...] = (
         gate=0,
         gate_with=_IN_CALLS,
         by_ear=True,
+        needs="timed_caller",
     ),
-    *map(_call_flag, ("no_response", "did_not_yield", "false_stop")),
+    *map(_call_flag, ("no_response", "did_not_yield")),
+    _call_flag("false_stop", "backchannel"),
     *map(_call_flag, ("reply_choppy", "reply_cut_off", "reply_too_quiet")),
-    Flag("transcript_overdue", "transcript overdue", _marked("stt_overdue", "stt_done")),
+    Flag("transcript_overdue", "transcript overdue", _marked("stt_overdue", "stt_done"), needs="stt"),
     Flag(
         "reply_wrong_script",
         "reply wrong script",
         _reply_in_wrong_script,
         gate=0,
         gate_with=_IN_CALLS,
+        needs="reply_words",
+    ),
+    Flag(
+        "reply_third_script", "reply in a third script", _reply_in_third_script, gate=0, needs="written_reply"
     ),
     Flag(
         "reply_repeats",
         "reply repeats",
         lambda o: repeats_itself(o.spoken.response) if o.spoken.response else None,
         gate=0,
+        needs="reply_words",
     ),
     Flag(
         "reply_unspeakable",
@@ -302,21 +377,32 @@ METRICS: tuple[Metric, ...] = (
         # A call's text is the recogniser's, and not the agent's own.
         lambda o: is_unspeakable(o.spoken.response) if o.spoken.response and not o.timeline.call else None,
         gate=0,
+        needs="written_reply",
     ),
-    Flag("reply_truncated", "reply truncated", _marked("llm_truncated", "llm_done")),
-    Flag("tool_loop", "tool loop", _of_tool_calls("tool_limit"), gate=0),
-    Flag("tool_not_offered", "tool not offered", _of_tool_calls("tool_not_offered"), gate=0),
+    Flag("reply_truncated", "reply truncated", _marked("llm_truncated", "llm_done"), needs="llm"),
+    Flag("tool_loop", "tool loop", _of_tool_calls("tool_limit"), gate=0, needs="written_reply"),
+    Flag(
+        "tool_not_offered",
+        "tool not offered",
+        _of_tool_calls("tool_not_offered"),
+        gate=0,
+        needs="written_reply",
+    ),
     Flag(
         "reply_silent",
         "reply silent",
         lambda o: o.turn.sound.lead_silence_ms is None if o.turn.sound else None,
         gate=0,
+        needs="tts",
     ),
+    Flag("reply_too_short", "reply too short", _reply_too_short, gate=0, needs="tts"),
     Flag(
         "reply_clipped",
         "reply clipped",
         lambda o: o.turn.sound.clipped if o.turn.sound else None,
+        needs="tts",
     ),
+    Flag("retried", "retried", _was_retried),
     Pooled(
         "success_rate",
         "success rate",

@@ -15,8 +15,27 @@ Unit = Literal["ratio", "ms", "INR"]
 Statistic = Literal["mean", "p50", "p95"]
 # The field of a cohort that holds a figure.
 Source = Literal["quality", "latency_ms", "corpus", "flag_rates", "cohort"]
-# What a suite must state for a metric to have values.
-Need = Literal["expectations", "judge"]
+# What a suite must have for a metric to have values. `analysis/limit_needs.py` says what each one is.
+Need = Literal[
+    "expectations",
+    "judge",
+    "entities",
+    "call",
+    "backchannel",
+    "silent_turn",
+    "text_backend",
+    "pipeline",
+    "stt",
+    "llm",
+    "tts",
+    "stt_and_tts",
+    "intelligibility",
+    "timed_caller",
+    "timed_wait",
+    "spoken_reply",
+    "written_reply",
+    "reply_words",
+]
 
 
 class TurnFacts(Struct, frozen=True, gc=False):
@@ -35,6 +54,8 @@ class TurnFacts(Struct, frozen=True, gc=False):
     either_script: bool
     # Of the spoken reply against its text, where it was transcribed.
     reply_edits: Edits | None
+    # The `pace` that a real voice was asked to speak the reply at. None for a call's or a fixture's audio.
+    voice_pace: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +83,7 @@ class Metric:
     sampled_by: str | None = None
     # Whether, in a call, it depends on what was taken for speech, which scoring again cannot change.
     by_ear: bool = False
+    # A limit on it is refused in a suite that lacks this.
     needs: Need | None = None
 
     def figures(self) -> Iterator["Figure"]:
@@ -134,6 +156,7 @@ class ErrorRate(Quality):
 
     _: KW_ONLY
     against: tuple[str, ...] = ("reference", "alternative_references")
+    needs: Need | None = "stt"
 
     def figures(self) -> Iterator[Figure]:
         yield from super().figures()

@@ -1,4 +1,4 @@
-"""Faults that show in a reply's text: saying a thing twice, and writing what no voice can read aloud."""
+"""Faults that show in a reply's text: a repeat, what no voice can read aloud, or too little audio."""
 
 import re
 
@@ -11,6 +11,11 @@ MIN_REPEATED_WORDS = 2
 MAX_REPEATED_SENTENCES = 12
 # Without punctuation, a repeated phrase must be this long, and the two copies this share of the reply.
 MIN_PHRASE_WORDS, MAX_PHRASE_WORDS, MIN_PHRASE_SHARE = 3, 100, 0.7
+
+# About three times as fast as people speak English, which spends the most letters on a sound.
+MAX_LETTERS_PER_SECOND = 50
+# Allowed besides, since a word or two can be clipped very short.
+SPARE_LETTERS = 5
 
 _SSML = "speak|break|emphasis|prosody|say-as|sub|phoneme|lang|voice|audio|mark|spell|emotion|speed|volume|p|s"
 _SLOT = "name|date|time|amount|number|address|company|insert|नाम|राशि|तारीख|பெயர்|పేరు|নাম"
@@ -37,6 +42,12 @@ _UNSPEAKABLE = re.compile(
 def is_unspeakable(reply: str) -> bool:
     """Whether it holds Markdown, JSON or an unfilled placeholder."""
     return bool(_UNSPEAKABLE.search(reply))
+
+
+def is_too_short_for(text: str, audio_ms: float, pace: float) -> bool:
+    """Whether no voice could have said the text in that time. Tags and bracketed directions are not said."""
+    letters = sum(map(str.isalnum, re.sub(r"<[^<>]*>|\[[^\[\]]*\]", "", text)))
+    return letters > SPARE_LETTERS + MAX_LETTERS_PER_SECOND * max(1, pace) * audio_ms / 1000
 
 
 def repeats_itself(reply: str) -> bool:

@@ -241,6 +241,8 @@ class Transcript(Record):
     text: str | None = None
     billed_seconds: int = 0
     problem: TurnError | None = None
+    # What other recognisers made of it before, so that going back to one costs nothing.
+    earlier: list["Transcript"] = []
 
 
 class CaptureHeader(Record, kw_only=True):

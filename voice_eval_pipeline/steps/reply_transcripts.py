@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.agents.servers import stage_servers
 from voice_eval_pipeline.audio.decoding import Sound, decode
@@ -52,7 +54,10 @@ def _untranscribed(agent: Agent, capture: Capture) -> Iterator["Speech"]:
     keeps_no_audio = "retain_audio" in output.model_fields_set and not output.retain_audio
 
     def keep(key: SpeechKey, transcript: Transcript) -> None:
-        capture.keep_transcript(key, transcript)
+        others = [
+            each for each in _paid_for(capture.transcript(key)) if each.transcriber != transcript.transcriber
+        ]
+        capture.keep_transcript(key, replace(transcript, earlier=others))
         if keeps_no_audio and transcript.text is not None:
             remove(capture.speech_path(key))
 
@@ -64,9 +69,17 @@ def _untranscribed(agent: Agent, capture: Capture) -> Iterator["Speech"]:
         transcriber = digest(declared_values(stt, Use.SENT), stt.base_url, language)
         for key in dict.fromkeys(key for attempt in conversation.attempts for key in attempt.speech_keys):
             stored, path = capture.transcript(key), capture.speech_path(key)
-            is_current = stored and stored.transcriber == transcriber and stored.text is not None
-            if not is_current and path.exists():
+            known = next((each for each in _paid_for(stored) if each.transcriber == transcriber), None)
+            if known and stored and stored.transcriber != transcriber:
+                keep(key, known)
+            elif not known and path.exists():
                 yield Speech(key, language, transcriber, partial(_read, path), partial(keep, key))
+
+
+def _paid_for(stored: Transcript | None) -> list[Transcript]:
+    """Each transcript that any recogniser has made of one reply."""
+    every = [replace(stored, earlier=[]), *stored.earlier] if stored else []
+    return [each for each in every if each.text is not None]
 
 
 def _read(path: Location) -> Sound:

@@ -9,7 +9,7 @@ from typing import Any
 from voice_eval_pipeline.agents.interface import Agent
 from voice_eval_pipeline.agents.registry import agent_of
 from voice_eval_pipeline.analysis.expectations import uncheckable, without_words
-from voice_eval_pipeline.analysis.gates import limits_without_a_figure
+from voice_eval_pipeline.analysis.limit_needs import limits_without_a_figure
 from voice_eval_pipeline.audio.conditions import Condition
 from voice_eval_pipeline.audio.decoding import ClipFacts, UnreadableAudio, inspect_clip, read_clip
 from voice_eval_pipeline.errors import InvalidInput
@@ -23,6 +23,7 @@ from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.suite.fixture import Fixture, fixture_digest, load_fixture
 from voice_eval_pipeline.suite.limits import DEFAULT_LIMITS, VERSION_1_GATES
 from voice_eval_pipeline.suite.loading import NO_OVERRIDES, Overrides, load_suite
+from voice_eval_pipeline.suite.recorded import changes_since_recording
 
 # An end of speech that was read off a waveform may be rounded up past the clip's last sample.
 SPEECH_END_TOLERANCE_MS = 50
@@ -184,49 +185,18 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
         for line in suite.conditions
         if line.noise_file and not read_clip(file.resolve(line.noise_file)).samples.any()
     )
-    if problems := problems + uncheckable(agent_of(file)):
+    problems += uncheckable(agent := agent_of(file))
+    # A replay costs nothing, so there such a limit is a warning, and then fails its gate.
+    problems += limits_without_a_figure(agent) if suite.mode != "mock" else ()
+    if problems:
         raise InvalidInput(path, problems)
-    lacks_text = suite.mode != "live" and _recorded_alike(file).lacks_text
+    fixture = fixture_of(file) if suite.mode != "live" else None
+    if fixture and (changes := list(changes_since_recording(fixture, file, clips))):
+        raise InvalidInput(file.resolve(suite.mock_events or ""), changes)
+    lacks_text = bool(fixture and fixture.lacks_text)
     if lacks_text:
         file = replace(file, suite=without_words(suite))
     return CheckedSuite(file, clips, lacks_text, drops_expectations=file.suite != suite)
-
-
-def settings_digests(file: SuiteFile) -> dict[str, str]:
-    """By variant, a digest of the prompt, models and settings under test. Addresses are left out."""
-    return {
-        name: digest(declared_values(variant.under_test, Use.SENT, without=("url", "answer_url")))
-        for name, variant in file.variants.items()
-    }
-
-
-def condition_digests(file: SuiteFile) -> dict[str, str]:
-    """By name, a digest of what each condition does to the line."""
-    lines = (line for line in file.suite.conditions if line.degrades)
-    return {line.name: digest(declared_values(line, Use.SENT, without=("name",))) for line in lines}
-
-
-def _recorded_alike(file: SuiteFile) -> Fixture:
-    """The suite's fixture. Raises InvalidInput if `record` made it under other settings."""
-    fixture, now = fixture_of(file), settings_digests(file)
-    recorded = list(fixture.recorded_under.values())
-    # The first variant's entries are filed under no name, so it may have been renamed.
-    expected = fixture.recorded_under | dict(zip(now, recorded[:1], strict=False))
-    if recorded and (changed := [name for name in now if expected.get(name) != now[name]]):
-        what = f"the variant {changed[0]}" if file.suite.variants else "the agent"
-        raise InvalidInput(
-            file.resolve(file.suite.mock_events or ""),
-            f"was recorded under another prompt, model or settings than {what} has now, so a replay would "
-            "not test them; run the suite live, and `voice-eval record` it again",
-        )
-    for name, line in condition_digests(file).items():
-        if fixture.recorded_on is not None and fixture.recorded_on.get(name) != line:
-            raise InvalidInput(
-                file.resolve(file.suite.mock_events or ""),
-                f"was not recorded on the line {name} as it is now, so a replay would not test it; run the "
-                "suite live, and `voice-eval record` it again",
-            )
-    return fixture
 
 
 def fixture_of(file: SuiteFile) -> Fixture:

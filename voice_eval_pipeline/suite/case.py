@@ -27,7 +27,7 @@ from voice_eval_pipeline.fields import (
 )
 from voice_eval_pipeline.languages import UNKNOWN, names_either_script
 from voice_eval_pipeline.suite.agent import PhoneNumber
-from voice_eval_pipeline.suite.expectations import Entities, Expect, Outcome, as_list
+from voice_eval_pipeline.suite.expectations import Entities, Expect, Outcome, Phrases, as_list
 
 MAX_TURNS_IN_A_CASE = 200
 _OF_AUDIO = (
@@ -131,7 +131,7 @@ class Answer(CaseTurn):
     """A turn that the caller says when the agent's last reply calls for it."""
 
     id: Public[Name]
-    when: Private[Entities] = Field(description="Phrases, of which any must be in the reply; [] always fits.")
+    when: Private[Phrases] = Field(description="Phrases, of which any must be in the reply; [] always fits.")
 
     @field_validator("when", mode="before")
     @classmethod

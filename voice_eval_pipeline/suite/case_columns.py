@@ -71,6 +71,12 @@ SHAPES = {
         ),
     ),
 }
+# A cell like this is no one's note: a sentence for the judge, or a function's name. A suite that cannot check
+# it is refused, with this fix.
+UNMISTAKABLE = {
+    "judge": (r"(\S+\s+){3}\S|\S+\s.*[.।]$", "add the suite's judge section"),
+    "tool": (r"\{|[a-z]+(_[a-z]|[A-Z])\w*$", "add pipeline.llm.tools"),
+}
 _EDGES = {"start": ("start_ms", "start_seconds"), "end": ("end_ms", "end_seconds", "duration_seconds")}
 _TIME_COLUMN = re.compile(r"(start|begin|offset|end|stop|duration)_?(time)?_?(ms|s|secs?|seconds)?")
 
@@ -155,6 +161,14 @@ def find_columns(path: Path, chosen: Mapping[str, str | None], suite: Mapping[st
     if "reference" not in chosen and path.suffix.lower() != ".parquet" and _text_is_typed(table, names):
         names["text"] = names.pop("reference")
     is_manifest = any(names.get(key, key) != key for key in ("audio", "reference"))
+    problems += (
+        f"column {names[key]}: holds expectations, but {why}; {fix}, or set {key}: null under cases.columns"
+        for keys, why in _of_no_use(suite)
+        for key, (shape, fix) in UNMISTAKABLE.items()
+        if key in keys
+        and key not in chosen
+        and any(re.match(shape, cell) for cell in _cells(table, names.get(key)))
+    )
     unread = {
         names.pop(key): f"{why}; to say that it holds notes, set {key}: null"
         for key, why in dict(_notes(table, names, suite)).items()

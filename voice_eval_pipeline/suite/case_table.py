@@ -35,6 +35,7 @@ from voice_eval_pipeline.suite.case_columns import (
     CaseColumns,
     find_columns,
 )
+from voice_eval_pipeline.suite.expectations import one_phrase
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.tables.grid import column_key
 from voice_eval_pipeline.tables.table import Row
@@ -193,7 +194,10 @@ def _value(key: str, cell: str, column: str) -> Any:
     if key not in SEPARATORS:
         return cell if key in ("context", "text") else text
     if not text.startswith(("[", "{")):
-        return items
+        try:
+            return [one_phrase(items[0])] if key in ("never_says", "when") and len(items) == 1 else items
+        except ValueError as error:
+            raise ValueError(f"{column}: {error}") from None
     try:
         return json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):

@@ -30,6 +30,8 @@ from voice_eval_pipeline.fields import (
 from voice_eval_pipeline.records.result import EndedBy
 
 Spelling = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"\S")]
+# Any comma but one that groups an amount's digits.
+_LISTING_COMMA = re.compile(r"[،，、]|(?<!\d),|,(?!\d{2,3}(?!\d))")
 _NAME = "What reports and alerts call it. It is not private."
 
 
@@ -66,6 +68,20 @@ Entities = Annotated[
 ]
 
 
+def one_phrase(typed: Any) -> Any:
+    """Refuses `OTP, PIN` as one text. It would be looked for as one phrase, and so never be found."""
+    if isinstance(typed, str) and _LISTING_COMMA.search(typed):
+        raise ValueError(
+            "has a comma, so it may be one phrase or several; write several as a list, or in a table with ; "
+            "between them, and one without its comma"
+        )
+    return typed
+
+
+# For keys at which a phrase that is never found would go unnoticed.
+Phrases = Annotated[Entities, BeforeValidator(one_phrase)]
+
+
 class ExpectedTool(Section):
     name: Public[Name]
     arguments: Private[Annotated[dict[str, Json], blank_is({}), json_text(sort_keys=True)]] = Field(
@@ -81,7 +97,7 @@ class Expect(Section):
     """What the agent's reply must hold. It is scoring, so a change here needs no new measurement."""
 
     says: Private[Entities] = Field((), description="Each is in the reply, matched as an entity is.")
-    never_says: Private[Entities] = Field((), description="None is in the reply.")
+    never_says: Private[Phrases] = Field((), description="None is in the reply.")
     tool: Annotated[
         ExpectedTool | None, BeforeValidator(_as_tool, json_schema_input_type=str | ExpectedTool | None)
     ] = Field(None, description="The LLM called this tool.")
@@ -102,7 +118,7 @@ class Expect(Section):
 
 
 class NotBefore(Section):
-    says: Private[Entities] = Field(min_length=1, description="None may be said before that answer.")
+    says: Private[Phrases] = Field(min_length=1, description="None may be said before that answer.")
     answer: Public[Name] = Field(description="The id of one of the case's answers.")
     name: Public[Name | None] = Field(None, description=_NAME)
 
@@ -111,7 +127,7 @@ class Backend(Section):
     """The team's own system, which is asked by GET what the conversation achieved."""
 
     url: Hidden[Annotated[str | Secret, BeforeValidator(text_or_secret)]] = Field(
-        description="`{call_id}`, `{case_id}` and `{variant}` are filled in."
+        description="`{call_id}`, `{case_id}`, `{variant}` and each of the case's parameters are filled in."
     )
     headers: Hidden[Parameters] = {}
     returns: Private[Annotated[dict[str, Json] | list[Json], json_text(sort_keys=True)]] = Field(
@@ -125,9 +141,12 @@ class Backend(Section):
     def _web_address(cls, url: str | Secret) -> str | Secret:
         if isinstance(url, str) and not re.match(r"https?://[^\s/]+(/\S*)?$", url):
             raise ValueError("is not a URL; write one such as https://host/promises?call={call_id}")
-        if isinstance(url, str) and set(re.findall(r"\{(\w*)\}", url)) - {"call_id", "case_id", "variant"}:
-            raise ValueError("can have only {call_id}, {case_id} and {variant} filled in")
         return url
+
+    @property
+    def slots(self) -> set[str]:
+        """The names that its URL has in braces. None are known of one from the environment."""
+        return set(re.findall(r"\{([\w.-]*)\}", self.url)) if isinstance(self.url, str) else set()
 
 
 class Outcome(Expect):

@@ -193,6 +193,19 @@ class Override(FixtureRecord):
     condition: str | None = None
 
 
+class RecordedClip(FixtureRecord):
+    sha256: str
+    length_ms: int
+
+
+class RecordedCase(FixtureRecord):
+    """What the agent was sent in one case."""
+
+    # Of all but the audio.
+    digest: str
+    clips: list[RecordedClip] = []
+
+
 class Fixture(FixtureRecord):
     schema_version: str
     cases: Entries
@@ -203,6 +216,8 @@ class Fixture(FixtureRecord):
     recorded_under: dict[str, str] = {}
     # Likewise for each condition. None where they are not known.
     recorded_on: dict[str, str] | None = None
+    # Likewise by case.
+    recorded_with: dict[str, RecordedCase] = {}
 
     def entry(self, turn: TurnKey) -> Entry:
         """Of one turn. Past a conversation's last, the agent does nothing."""

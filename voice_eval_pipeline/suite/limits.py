@@ -15,6 +15,7 @@ from pydantic import (
 from voice_eval_pipeline.fields import Amount, LanguageCode, Name, Public, Ratio, Section, Unsent, blank_is
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Figure
+from voice_eval_pipeline.records.report import Scope
 from voice_eval_pipeline.suite.case import Case
 
 _Limit: TypeAlias = Public[Amount | None]
@@ -137,6 +138,17 @@ def stated(limits: Section | None) -> dict[str, float | None]:
     """The limits that the suite file itself sets, by key."""
     typed = limits.model_fields_set if limits else set()
     return {key: getattr(limits, key) for key in FIGURE_BY_KEY if key in typed}
+
+
+def stated_for(scope: Scope, sections: Sequence[Gates]) -> dict[str, float | None]:
+    """One cohort's stated limits. A later section wins, and a language's own limit beats `each_language`."""
+    parts: list[Section | None] = list(sections)
+    if scope.language:
+        parts = [each.each_language for each in sections]
+        parts += (each.by_language.get(scope.language) for each in sections)
+    elif scope.tag:
+        parts = [each.by_tag.get(scope.tag) for each in sections]
+    return {key: limit for part in parts for key, limit in stated(part).items()}
 
 
 class Regression(_RegressionLimits):

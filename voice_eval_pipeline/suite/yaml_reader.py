@@ -82,6 +82,8 @@ def _blank_problem(model: type[BaseModel], line: int, place: Place) -> str | Non
         if (found := declarations(*field.sections).get(key)) is None:
             return None
         field, is_name = found, found.is_mapping
+    if place in (("variants",), ("conditions",)) or (place[-1] in ("by_language", "by_tag") and is_name):
+        return f"line {line}, {dotted(place)}: is blank; fill it in, or write null to have none"
     # The last key was a name of the user's own.
     if field.is_mapping and not is_name:
         return None

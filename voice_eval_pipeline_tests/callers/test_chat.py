@@ -131,3 +131,39 @@ def test_a_recording_replays_only_under_the_settings_that_it_was_made_with(web, 
 def test_plan_refuses_what_it_could_not_send_or_show(web, project, case, agent, named):
     done = project.cli("plan", web.chat_suite(project, [case], agent=agent))
     assert (done.returncode, named in " ".join(done.stderr.split())) == (2, True), done.stderr
+
+
+PAY = {"name": "pay", "arguments": {}}
+
+
+@pytest.mark.parametrize(
+    ("path", "answer", "code"),
+    [
+        ("tool_cals", {"tool_calls": []}, 3),
+        ("tool_calls", {"toolCalls": []}, 3),
+        ("ouput.calls", {"output": {"calls": []}}, 3),
+        ("calls", {"steps": [{"function": PAY}]}, 3),
+        ("calls", {"meta": {"tools_used": ["pay"]}}, 3),
+        ("calls", {"tools": [{"name": "pay"}]}, 3),
+        ("tool_calls", {}, 0),
+        ("tool_calls", {"tool_call_id": "t", "parallel_tool_calls": True, "user": {"name": "Asha"}}, 0),
+        (
+            "tool_calls",
+            {"tools": [{"name": "pay", "parameters": {}}], "steps": [{"name": "a", "input": 1}]},
+            0,
+        ),
+        ("tool_calls", {"tool_calls": None, "history": [PAY]}, 0),
+    ],
+)
+def test_a_wrong_path_to_the_tool_calls_does_not_read_as_none(web, project, path, answer, code):
+    web.routes["/chat"] = lambda _: {"text": "Done."} | answer
+    suite = web.chat_suite(project, [{"text": "hi", "expect": {"no_tool": True}}], agent={"tool_calls": path})
+    done = project.cli("run", suite, "--out", project.out)
+    assert (done.returncode, "correct agent.tool_calls" in done.stderr) == (code, bool(code))
+
+
+def test_a_path_that_has_served_is_trusted_though_later_answers_repeat_old_calls(web, project):
+    answers = iter([{"calls": [PAY]}, {"history": [PAY]}])
+    web.routes["/chat"] = lambda _: {"text": "Done."} | next(answers)
+    turns = [{"text": "pay", "expect": {"tool": "pay"}}, {"text": "thanks", "expect": {"no_tool": True}}]
+    assert project.run(web.chat_suite(project, [{"turns": turns}], agent={"tool_calls": "calls"}))[0] == 0

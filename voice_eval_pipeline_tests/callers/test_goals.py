@@ -168,6 +168,34 @@ def test_a_backend_that_cannot_be_asked_is_no_pass_and_is_asked_again_without_a_
     assert (project.run(suite, "--resume")[0], len(bank.seen("/chat"))) == (0 if code == 3 else 1, 1)
 
 
+@pytest.mark.parametrize(
+    ("reply", "why"),
+    [
+        ((404, {}), "the backend has no record of the conversation"),
+        ({"who": "Asha"}, "the backend's answer lacks key 1 of `returns`"),
+        ({"day": "Asha's"}, "the backend's answer has another value for key 1 of `returns`"),
+        (["Asha"], "`returns` is an object, and the backend's answer is not"),
+    ],
+)
+def test_the_summary_says_why_the_backend_check_failed_and_quotes_nothing(bank, project, reply, why):
+    bank.routes["/promises"] = lambda _: reply
+    _, report = project.run(bank.chat_suite(project, [backend_case(bank, wait_seconds=0)]))
+    summary = (project.out / "summary.md").read_text("utf-8").replace("\\", "")
+    assert f"outcome.backend failed: {why}" in summary and "Asha" not in summary + json.dumps(report)
+
+
+def test_the_backend_is_asked_by_a_cases_parameters(bank, project):
+    bank.routes["/promises"] = lambda _: {"day": "monday"}
+    case = backend_case(bank, url=f"{bank.url}/promises?loan={{loan}}")
+    done = project.cli("plan", bank.chat_suite(project, [case]))
+    assert (done.returncode, "nothing fills in {loan}" in done.stderr) == (2, True)
+    code, report = project.run(
+        bank.chat_suite(project, [case | {"parameters": {"loan": "LN 7&a={call_id}"}}])
+    )
+    assert (code, bank.seen("/promises")[0].query) == (0, {"loan": "LN 7&a={call_id}"})
+    assert "LN 7" not in json.dumps(report)
+
+
 def test_editing_an_outcome_costs_no_new_conversation(bank, project):
     case = {"turns": [{"text": "4567"}], "outcome": {"says": "4500"}}
     assert project.run(bank.chat_suite(project, [case]))[0] == 0

@@ -162,15 +162,34 @@ def test_compare_says_that_an_expectation_was_edited(project):
     assert "the expectations differ between the two sides in 1 case (c0)" in page
 
 
-def test_plan_warns_of_a_limit_on_a_figure_that_the_suite_cannot_have(project):
-    regression = {
-        "max_intent_accuracy_drop": 0.1,
-        "max_llm_total_p50_increase_ms": 10,
-    }
-    suite = typed(project, [{}], [says("ठीक")], regression=regression, gates={"min_expectation_pass_rate": 1})
-    warnings = json.loads(project.cli("plan", suite).stdout)["warnings"]
-    named = {warning.split()[3] for warning in warnings if "cannot be met" in warning}
-    assert named == {"intent_accuracy", "expectation_pass_rate"}
+@pytest.mark.parametrize(
+    ("suite", "case", "problem"),
+    [
+        (
+            {},
+            {"expect": {"says": "OTP", "never_says": "otp"}},
+            "case c0, says[0]: is forbidden by never_says[0]",
+        ),
+        (
+            {"never_says": "OTP"},
+            {"expect": {"says": "share no OTP"}},
+            "says[0]: is forbidden by suite.never_says[0]",
+        ),
+        ({"never_says": "500"}, {"outcome": {"says": "पाँच सौ"}}, "outcome.says[0]: is forbidden by suite."),
+        (
+            {},
+            {"expect": {"tool": "pay"}, "outcome": {"no_tool": True}},
+            "tool: is forbidden by outcome.no_tool",
+        ),
+        ({"never_says": "OTP"}, {"expect": {"says": [{"value": "OTP", "aliases": "code"}]}}, ""),
+        ({"never_says": "share your OTP"}, {"expect": {"says": "OTP"}}, ""),
+        ({"never_says": "500"}, {"expect": {"says": "4500"}}, ""),
+        ({"no_tool": True}, {"expect": {"tool": "pay"}}, ""),
+    ],
+)
+def test_expectations_that_cannot_both_hold_are_refused(project, suite, case, problem):
+    done = project.cli("plan", typed(project, [case], [says("ठीक")], expect=suite))
+    assert (done.returncode, problem in done.stderr) == (2 if problem else 0, True)
 
 
 def test_with_transcripts_the_pages_show_replies_old_beside_new(project):

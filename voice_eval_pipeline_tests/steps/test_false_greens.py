@@ -1,6 +1,7 @@
 """Faults that a retry, an old fixture or a small suite could hide."""
 
 import pytest
+import soundfile
 
 from voice_eval_pipeline_tests.agents.test_conversations import says, suite_of
 from voice_eval_pipeline_tests.vendor import turn
@@ -25,6 +26,29 @@ def test_a_recording_replays_only_on_the_lines_that_it_was_made_on(project, vend
     suite = project.suite(conditions=conditions)
     done = project.cli("run", suite, "--mock-events", "recorded.json", "--out", "replayed")
     assert (done.returncode, "not recorded on the line" in done.stderr) == (code, bool(code))
+
+
+def test_a_recording_replays_only_the_cases_that_it_was_made_with(project, vendor):
+    project.run(suite := project.suite([{"context": "A borrower."}]))
+    project.cli("record", suite, "--out", "recorded.json")
+    samples, rate = soundfile.read(project.suites / "clip.wav")
+    for name, sound in (("renamed", samples), ("as-long", samples / 2), ("shorter", samples[:4100])):
+        soundfile.write(project.suites / f"{name}.wav", sound, rate)
+    for edit, changed in (
+        ({"reference": "a cab please", "tags": ["new"], "speech_end_ms": 240}, ""),
+        ({"audio": "renamed.wav", "speech_end_ms": None}, ""),
+        ({"audio": "as-long.wav"}, ""),
+        ({"audio": "as-long.wav", "speech_end_ms": None}, "other audio than the case c0"),
+        ({"audio": "shorter.wav"}, "other audio than the case c0"),
+        ({"context": "A lender."}, "other words, context or settings than the case c0"),
+        ({"language": "hi-IN"}, "other words, context or settings"),
+        ({"history": [{"role": "user", "content": "Hi"}]}, "other words, context or settings"),
+    ):
+        suite = project.suite(
+            [{"context": "A borrower."} | edit], mode="mock", mock_events="../recorded.json"
+        )
+        done = project.cli("plan", suite)
+        assert (done.returncode, changed in done.stderr) == (2 if changed else 0, True), edit
 
 
 def test_a_line_that_is_no_longer_gated_is_named(project, vendor):

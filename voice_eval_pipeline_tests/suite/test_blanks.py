@@ -21,6 +21,9 @@ CASE = "cases: [{id: a, audio: a.wav, reference: hello, %s}]"
         ("execution: {max_turns_per_minute: }", "execution.max_turns_per_minute"),
         ("intelligibility:", "intelligibility"),
         ("agent:", "agent"),
+        ("conditions:\n# - {name: noisy, noise_snr_db: 5}", "conditions"),
+        ("variants:", "variants"),
+        ("gates: {by_language: }", "gates.by_language"),
         ("judge: {base_url: 'http://127.0.0.1', model: m, min_entity_score: }", "judge.min_entity_score"),
         ("expect:\n  never_says:\n", "expect.never_says"),
         (CASE % "expect: {says: }", "cases[0].expect.says"),
@@ -35,7 +38,7 @@ def test_a_blank_that_would_switch_a_check_off_is_refused_and_null_is_named(prob
     "typed",
     [
         "pipeline: {llm: null, tts: ~}\ngates: {max_normalized_wer: null}\nexpect: {never_says: null}",
-        "pipeline:\ngates:\nexecution:\nvariants:\nscoring:",
+        "pipeline:\ngates:\nexecution:\nvariants: null\nconditions: []\nscoring:",
         "pipeline: {stt: {vad: {min_speech_frames: }}, llm: {extra_body: {max_thinking: }}}",
         CASE % "tags: , entities: [{value: a, aliases: }], context: ",
         CASE % "expect: {says: [{value: a, aliases: }], tool: {name: pay, arguments: {note: }}}",

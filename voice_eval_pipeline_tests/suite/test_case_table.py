@@ -262,3 +262,51 @@ def test_a_row_with_a_goal_needs_no_audio(load, table):
     rows = 'id\tgoal\toutcome\na\tGet a refund.\t{"says": ["refund"]}\n'
     (case,) = load(f"caller: {{llm: {{}}}}\n{table(rows)}").suite.cases
     assert (case.goal, case.outcome.says[0].value) == ("Get a refund.", "refund")
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [("judge", "It offers a later date"), ("judge", "विनम्र है।"), ("tool", "get_emi"), ("tool", "getEmi")],
+)
+def test_expectations_that_the_suite_could_not_check_are_not_taken_for_notes(
+    load, problems, table, column, cell
+):
+    [found] = problems(table(f"id,text,{column}\na,hello,{cell}\n"))
+    assert found.startswith(f"column {column}: holds expectations, but ")
+    assert load(f"cases: {{table: cases.csv, columns: {{{column}: null}}}}").warnings == ()
+
+
+@pytest.mark.parametrize("column", ["when", "never_says"])
+@pytest.mark.parametrize(
+    ("cell", "phrases"),
+    [
+        ("born, date of birth", None),
+        ("4500,5000", None),
+        ("کب، تاریخ", None),
+        ("1,00,000 rupees", ["1,00,000 rupees"]),
+        ("yes, sure; fine", ["yes, sure", "fine"]),
+        ('[""yes, sure""]', ["yes, sure"]),
+    ],
+)
+def test_commas_that_may_part_phrases_are_refused(load, problems, table, column, cell, phrases):
+    when, never = (f'"{cell}"', "x") if column == "when" else ("x", f'"{cell}"')
+    rows = f'a,,hi,,,"{{""says"": ""ok""}}"\na,b,yes,{when},{never},\n'
+    suite = table(f"id,answer,text,when,never_says,outcome\n{rows}")
+    if phrases is None:
+        assert problems(suite)[0].startswith(f"line 3, {column}: has a comma")
+    else:
+        (answer,) = load(suite).suite.cases[0].answers
+        assert [
+            each.value for each in getattr(answer if column == "when" else answer.expect, column)
+        ] == phrases
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "expect:\n  never_says: OTP, PIN",
+        "cases: [{id: a, outcome: {says: ok}, answers: [{id: b, text: hi, when: 'born, age'}]}]",
+    ],
+)
+def test_so_are_those_of_a_list_without_its_brackets(problems, typed):
+    assert "has a comma" in problems(typed)[0]

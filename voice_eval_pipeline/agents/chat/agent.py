@@ -14,6 +14,7 @@ from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.faults import Fault, Kind, refusal
 from voice_eval_pipeline.fields import Secret
+from voice_eval_pipeline.metrics.metric import Need
 from voice_eval_pipeline.providers.stages import StagePrice
 from voice_eval_pipeline.records.digests import masked_urls
 from voice_eval_pipeline.records.result import ENDED_BY_THE_AGENT
@@ -49,7 +50,12 @@ class ChatAgent(Agent):
             for key in ("context", "caller_number", *(() if has_messages else ("history",))):
                 if getattr(case, key):
                     yield f"case {case.id}, {key}: is in no request; use parameters, or turns"
-            for name in case.parameters:
+            backend = case.outcome and case.outcome.backend
+            # An address from the environment may name any of them.
+            asked = (
+                () if not backend else case.parameters if isinstance(backend.url, Secret) else backend.slots
+            )
+            for name in sorted(case.parameters.keys() - asked):
                 if all(f"{{{name}}}" not in repr(chat.request) for chat in self.settings.values()):
                     yield f"case {case.id}, parameters.{name}: is never sent; put {{{name}}} in agent.request"
             for place, turn in case.placed_turns:
@@ -62,6 +68,9 @@ class ChatAgent(Agent):
         if key in ("tool", "no_tool") and not self.settings[variant].tool_calls:
             return f"nothing says where its tool calls are; add agent.tool_calls{self._in_variant(variant)}"
         return None
+
+    def offers(self, variant: str, cases: Sequence[Case]) -> set[Need]:
+        return {"text_backend", "written_reply", "reply_words"}
 
     @property
     def prices(self) -> list[StagePrice]:

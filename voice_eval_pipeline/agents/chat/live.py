@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any
 from uuid import uuid4
 
@@ -22,7 +23,8 @@ from voice_eval_pipeline.suite.chat import ChatSettings
 MAX_ANSWER_BYTES = 4 * 2**20
 # A shorter value of a header, such as a tenant's name, may rightly be in a reply.
 MIN_KEY_CHARACTERS = 12
-_MISSING = object()
+# The usual names of a list of tool calls, in lower case and without separators.
+_TOOL_CALL_KEYS = re.compile(r"(tool|function)calls?|tools(used|called)?|(used|called)tools")
 _REPEATED_KEY = "the backend's answer held the secret of one of agent.headers, which was replaced by [key]"
 
 
@@ -33,6 +35,8 @@ class ChatSession(Session):
         """`secrets` has the value of each variable that the suite names."""
         self._settings, self._secrets, self._timeout_seconds = settings, secrets, timeout_seconds
         self._links = {name: Link(chat.address, http_client(chat.address)) for name, chat in settings.items()}
+        # The variants whose `tool_calls` path some answer has had.
+        self._with_proven_path: set[str] = set()
 
     async def converse(self, attempt: Attempt) -> None:
         case, variant = attempt.job.case, attempt.job.key.variant
@@ -49,7 +53,7 @@ class ChatSession(Session):
             messages.append({"role": "user", "content": log.said.stated.text})
             body = fill(chat.request, values | {"text": log.said.stated.text}, messages)
             answer = await self._post(link, self._filled(chat.headers), body, log)
-            calls = _tool_calls(answer, chat.tool_calls) if chat.tool_calls else []
+            calls = self._calls_in(answer, chat.tool_calls, variant) if chat.tool_calls else []
             log.spoken.tool_calls = [
                 ToolCall(call.id, call.name, self._without_keys(call.arguments, chat, log)) for call in calls
             ]
@@ -78,6 +82,20 @@ class ChatSession(Session):
         if (safe := without_secrets(text, keys)) != text and _REPEATED_KEY not in log.notes:
             log.notes.append(_REPEATED_KEY)
         return safe
+
+    def _calls_in(self, answer: Any, path: str, variant: str) -> list[ToolCall]:
+        """A missing path means no tool call, as many backends have it, unless it looks like a mistake."""
+        found, lacking = _follow(answer, path)
+        if not lacking:
+            self._with_proven_path.add(variant)
+            return _tool_calls(found, path)
+        if variant not in self._with_proven_path and (
+            _is_misspelt(lacking, found) or _holds_tool_calls(answer)
+        ):
+            why = f"has nothing at {path}, but seems to keep its tool calls elsewhere"
+            fix = "correct agent.tool_calls, or have the backend send [] there"
+            raise Fault(Kind.PROTOCOL, f"the backend's answer {why}; {fix}")
+        return []
 
     async def _post(self, link: Link, headers: dict[str, str], body: object, log: TurnLog) -> Any:
         await log.commit(turns=1)
@@ -149,7 +167,8 @@ def fill(template: Any, values: Mapping[str, str], messages: list[dict[str, str]
     return re.sub(r"\{([^{}]+)\}", lambda found: values.get(found[1], found[0]), template)
 
 
-def _at(answer: Any, path: str) -> Any:
+def _follow(answer: Any, path: str) -> tuple[Any, str | None]:
+    """The value at the path and None, or else the last value on the way and the step that it lacks."""
     for step in path.split("."):
         if (
             isinstance(answer, list)
@@ -160,25 +179,57 @@ def _at(answer: Any, path: str) -> Any:
         elif isinstance(answer, dict) and step in answer:
             answer = answer[step]
         else:
-            return _MISSING
-    return answer
+            return answer, step
+    return answer, None
 
 
 def _reply(answer: Any, path: str, *, may_be_absent: bool) -> str:
-    text = _at(answer, path)
-    if may_be_absent and (text is None or text is _MISSING):
+    text, lacking = _follow(answer, path)
+    if may_be_absent and (lacking or text is None):
         return ""
-    if not isinstance(text, str):
+    if lacking or not isinstance(text, str):
         raise Fault(Kind.PROTOCOL, f"the backend's answer has no text at {path}; check agent.reply")
     if not (text.strip() or may_be_absent):
         raise Fault(Kind.EMPTY, "the reply has no text")
     return _storable(text)
 
 
-def _tool_calls(answer: Any, path: str) -> list[ToolCall]:
+def _plain_key(key: str) -> str:
+    return re.sub(r"[\W_]", "", key.lower())
+
+
+def _is_misspelt(step: str, within: Any) -> bool:
+    """Whether an object that lacks this key has a list or an object under nearly the same one."""
+    keys = (
+        [key for key, value in within.items() if isinstance(value, list | dict)]
+        if isinstance(within, dict)
+        else []
+    )
+    return bool(get_close_matches(_plain_key(step), map(_plain_key, keys), cutoff=0.85))
+
+
+def _holds_tool_calls(answer: Any) -> bool:
+    """Whether it has one anywhere: an object with a name and arguments, or names under a usual key."""
+    pending: list[tuple[str, Any]] = [("", answer)]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, list):
+            pending += ((key, item) for item in value)
+        elif isinstance(value, dict):
+            if "name" in value and (value.keys() & {"arguments", "args"} or value.get("type") == "tool_use"):
+                return True
+            # A backend may also list the tools that it offers, each with its schema.
+            is_named = isinstance(value.get("name"), str) and not value.keys() & {"description", "parameters"}
+            pending += [*value.items(), *([(key, value["name"])] if is_named else [])]
+        elif value and isinstance(value, str) and _TOOL_CALL_KEYS.fullmatch(_plain_key(key)):
+            return True
+    return False
+
+
+def _tool_calls(listed: Any, path: str) -> list[ToolCall]:
     """Each is a name, an object with `name` and `arguments`, or such an object under `function`."""
-    listed, calls = _at(answer, path), list[ToolCall]()
-    if listed is None or listed is _MISSING:
+    calls = list[ToolCall]()
+    if listed is None:
         return calls
     for call in listed if isinstance(listed, list) else [listed]:
         call = call.get("function", call) if isinstance(call, dict) else {"name": call}

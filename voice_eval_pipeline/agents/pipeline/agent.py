@@ -16,6 +16,7 @@ from voice_eval_pipeline.callers.caller import Utterance, hello
 from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.languages import LANGUAGES, UNKNOWN, language_name
+from voice_eval_pipeline.metrics.metric import Need
 from voice_eval_pipeline.providers.settings import StageSettings, Stt, Tts
 from voice_eval_pipeline.providers.stages import DEFAULT_PROMPT
 from voice_eval_pipeline.records.result import ENDED_BY_THE_AGENT
@@ -52,7 +53,7 @@ class PipelineAgent(Agent):
         # Without a voice to speak it, a reply is expected in the caller's own script.
         voiced = pipeline.tts and (case.language != UNKNOWN or case.tts_language)
         written = "en-IN" if pipeline.stt.mode in LATIN_MODES else case.language
-        return Languages(written, voice if voiced else case.language, voice)
+        return Languages(written, voice if voiced else case.tts_language or case.language, voice)
 
     def problems(self) -> Iterator[str]:
         yield from super().problems()
@@ -108,6 +109,26 @@ class PipelineAgent(Agent):
         if key == "tool" and all(tool.name != item.name for tool in llm.tools or ()):
             return f"{item.name} is not offered to the LLM; add it to pipeline.llm.tools{where}"
         return None
+
+    def offers(self, variant: str, cases: Sequence[Case]) -> set[Need]:
+        pipeline = self.settings[variant]
+        hears = any(turn.audio for case in cases for turn in case.all_turns)
+        is_paced = hears and pipeline.stt.realtime_pacing
+        met: dict[tuple[Need, ...], object] = {
+            ("pipeline",): True,
+            ("stt",): hears,
+            ("llm", "written_reply", "reply_words"): pipeline.llm,
+            ("tts", "spoken_reply"): pipeline.tts,
+            ("stt_and_tts",): hears and pipeline.tts,
+            ("timed_caller",): is_paced,
+            ("timed_wait",): is_paced and pipeline.tts,
+            ("intelligibility",): variant in self.transcribers,
+        }
+        return {need for needs, has in met.items() if has for need in needs}
+
+    def voice_pace(self, variant: str) -> float | None:
+        tts = self.settings[variant].tts
+        return tts.pace if tts and self.file.suite.mode == "live" else None
 
     def own_rates(self, variant: str) -> Rates:
         by_stage = (stage_rates(stage, self.file.suite.pricing) for stage in self.settings[variant].stages)

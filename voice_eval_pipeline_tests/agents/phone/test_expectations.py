@@ -93,6 +93,9 @@ def test_a_transcript_is_paid_for_once_and_again_only_for_another_recogniser(
     assert [*spent, report["spend"]["ledger_inr"]] == pytest.approx(
         [30 / 3600, 30 / 3600, 60 / 3600], abs=1e-6
     )
+    transcribed_call.write_text(transcribed_call.read_text().replace('"mode": "codemix", ', ""))
+    code, back = project.run(transcribed_call, "--resume")
+    assert (code, back["spend"]["ledger_inr"]) == (0, report["spend"]["ledger_inr"])
 
 
 def test_what_follows_a_backchannel_is_checked_as_part_of_the_reply(calls):
