@@ -18,6 +18,7 @@ from voice_eval_pipeline.callers.clips import Clips
 from voice_eval_pipeline.callers.voice import CallerVoice
 from voice_eval_pipeline.calls.lines.dial import read_credentials
 from voice_eval_pipeline.languages import UNKNOWN
+from voice_eval_pipeline.metrics.metric import Need
 from voice_eval_pipeline.providers.settings import StageSettings, Stt
 from voice_eval_pipeline.providers.stages import StagePrice
 from voice_eval_pipeline.records.digests import masked_urls
@@ -95,6 +96,10 @@ class PhoneAgent(Agent):
         if key not in ("hangs_up", "ended_by", "backend") and variant not in self.transcribers:
             return f"nothing transcribes the agent's replies; add agent.stt{self._in_variant(variant)}"
         return None
+
+    def offers(self, variant: str, cases: Sequence[Case]) -> set[Need]:
+        needs: set[Need] = {"call", "timed_caller", "timed_wait", "spoken_reply"}
+        return needs | {"reply_words"} if variant in self.transcribers else needs
 
     @property
     def prices(self) -> list[StagePrice]:
