@@ -55,19 +55,16 @@ def test_a_side_without_any_success_gives_nulls_and_fails(project, side):
     assert (code, comparison["gates"][0]["delta"], comparison["gates"][2]["delta"]) == (1, None, None)
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
+def test_reports_that_cannot_be_compared_are_refused(project, side):
+    before, after = side("before"), project.folder / "after.json"
+    for old, new, cause in (
         ('"mode": "mock"', '"mode": "live"', "modes never mix"),
         ("eval/v1", "eval/v2", "schema_version"),
         ('"c0"', '"x"', "no case in common"),
-    ],
-)
-def test_reports_that_cannot_be_compared_are_refused(project, side, old, new, cause):
-    before, after = side("before"), side("after")
-    after.write_text(after.read_text().replace(old, new))
-    done = project.cli("compare", before, after, "--out", "out")
-    assert (done.returncode, cause in done.stderr, project.out.exists()) == (2, True, False)
+    ):
+        after.write_text(before.read_text().replace(old, new))
+        done = project.cli("compare", before, after, "--out", "out")
+        assert (done.returncode, cause in done.stderr, project.out.exists()) == (2, True, False), cause
 
 
 def test_an_input_is_never_overwritten(project, side):

@@ -22,17 +22,13 @@ def files_holding(folder, words):
     return {path for path in folder.rglob("*") if path.is_file() and words.encode() in path.read_bytes()}
 
 
-def test_a_live_run_writes_every_artifact_and_one_json_line(project, vendor):
-    done = project.cli("run", project.suite(HINDI_AND_TAMIL), "--out", "out")
+def test_a_live_run_writes_every_artifact_and_keeps_its_words_and_its_key_out_of_them(project, vendor):
+    done = project.cli("run", project.suite(HINDI_AND_TAMIL, execution={"concurrency": 2}), "--out", "out")
     assert done.returncode == 0, done.stderr
     printed = json.loads(done.stdout)
     assert (printed["report"], printed["gate_status"]) == (str(project.out / "report.json"), "passed")
     assert {path.name for path in project.out.iterdir()} == {*ARTIFACTS, MANIFEST}
     assert sorted(vendor.heard) == ["hi-IN", "ta-IN"]
-
-
-def test_words_stay_in_the_private_folder_and_the_key_is_nowhere(project, vendor):
-    done = project.cli("run", project.suite(), "--out", "out")
     for words in (SAID, REPLY):
         holding = files_holding(project.out, words) | files_holding(project.data, words)
         assert {path.relative_to(project.data).parts[0] for path in holding} == {"private"}

@@ -14,7 +14,7 @@ CASES = [
 def test_some_cases_are_paid_for_alone_and_stay_out_of_history_and_baselines(project, vendor):
     gates = {"by_language": {"ta-IN": {"max_indic_wer": 0}}, "by_tag": {"emi": {"max_indic_wer": 0}}}
     gates["each_language"] = {"max_indic_cer": 1}
-    suite = project.suite(CASES, gates=gates)
+    suite = project.suite(CASES, gates=gates, execution={"concurrency": 3})
     whole = project.run(suite)[1]["provenance"]["batch"]
     project.cli("baseline", suite, "--promote", "latest")
     vendor.by_language["hi-IN"] = turn("please book a cap")

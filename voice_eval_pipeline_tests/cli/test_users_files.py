@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from voice_eval_pipeline.store.outputs import MANIFEST
-from voice_eval_pipeline_tests.project import wait_for
 from voice_eval_pipeline_tests.vendor import SAID, turn
 
 
@@ -74,12 +73,13 @@ def test_record_replaces_neither_a_written_fixture_nor_an_edited_recording(proje
 
 
 def test_retained_audio_is_refused_before_it_is_paid_for_if_a_users_clip_has_its_name(project, vendor):
-    name = project.run(project.suite(), "--retain-audio", out=project.folder / "first")[1]["results"][0]
-    (mine := project.out / name["retained_audio"]).parent.mkdir(parents=True)
+    replayed = project.mock_suite([{}], [turn()])
+    (row,) = project.run(replayed, "--retain-audio", out=project.folder / "first")[1]["results"]
+    (mine := project.out / row["retained_audio"]).parent.mkdir(parents=True)
     mine.write_bytes(b"mine")
     done = project.cli("run", project.suite(), "--out", "out", "--retain-audio")
-    assert (done.returncode, mine.name in done.stderr, len(vendor.heard)) == (2, True, 1)
-    assert (project.run(project.suite())[0], mine.read_bytes()) == (0, b"mine")
+    assert (done.returncode, mine.name in done.stderr, vendor.calls) == (2, True, [])
+    assert (project.run(project.mock_suite([{}], [turn()]))[0], mine.read_bytes()) == (0, b"mine")
 
 
 @pytest.mark.parametrize("edit", [{"execution": {"budget_inr": 0}}, {"gatez": {}}])
@@ -92,13 +92,13 @@ def test_a_refused_run_leaves_nothing_of_the_run_before_which_can_still_be_promo
     assert not any(SAID in path.read_text() for path in (project.data / "support").rglob("*.json"))
 
 
-def test_a_killed_run_leaves_nothing_of_the_run_before(project, vendor):
-    project.run(project.suite())
-    process = project.start("run", project.suite(execution={"repetitions": 50}), "--out", "out")
-    wait_for(lambda: len(vendor.heard) > 1)
-    process.kill()
-    process.communicate()
-    assert contents(project.out) == {}
+def test_nothing_of_the_run_before_is_left_once_a_run_begins_to_pay(project, vendor):
+    """So a run that is killed cannot be mistaken for the one before."""
+    project.run(project.mock_suite([{}], [turn()]))
+    answer, seen = vendor.entry, []
+    vendor.entry = lambda request: seen.append(contents(project.out)) or answer(request)
+    assert project.run(project.suite())[0] == 0
+    assert seen == [{}] * 3
 
 
 def test_suites_with_one_file_name_keep_their_own_baselines_and_text_even_when_both_move(project):
