@@ -58,12 +58,12 @@ _QUOTED = ("expect", "greeting", "outcome", "answers", "history", "context", "go
 class Review:
     page: Location
     run: str
+    conversations: int
     turns: int
 
 
-def worst_cases(batch: Batch) -> list[str]:
-    """The ids of those that count against the run, the worst first."""
-    report = report_of(batch)
+def worst_cases(batch: Batch, report: Report) -> list[str]:
+    """The ids of the cases that count against the run, the worst first."""
     turns = turns_to_review(report, baseline_of(batch, report))
     return list(dict.fromkeys(turn.result.case_id for turn in turns if turn.counts_against_the_run))
 
@@ -93,7 +93,7 @@ def review(file: SuiteFile, store: SuiteStore, name: str, case_ids: Collection[s
         report, batch.id, shown, turns, total=len(keys), baseline=baseline, notes=list(reader.notes())
     )
     write_atomically(page := batch.review / "review.html", html.encode(), private=True)
-    return Review(page, batch.id, len(set(map(TurnKey.of, rows))))
+    return Review(page, batch.id, len(keys), len(set(map(TurnKey.of, rows))))
 
 
 @contextmanager

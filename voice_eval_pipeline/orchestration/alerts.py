@@ -20,6 +20,8 @@ from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.result import Record
 from voice_eval_pipeline.reports.display import clip
 from voice_eval_pipeline.reports.server import link
+from voice_eval_pipeline.reports.warnings import can_be_repaired
+from voice_eval_pipeline.steps.baselines import report_of
 from voice_eval_pipeline.steps.comparison import COMPARISON_HTML
 from voice_eval_pipeline.store.batches import Batch, SuiteStore
 from voice_eval_pipeline.store.files import Location, children, copy_atomically, remove, write_atomically
@@ -162,11 +164,19 @@ def _note_alert(store: SuiteStore, batch: Batch | None, outcome: Outcome, starte
 def _details(batch: Batch, outcome: Outcome) -> Iterator[str]:
     if batch.outcome() == outcome:
         yield f"Report: {link(batch.store.workspace.root, _frozen_page(batch))}"
-        if outcome.cause != "passed" and (cases := worst_cases(batch)):
-            more = f" and {len(cases) - MAX_CASES} more" if len(cases) > MAX_CASES else ""
-            yield f"Worst cases: {', '.join(map(clip, cases[:MAX_CASES]))}{more}"
-            yield f"To hear them: voice-eval review {shlex.quote(batch.manifest.suite_path)} {batch.id}"
+        if outcome.cause != "passed":
+            yield from _next_steps(batch)
     yield f"Run {batch.id}"
+
+
+def _next_steps(batch: Batch) -> Iterator[str]:
+    report, suite = report_of(batch), shlex.quote(batch.manifest.suite_path)
+    if cases := worst_cases(batch, report):
+        more = f" and {len(cases) - MAX_CASES} more" if len(cases) > MAX_CASES else ""
+        yield f"Worst cases: {', '.join(map(clip, cases[:MAX_CASES]))}{more}"
+        yield f"To hear them: voice-eval review {suite} {batch.id}"
+    if can_be_repaired(report):
+        yield f"To repair it, once the fault has passed: voice-eval materialize {suite} --retry-failed"
 
 
 def _frozen_page(batch: Batch) -> Location:

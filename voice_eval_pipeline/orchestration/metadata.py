@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import asdict
 
-from voice_eval_pipeline.analysis.gates import is_judged
 from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
 from voice_eval_pipeline.records.digests import keyed
 from voice_eval_pipeline.records.report import Aggregates, Gate, Plan, Report
@@ -163,7 +162,7 @@ def _result(
 
 
 def _is_judges(gate: Gate) -> bool:
-    return is_judged(FIGURES[gate.figure or ""].metric)
+    return FIGURES[gate.figure or ""].metric.needs == "judge"
 
 
 def _failed(gates: Sequence[Gate]) -> list[str]:

@@ -20,6 +20,7 @@ from voice_eval_pipeline.orchestration.graph import Outline, SuiteGraph
 from voice_eval_pipeline.orchestration.outcomes import dead_run_sensor, refusals_fail
 from voice_eval_pipeline.orchestration.resources import RunResource, batch_worked_on, request_of, selection_of
 from voice_eval_pipeline.records.digests import digest
+from voice_eval_pipeline.reports.display import show_time
 from voice_eval_pipeline.steps.baselines import LATEST, promote
 from voice_eval_pipeline.steps.run import find_store, open_store
 from voice_eval_pipeline.steps.suite_config import CheckedSuite, suite_config
@@ -84,7 +85,9 @@ def promotion_job(graph: SuiteGraph) -> dg.JobDefinition:
         with refusals_fail():
             store = open_store(file := load_suite(graph.path))
             report = promote(file, store, store.batch_id(context.op_config["run"]))
-        context.log.info("The baseline is now the %s run of %s.", report.mode, report.created_at)
+        context.log.info("The baseline is now the %s run of %s.", report.mode, show_time(report.created_at))
+        for warning in report.warnings:
+            context.log.warning("Of that run: %s", warning)
 
     @dg.job(
         name=f"{graph.key}_promote_baseline",

@@ -27,7 +27,8 @@ from voice_eval_pipeline.reports.display import (
     unbeaten_table,
 )
 from voice_eval_pipeline.reports.gate_lines import GateLine, all_gates, gate_lines
-from voice_eval_pipeline.reports.reasons import recorded_error, spoilt_timings, turn_name, untranscribed_turns
+from voice_eval_pipeline.reports.groups import recorded_error, turn_name
+from voice_eval_pipeline.reports.reasons import spoilt_timings, untranscribed_turns
 from voice_eval_pipeline.suite.config import JUDGE_MODEL
 
 MAX_LINES = 10

@@ -12,6 +12,7 @@ from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.report import Cohort, Difference, Interval, LeaderboardRow, Mode, Report
 from voice_eval_pipeline.records.result import CLEAN
 
+MAX_NAMED = 4
 MODE_NOTES: dict[Mode, str] = {
     "live": "Measured against the real agent or vendors.",
     "simulated": "A fixture was served on loopback. These figures are not any vendor's performance.",
@@ -44,6 +45,12 @@ def clip_middle(text: str, most: int = 80) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(items: Sequence[str], separator: str = ", ") -> str:
+    """The first items, and a count of the others."""
+    more = [f"and {len(items) - MAX_NAMED:,} more"] if len(items) > MAX_NAMED else []
+    return separator.join([*items[:MAX_NAMED], *more])
 
 
 def sentence_case(label: str) -> str:

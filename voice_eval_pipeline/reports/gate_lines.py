@@ -24,6 +24,11 @@ class GateLine:
     explanation: str
     may_be_noise: bool
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has neither a value nor a limit."""
+        return self.actual == self.limit
+
 
 def figure_of(gate: Gate) -> Figure | None:
     """Version 1 gates name their figure by its label only."""

@@ -20,7 +20,8 @@ from voice_eval_pipeline.records.turn import TurnKey, TurnText
 from voice_eval_pipeline.reports.documents import json_chunks
 from voice_eval_pipeline.reports.pages.comparison import ChangedCall, changed_calls, render_comparison
 from voice_eval_pipeline.reports.pages.replies import ReplyChanges, reply_changes
-from voice_eval_pipeline.reports.reasons import decide
+from voice_eval_pipeline.reports.pages.worst import FailedGate, regressed_gates
+from voice_eval_pipeline.reports.verdict import decide
 from voice_eval_pipeline.steps.baselines import read_baseline, report_of
 from voice_eval_pipeline.steps.case_records import score_again
 from voice_eval_pipeline.steps.report import include_text, stored_report
@@ -37,9 +38,10 @@ class Compared(Record):
 
     comparison: Comparison | None = None
     refusal: str | None = None
-    # What only its page shows.
+    # What only the pages show.
     replies: ReplyChanges | None = None
     calls: list[ChangedCall] = []
+    regressed: list[FailedGate] = []
 
 
 class _Side(Record):
@@ -159,4 +161,6 @@ def write_comparison(
     )
     artifacts.write(f"{stem}.json", json_chunks(compared))
     artifacts.write(f"{stem}.html", page.encode())
-    return Compared(compared, replies=replies, calls=calls)
+    return Compared(
+        compared, replies=replies, calls=calls, regressed=regressed_gates(compared, candidate, pairs)
+    )

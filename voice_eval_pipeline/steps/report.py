@@ -35,7 +35,7 @@ from voice_eval_pipeline.records.report import (
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import TurnKey, TurnText
 from voice_eval_pipeline.reports.documents import json_chunks, parse_report, without_text
-from voice_eval_pipeline.reports.reasons import report_warnings
+from voice_eval_pipeline.reports.warnings import report_warnings
 from voice_eval_pipeline.scoring.indic import NORMALIZER_VERSION
 from voice_eval_pipeline.steps.aggregates import stored_aggregates
 from voice_eval_pipeline.steps.budget_projection import ceiling_inr

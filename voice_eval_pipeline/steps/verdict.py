@@ -7,7 +7,7 @@ from voice_eval_pipeline.reports.ci_files import render_junit, render_summary
 from voice_eval_pipeline.reports.documents import json_chunks, without_text
 from voice_eval_pipeline.reports.pages.comparison import render_comparison
 from voice_eval_pipeline.reports.pages.run import render_report
-from voice_eval_pipeline.reports.reasons import decide
+from voice_eval_pipeline.reports.verdict import decide
 from voice_eval_pipeline.steps.comparison import COMPARISON_HTML, COMPARISON_JSON, Compared, comparison
 from voice_eval_pipeline.steps.history import draw_trends, has_history
 from voice_eval_pipeline.steps.judgments import stored_judgments
@@ -32,7 +32,7 @@ def verdict(run: Run) -> Outcome:
         over_budget=over_budget,
         baseline_refusal=compared.refusal,
     )
-    page = render_report(report, outcome, compared.comparison).encode()
+    page = render_report(report, outcome, compared.comparison, compared.regressed).encode()
     run.artifacts.write(REPORT_HTML, page)
     if missing and compared.comparison:
         # The comparison's page could not know that the judge left the run incomplete.
@@ -78,7 +78,7 @@ def _keep_pages(run: Run, report: Report, outcome: Outcome, compared: Compared, 
     """Keeps the pages, without text, for trends to link to. The next run clears a user's folder."""
     kept = Artifacts(run.batch.artifacts)
     if report.includes_text:
-        page = render_report(without_text(report), outcome, compared.comparison).encode()
+        page = render_report(without_text(report), outcome, compared.comparison, compared.regressed).encode()
     kept.write(REPORT_HTML, page)
     if compared.comparison:
         drawn = render_comparison(compared.comparison, None, compared.calls, outcome, beside_report=True)

@@ -69,8 +69,8 @@ def test_settings_and_the_turns_that_got_worse_are_listed():
     )
     assert words(section(page, "configuration")).endswith("pipeline.stt.vad.min_speech_frames null 4")
     turns = words(section(page, "cases"))
-    assert "b repetition 1 +0.400 a repetition 1 +0.100" in turns
-    assert "lost repetition 1 passed failed" in turns
+    assert "b +0.400 a +0.100" in turns
+    assert "lost passed failed" in turns
     assert "healed" not in turns
 
 

@@ -1,7 +1,7 @@
 """Which failed turns a verdict counts together."""
 
 from voice_eval_pipeline.records.result import TurnError
-from voice_eval_pipeline.reports.reasons import group_failures
+from voice_eval_pipeline.reports.groups import group_failures
 from voice_eval_pipeline_tests.reports.samples import failed_turn
 
 

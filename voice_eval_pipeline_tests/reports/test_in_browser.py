@@ -1,10 +1,12 @@
+from collections import Counter
+
 import pytest
 
 from voice_eval_pipeline.metrics.figures import FLAGS, LATENCY_TITLES
 from voice_eval_pipeline.records.result import TurnError
 from voice_eval_pipeline.reports.pages.run import render_report
 from voice_eval_pipeline_tests.reports.crowded import PAGES
-from voice_eval_pipeline_tests.reports.samples import failed_turn, report, turn
+from voice_eval_pipeline_tests.reports.samples import failed_turn, gate, report, turn
 
 pytestmark = pytest.mark.browser
 # Inside the margins.
@@ -24,7 +26,7 @@ def show(browser, tmp_path):
 
     yield open_page
     tab.close()
-    assert requests == [file.as_uri()]
+    assert set(requests) == {file.as_uri()}
 
 
 def luminance(tab, style):
@@ -104,3 +106,15 @@ def test_every_figure_of_a_language_fits_on_the_paper(show):
     tab.set_viewport_size({"width": A4_LANDSCAPE_PIXELS, "height": 800})
     assert tab.locator("#languages td").count() > 15
     assert tab.evaluate("document.documentElement.scrollWidth") <= A4_LANDSCAPE_PIXELS
+
+
+def test_headline_tiles_fill_their_rows_and_a_phone_shows_each_gates_result(show):
+    run = report(gates=[gate(12_345, 1500, name="speech end to audible p95 (ms)", unit="ms")])
+    for count in range(len(FLAGS)):
+        run.aggregates.suite.flag_rates = {flag.name: 0.5 for flag in FLAGS[:count]}
+        tops = Counter(
+            show(render_report(run)).locator(".tiles > div").evaluate_all("all => all.map(t => t.offsetTop)")
+        )
+        assert min(tops.values()) > 1
+    (tab := show(render_report(run))).set_viewport_size({"width": 375, "height": 800})
+    assert tab.locator("#gates > .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")

@@ -18,7 +18,7 @@ from voice_eval_pipeline.records.report import (
 from voice_eval_pipeline.records.result import EntityCounts, Text, TurnError
 from voice_eval_pipeline.reports.display import unbeaten_table
 from voice_eval_pipeline.reports.pages.run import render_report
-from voice_eval_pipeline.reports.reasons import decide
+from voice_eval_pipeline.reports.verdict import decide
 from voice_eval_pipeline_tests.reports.samples import (
     cohort,
     comparison,
@@ -152,7 +152,7 @@ def test_a_redacted_page_holds_no_words_even_if_the_records_do(transcript):
     ]
     page = render_report(report(results, [CASE | {"id": "first"}]))
     assert not any(word in page for word in ("bill", "bell", "today", "send"))
-    assert "first English, repetition 1 0.500 0.500 1 1 0 4" in words(section(page, "worst"))
+    assert "first English 0.500 0.500 1 1 0 4" in words(section(page, "worst"))
 
 
 def test_each_case_appears_once_by_its_worst_repetition():

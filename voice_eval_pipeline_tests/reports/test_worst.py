@@ -6,11 +6,13 @@ from voice_eval_pipeline.records.result import (
     CallSpeech,
     ConversationResult,
     EntityCounts,
+    Expectations,
     TurnError,
 )
 from voice_eval_pipeline.reports.pages.recordings import CallRow, WorstRecordings
 from voice_eval_pipeline.reports.pages.run import render_report
-from voice_eval_pipeline.reports.pages.worst import failed_gates
+from voice_eval_pipeline.reports.pages.worst import failed_gates, regressed_gates
+from voice_eval_pipeline.reports.verdict import decide
 from voice_eval_pipeline_tests.reports.samples import (
     comparison,
     failed_turn,
@@ -49,11 +51,38 @@ def test_a_failed_gate_lists_only_its_own_turns_that_are_past_its_limit():
     assert findings(by_tag) == [("slower", "5,000 ms")]
 
 
-def test_a_gate_against_the_baseline_lists_the_turns_that_are_not_perfect():
-    run = report([turn("right", heard="send my bill today"), turn("wrong")])
-    rise = Gate(name="increase", status="failed", delta=0.25, limit=0.02, figure="corpus_normalized_wer")
-    (failed,) = failed_gates(run, comparison(gates=[rise]))
-    assert findings(failed) == [("wrong", "0.500")]
+def regressed(before, after, **gate):
+    failed = Gate(name="change", status="failed", delta=0.25, limit=0.02, **gate)
+    return regressed_gates(comparison(gates=[failed]), report(after), zip(before, after, strict=False))[0]
+
+
+def test_a_gate_against_the_baseline_lists_the_turns_that_got_worse():
+    waits = {"steady": (650, 670), "always-slow": (5000, 5010), "slower": (900, 1300), "broke": (650, 3100)}
+    before, after = ([turn(name, wait=both[side]) for name, both in waits.items()] for side in (0, 1))
+    failed = regressed(before, [*after, turn("new", wait=9000)], figure=WAIT["figure"])
+    assert findings(failed) == [
+        ("new", "9,000 ms"),
+        ("broke", "650 ms → 3,100 ms"),
+        ("slower", "900 ms → 1,300 ms"),
+    ]
+
+
+def test_many_small_changes_are_listed_when_they_are_what_failed():
+    before, after = ([turn(name, wait=wait) for name in "ab"] for wait in (600, 700))
+    assert regressed(before, after, figure=WAIT["figure"]).case_count == 2
+
+
+def test_newly_failed_expectations_name_their_cases_and_only_their_language():
+    def outcome(*failed):
+        return ConversationResult(2, list(failed), [], ended_by="agent", turns=1, void_attempts=0)
+
+    known = turn("known", expectations=Expectations(1, ["says[0]"], []))
+    before = [known, turn("otp", expectations=Expectations(1, [], [])), turn("pay", conversation=outcome())]
+    after = [known, turn("otp", expectations=Expectations(1, ["says[0]"], []))]
+    after += [turn("pay", conversation=outcome("outcome.backend")), turn("fine", language="ta-IN")]
+    assert findings(regressed(before, after)) == [("otp", "says[0]"), ("pay", "outcome.backend")]
+    failed = Gate(name="newly failed expectations", status="failed", delta=0.5, limit=0)
+    assert decide(report(after), comparison(gates=[failed])).languages == ["en-IN"]
 
 
 def test_slowest_is_the_slowest_whichever_languages_failed():
@@ -69,8 +98,9 @@ def test_calls_that_failed_only_on_their_waits_are_named_and_drawn_first():
     results += [turn(f"slow{n}", wait=6000 + n, speech_ms=SPEECH) for n in range(3)]
     page = render_report(report(results, gates=[gate(6000, 3000, **WAIT)]))
     failed, drawn = words(section(page, "failed")), words(section(page, "calls"))
-    assert "slow2 English, repetition 1 , at 1:02 6,002 ms" in failed and "flagged" not in failed
+    assert "slow2 English , at 1:02 6,002 ms" in failed and "flagged" not in failed
     assert drawn.index("slow2") < drawn.index("slow0") < drawn.index("flagged")
+    assert section(page, "calls").count('class="caller alarm"') == 10
 
 
 def test_recordings_keep_long_waits_beside_any_number_of_flagged_calls():

@@ -19,6 +19,7 @@ from voice_eval_pipeline.reports.pages import charts
 MAX_ROWS = 30
 # More figures than this do not fit side by side on paper.
 MAX_FIGURES_ACROSS = 10
+MAX_TILES_ACROSS = 7
 MAX_TEXT_CHARACTERS = 600
 MAX_LIST_BYTES = 40_000
 
@@ -40,11 +41,15 @@ def _fitting(names: Sequence[str]) -> Sequence[str]:
     return names[: sum(1 for _ in takewhile(lambda size: size <= MAX_LIST_BYTES, sizes))]
 
 
+def _per_row(count: int, most: int = MAX_TILES_ACROSS) -> int:
+    """How many items to put in a row, so that the fewest rows share them evenly."""
+    return math.ceil(count / math.ceil(count / most)) if count else 1
+
+
 def _in_tables(figures: Sequence[T]) -> list[Sequence[T]]:
     """Shares the figures evenly among as few tables as fit on paper."""
-    tables = math.ceil(len(figures) / MAX_FIGURES_ACROSS) or 1
-    size = math.ceil(len(figures) / tables)
-    return [figures[size * n : size * (n + 1)] for n in range(tables)]
+    size = _per_row(len(figures), MAX_FIGURES_ACROSS)
+    return [figures[start : start + size] for start in range(0, len(figures) or 1, size)]
 
 
 @cache
@@ -72,6 +77,7 @@ def _environment() -> Environment:
         interval=display.show_interval,
         label=display.short_label,
         language=lambda code: display.clip(language_name(code), 40),
+        per_row=_per_row,
         show=display.show,
         time=display.show_time,
     )

@@ -1,11 +1,12 @@
 """A call's card: its timeline, and what went wrong in it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from voice_eval_pipeline.audio.speech_spans import Span
 from voice_eval_pipeline.records.recordings import RecordedTurn
 from voice_eval_pipeline.records.result import Expectations, Result
+from voice_eval_pipeline.records.turn import TurnKey
 from voice_eval_pipeline.reports.pages.timeline import DrawnTimeline, TimedTurn, draw_timeline, show_moment
 
 MAX_NOTES = 6
@@ -23,14 +24,15 @@ class DrawnCall:
     more_notes: int
 
 
-def draw_call(turns: Sequence[CallTurn]) -> DrawnCall:
-    """`turns` are one call's rows, in order."""
+def draw_call(turns: Sequence[CallTurn], blamed: Collection[TurnKey] = ()) -> DrawnCall:
+    """`turns` are one call's rows, in order. Those with a fault, and the `blamed` ones, are drawn in red."""
     first, timed, faults = turns[0], [], []
     remarks: list[str] = []
     if isinstance(first, Result) and (failed := _failed(first.conversation)):
         faults.append(f"The call {', '.join(failed)}")
     for turn in turns:
-        if not (timing := timed_turn(turn, went_wrong=bool(found := _faults(turn)))):
+        found, is_blamed = _faults(turn), isinstance(turn, Result) and TurnKey.of(turn) in blamed
+        if not (timing := timed_turn(turn, went_wrong=is_blamed or bool(found))):
             continue
         timed.append(timing)
         if (stop := (turn.latency_ms or {}).get("barge_in_stop")) is not None:
@@ -56,7 +58,7 @@ def _details(row: CallTurn) -> list[str]:
     if not isinstance(row, Result):
         return []
     named = [name for name in (row.variant, row.condition) if isinstance(name, str)]
-    return [*named, f"repetition {row.repetition}"]
+    return [*named, f"repetition {row.repetition}"] if row.repetition > 1 else named
 
 
 def _faults(turn: CallTurn) -> list[str]:

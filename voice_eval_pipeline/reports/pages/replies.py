@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.reports.groups import UnmetGroup, group_unmet
 from voice_eval_pipeline.reports.pages.alignment import direction_of, shown_words
-from voice_eval_pipeline.reports.reasons import UnmetGroup, group_unmet, places
 from voice_eval_pipeline.suite.config import case_turn
 
 T = TypeVar("T")
@@ -144,10 +144,11 @@ def reply_changes(
 
     def trend(pair: Sequence[Result]) -> int:
         """-1 when an expectation newly fails, and 1 when one newly holds."""
-        if not all(row.expectations for row in pair):
+        old, new = (row.expectations for row in pair)
+        if not (old and new):
             return 0
-        old, new = (set(places(row, "failed")) for row in pair)
-        return -1 if new - old else 1 if old - new - set(places(pair[1], "unchecked")) else 0
+        before, after = set(old.failed), set(new.failed)
+        return -1 if after - before else 1 if before - after - set(new.unchecked) else 0
 
     def differs(old: Result, new: Result) -> bool:
         return _has_reply(old) and _has_reply(new) and _said(old) != _said(new)
@@ -175,7 +176,8 @@ def _said(row: Result) -> tuple[str | None, ...]:
 
 def _identity(row: Result) -> object:
     """Repetitions that gave the same reply are shown once."""
-    return row.case_id, row.turn, row.variant, _said(row), *places(row, "failed")
+    failed = row.expectations.failed if row.expectations else ()
+    return row.case_id, row.turn, row.variant, _said(row), *failed
 
 
 def _distinct(items: Iterable[T], identity: Callable[[Any], object] = _identity) -> list[T]:

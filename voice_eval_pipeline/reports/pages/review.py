@@ -8,7 +8,6 @@ from importlib.resources import files
 
 from markupsafe import Markup
 
-from voice_eval_pipeline.analysis.gates import is_of_expectations
 from voice_eval_pipeline.analysis.pairing import paired_rows
 from voice_eval_pipeline.metrics.catalog import METRICS
 from voice_eval_pipeline.metrics.figures import FIGURES
@@ -212,7 +211,7 @@ def _findings(conversation: ShownConversation, faults: Mapping[TurnKey, TurnToRe
             yield Finding(str(check), number, turn.moment_of_check(check), check.status == "failed")
         if found := faults.get(TurnKey.of(row)):
             # The expectations that a pass rate counts are listed one by one.
-            for fault in (each for each in found.faults if not is_of_expectations(each.metric)):
+            for fault in (each for each in found.faults if each.metric.needs != "expectations"):
                 is_failure = found.is_gated and fault.limit is not None
                 yield Finding(str(fault), number, turn.moment_of(fault.metric), is_failure, fault.size)
     if conversation.first.conversation and conversation.first.conversation.ended_by is None:

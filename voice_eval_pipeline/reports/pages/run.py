@@ -11,7 +11,6 @@ from msgspec.structs import astuple
 from voice_eval_pipeline.analysis.config_changes import leaves
 from voice_eval_pipeline.analysis.frame import is_spoilt
 from voice_eval_pipeline.analysis.gates import gate_status
-from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.metrics.figures import (
     FIGURES,
     FLAGS,
@@ -36,14 +35,23 @@ from voice_eval_pipeline.records.report import (
 from voice_eval_pipeline.records.result import CLEAN, Breakdown, Result
 from voice_eval_pipeline.reports.display import Alarm, FigureReading, leaderboards, read, show_setting
 from voice_eval_pipeline.reports.gate_lines import all_gates, figure_of, gate_lines
+from voice_eval_pipeline.reports.groups import cases_by_weight, group_failures
 from voice_eval_pipeline.reports.pages import MAX_ROWS, render
 from voice_eval_pipeline.reports.pages.alignment import find_worst
 from voice_eval_pipeline.reports.pages.calls import draw_call
 from voice_eval_pipeline.reports.pages.charts import histogram
 from voice_eval_pipeline.reports.pages.outcomes import conversations_of, synthetic_turns
 from voice_eval_pipeline.reports.pages.replies import replies_of
-from voice_eval_pipeline.reports.pages.worst import failed_gates, ranked_calls
-from voice_eval_pipeline.reports.reasons import cases_by_weight, decide, failed_turns, group_failures
+from voice_eval_pipeline.reports.pages.worst import (
+    MAX_GATES,
+    FailedGate,
+    blamed_turns,
+    failed_gates,
+    ranked_calls,
+)
+from voice_eval_pipeline.reports.reasons import failed_turns
+from voice_eval_pipeline.reports.verdict import decide
+from voice_eval_pipeline.reports.warnings import was_retried
 from voice_eval_pipeline.suite.config import JUDGE_MODEL
 
 MAX_LEADERBOARD_ROWS = 300
@@ -62,15 +70,18 @@ _CHARTED = (
 
 
 def render_report(
-    report: Report, outcome: Outcome | None = None, comparison: Comparison | None = None
+    report: Report,
+    outcome: Outcome | None = None,
+    comparison: Comparison | None = None,
+    regressed: Sequence[FailedGate] = (),
 ) -> str:
-    """Without an `outcome`, the page gives the one that follows from the report and the comparison."""
+    """The run's page. `regressed` are the comparison's failed gates. `outcome` is decided if not given."""
     aggregates, suite = report.aggregates, report.aggregates.suite
     first = Scope(aggregates.combinations[0].variant, aggregates.combinations[0].condition)
     results = list(filter(first.covers, report.results)) if aggregates.by_combination else report.results
     gates = [gate for gate in report.gates if gate.scope.combination == first]
     wait = _first_measured(suite, [figure.metric.name for figure in WAITS])
-    failed = failed_gates(report, comparison)
+    failed = [*failed_gates(report), *regressed][:MAX_GATES]
     evidence = comparison.evidence if comparison else Evidence({}, {}, {})
     outcome = outcome or decide(report, comparison)
     on_turns = set(failed_turns(report))
@@ -99,7 +110,7 @@ def render_report(
         distributions=distributions(suite, results),
         # A failed turn of any variant makes the run incomplete, so all of them are explained.
         failures=group_failures(report.results),
-        retried=sum(map(_was_retried, report.results)),
+        retried=sum(map(was_retried, report.results)),
         flags=_flagged(report.results),
         leaderboards=_leaderboards(report),
         ranked_figures=_ranked_figures(report),
@@ -107,7 +118,7 @@ def render_report(
         lines=_lines(report),
         thin_standings=_thin_standings(report),
         wait=wait,
-        calls=[draw_call(turns) for turns in ranked_calls(report.results, failed)],
+        calls=[draw_call(turns, blamed_turns(failed)) for turns in ranked_calls(report.results, failed)],
         worst=find_worst(results, report.config, wait),
         replies=replies_of(report),
         has_text=report.includes_text,
@@ -116,12 +127,6 @@ def render_report(
         QUALITY_TITLES=QUALITY_TITLES,
         LATENCY_TITLES=LATENCY_TITLES,
     )
-
-
-def _was_retried(row: Result) -> bool:
-    """Whether the turn completed only after the agent had failed. A void attempt is the caller's fault."""
-    void = sum(error.type == Kind.CALLER for error in row.attempt_errors)
-    return row.status == "passed" and row.attempts - void > 1
 
 
 def _flagged(results: Sequence[Result]) -> list[tuple[str, int, list[str]]]:

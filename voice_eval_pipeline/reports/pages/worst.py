@@ -1,28 +1,29 @@
 """What a page leads with: the turns behind each failed gate, and the calls that are worth drawing."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nlargest
 from itertools import chain, islice, zip_longest
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from voice_eval_pipeline.analysis.frame import is_spoilt
 from voice_eval_pipeline.analysis.gates import gate_status
 from voice_eval_pipeline.faults import Kind
-from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.recordings import RecordedTurn
-from voice_eval_pipeline.records.report import Gate, Report
+from voice_eval_pipeline.records.report import Cohort, Gate, Report
 from voice_eval_pipeline.records.result import Result
-from voice_eval_pipeline.reports.display import clip, show
-from voice_eval_pipeline.reports.gate_lines import GateLine, all_gates, figure_of, gate_line
+from voice_eval_pipeline.records.turn import TurnKey
+from voice_eval_pipeline.reports.display import clip, first_few, show
+from voice_eval_pipeline.reports.gate_lines import GateLine, figure_of, gate_line
 
 MAX_GATES = 60
 MAX_CASES = 5
 MAX_CALLS = 10
-MAX_PLACES = 3
+# Against a baseline, a smaller change is listed only if it is more than this share of the largest.
+MIN_SHARE_OF_WORST = 0.25
 _REPLIES, _OUTCOMES = "quality.expectation_pass_rate", "quality.outcome_pass_rate"
 
 T = TypeVar("T")
@@ -34,6 +35,8 @@ class WorstTurn:
     row: Result
     # The turn's value of the gate's figure, or else what went wrong in it.
     finding: str
+    # Whether the finding is about the whole conversation, which its first turn stands for.
+    is_of_conversation: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,29 +45,83 @@ class FailedGate:
     # The worst turn of each of the worst cases.
     turns: list[WorstTurn]
     case_count: int
-    # Whether it is on whole conversations, which their first turns stand for.
-    is_on_outcomes: bool = False
 
 
-def failed_gates(report: Report, comparison: Comparison | None = None) -> list[FailedGate]:
-    """Each with the worst cases of its own variant, line, language and tag."""
-    gates = [gate for gate in all_gates(report, comparison) if gate.status == "failed"][:MAX_GATES]
-    return [_failed_gate(gate, report.results) for gate in gates]
+class _Fault(NamedTuple):
+    """A turn that counts against a gate. The largest `harm` is the worst."""
+
+    harm: float
+    row: Result
+    # The same turn in the baseline.
+    old: Result | None = None
 
 
-def _failed_gate(gate: Gate, results: Sequence[Result]) -> FailedGate:
-    # That gate holds no figure, but its cases are among those that failed an expectation.
-    is_on_replies = gate.name.startswith("newly failed expectations")
-    figure = FIGURES["expectation_pass_rate"] if is_on_replies else figure_of(gate)
-    if figure is None:
-        return FailedGate(gate_line(gate), [], 0)
-    values = ((row, _value(figure, row)) for row in filter(gate.scope.covers, results))
-    against = [(row, v) for row, v in values if v is not None and _counts_against(gate, figure, v)]
-    worst: dict[str, tuple[Result, float]] = {}
-    for row, value in sorted(against, key=lambda pair: -figure.harm(pair[1])):
-        worst.setdefault(row.case_id, (row, value))
-    shown = [WorstTurn(row, _finding(figure, row, value)) for row, value in islice(worst.values(), MAX_CASES)]
-    return FailedGate(gate_line(gate), shown, len(worst), figure.column == _OUTCOMES)
+def failed_gates(report: Report) -> list[FailedGate]:
+    """The failed limits on the run's own figures, each with the cases that are furthest past it."""
+    return [_failed_gate(gate, _past_the_limit(gate, report.results)) for gate in _failed(report.gates)]
+
+
+def regressed_gates(
+    comparison: Comparison, candidate: Report, pairs: Iterable[tuple[Result, Result]]
+) -> list[FailedGate]:
+    """The failed gates against the baseline, each with the cases that got worse. `pairs` are old and new."""
+    gates = _failed(comparison.gates)
+    earlier = {id(new): old for old, new in pairs} if gates else {}
+    return [
+        _failed_gate(gate, _worsened(gate, candidate.results, earlier, comparison.baseline.summary))
+        for gate in gates
+    ]
+
+
+def _failed(gates: Iterable[Gate]) -> list[Gate]:
+    return [gate for gate in gates if gate.status == "failed"][:MAX_GATES]
+
+
+def _failed_gate(gate: Gate, faults: Iterable[_Fault]) -> FailedGate:
+    worst: dict[str, _Fault] = {}
+    for fault in sorted(faults, key=lambda fault: -fault.harm):
+        worst.setdefault(fault.row.case_id, fault)
+    shown = [_describe(figure_of(gate), each.row, each.old) for each in islice(worst.values(), MAX_CASES)]
+    return FailedGate(gate_line(gate), shown, len(worst))
+
+
+def _past_the_limit(gate: Gate, rows: Iterable[Result]) -> Iterator[_Fault]:
+    """The turns that would fail the gate alone. Under a limit on a total, that is each that adds to it."""
+    if figure := figure_of(gate):
+        limit = 0 if figure.statistic == "sum" else gate.threshold
+        for row in filter(gate.scope.covers, rows):
+            value = _value(figure, row)
+            if value is not None and gate_status(value, limit, gate.direction) == "failed":
+                yield _Fault(figure.harm(value), row)
+
+
+def _worsened(
+    gate: Gate, rows: Iterable[Result], earlier: Mapping[int, Result], baseline: Cohort
+) -> list[_Fault]:
+    """The turns that got worse. One that the baseline lacks is held against the baseline's own figure."""
+    figure, faults = figure_of(gate), []
+    for row in filter(gate.scope.covers, rows):
+        old = earlier.get(id(row))
+        if figure is None:
+            faults.append(_Fault(sum(map(len, _newly_failed(row, old))), row, old))
+        elif (value := _value(figure, row)) is not None:
+            before = _value(figure, old) if old else None
+            usual = 0 if figure.statistic == "sum" else figure.of(baseline) or 0
+            faults.append(_Fault(figure.harm(value - (usual if before is None else before)), row, old))
+    # Nearly every timing differs a little from the baseline's, which explains nothing.
+    least = max((fault.harm for fault in faults), default=0) * MIN_SHARE_OF_WORST
+    if figure and figure.unit != "INR":
+        least = min(least, figure.metric.least_change)
+    return [fault for fault in faults if fault.harm > least]
+
+
+def _newly_failed(row: Result, old: Result | None) -> list[list[str]]:
+    """The labels of the turn's failed expectations, and of its conversation's, that `old` did not fail."""
+    before = {place for check in old.checks for place in check.failed} if old else set()
+    return [
+        [clip(check.label(place)) for place in check.failed if place not in before] if check else []
+        for check in (row.expectations, row.conversation)
+    ]
 
 
 def _value(figure: Figure, row: Result) -> float | None:
@@ -87,24 +144,27 @@ def _value(figure: Figure, row: Result) -> float | None:
     return None
 
 
-def _counts_against(gate: Gate, figure: Figure, value: float) -> bool:
-    """Whether one turn is past the limit. For a limit on a change or a sum, whether it is imperfect."""
-    if gate.kind == "regression" or figure.statistic == "sum":
-        return value < 1 if figure.higher_is_better else value > 0
-    return gate_status(value, gate.threshold, gate.direction) == "failed"
-
-
-def _finding(figure: Figure, row: Result, value: float) -> str:
+def _describe(figure: Figure | None, row: Result, old: Result | None) -> WorstTurn:
+    """What went wrong in the turn. Without a figure, that is the expectations that it newly fails."""
+    column = figure.column if figure else None
     if row.error:
-        return "void: the simulated caller's fault" if row.error.type == Kind.CALLER else row.error.message
-    checked = {
-        _REPLIES: row.expectations,
-        _OUTCOMES: row.conversation,
-    }
-    if (found := checked.get(figure.column)) and found.failed:
-        named = [clip(found.label(place)) for place in found.failed]
-        return ", ".join(named[:MAX_PLACES]) + ", …" * (len(named) > MAX_PLACES)
-    return figure.metric.title if figure.source == "flag_rates" else show(value, figure.unit)
+        is_void = row.error.type == Kind.CALLER
+        finding = "void: the simulated caller's fault" if is_void else row.error.message
+        return WorstTurn(row, finding, column == _OUTCOMES)
+    for named, own in zip(_newly_failed(row, old), (_REPLIES, _OUTCOMES), strict=True):
+        if named and column in (None, own):
+            return WorstTurn(row, first_few(named), own == _OUTCOMES)
+    assert figure, "a gate without a figure counts only the turns that newly fail an expectation"
+    if figure.source == "flag_rates":
+        return WorstTurn(row, figure.metric.title)
+    values = (_value(figure, each) for each in (old, row) if each)
+    shown = (show(value, figure.unit) for value in values if value is not None)
+    return WorstTurn(row, " → ".join(shown), column == _OUTCOMES)
+
+
+def blamed_turns(gates: Sequence[FailedGate]) -> set[TurnKey]:
+    """The turns that are listed under a failed gate."""
+    return {TurnKey.of(turn.row) for gate in gates for turn in gate.turns if not turn.is_of_conversation}
 
 
 def ranked_calls(results: Iterable[Result], gates: Sequence[FailedGate]) -> list[list[Result]]:
