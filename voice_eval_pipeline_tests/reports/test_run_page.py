@@ -159,7 +159,7 @@ def test_each_case_appears_once_by_its_worst_repetition():
     results = [turn(), turn(heard="", repetition=2), turn("fine", heard="send my bill today")]
     misheard = words(section(render_report(report(results)), "worst")).partition("Slowest")[0]
     assert "bill English, repetition 2 1.000" in misheard
-    assert "repetition 1" not in misheard
+    assert misheard.count("bill English") == 1
 
 
 def test_doubts_come_before_the_figures():
