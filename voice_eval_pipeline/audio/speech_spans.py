@@ -99,10 +99,12 @@ def measure_levels(sound: Sound) -> Levels:
     return meter.levels()
 
 
-def sounding_frames(side: Levels, echo_of: Levels | None = None) -> Frames:
+def sounding_frames(
+    side: Levels, echo_of: Levels | None = None, among: NDArray[np.bool_] | bool = True
+) -> Frames:
     """The frames that stand out from the line's noise, and from the echo of the call's other side."""
     total = side.power
-    audible = total > power_of(AUDIBLE_DBFS)
+    audible = (total > power_of(AUDIBLE_DBFS)) & among
     if not audible.any():
         return np.empty(0, np.intp)
     masking = _noise(side.bands, loud_power(total[audible])) + power_of(AUDIBLE_DBFS - 20)

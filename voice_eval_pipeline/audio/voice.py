@@ -86,20 +86,25 @@ def find_voice(tape: Tape, echo_of: Tape | None = None, replies: Sequence[Span] 
     `replies` are the parts of the call in which this side owes an answer. Where one holds nothing but a
     faint, clear voice, that voice is the answer, and is kept.
     """
-    power = tape.levels.power
-    sounding = sounding_frames(tape.levels, echo_of.levels if echo_of else None)
-    voiced = np.concatenate([sounding[:0], *(_voiced(tape, run) for run in runs_of(sounding))])
-    if not len(voiced):
+    power, echo = tape.levels.power, echo_of.levels if echo_of else None
+    sounding = sounding_frames(tape.levels, echo)
+    if not len(voiced := _all_voiced(tape, sounding)):
         return []
-    usual = loud_power(power[voiced])
-    loud = np.full_like(power, usual)
-    for reply in replies:
-        start, stop = (int(ms // FRAME_MS) for ms in reply)
-        own = power[voiced[(start <= voiced) & (voiced < stop)]]
-        if len(own) * FRAME_MS >= CLEAR_MS:
-            is_clear = np.median(own) > np.quantile(power[start:stop], 0.1) * power_of(CLEAR_DB)
-            if is_clear and loud_power(own) < usual / power_of(DISTANT_DB / 2):
-                loud[start:stop] = loud_power(own)
+    loud = np.full_like(power, usual := loud_power(power[voiced]))
+    strong = np.zeros(len(power), bool)
+    strong[voiced] = power[voiced] > usual / power_of(DISTANT_DB / 2)
+    parts = [slice(*(int(ms // FRAME_MS) for ms in reply)) for reply in replies]
+    parts = [part for part in parts if strong[part].sum() * FRAME_MS < MIN_VOICE_MS]
+    # These are heard again by themselves, since beside loud speech a faint vowel passes for the line's noise.
+    unanswered = np.zeros(len(power), bool)
+    for part in parts:
+        unanswered[part] = True
+    faint = sounding_frames(tape.levels, echo, unanswered)
+    for part in parts:
+        sounds = faint[(part.start <= faint) & (faint < part.stop)]
+        if _is_clear(power[own := _all_voiced(tape, sounds)], power[part]):
+            sounding, voiced = np.union1d(sounding, sounds), np.union1d(voiced, own)
+            loud[part] = loud_power(power[own])
     near = voiced[power[voiced] > loud[voiced] / power_of(DISTANT_DB)]
     runs = runs_of(sounding[power[sounding] > loud[sounding] / power_of(FADED_DB)])
     return [span for run in runs for span in _spans(tape.levels, run, near)]
@@ -159,6 +164,16 @@ def _is_all_voice(tape: Tape, run: Frames, goes_on: bool) -> bool:
         return goes_on
     probes = [end_ms - PROBE_MS] if goes_on else [end_ms - PROBE_MS, start_ms]
     return all(is_surely_voice(tape.cut(at, at + PROBE_MS)) for at in probes)
+
+
+def _is_clear(voice: Samples, around: Samples) -> bool:
+    """Whether a faint voice is the side's own, given the power of its frames and of all those around it."""
+    is_long = len(voice) * FRAME_MS >= CLEAR_MS
+    return bool(is_long and np.median(voice) > np.quantile(around, 0.1) * power_of(CLEAR_DB))
+
+
+def _all_voiced(tape: Tape, sounding: Frames) -> Frames:
+    return np.concatenate([sounding[:0], *(_voiced(tape, run) for run in runs_of(sounding))])
 
 
 def _voiced(tape: Tape, run: Frames) -> Frames:

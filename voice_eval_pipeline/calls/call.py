@@ -103,6 +103,10 @@ class PhoneCall:
         """Whether the action that was begun last is still under way."""
         return self._wake_ms < inf
 
+    @property
+    def has_to_think(self) -> bool:
+        return self.now_ms >= min(self._wake_ms, self.deadline_ms)
+
     def begin(self, action: Action) -> None:
         """Starts `hear_out`, `say` or `finish`, which `think` then carries on."""
         self._action = action

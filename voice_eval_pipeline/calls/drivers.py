@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import lru_cache, partial
 from math import ceil
 
 from voice_eval_pipeline.calls.call import TICK_MS, Action, PhoneCall
@@ -13,6 +14,8 @@ from voice_eval_pipeline.faults import Fault, Kind
 
 # A call whose agent has stopped reading is stuck in a send, and is ended this long after its deadline.
 STUCK_SECONDS = 0.5
+# The most of a process's time that its callers may spend on listening. The rest is for the calls' audio.
+LISTENING_SHARE = 0.2
 
 # Carries out one of a call's actions to its end.
 Act = Callable[[Action], Awaitable[None]]
@@ -26,11 +29,11 @@ class _HungUp(Exception):
 
 async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> Ending | None:
     """Holds the call in real time. Returns how the agent ended it, if it did; raises a Fault if it fails."""
-    clock, done = Stopwatch(), asyncio.Event()
+    clock, due, done = Stopwatch(), asyncio.Event(), asyncio.Event()
     ending: Ending | None = None
 
     async def act(action: Action) -> None:
-        call.begin(action)
+        await _one_at_a_time(partial(call.begin, action))
         done.clear()
         if call.is_busy:
             await done.wait()
@@ -46,18 +49,24 @@ async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> Ending | 
             except Fault:
                 # Left to `listen`, which learns why the line closed.
                 await asyncio.Event().wait()
-            call.think()
+            if call.has_to_think:
+                due.set()
+
+    async def think() -> None:
+        while await due.wait():
+            await _one_at_a_time(call.think)
+            due.clear()
             if not call.is_busy:
                 done.set()
 
     async def listen() -> None:
         nonlocal ending
         ending = await line.listen(call.playout, clock)
-        for other in (tasks[0], tasks[2]):
+        for other in tasks[1:]:
             other.cancel()
         call.agent_hung_up(clock.now())
 
-    tasks = asyncio.create_task(caller(act)), asyncio.create_task(listen()), asyncio.create_task(send())
+    tasks = [asyncio.create_task(part) for part in (listen(), caller(act), send(), think())]
     try:
         while not any(task.done() for task in tasks):
             if (left := (call.deadline_ms - clock.now()) / 1000 + STUCK_SECONDS) <= 0:
@@ -75,6 +84,26 @@ async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> Ending | 
         async with asyncio.timeout(STUCK_SECONDS):
             await line.hang_up()
     return ending
+
+
+async def _one_at_a_time(listen: Callable[[], None]) -> None:
+    """Runs a caller's listening after that of the other calls, with a rest after each.
+
+    Listening blocks the loop for milliseconds. Without the rests, many calls would delay each other's audio,
+    which would be timed as the agent's wait. With them, a busy process only makes its callers speak later.
+    """
+    loop = asyncio.get_running_loop()
+    await (lock := _listening_lock(loop)).acquire()
+    watch = Stopwatch()
+    try:
+        listen()
+    finally:
+        loop.call_later(watch.now() / 1000 * (1 / LISTENING_SHARE - 1), lock.release)
+
+
+@lru_cache
+def _listening_lock(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    return asyncio.Lock()
 
 
 async def run_scripted(call: PhoneCall, agent: ScriptedAgent, caller: CallerPart) -> None:

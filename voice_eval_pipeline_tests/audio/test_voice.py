@@ -88,6 +88,17 @@ def test_a_distant_voice_is_speech_only_when_it_is_the_whole_answer():
     assert edges(*greeting, *faint) == pytest.approx([0, 1000], abs=15)
 
 
+@needs_shared
+@pytest.mark.parametrize("clip", ["hi/common_voice_hi_23849295", "ta/common_voice_ta_21294271"])
+@pytest.mark.parametrize("pause_ms", [2000, 2025])
+def test_a_faint_answer_after_a_loud_greeting_is_found_whole(clip, pause_ms):
+    words = read(SHARED / f"speech/{clip}.mp3", -48)
+    tape = tape_of(voice(1000), silence(pause_ms), words, silence(1000))
+    _, *answer = find_voice(tape, replies=[Span(2500, tape.length_ms)])
+    alone = find_voice(tape_of(silence(500), words, silence(500)))
+    assert sum(span.length_ms for span in answer) > 0.9 * sum(span.length_ms for span in alone) > 0
+
+
 @pytest.mark.parametrize("every_ms", [100, 700, 5000])
 def test_the_tracker_hears_the_same_as_the_call_goes_on(every_ms):
     samples = pcm(
