@@ -17,6 +17,8 @@ GAP_DB, LONGEST_DROPOUT_MS = 27, 1000
 BEFORE_DB, AFTER_DB, AROUND_DB = 16, 19, 14
 # A low voice is nearly silent between its pulses, so a gap this short counts only if it is empty.
 PULSE_MS, SHORTEST_DROPOUT_MS, EMPTY_DB = 16, 4, 50
+# Where the audio is known to have run out, it is enough that the last 10 ms were this loud.
+UNDERRUN_DB = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +28,8 @@ class VoiceQuality:
     dropouts: Sequence[Span]
 
     @classmethod
-    def of(cls, tape: Tape, speech: Sequence[Span]) -> Self:
+    def of(cls, tape: Tape, speech: Sequence[Span], underruns_ms: Sequence[float] = ()) -> Self:
+        """`underruns_ms` are the times at which the side is known to have had no more audio to play."""
         levels = {span.start_ms: round(_dbfs(tape.cut(*span)), 1) for span in speech}
         passages: list[Span] = []
         for span in speech:
@@ -35,7 +38,9 @@ class VoiceQuality:
         dropouts = [
             Span(passage.start_ms + start, passage.start_ms + end)
             for passage in passages
-            for start, end in find_dropouts(tape.cut(*passage))
+            for start, end in find_dropouts(
+                tape.cut(*passage), [at_ms - passage.start_ms for at_ms in underruns_ms]
+            )
         ]
         return cls(levels, dropouts)
 
@@ -50,7 +55,7 @@ class VoiceQuality:
         return float(10 * np.log10(np.average(powers, weights=[span.length_ms for span in speech])))
 
 
-def find_dropouts(speech: Sound) -> list[Span]:
+def find_dropouts(speech: Sound, underruns_ms: Sequence[float] = ()) -> list[Span]:
     """Where the sound is cut off in mid-flow and then cut back in."""
     # The power in each half millisecond, and then in each 10 ms.
     size = speech.rate // 2000
@@ -65,19 +70,29 @@ def find_dropouts(speech: Sound) -> list[Span]:
     def is_above(start: int, stop: int, db: float) -> bool:
         return bool(power[start:stop].mean() > loud / power_of(db))
 
-    gaps = np.flatnonzero(np.diff(power < loud / power_of(GAP_DB), prepend=False, append=False)).reshape(
-        -1, 2
-    )
+    def is_cut(start: int, stop: int) -> bool:
+        return (
+            is_above(start - 2, start, BEFORE_DB)
+            and is_above(stop, stop + 2, AFTER_DB)
+            and is_above(start - 20, start, AROUND_DB)
+            and is_above(stop, stop + 20, AROUND_DB)
+            and (stop - start >= 2 * PULSE_MS or not is_above(start + 2, stop - 2, EMPTY_DB))
+        )
+
+    def ran_out(start: int, stop: int) -> bool:
+        is_underrun = any(
+            start / 2 - 1 <= at_ms <= min(start / 2 + PULSE_MS, stop / 2) for at_ms in underruns_ms
+        )
+        return is_underrun and is_above(start - 20, start, UNDERRUN_DB)
+
+    is_gap = power < loud / power_of(GAP_DB)
+    gaps = np.flatnonzero(np.diff(is_gap, prepend=False, append=False)).reshape(-1, 2)
     lengths_ms = (gaps[:, 1] - gaps[:, 0]) / 2
     fits = (lengths_ms >= SHORTEST_DROPOUT_MS) & (lengths_ms <= LONGEST_DROPOUT_MS)
     return [
         Span(start / 2, stop / 2)
         for start, stop in gaps[fits & (gaps[:, 0] >= 20) & (gaps[:, 1] <= len(power) - 20)].tolist()
-        if is_above(start - 2, start, BEFORE_DB)
-        and is_above(stop, stop + 2, AFTER_DB)
-        and is_above(start - 20, start, AROUND_DB)
-        and is_above(stop, stop + 20, AROUND_DB)
-        and (stop - start >= 2 * PULSE_MS or not is_above(start + 2, stop - 2, EMPTY_DB))
+        if is_cut(start, stop) or ran_out(start, stop)
     ]
 
 

@@ -169,8 +169,9 @@ class PhoneCall:
         )
         owed = [Span(turn.speech.end_ms, until_ms) for turn, until_ms in turns if turn.audio.is_owed_a_reply]
         speech = find_voice(tape, replies=owed)
-        quality, cuts, exchanges = VoiceQuality.of(tape, speech), self.playout.cuts(), []
+        quality, cuts = VoiceQuality.of(tape, speech, self.playout.underruns_ms), self.playout.cuts()
         quality = replace(quality, dropouts=[gap for gap in quality.dropouts if not self._is_stall(gap)])
+        exchanges = []
         for turn, until_ms in turns:
             from_ms = 0 if turn is self.turns[0] else turn.began_ms
             around = speech_around(speech, from_ms, until_ms)

@@ -26,6 +26,8 @@ class Playout:
         self._dropped: list[tuple[Cut, Pcm]] = []
         # When a new reply arrived while the last was still playing.
         self.queued_behind: list[float] = []
+        # When the queue ran empty, before more audio came.
+        self.underruns_ms: list[float] = []
         # When a `clear` cut audio short. Some agents also send one at every turn, into silence.
         self.clears: list[float] = []
 
@@ -41,6 +43,8 @@ class Playout:
             raise Fault(Kind.PROTOCOL, f"the agent queued more than {MAX_QUEUED_MS // 1000} s of audio")
         if min(now_ms - self._arrived_ms, self.queued_until_ms - now_ms) > NEW_REPLY_MS:
             self.queued_behind.append(now_ms)
+        if start > self._queue_end:
+            self.underruns_ms.append(self.queued_until_ms)
         self._arrived_ms = now_ms
         self._reach(end)
         self._tape[start:end] = samples

@@ -105,3 +105,10 @@ def test_gaps_that_the_callers_own_stalls_made_are_not_choppy(own_fault):
     steps = dict(zip(starts, np.split(voice(400 * len(starts)), len(starts)), strict=True))
     stalled = {start - ms for start in starts for ms in range(TICK_MS, 160, TICK_MS)} if own_fault else ()
     assert hold(steps, stalled)[1].reply_choppy is not own_fault
+
+
+@pytest.mark.parametrize(("edge_db", "choppy"), [(-17, True), (-26, False)], ids=["soft speech", "faded out"])
+def test_audio_that_runs_out_is_choppy_unless_it_had_faded(edge_db, choppy):
+    piece = voice(600)
+    piece[-800:] *= 10 ** (edge_db / 20)
+    assert hold(dict.fromkeys(range(500, 4500, 800), piece))[1].reply_choppy is choppy
