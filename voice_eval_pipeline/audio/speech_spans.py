@@ -83,9 +83,15 @@ class LevelMeter:
         if count:
             window, edges = _analysis(hop)
             halves = samples[: (count + 1) * hop].reshape(-1, hop)
-            spectrum = np.fft.rfft(np.hstack([halves[:-1], halves[1:]]) * window)
-            self._bands.append(np.add.reduceat(np.abs(spectrum) ** 2, edges, axis=1)[:, :-1])
-            self._steps.append(samples[hop // 2 :][: count * hop].reshape(count * STEPS, -1).var(axis=1))
+            # Most of an agent's tape is digital silence, which needs no analysis.
+            has_sound = halves.any(axis=1)
+            at = np.flatnonzero(has_sound[:-1] | has_sound[1:])
+            frames = np.hstack([halves[at], halves[at + 1]])
+            bands, steps = np.zeros((count, len(edges) - 1), np.float32), np.zeros((count, STEPS), np.float32)
+            bands[at] = np.add.reduceat(np.abs(np.fft.rfft(frames * window)) ** 2, edges, axis=1)[:, :-1]
+            steps[at] = frames[:, hop // 2 :][:, :hop].reshape(len(at), STEPS, hop // STEPS).var(axis=2)
+            self._bands.append(bands)
+            self._steps.append(steps.ravel())
 
     def levels(self, from_ms: int = 0) -> Levels:
         """`from_ms` is a whole number of frames."""

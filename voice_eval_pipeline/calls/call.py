@@ -44,6 +44,8 @@ LONGEST_PADDING_MS = 1500
 MAX_AFTERTHOUGHTS = 2
 # An agent that streams in real time has at most this much queued. More is searched for the rest of a reply.
 STREAMED_AHEAD_MS = 1000
+# A caller that a busy process holds up for longer may draw an "are you there?", so the delay is reported.
+LONGEST_HESITATION_MS = 3000
 
 # Something that the caller does. It yields each moment at which it wants to go on.
 Action = Iterator[float]
@@ -57,7 +59,7 @@ class CallerTurn:
     # When the turn before was over, and the last moment at which this one's reply may start.
     began_ms: float
     reply_due_ms: float
-    # The latest that a frame left during this turn.
+    # The latest that a frame left during this turn, or a long delay of the caller's.
     pacing_error_ms: float = 0
     # When an answering caller had heard the reply out, and began to decide what to say.
     heard_out_ms: float | None = None
@@ -133,7 +135,9 @@ class PhoneCall:
 
     def think(self) -> None:
         """Lets the caller listen and decide, once the tick's audio has left. Raises a Fault on time-out."""
-        if self.now_ms >= self._wake_ms:
+        if (late_ms := self.now_ms - self._wake_ms) >= 0:
+            if self.turns and late_ms > LONGEST_HESITATION_MS:
+                self.turns[-1].pacing_error_ms = max(self.turns[-1].pacing_error_ms, late_ms)
             self._wake_ms = next(self._action, inf)
             if not self.is_busy:
                 return

@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 from websockets.asyncio import client
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.protocol import State
 
 from voice_eval_pipeline.faults import Fault, closure, ended_early, model_forbidden, too_large
 from voice_eval_pipeline.providers.http import MAX_REPLY_BYTES, error_reply, note_request_id
@@ -97,6 +98,13 @@ class _Connect(client.connect):
 
 
 async def send(socket: ClientConnection, frame: bytes | str, *, text: bool = True) -> None:
+    protocol, transport = socket.protocol, socket.transport
+    # With nothing to wait for, this takes half the time of `socket.send`. Each call sends 50 frames a second.
+    if protocol.state is State.OPEN and not (transport.is_closing() or transport.get_write_buffer_size()):
+        data = frame.encode() if isinstance(frame, str) else frame
+        (protocol.send_text if text else protocol.send_binary)(data)
+        transport.write(b"".join(protocol.data_to_send()))
+        return
     try:
         await socket.send(frame, text=text)
     except ConnectionClosed:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
@@ -27,6 +28,9 @@ from voice_eval_pipeline.suite.agent import PhoneSettings
 from voice_eval_pipeline.suite.case import Place
 from voice_eval_pipeline.suite.file import SuiteFile
 from voice_eval_pipeline.suite.fixture import SimulatedTurn
+
+# Finished calls are analysed one at a time, so that they leave the cores to the calls that are still timed.
+_ANALYSIS = ThreadPoolExecutor(1, "analysis")
 
 
 class PhoneSession(Session):
@@ -73,7 +77,7 @@ class PhoneSession(Session):
             fault = held.blamed(ended)
         finally:
             held.bill()
-        await asyncio.to_thread(held.log_turns)
+        await asyncio.get_running_loop().run_in_executor(_ANALYSIS, held.log_turns)
         attempt.logs[0].notes += sorted(notes)
         if fault:
             raise fault
