@@ -96,6 +96,7 @@ def test_an_interrupt_during_the_check_leaves_no_reply_unexamined(project, own_s
     wait_for(lambda: any(seen.path == LISTENER for seen in server.seen))
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=60)
+    server.by_path[LISTENER] = JSONResponse({"text": SAID})
     _, report = project.run(suite, "--resume")
     assert [row["flags"] for row in report["results"]] == [["reply_clipped"]] * 2
 
