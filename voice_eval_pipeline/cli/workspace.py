@@ -94,6 +94,8 @@ def baseline(
     say(f"The baseline of {file.key} is the {mode} run of {show_time(report.created_at)}.")
     rows = [[short_label(each.label), show(each.of(cohort), each.unit)] for each in headline_figures(cohort)]
     show_table(["Figure", "Value"], rows)
+    for warning in report.warnings:
+        say(f"Warning: {warning}")
     run = report.provenance.batch if report.provenance else None
     print_json({"baseline": str(store.baseline_path(mode)), "run": run})
 
@@ -123,14 +125,14 @@ def review(
         list[str] | None, typer.Option(metavar="ID", help="Show this case, however it did. Repeatable.")
     ] = None,
 ) -> None:
-    """Hear and read a run's worst turns on a private page. Measures nothing."""
+    """Hear and read a run's worst conversations. It writes a private page, and measures nothing."""
     from voice_eval_pipeline.commands.review import local_copy
     from voice_eval_pipeline.commands.review import review as write_review
     from voice_eval_pipeline.reports.display import counted
 
     file, store = _open(suite)
     written = write_review(file, store, store.batch_id(run), case or ())
-    found = f"{counted(written.turns, 'turn')} of {written.run} to review"
+    found = f"{counted(written.conversations, 'conversation')} of {written.run} to review"
     print_json({"review": str(written.page), "run": written.run, "turns": written.turns})
     if isinstance(written.page, Path):
         say(f"{found}: {written.page.as_uri()}")

@@ -87,3 +87,10 @@ def test_a_folder_that_is_used_again_keeps_the_users_files_and_nothing_of_the_ea
         "mine.wav",
     }
     assert not files_holding(project.out, SAID)
+
+
+def test_promoting_a_run_repeats_its_warnings(project, vendor):
+    suite = project.suite(pipeline={"llm": {"model": "sarvam-30b"}})
+    warnings = project.run(suite)[1]["warnings"]
+    done = project.cli("baseline", suite, "--promote", "latest")
+    assert warnings and all(f"Warning: {warning}" in done.stderr for warning in warnings)
