@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from voice_eval_pipeline.faults import Kind
+from voice_eval_pipeline.metrics.fillers import is_filler
 from voice_eval_pipeline.metrics.metric import (
     ErrorRate,
     Flag,
@@ -51,6 +52,12 @@ def _reply_in_third_script(o: TurnFacts) -> bool | None:
         return None
     languages = o.reply_language, o.row.language
     return all(in_wrong_script(reply, language, either_script=True) for language in languages)
+
+
+def _reply_only_filler(o: TurnFacts) -> bool | None:
+    """None where the caller or a hang-up left the agent no time to go on."""
+    is_tested = o.timeline.call and o.timeline.call.was_waited_out
+    return is_filler(o.spoken.response) if is_tested and o.spoken.response else None
 
 
 def _reply_too_short(o: TurnFacts) -> bool | None:
@@ -371,6 +378,7 @@ METRICS: tuple[Metric, ...] = (
         gate=0,
         needs="reply_words",
     ),
+    Flag("reply_only_filler", "reply only a filler", _reply_only_filler, gate=0, needs="call"),
     Flag(
         "reply_unspeakable",
         "reply unspeakable",

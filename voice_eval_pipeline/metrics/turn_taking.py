@@ -34,6 +34,8 @@ CHOPPY_DROPOUTS, CHOPPY_WITHIN_MS, CHOPPY_LOST_MS = 3, 5000, 80
 UNPLAYED_AT_HANG_UP_MS = 500
 # A breath before the caller's first word may already stop the agent.
 BREATH_MS = 250
+# After a filler, a caller who has heard nothing for this long has been left without an answer.
+WAITED_OUT_MS = 4000
 
 
 class Cut(NamedTuple):
@@ -152,6 +154,8 @@ class TurnTaking:
     reply_choppy: bool | None = None
     reply_cut_off: bool | None = None
     reply_too_quiet: bool | None = None
+    # Whether the line stayed open, and silent, for `WAITED_OUT_MS` after the reply.
+    was_waited_out: bool = False
 
 
 def join_pauses(spans: Iterable[Span], clears: Sequence[float] | None = None) -> list[Span]:
@@ -269,6 +273,9 @@ def _measure_reply(reply: Sequence[Span], overlapped: Span | None, exchange: Exc
         no_response=no_response,
         cut_in=any(span.start_ms < end for span in reply),
         did_not_yield=talked_on if put_to_yield else None,
+        was_waited_out=bool(answer)
+        and not exchange.agent_hung_up
+        and exchange.until_ms - answer[-1].end_ms >= WAITED_OUT_MS,
     )
 
 

@@ -91,6 +91,20 @@ def test_the_caller_waits_for_more_after_a_filler(calls, first_ms, pause_ms, lon
     assert failed_figures(calls.report) == failed
 
 
+@pytest.mark.parametrize(
+    ("script", "failed"),
+    [
+        (reply(for_ms=900, text="जी, एक मिनट।"), ["reply_only_filler_rate"]),
+        (reply(for_ms=900, text="धन्यवाद।"), []),
+        (reply(for_ms=900, text="Please hold.", hangs_up=True), []),
+    ],
+    ids=["a filler", "a short answer", "a transfer"],
+)
+def test_a_filler_that_no_answer_follows_fails(calls, script, failed):
+    calls.run([calls.say()], [script], agent={"filler_wait_ms": 5000, "stt": {}})
+    assert failed_figures(calls.report) == failed
+
+
 def test_waiting_for_more_never_times_a_turn_out(calls):
     waits = {"filler_wait_ms": 5000, "hang_up_wait_ms": 3000}
     assert calls.run([calls.say()] * 2, [reply()] * 2, agent=waits, execution={"timeout_seconds": 4})[0] == 0
