@@ -84,7 +84,7 @@ class LevelMeter:
             window, edges = _analysis(hop)
             halves = samples[: (count + 1) * hop].reshape(-1, hop)
             # Most of an agent's tape is digital silence, which needs no analysis.
-            has_sound = halves.any(axis=1)
+            has_sound = np.abs(halves).max(axis=1) > 0
             at = np.flatnonzero(has_sound[:-1] | has_sound[1:])
             frames = np.hstack([halves[at], halves[at + 1]])
             bands, steps = np.zeros((count, len(edges) - 1), np.float32), np.zeros((count, STEPS), np.float32)
