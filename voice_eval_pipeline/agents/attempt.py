@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -26,6 +27,8 @@ from voice_eval_pipeline.records.turn import (
 )
 
 _SCRIPTED = CallerFacts()
+BY_TIME = attrgetter("at_ms")
+_FAULT = attrgetter("fault")
 
 
 class EventLog:
@@ -125,7 +128,7 @@ class Attempt:
 
     @property
     def failed(self) -> TurnLog | None:
-        return next((log for log in self.logs if log.fault), None)
+        return next(filter(_FAULT, self.logs), None)
 
     @property
     def usages(self) -> list[Usage]:
@@ -164,7 +167,7 @@ class Attempt:
         spoken, error, earlier_errors = log.spoken, log.error, list(self.job.earlier_errors)
         if log.fault and log.fault.detail:
             spoken.error_detail = log.fault.detail[:MAX_DETAIL_CHARACTERS]
-        log.events.sort(key=lambda event: event.at_ms)
+        log.events.sort(key=BY_TIME)
         caller = CallerFacts(log.said.is_improvised, log.has_synthetic_voice, log.decision_ms)
         turn = Turn(
             key=log.key,

@@ -12,13 +12,14 @@ import pyarrow as pa
 
 from voice_eval_pipeline.analysis.frame import (
     MAX_ALLOWED_LATENESS_MS,
+    Columns,
     Floats,
     by_language,
     by_tag,
     combination,
     observe,
 )
-from voice_eval_pipeline.analysis.statistics import interval, paired, proportion_interval
+from voice_eval_pipeline.analysis.statistics import distinct_cases, interval, paired, proportion_interval
 from voice_eval_pipeline.metrics.figures import (
     FIGURES,
     FLAGS,
@@ -54,19 +55,27 @@ MAX_LATENESS_MS = 50.0
 
 def aggregate(frame: pd.DataFrame, file: SuiteFile) -> Aggregates:
     """Describes every cohort. `frame` must have been through `with_case_numbers`."""
+    columns = _columns(frame)
+    # Cohorts are picked from these few columns, so that the whole frame is never copied.
+    labels = frame[["variant", "condition", "language", "tags"]].reset_index(drop=True)
+
+    def pick(cohort: pd.DataFrame) -> Cohort:
+        places = slice(None) if len(cohort) == len(frame) else cohort.index.to_numpy()
+        return _describe({name: values[places] for name, values in columns.items()})
+
     combinations = []
     for variant, line in product(file.variants.values(), file.conditions.values()):
-        rows = combination(frame, Scope(variant.name, line.name))
+        rows = combination(labels, Scope(variant.name, line.name))
         limited = {
             tag for gates in (file.suite.gates, variant.gates, line.gates) if gates for tag in gates.by_tag
         }
-        languages = {language: describe(part) for language, part in by_language(rows)}
-        tags = {tag: describe(part) for tag, part in by_tag(rows) if tag in limited} if limited else {}
+        languages = {language: pick(part) for language, part in by_language(rows)}
+        tags = {tag: pick(part) for tag, part in by_tag(rows) if tag in limited} if limited else {}
         gated = variant.gated and line.gated
-        combinations.append(Combination(variant.name, line.name, describe(rows), languages, tags, gated))
+        combinations.append(Combination(variant.name, line.name, pick(rows), languages, tags, gated))
     main = combinations[0]
-    every_tag = by_tag(combination(frame, Scope(main.variant, main.condition)))
-    aggregates = Aggregates(main.suite, main.by_language, {tag: describe(rows) for tag, rows in every_tag})
+    every_tag = by_tag(combination(labels, Scope(main.variant, main.condition)))
+    aggregates = Aggregates(main.suite, main.by_language, {tag: pick(rows) for tag, rows in every_tag})
     if file.is_matrix:
         aggregates.by_combination = combinations
     if file.suite.variants:
@@ -77,24 +86,33 @@ def aggregate(frame: pd.DataFrame, file: SuiteFile) -> Aggregates:
 
 
 def describe(rows: pd.DataFrame) -> Cohort:
-    successes, counted = int(rows["passed"].sum()), int(rows["passed"].count())
-    cost = float(rows["cost"].sum())
-    spans = rows[[f"breakdown_ms.{span}" for span in Breakdown.__struct_fields__]].dropna()
+    return _describe(_columns(rows))
+
+
+def _columns(frame: pd.DataFrame) -> Columns:
+    return {str(name): values.to_numpy() for name, values in frame.items() if values.dtype.kind in "fi"}
+
+
+def _describe(rows: Columns) -> Cohort:
+    successes, counted = int(np.nansum(rows["passed"])), int((~np.isnan(rows["passed"])).sum())
+    cost = float(np.nansum(rows["cost"]))
+    spans = np.array([rows[f"breakdown_ms.{span}"] for span in Breakdown.__struct_fields__])
+    spans = spans[:, ~np.isnan(spans).any(axis=0)]
     return Cohort(
-        sample_count=len(rows),
+        sample_count=len(rows["case"]),
         success_count=successes,
         failure_count=counted - successes,
         success_rate=round(successes / counted, 6) if counted else 0.0,
         estimated_cost_inr=round(cost, 6),
-        all_llm_usage_exact=bool(successes and rows["usage_exact"].min()),
-        case_count=int(rows["case"].nunique()),
+        all_llm_usage_exact=bool(successes and (rows["usage_exact"] != 0).all()),
+        case_count=len(distinct_cases(rows["case"])),
         spoilt_count=int(rows["spoilt"].sum()),
         cost_per_turn_inr=round(cost / successes, 6) if successes else None,
-        quality={name: summarize(rows[f"quality.{name}"].to_numpy()) for name in QUALITY_TITLES},
-        latency_ms={name: summarize(rows[f"latency_ms.{name}"].to_numpy()) for name in LATENCY_TITLES},
+        quality={name: summarize(rows[f"quality.{name}"]) for name in QUALITY_TITLES},
+        latency_ms={name: summarize(rows[f"latency_ms.{name}"]) for name in LATENCY_TITLES},
         corpus=_ratios(rows, "corpus"),
         flag_rates=_ratios(rows, "flag_rates"),
-        breakdown_ms=Breakdown(*spans.mean().round(6).tolist()) if len(spans) else None,
+        breakdown_ms=Breakdown(*spans.mean(axis=1).round(6).tolist()) if spans.size else None,
         intervals={
             figure.name: (proportion_interval if _is_proportion(figure) else interval)(observe(rows, figure))
             for figure in POSSIBLE_HEADLINES
@@ -115,7 +133,7 @@ def summarize(values: Floats) -> Summary:
     return Summary(len(values), mean, p50, p95, p95_too_few_samples=len(values) < MIN_FOR_P95)
 
 
-def _ratios(rows: pd.DataFrame, source: Source) -> dict[str, float | None]:
+def _ratios(rows: Columns, source: Source) -> dict[str, float | None]:
     estimates = {f.metric.name: observe(rows, f).estimate for f in FIGURES.values() if f.source == source}
     return {metric: None if value is None else round(value, 6) for metric, value in estimates.items()}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Edits, Resul
 from voice_eval_pipeline.records.tables import schema_of, to_table
 
 Floats: TypeAlias = NDArray[np.float64]
+# A frame's numbers by column, which are quicker to reach than in the frame itself.
+Columns: TypeAlias = dict[str, NDArray[Any]]
 
 QUANTILES = {"p50": 0.5, "p95": 0.95}
 _BY_METRIC = {
@@ -150,14 +152,14 @@ def with_case_numbers(*frames: pd.DataFrame) -> list[pd.DataFrame]:
     return [frame.assign(case=ids.get_indexer(pd.Index(frame["case_id"]))) for frame in frames]
 
 
-def observe(frame: pd.DataFrame, figure: Figure) -> Observations:
+def observe(frame: pd.DataFrame | Columns, figure: Figure) -> Observations:
     """The values that a figure is computed from. `frame` must have been through `with_case_numbers`."""
-    cases = frame["case"].to_numpy()
-    values: Floats = frame[figure.column].to_numpy()
+    cases = np.asarray(frame["case"])
+    values: Floats = np.asarray(frame[figure.column])
     seen = ~np.isnan(values)
     cases, values = cases[seen], values[seen]
     if figure.statistic == "every":
         least = pd.Series(values).groupby(cases).min()
         cases, values = least.index.to_numpy(), np.asarray(least, np.float64)
-    weights = frame[figure.weights].to_numpy()[seen] if figure.weights else np.ones(len(values))
+    weights = np.asarray(frame[figure.weights])[seen] if figure.weights else np.ones(len(values))
     return Observations(cases, values, weights, QUANTILES.get(figure.statistic))

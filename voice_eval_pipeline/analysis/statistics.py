@@ -50,8 +50,13 @@ class Paired:
         return abs(self.delta) > _critical(1 - ALPHA / (2 * tests), self.case_count) * self.standard_error
 
 
+def distinct_cases(cases: NDArray[np.int64]) -> NDArray[np.int64]:
+    """In order. Cases are numbered from 0, so counting them is quicker than sorting."""
+    return np.flatnonzero(np.bincount(cases))
+
+
 def interval(observations: Observations) -> Interval | None:
-    cases = np.unique(observations.cases)
+    cases = distinct_cases(observations.cases)
     return _interval(_resampled(observations, cases), len(cases)) if len(cases) >= MIN_CASES else None
 
 
@@ -60,7 +65,7 @@ def proportion_interval(observations: Observations) -> Interval | None:
     found = interval(observations)
     if found not in ((0, 0), (1, 1)):
         return found
-    bound = round((ALPHA / 2) ** (1 / len(np.unique(observations.cases))), 6)
+    bound = round((ALPHA / 2) ** (1 / len(distinct_cases(observations.cases))), 6)
     return (bound, 1.0) if found == (1, 1) else (0.0, round(1 - bound, 6))
 
 
@@ -104,10 +109,15 @@ def _draws(blocks: int) -> Floats:
     )
 
 
+@lru_cache(maxsize=4)
+def _blocks(cases: int) -> NDArray[np.int64]:
+    """The block of each case."""
+    return np.random.default_rng(SEED).permutation(cases) % MAX_BLOCKS
+
+
 def _resampled(observations: Observations, cases: NDArray[np.int64]) -> Floats:
     blocks = min(len(cases), MAX_BLOCKS)
-    block_of_case = np.random.default_rng(SEED).permutation(len(cases)) % blocks
-    block, draws = block_of_case[np.searchsorted(cases, observations.cases)], _draws(blocks)
+    block, draws = _blocks(len(cases))[np.searchsorted(cases, observations.cases)], _draws(blocks)
     totals = draws @ np.bincount(block, observations.weights, blocks)
     if observations.quantile is None:
         sums = draws @ np.bincount(block, observations.values, blocks)

@@ -5,6 +5,8 @@ reservation is the instrument's own. It is `excluded`, and comes off every inter
 """
 
 from collections.abc import Sequence
+from math import inf
+from operator import attrgetter
 
 from voice_eval_pipeline.metrics.turn_taking import Exchange, measure_turn
 from voice_eval_pipeline.records.result import Breakdown
@@ -12,6 +14,7 @@ from voice_eval_pipeline.records.turn import Event, ReplySound
 
 # The longest that a START_SPEECH is taken to trail the audio that caused it.
 SIGNAL_DELAY_MS = 300
+_LENGTH = attrgetter("value")
 
 
 def span(start: float | None, end: float | None, less: float = 0) -> float | None:
@@ -35,15 +38,16 @@ class Timeline:
         self.speech_end = last.get("speech_end")
         self.llm_request, self.tts_request = first.get("llm_request"), first.get("tts_request")
         # When the last of its stages was done. None for a turn whose stages were not seen.
-        self.over = max(
-            (last[kind] for kind in ("tts_done", "llm_done", "stt_done") if kind in last), default=None
-        )
-        self.first_byte = next(
-            (e.at_ms for e in events if e.kind == "tts_first_byte" and not e.request), None
-        )
+        done = [last[kind] for kind in ("tts_done", "llm_done", "stt_done") if kind in last]
+        self.over = max(done) if done else None
+        first_bytes = [e.at_ms for e in events if e.kind == "tts_first_byte" and not e.request]
+        self.first_byte = first_bytes[0] if first_bytes else None
+        audio = [event for event in events if event.kind == "tts_audio" and event.value]
+        # How long the reply takes to say.
+        self.reply_length = self.call.reply_length if self.call else span(0, sum(map(_LENGTH, audio)) or None)
         self.audible: float | None
         self.stalled: float | None
-        self.audible, self.stalled = _playback(events, sound) if sound else (None, None)
+        self.audible, self.stalled = _playback(audio, sound) if sound else (None, None)
         # When the recogniser saw speech end, when its last words came, and when the reply could have begun.
         self.eos: float | None = None
         self.words: float | None = None
@@ -68,13 +72,6 @@ class Timeline:
         return span(self.speech_end, self.audible, self.unheard)
 
     @property
-    def reply_length(self) -> float | None:
-        """How long the reply takes to say."""
-        if self.call:
-            return self.call.reply_length
-        return span(0, sum(event.value or 0 for event in self.events if event.kind == "tts_audio") or None)
-
-    @property
     def cut_in(self) -> bool | None:
         """Whether the agent began, or the recogniser ended the turn, before the caller's last word."""
         if self.call:
@@ -84,13 +81,17 @@ class Timeline:
         ended = self.first.get("vad_end")
         if ended is None:
             return False
+        if ended < self.speech_end:
+            return True
+        # Where the vendor says what audio it covers, its value is the speech that was still to come.
+        if [event for event in self.events if event.kind == "vad_end" and event.value]:
+            return True
+        if self.last.get("vad_start", -inf) < ended:
+            return False
         # An END_SPEECH that was slow to arrive gives itself away by the words of a further segment, if that
         # began too soon to be anything but the rest of the same speech.
-        resumed = next((e.at_ms for e in self.events if e.kind == "vad_start" and e.at_ms >= ended), None)
-        went_on = resumed is not None and resumed < min(self.words or 0, self.speech_end + SIGNAL_DELAY_MS)
-        # Where the vendor says what audio it covers, its value is the speech that was still to come.
-        said_early = any(event.value for event in self.events if event.kind == "vad_end")
-        return ended < self.speech_end or went_on or said_early
+        resumed = next(e.at_ms for e in self.events if e.kind == "vad_start" and e.at_ms >= ended)
+        return resumed < min(self.words or 0, self.speech_end + SIGNAL_DELAY_MS)
 
     def breakdown(self) -> Breakdown | None:
         """Where `heard_latency` went. With overlap, the LLM counts until its first sentence is sent on."""
@@ -128,17 +129,16 @@ class Timeline:
         self.unheard += went_on - self.reply_start
 
 
-def _playback(events: Sequence[Event], sound: ReplySound) -> tuple[float | None, float]:
+def _playback(audio: Sequence[Event], sound: ReplySound) -> tuple[float | None, float]:
     """When sound is first heard, and how long a player that starts at the first PCM then waits for more."""
     audible, runs_dry_at, played, stalled = None, None, 0.0, 0.0
     # Sentences play in order, whichever came first.
-    for event in sorted((e for e in events if e.kind == "tts_audio"), key=lambda event: event.request or 0):
-        if not event.value:
-            continue
+    for event in sorted(audio, key=lambda event: event.request or 0):
+        length_ms = event.value or 0
         starts = event.at_ms if runs_dry_at is None else max(event.at_ms, runs_dry_at)
         stalled += 0 if runs_dry_at is None else starts - runs_dry_at
         lead = sound.lead_silence_ms
-        if audible is None and lead is not None and lead < played + event.value - 1e-6:
+        if audible is None and lead is not None and lead < played + length_ms - 1e-6:
             audible = starts + max(0.0, lead - played)
-        played, runs_dry_at = played + event.value, starts + event.value
+        played, runs_dry_at = played + length_ms, starts + length_ms
     return audible, stalled

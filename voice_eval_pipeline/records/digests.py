@@ -94,6 +94,8 @@ def _key_id(key: str) -> str:
     return _sign(key, "key id")[:8]
 
 
+# Contexts, entities and replies often repeat.
+@lru_cache(maxsize=1024)
 def _sign(key: str, message: str) -> str:
     signer = _signer(key).copy()
     signer.update(message.encode())

@@ -84,7 +84,10 @@ class Scope(NamedTuple):
 
     def covers(self, row: Result) -> bool:
         in_cohort = self.language in (None, row.language) and self.tag in (None, *row.tags)
-        return in_cohort and self.combination == Scope.of(row)
+        return in_cohort and (self.variant, self.condition) == (
+            row.variant or ONLY_VARIANT,
+            row.condition or CLEAN,
+        )
 
     def suffix(self, *, with_combination: bool = True) -> str:
         """What follows a figure's label in a gate's name, such as " [ta-IN] [staging, noisy line]"."""
@@ -307,7 +310,7 @@ class Report(Record, kw_only=True):
     @property
     def includes_text(self) -> bool:
         cases = self.config.get("cases", ())
-        return any(isinstance(case.get(key), str) for case in cases for key in ("reference", "context"))
+        return any(type(case.get("reference")) is str or type(case.get("context")) is str for case in cases)
 
 
 def timestamp(moment: datetime | None = None) -> str:

@@ -254,11 +254,12 @@ class Result(Record, kw_only=True):
     @property
     def checks(self) -> list[Expectations]:
         """The turn's expectations and its conversation's, as far as the row has them."""
-        return [each for each in (self.expectations, self.conversation) if each]
+        return list(filter(None, (self.expectations, self.conversation)))
 
     @property
     def has_unchecked(self) -> bool:
-        return any(each.unchecked for each in self.checks)
+        turn, whole = self.expectations, self.conversation
+        return bool((turn and turn.unchecked) or (whole and whole.unchecked))
 
     def value(self, metric: str) -> float | None:
         """Of a metric in `quality` or `latency_ms`."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from voice_eval_pipeline.analysis.frame import RESULT_SCHEMA
-from voice_eval_pipeline.analysis.results import score_conversation
+from voice_eval_pipeline.analysis.results import score_conversations
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.tables import from_table, to_table
@@ -18,6 +18,10 @@ from voice_eval_pipeline.steps.judgments import judgments_version, stored_judgme
 from voice_eval_pipeline.steps.run import BeingScored, Run, records_label
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import read_table, write_table
+
+# Conversations go through each part of the work in groups of this many. A short loop over a group stays in
+# the processor's caches, and is about a fifth quicker than taking each conversation from start to end.
+AT_ONCE = 200
 
 
 def case_records(run: Run, languages: Collection[str]) -> None:
@@ -104,12 +108,10 @@ def _rows(run: Run, capture: Capture, waiting: BeingScored) -> Iterator[Result]:
     """Empties `waiting` as it goes, so that the rows reuse the conversations' memory."""
     judged = stored_judgments(run, capture)
     holds = {(key, statement): found.holds for key, statement, found in judged.replies}
-    while waiting:
-        conversation, scores = waiting.popleft()
-        case = run.cases[conversation.key.case_id]
-        rows = score_conversation(conversation, scores, case, run.agent, holds)
-        for row, measured in zip(rows, conversation.turns, strict=True):
-            if row.quality and (meaning := judged.meaning(run, case, measured)):
+    while part := [waiting.popleft() for _ in range(min(AT_ONCE, len(waiting)))]:
+        turns = (measured for conversation, _ in part for measured in conversation.turns)
+        for row, measured in zip(score_conversations(part, run.cases, run.agent, holds), turns, strict=True):
+            if row.quality and (meaning := judged.meaning(run, run.cases[row.case_id], measured)):
                 row.quality |= {
                     "intent_accuracy": float(meaning.intent_score),
                     "entity_score": meaning.entity_score,

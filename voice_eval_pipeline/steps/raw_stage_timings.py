@@ -23,7 +23,7 @@ from voice_eval_pipeline.records.report import timestamp
 from voice_eval_pipeline.records.result import TurnError
 from voice_eval_pipeline.records.turn import BackendAnswer, CaptureHeader, Conversation, TurnKey
 from voice_eval_pipeline.steps.budget_projection import require_within_budget
-from voice_eval_pipeline.steps.case_records import begin_scoring
+from voice_eval_pipeline.steps.case_records import AT_ONCE, begin_scoring
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.suite_config import CheckedSuite, fixture_of
 from voice_eval_pipeline.store.batches import measuring_alone
@@ -40,8 +40,6 @@ if TYPE_CHECKING:
 
 # Told the turns done and the turns asked for. It may be called from any thread.
 Progress = Callable[[int, int], None]
-# A replay hands the scoring workers this many conversations at a time.
-REPLAYED_AT_ONCE = 200
 
 
 def raw_stage_timings(
@@ -98,8 +96,9 @@ def jobs_of(checked: CheckedSuite, workspace: Workspace, languages: Sequence[str
     def utterance(place: Place, turn: CaseTurn) -> Utterance:
         if not turn.audio:
             return Utterance(turn, place)
-        ends = detected(turn.clip) if turn.speech_end_ms is None else turn.speech_end_ms
-        return Utterance(turn, place, clips[turn.clip].seconds, ends)
+        clip = turn.clip
+        ends = detected(clip) if turn.speech_end_ms is None else turn.speech_end_ms
+        return Utterance(turn, place, clips[clip].seconds, ends)
 
     rows = list(zip_longest(*(file.cases_by_language[language] for language in languages)))
     variants = list(file.variants)
@@ -107,11 +106,9 @@ def jobs_of(checked: CheckedSuite, workspace: Workspace, languages: Sequence[str
         leader = (repetition - 1 + place) % len(variants)
         order = variants[leader:] + variants[:leader]
         for case, condition, variant in product(filter(None, row), file.conditions, order):
-            script, answers = (
-                list(starmap(utterance, case.script)),
-                [utterance(a.id, a) for a in case.answers],
-            )
-            yield Job(TurnKey(case.id, repetition, variant, condition), case, script, answers or ())
+            script = list(starmap(utterance, case.script))
+            answers = [utterance(each.id, each) for each in case.answers] if case.answers else ()
+            yield Job(TurnKey(case.id, repetition, variant, condition), case, script, answers)
 
 
 def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
@@ -119,7 +116,7 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
     _begin(run, languages)
     stops, callers = Stops(), Callers(run.file.suite, fixture=fixture)
 
-    def play(job: Job, capture: Capture) -> Conversation:
+    def play(job: Job, capture: Capture) -> Attempt | Conversation:
         if cause := stops.of(job):
             return not_attempted(job, cause)
         attempt = _replay_with_retries(run.agent, job, callers, fixture)
@@ -127,12 +124,13 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
             stops[Stops.scope(job, cause)] = cause
         for log in attempt.logs:
             capture.keep_audio(log.key, log.audio)
-        return attempt.conversation()
+        return attempt
 
     has_backends = bool(_backends(run))
     for capture in map(run.batch.capture, languages):
         jobs, played = jobs_of(run.checked, run.workspace, [capture.language]), []
-        while part := [play(job, capture) for job in islice(jobs, REPLAYED_AT_ONCE)]:
+        while attempts := [play(job, capture) for job in list(islice(jobs, AT_ONCE))]:
+            part = [each.conversation() if isinstance(each, Attempt) else each for each in attempts]
             played += part
             # With a backend, scoring must wait for its answers.
             if not has_backends:

@@ -11,8 +11,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock, Timeout
-
 from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.records.outcome import Outcome
 from voice_eval_pipeline.records.report import Mode
@@ -222,6 +220,8 @@ def measuring_alone(batch: Batch, languages: Iterable[str]) -> Iterator[None]:
 
     The system frees a killed process's locks. A bucket has none.
     """
+    from filelock import FileLock, Timeout
+
     folder = batch.folder
     with ExitStack() as held:
         if isinstance(folder, Path):

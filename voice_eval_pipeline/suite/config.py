@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -90,18 +90,25 @@ def masked_clips(digests: dict[str, str]) -> dict[str, str]:
 
 
 def _section(models: Models, section: dict[str, Any], keep_text: bool) -> dict[str, Any]:
-    fields, shown = declarations(*models), {}
+    fields, public, shown = declarations(*models), _public_keys(models), dict(section)
     for key, value in section.items():
+        if value is None or key in public:
+            continue
         field = fields.get(key, _UNDECLARED)
-        if value is None or (field.visibility is Visibility.PUBLIC and not field.sections):
-            shown[key] = value
-        elif isinstance(value, list):
+        if isinstance(value, list):
             shown[key] = [_value(field, item, keep_text) for item in value]
         elif isinstance(value, dict) and field.is_mapping and not _is_digest(value):
             shown[key] = {name: _value(field, item, keep_text) for name, item in value.items()}
         else:
             shown[key] = _value(field, value, keep_text)
     return shown
+
+
+@cache
+def _public_keys(models: Models) -> set[str]:
+    """Those whose whole values are public."""
+    fields = declarations(*models).items()
+    return {key for key, field in fields if field.visibility is Visibility.PUBLIC and not field.sections}
 
 
 def _value(field: Declaration, value: Any, keep_text: bool) -> Any:

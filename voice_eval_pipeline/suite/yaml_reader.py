@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -110,6 +111,12 @@ def _splits_a_number(left: Any, right: Any) -> bool:
     )
 
 
+# Languages, tags and files repeat from case to case, which then share one string.
+@lru_cache(maxsize=1024)
+def _unquoted(typed: str) -> str | None:
+    return None if typed in NULLS else Unquoted(typed) if _JSON_LITERAL.fullmatch(typed) else typed
+
+
 class _Refused(yaml.MarkedYAMLError):
     def __init__(self, event: Any, problem: str) -> None:
         super().__init__(problem=problem, problem_mark=event.start_mark)
@@ -145,9 +152,7 @@ class _Builder:
         if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
             raise _Refused(event, "YAML reads a value that starts with ! as a tag; put quotes around it")
         if kind is yaml.ScalarEvent:
-            value = None if event.value in NULLS and event.implicit[0] else event.value
-            if value and event.implicit[0] and _JSON_LITERAL.fullmatch(value):
-                value = Unquoted(value)
+            value = _unquoted(event.value) if event.implicit[0] else event.value
         elif depth >= MAX_DEPTH:
             raise _Refused(event, f"nested more than {MAX_DEPTH} deep, which no suite needs")
         elif kind is yaml.MappingStartEvent:

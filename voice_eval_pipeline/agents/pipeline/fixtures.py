@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from itertools import islice, pairwise
-from math import ceil, inf
+from math import ceil
+from operator import attrgetter
 
-from voice_eval_pipeline.agents.attempt import Attempt, TurnLog
+from voice_eval_pipeline.agents.attempt import BY_TIME, Attempt, TurnLog
 from voice_eval_pipeline.agents.interface import EntryOf
 from voice_eval_pipeline.agents.listening import EndOfTurn
 from voice_eval_pipeline.agents.pipeline.scripted_audio import chunk_durations, scripted_audio
@@ -30,6 +31,7 @@ from voice_eval_pipeline.suite.model import Suite
 from voice_eval_pipeline.suite.pipeline import Pipeline
 
 _VAD_SIGNALS = {"START_SPEECH": Signal("start"), "END_SPEECH": Signal("end")}
+_BYTES = attrgetter("bytes")
 
 
 async def replay(attempt: Attempt, entry_of: EntryOf, suite: Suite, pipeline: Pipeline) -> None:
@@ -52,7 +54,7 @@ class _ScriptedStages:
     async def listen(self) -> None:
         log, turn, stt, opened = self._log, self._log.said, self._pipeline.stt, self._entry.connection_ms
         _raise(self._entry.fault)
-        length_ms, paced, streams = turn.seconds * 1000, stt.realtime_pacing, stt.facts.streams
+        length_ms, paced, facts = turn.seconds * 1000, stt.realtime_pacing, stt.facts
         log.usage["audio_seconds"] = billed_seconds(turn.seconds)
         log.mark("stt_connected", opened)
         log.mark("audio_end", opened + length_ms)
@@ -63,11 +65,11 @@ class _ScriptedStages:
             speech_sent_ms = min(length_ms, max(1, ceil(turn.speech_end_ms / stt.chunk_ms)) * stt.chunk_ms)
         has_speech = turn.speech_end_ms is not None or bool(turn.stated.reference)
         end = EndOfTurn(
-            log, paced=paced and streams, has_speech=has_speech, confirms_end=stt.facts.confirms_end
+            log, paced=paced and facts.streams, has_speech=has_speech, confirms_end=facts.confirms_end
         )
         last_ms, speech_ended = 0.0, False
         for event in self._entry.stt:
-            if event.at_ms > max(last_ms, flushed_ms) + (end.patience_seconds * 1000 if streams else inf):
+            if facts.streams and event.at_ms > max(last_ms, flushed_ms) + end.patience_seconds * 1000:
                 end.give_up(opened + last_ms)
                 break
             end.speech_sent, end.flushed = event.at_ms >= speech_sent_ms, event.at_ms >= flushed_ms
@@ -78,7 +80,7 @@ class _ScriptedStages:
             if end.heard_out:
                 break
         else:
-            if not stt.facts.confirms_end:
+            if not facts.confirms_end:
                 end.give_up(opened + last_ms)
         # A replay knows that nothing more is coming, and spends no time on making sure.
         self._advance(opened + (last_ms if speech_ended else max(last_ms, length_ms)))
@@ -91,7 +93,7 @@ class _ScriptedStages:
         self._log.mark("llm_request", start, request=request)
         _raise(script.error)
         words = SpokenText()
-        for chunk in sorted(script.chunks, key=lambda chunk: chunk.at_ms):
+        for chunk in sorted(script.chunks, key=BY_TIME):
             self._advance(start + chunk.at_ms)
             spoken, thought = words.add(chunk.content or "")
             thought += chunk.reasoning_content or ""
@@ -128,11 +130,11 @@ class _ScriptedStages:
         """Returns how long the piece plays, where its codec says."""
         log = self._log
         _raise(script.error)
-        if not (size := sum(chunk.bytes for chunk in script.chunks)):
+        if not (size := sum(map(_BYTES, script.chunks))):
             raise no_audio()
         log.usage["tts_bytes"] += size
-        self._advance(done := start + max(chunk.at_ms for chunk in script.chunks))
-        log.mark("tts_first_byte", start + min(c.at_ms for c in script.chunks if c.bytes), size, request)
+        self._advance(done := start + max(map(BY_TIME, script.chunks)))
+        log.mark("tts_first_byte", start + min(map(BY_TIME, filter(_BYTES, script.chunks))), size, request)
         log.mark("tts_done", done, request=request)
         if tts.codec in UNDECODABLE_CODECS:
             return 0.0

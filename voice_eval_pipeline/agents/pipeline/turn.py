@@ -85,13 +85,13 @@ class Dialogue:
     """Takes each of a conversation's turns through the stages, and keeps what the LLM has been told."""
 
     def __init__(self, attempt: Attempt, pipeline: Pipeline) -> None:
-        self._case, self._pipeline = attempt.job.case, pipeline
-        self._messages: list[ChatMessage] = [message.model_dump() for message in self._case.history]
-        self._context = self._case.context
+        self._pipeline = pipeline
+        history, self._context = attempt.job.case.history, attempt.job.case.context
+        self._messages: list[ChatMessage] = [message.model_dump() for message in history]
         # What the LLM has been sent, for when it does not count its tokens itself.
-        self._texts = [*(message.content for message in self._case.history), self._context]
+        self._texts = [message.content for message in history] + [self._context]
         # The most that the next request's prompt can come to.
-        self._prompt_tokens = most_prompt_tokens(pipeline.llm, self._case.history) if pipeline.llm else 0
+        self._prompt_tokens = most_prompt_tokens(pipeline.llm, history) if pipeline.llm else 0
 
     async def take_turn(self, log: TurnLog, stages: Stages) -> None:
         if log.said.stated.audio:
@@ -128,7 +128,7 @@ class Dialogue:
             texts.append(text)
             log.spoken.response = " ".join(filter(str.strip, texts))
             log.spoken.tool_calls += calls
-            if {call.name for call in calls} - {tool.name for tool in llm.tools or ()}:
+            if calls and {call.name for call in calls} - {tool.name for tool in llm.tools or ()}:
                 log.mark("tool_not_offered", max(event.at_ms for event in log.events))
             # Servers refuse a history with an unanswered call, so one without a result is answered null.
             answers = [json.dumps(results.get(call.name), ensure_ascii=False) for call in calls]
@@ -166,7 +166,7 @@ class Dialogue:
                     for sentence, end in sentences.add(delta.content) if sentences else ():
                         log.mark("llm_sentence", at_ms, end, request)
                         await self._say(sentence, log, stages)
-        text = "".join(piece for _, piece in pieces)
+        text = "".join([piece for _, piece in pieces])
         self._count_tokens(llm, text + "".join(thoughts), calls, most, tokens, log)
         if text.strip():
             log.mark("llm_first_token", pieces[0][0], request=request)
@@ -187,7 +187,7 @@ class Dialogue:
         self, llm: Llm, text: str, calls: list[ToolCall], most: Tokens, stated: Tokens | None, log: TurnLog
     ) -> None:
         """What the request really used takes the place of the most that it could."""
-        written = text + "".join(call.name + call.arguments for call in calls)
+        written = text + "".join([call.name + call.arguments for call in calls])
         estimate = Tokens(estimated_tokens(llm.preamble, *self._texts), estimated_tokens(written))
         booked = billed_tokens(stated, most, estimate)
         log.usage_exact &= booked is stated
