@@ -102,7 +102,7 @@ class EndOfTurn:
 
 @dataclass(frozen=True, slots=True)
 class FramedClip:
-    """A clip made ready before the clock starts."""
+    """A clip cut into encoded frames, before the clock starts."""
 
     # Each frame, after the time at which a microphone would have it: the end of its audio.
     frames: list[tuple[float, bytes]]
@@ -131,20 +131,20 @@ def cut(
 
 
 class Listener:
-    """Feeds the end of turn from a real stream, on a real clock."""
+    """Sends a clip to a real recogniser, and passes its signals to `EndOfTurn` as they arrive."""
 
     def __init__(
         self,
         stt: SpeechToText,
         stream: SttStream,
-        call: StageRequest,
+        request: StageRequest,
         framed: FramedClip,
         log: EventLog,
         clock: Stopwatch,
         scripted_speech: bool = False,
     ) -> None:
         self._stt, self._stream, self._framed, self._log, self._clock = stt, stream, framed, log, clock
-        self._call, self._patience = call, asyncio.timeout(None)
+        self._request, self._patience = request, asyncio.timeout(None)
         has_speech = scripted_speech or framed.speech_end_ms is not None
         self._end = EndOfTurn(log, paced=framed.paced, has_speech=has_speech, confirms_end=stt.confirms_end)
 
@@ -167,7 +167,7 @@ class Listener:
         end.speech_end_ms = speech_end_ms or 0.0
         if framed.paced and speech_end_ms is not None:
             log.mark("speech_end", opened_ms + speech_end_ms)
-        # A connection that cannot be written to explains itself to the reader.
+        # If sending fails, `_read` meets the real cause and raises it.
         with suppress(Fault):
             for due_ms, frame in framed.frames:
                 if framed.paced:
@@ -183,7 +183,7 @@ class Listener:
     async def _read(self) -> None:
         while not self._end.heard_out:
             signals = await self._stream.receive()
-            now = self._clock.at(self._call.arrived_at)
+            now = self._clock.at(self._request.arrived_at)
             for signal in signals:
                 self._end.hear(signal, now)
             if signals:

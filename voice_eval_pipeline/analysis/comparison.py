@@ -16,12 +16,7 @@ from voice_eval_pipeline.analysis.config_changes import (
     some_cases,
 )
 from voice_eval_pipeline.analysis.frame import combination, frame_of, with_case_numbers
-from voice_eval_pipeline.analysis.gates import (
-    failing_expectations,
-    is_judged,
-    is_of_expectations,
-    overall_status,
-)
+from voice_eval_pipeline.analysis.gates import failing_expectations, overall_status
 from voice_eval_pipeline.analysis.pairing import CasesByMetric, candidate_names, case_changes, paired_checks
 from voice_eval_pipeline.analysis.regression import (
     RegressionGates,
@@ -33,13 +28,7 @@ from voice_eval_pipeline.errors import VoiceEvalError
 from voice_eval_pipeline.metrics.catalog import METRICS
 from voice_eval_pipeline.metrics.figures import FIGURES, WAITS, redefined
 from voice_eval_pipeline.metrics.metric import Metric
-from voice_eval_pipeline.records.comparison import (
-    Changes,
-    Comparison,
-    ConfigChange,
-    Evidence,
-    Side,
-)
+from voice_eval_pipeline.records.comparison import Changes, Comparison, ConfigChange, Evidence, Side
 from voice_eval_pipeline.records.report import Gate, Report, Scope, timestamp
 from voice_eval_pipeline.suite.limits import WAIT_LIMIT, Regression
 
@@ -181,7 +170,7 @@ def _heard_apart(baseline: Report, candidate: Report) -> set[str]:
 def _excused(
     baseline: Report, candidate: Report, left_out: CasesByMetric, other_caller: set[str]
 ) -> dict[Metric, str]:
-    """Why a gate with nothing to compare is skipped, where this tool's release or its caller is why."""
+    """The metrics whose gates are skipped when they have nothing to compare, each with the reason."""
     changed = _release_changes(baseline, candidate)
     if candidate.provenance:
         changed.update(*(capture.outdated for capture in candidate.provenance.captures.values()))
@@ -190,13 +179,8 @@ def _excused(
     excused = {metric: "its definition has changed" for metric in left_out if metric.name in changed}
     excused |= {m: "the simulated caller has changed" for m in left_out if left_out[m] <= other_caller}
     cohort = baseline.aggregates.suite
-    known = {
-        *cohort.quality,
-        *cohort.latency_ms,
-        *cohort.corpus,
-        *cohort.flag_rates,
-        *cohort.__struct_fields__,
-    }
+    known = {*cohort.quality, *cohort.latency_ms, *cohort.corpus, *cohort.flag_rates}
+    known.update(cohort.__struct_fields__)
     return excused | {m: "the baseline is older than that figure" for m in METRICS if m.name not in known}
 
 
@@ -222,7 +206,7 @@ def _incomparable(
         cases = edited_cases(changes, metric.against, languages) | outdated(baseline, metric)
         if metric.name in everywhere:
             cases |= {result.case_id for result in baseline.results}
-        if is_judged(metric):
+        if metric.needs == "judge":
             # Scoring again asks no judge.
             cases |= judged.get("judge", set())
         else:
@@ -231,7 +215,7 @@ def _incomparable(
             cases |= heard_apart
         if metric is not FIGURES["success_rate"].metric:
             cases |= other_caller
-        if is_of_expectations(metric):
+        if metric.needs == "expectations":
             # An expectation that was not checked counts against a gate, but is no evidence of a change.
             rows = (row for side in (baseline, candidate) for row in side.results)
             cases |= {row.case_id for row in rows if row.has_unchecked}
@@ -242,7 +226,7 @@ def _incomparable(
 
 
 def _leave_out(cases_by_metric: CasesByMetric, *frames: pd.DataFrame) -> CasesByMetric:
-    """Blanks those values. Returns the ones that both sides had."""
+    """Blanks each metric in its cases, in both frames. Returns the cases in which both had a value."""
     left_out, blanks = {}, []
     for metric, cases in cases_by_metric.items():
         columns = list({figure.column for figure in metric.figures()})

@@ -31,7 +31,7 @@ class Expectation:
 
 
 def expectations_of(turn: CaseTurn, suite: Suite) -> list[Expectation]:
-    """The turn's own, then the suite's. On tools and on hanging up, the turn's word replaces the suite's."""
+    """The turn's own, then the suite's. Its own `tool`, `no_tool` or `hangs_up` replaces the suite's."""
     own = turn.expect
     # A backchannel is owed no reply.
     if not suite.expect or turn.backchannel_after_ms is not None:
@@ -53,9 +53,8 @@ def all_expectations(case: Case, suite: Suite) -> Iterator[Expectation]:
     yield from conversation_expectations(case)
 
 
-def has_expectations(suite: Suite, key: str | None = None) -> bool:
-    """Of this key, or of any."""
-    return any(key in (None, each.key) for case in suite.cases for each in all_expectations(case, suite))
+def has_expectations(suite: Suite, key: str) -> bool:
+    return any(each.key == key for case in suite.cases for each in all_expectations(case, suite))
 
 
 def listed(expect: Expect | None, prefix: str) -> Iterator[Expectation]:
@@ -72,7 +71,7 @@ def listed(expect: Expect | None, prefix: str) -> Iterator[Expectation]:
 
 
 def without_words(suite: Suite) -> Suite:
-    """With only the expectations that a recording without text can be held to."""
+    """The suite with only the expectations that a recording without text can be held to."""
 
     def wordless(expect: Expect) -> Expect:
         kept: dict[str, Any] = dict.fromkeys(OF_WORDS, ())

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from voice_eval_pipeline.analysis.aggregates import too_few_timings
 from voice_eval_pipeline.metrics.figures import FIGURES
-from voice_eval_pipeline.metrics.metric import Figure, Metric, Quality
+from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.report import (
     Aggregates,
     Cohort,
@@ -44,18 +44,12 @@ def is_complete(mode: Mode, aggregates: Aggregates, results: Iterable[Result]) -
     return all(result.is_complete for result in results) and not too_few_timings(mode, aggregates)
 
 
-def is_judged(metric: Metric) -> bool:
-    return isinstance(metric, Quality) and metric.compute is None
-
-
-def is_of_expectations(metric: Metric) -> bool:
-    return metric.needs == "expectations"
-
-
 def failing_expectations(gates: Iterable[Gate]) -> set[Scope]:
     """The variants and lines in which a limit on expectations failed."""
     failed = ((gate, FIGURES.get(gate.figure or "")) for gate in gates if gate.status == "failed")
-    return {gate.scope.combination for gate, figure in failed if figure and is_of_expectations(figure.metric)}
+    return {
+        gate.scope.combination for gate, figure in failed if figure and figure.metric.needs == "expectations"
+    }
 
 
 def apply_gates(file: SuiteFile, aggregates: Aggregates, *, subset: bool = False) -> list[Gate]:

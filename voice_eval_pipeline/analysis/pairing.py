@@ -113,7 +113,7 @@ def _keyed(
 
 
 def _turns(rows: KeyedRows) -> KeyedRows:
-    """An answer goes by its id, since the agent may ask in any order. An improvised turn has no like."""
+    """Keys each turn: an answer by its id, as the agent may ask in any order. It skips improvised ones."""
     given: Counter[tuple[RowKey, str]] = Counter()
     for key, row in rows:
         if row.answer:

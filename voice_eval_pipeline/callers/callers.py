@@ -5,13 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from voice_eval_pipeline.budget.usage import Meter
-from voice_eval_pipeline.callers.caller import (
-    AdaptiveCaller,
-    Caller,
-    Improviser,
-    Job,
-    improvised,
-)
+from voice_eval_pipeline.callers.caller import AdaptiveCaller, Caller, Improviser, Job, improvised
 from voice_eval_pipeline.callers.improviser import LlmImproviser
 from voice_eval_pipeline.providers.settings import StageSettings
 from voice_eval_pipeline.scoring.entities import holds
@@ -24,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Callers:
-    """It is pickled to reach other processes."""
+    """Makes the caller for each attempt. It is pickled to reach other processes."""
 
     suite: Suite
     addresses: Mapping[StageSettings, "Address"] = field(default_factory=dict)

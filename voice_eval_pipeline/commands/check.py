@@ -65,7 +65,7 @@ class ProbeResult(Record):
 
 
 def probe_agent(checked: CheckedSuite, workspace: Workspace) -> Iterator[ProbeResult]:
-    """Leaves nothing behind but its spend in the ledger."""
+    """Tries each part of the agent once. It leaves nothing behind but its spend in the ledger."""
     file, suite = checked.file, checked.file.suite
     if suite.mode == "mock":
         raise InvalidInput(file.path, "is in mock mode, which calls no one; check it with `mode: live`")
@@ -82,7 +82,7 @@ def probe_agent(checked: CheckedSuite, workspace: Workspace) -> Iterator[ProbeRe
 
 
 def _shortest_turn(checked: CheckedSuite) -> Case:
-    """As a case of its own. One with words in it is best, and then one that opens a conversation."""
+    """The suite's shortest turn, as a case. One with words is best, then one that opens a conversation."""
 
     def rank(each: tuple[Case, int, CaseTurn]) -> tuple[bool, bool, bool, float]:
         _, place, turn = each
@@ -197,5 +197,5 @@ def _replies(
 
 
 def _fix(failure: TurnError) -> str | None:
-    """Some messages end with their own."""
+    """What to do about it, unless its message already says so."""
     return None if ";" in failure.message else FIXES.get(Kind(failure.type))

@@ -15,7 +15,7 @@ from voice_eval_pipeline.suite.recorded import condition_digests, recorded_case,
 
 
 def record_fixture(run: Run, out: Path, *, include_text: bool) -> int:
-    """Returns the number of turns recorded."""
+    """Writes the run as a fixture, and returns the number of turns in it."""
     held = [each for source in run.sources().values() for each in source.capture.conversations()]
     if not all(conversation.is_finished for conversation in held):
         raise VoiceEvalError(f"{run.batch.id} stopped early; resume it, or record another run")

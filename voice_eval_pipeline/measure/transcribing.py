@@ -34,7 +34,7 @@ class Speech(NamedTuple):
 
 
 class Transcriber:
-    """A failure is kept in place of the transcript, so that a later try can take it up."""
+    """Transcribes replies. A failure is stored in place of the transcript, for `--resume` to try again."""
 
     def __init__(self, agent: Agent, servers: Servers, budget: Budget) -> None:
         self._agent, self._servers, self._budget = agent, servers, budget
@@ -56,10 +56,8 @@ class Transcriber:
                 await asyncio.shield(asyncio.to_thread(speech.keep, transcript))
 
     async def _with_retries(self, speech: Speech, clients: Clients) -> Transcript:
-        stt, retries = (
-            self._agent.transcribers[speech.key.conversation.variant],
-            Retries(self._execution.retries, asyncio.Event()),
-        )
+        stt = self._agent.transcribers[speech.key.conversation.variant]
+        retries = Retries(self._execution.retries, asyncio.Event())
         sound, fault = await asyncio.to_thread(speech.read), self._stopped.get(stt)
         while not fault:
             try:
@@ -72,11 +70,8 @@ class Transcriber:
                     fault = failure
         if fault.stops_run:
             self._stopped[stt] = fault
-        message, detail = (
-            f"transcribing the agent's reply: {fault.message}",
-            hidden(fault, self._servers.keys),
-        )
-        problem = replace(fault.recorded(None), message=message, detail=detail)
+        message = f"transcribing the agent's reply: {fault.message}"
+        problem = replace(fault.recorded(None), message=message, detail=hidden(fault, self._servers.keys))
         return Transcript(speech.transcriber, problem=problem)
 
     async def _transcribe(self, speech: Speech, sound: Sound, stt: Stt, clients: Clients) -> str:

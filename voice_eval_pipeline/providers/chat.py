@@ -95,7 +95,7 @@ def billed_tokens(stated: Tokens | None, most: Tokens, estimate: Tokens | None =
 
 
 def _stated_tokens(sent: object) -> Tokens | None:
-    """None for zeros, and for figures that cannot be read, which must not cost a good reply."""
+    """The server's token counts. None if they are zeros or unreadable, which fails no turn."""
     try:
         usage = msgspec.convert(sent, _Usage, strict=False)
     except msgspec.ValidationError:
@@ -274,7 +274,7 @@ class _ToolCalls:
         return self._calls
 
     def repeated(self) -> list[Mapping[str, object]]:
-        """Gemini refuses a history whose tool calls have lost their `thought_signature`."""
+        """The calls as the next request repeats them, with every key: Gemini needs `thought_signature`."""
         return [
             keys
             | {

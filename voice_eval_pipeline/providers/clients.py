@@ -41,7 +41,7 @@ def read_key(stage: StageSettings) -> str | None:
 
 
 class Clients:
-    """A worker keeps HTTP connections of its own: a shared pool makes workers queue behind each other."""
+    """One worker's clients. It has its own connections, since workers would queue for a shared pool."""
 
     def __init__(self, addresses: Mapping[StageSettings, Address]) -> None:
         self._warmed_at: dict[Link, float] = {}

@@ -127,7 +127,7 @@ class _Adapter(Generic[Plugin, Settings]):
         return self._plugins[language]
 
     def _build(self, language: str, session: "aiohttp.ClientSession | None") -> Plugin:
-        """Each stated setting is passed on, or refused with InvalidInput."""
+        """Makes the plugin. Each stated setting is passed on to it, or refused with InvalidInput."""
         settings, key = self.settings, self._link.key
         source, kind = f"plugin {settings.plugin}", _plugin_class(settings.stage, settings.plugin or "")
         taken, options = inspect.signature(kind).parameters, settings.options or {}

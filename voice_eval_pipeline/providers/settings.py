@@ -11,14 +11,7 @@ from voice_eval_pipeline.fields import check_url
 from voice_eval_pipeline.languages import LANGUAGES
 from voice_eval_pipeline.providers import deepgram, livekit, local, openai, sarvam
 from voice_eval_pipeline.providers.protocols import ChatModel, SpeechToText, TextToSpeech
-from voice_eval_pipeline.providers.stages import (
-    LlmFields,
-    Provider,
-    StageFields,
-    SttFields,
-    TtsFields,
-    Vad,
-)
+from voice_eval_pipeline.providers.stages import LlmFields, Provider, StageFields, SttFields, TtsFields, Vad
 from voice_eval_pipeline.records.result import Stage
 
 STT: dict[str, Provider[SttFields, SpeechToText]] = {
@@ -52,7 +45,7 @@ class StageSettings(StageFields):
 
     @property
     def key_variable(self) -> str | None:
-        """A compatible server at its own URL is sent only a key that the suite names for it."""
+        """The variable with its key. An OpenAI-compatible server gets only one that the suite names."""
         own_server = self.base_url and self.provider == "openai"
         return self.api_key_env or (None if own_server else self.facts.vendor.key_variable)
 

@@ -37,7 +37,7 @@ _proxy_for = lru_cache(proxy_for)
 
 
 def socket_url(link: Link, path: str, query: Mapping[str, object]) -> str:
-    """A value of None is left out."""
+    """The WebSocket's address, with its query. A value of None is left out."""
     origin = re.sub(r"^\w+", lambda scheme: scheme[0].lower().replace("http", "ws"), link.url)
     stated = {
         name: str(value).lower() if isinstance(value, bool) else value
@@ -86,7 +86,7 @@ class _Timed(ClientConnection):
 
 
 def arrived_at(socket: ClientConnection) -> float:
-    """Of the newest message, by `time.perf_counter`. Any other that is still unread came no later."""
+    """When the newest message came, by `time.perf_counter`. Unread ones came no later."""
     assert isinstance(socket, _Timed)
     return socket.arrived_at
 
@@ -113,7 +113,7 @@ async def send(socket: ClientConnection, frame: bytes | str, *, text: bool = Tru
 
 
 async def receive(socket: ClientConnection) -> bytes | None:
-    """None once the server has closed normally."""
+    """The next message, or None once the server has closed normally."""
     try:
         return await socket.recv(decode=False)
     except ConnectionClosed as closed:
@@ -274,7 +274,7 @@ class _Voice:
         # The language may be known only once the caller has been heard.
         if language != self._language:
             self._language, frames = language, [self._provider.configure(language), *frames]
-        # A connection that cannot be written to explains itself to the listener.
+        # If sending fails, `listen` meets the real cause and passes it on.
         with suppress(Fault):
             async with self._sending:
                 for frame in frames:

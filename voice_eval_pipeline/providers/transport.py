@@ -61,7 +61,7 @@ def is_loopback(url: str) -> bool:
 
 
 def proxy_for(url: str) -> str | None:
-    """By the usual variables. A proxy has no business seeing what was meant to stay on this machine."""
+    """The proxy that the usual variables name for this URL. Loopback never goes through one."""
     parts = urlsplit(url)
     if is_loopback(url) or proxy_bypass(parts.netloc):
         return None
@@ -80,7 +80,7 @@ def proxy_for(url: str) -> str | None:
 
 
 def http_client(url: str) -> httpcore.AsyncConnectionPool:
-    """The turn's deadline is the only time-out, and a connection is kept for as long as the server allows."""
+    """A pool with no time-outs of its own, which keeps a connection for as long as the server allows."""
     proxy = None
     if address := proxy_for(url):
         parsed = httpx.Proxy(address)
@@ -91,7 +91,7 @@ def http_client(url: str) -> httpcore.AsyncConnectionPool:
 
 @contextmanager
 def connection_faults(*, sent: bool = True) -> Iterator[None]:
-    """Around a library's work on a connection. What it raises varies with the loop and the proxy."""
+    """Turns whatever a library raises on a connection into a Fault. It varies by loop and proxy."""
     try:
         yield
     except (Fault, InvalidInput):

@@ -75,7 +75,7 @@ Host = Annotated[str, Field(pattern=rf"^{_HOST}$")]
 
 
 def check_address(url: str, protocol: str, *, is_webhook: bool) -> str:
-    """Returns it as typed, since a trailing slash matters. Raises ValueError without quoting it."""
+    """Returns a valid address as typed, with any trailing slash. Raises ValueError without quoting it."""
     if protocol == "sip" and not is_webhook:
         if not (uri := SIP_URI.fullmatch(url)) or int(uri["port"] or 0) > 65_535:
             raise ValueError(

@@ -1,7 +1,4 @@
-"""Which column of a case table holds each key, and which columns are only someone's notes.
-
-Each key's column is found by its own name, a manifest's, or the suite's choice.
-"""
+"""Which column of a case table holds each key, and which columns are only someone's notes."""
 
 import re
 from collections import Counter
@@ -138,7 +135,7 @@ class _CaseHeader(Wanted):
 
 
 def find_columns(path: Path, chosen: Mapping[str, str | None], suite: Mapping[str, Any]) -> CaseColumns:
-    """`chosen` maps keys to columns, or to None to leave them unread. `suite` is the document as typed."""
+    """Reads the table and finds its columns. `chosen` is `cases.columns`, and `suite` the typed document."""
     known = [
         *KEYS,
         *(name for names in MANIFEST_NAMES.values() for name in names),
@@ -201,7 +198,7 @@ def find_columns(path: Path, chosen: Mapping[str, str | None], suite: Mapping[st
 
 
 def _cells(table: Table, column: str | None) -> list[str]:
-    """Those that are not blank."""
+    """The column's cells that are not blank."""
     return [cell for row in table.rows if (cell := row.get(column).strip())] if column else []
 
 

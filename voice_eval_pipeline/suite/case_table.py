@@ -109,7 +109,7 @@ def _holds_speech(file: SuiteFile, clip: Clip) -> bool:
 
 
 def read_cases(source: CaseTable, suite_folder: Path, suite: Mapping[str, Any]) -> TableCases:
-    """`suite` is the document as typed."""
+    """The table's cases. `suite` is the document as typed. Raises InvalidInput with every problem."""
     path = resolve_path(suite_folder, source.table)
     path = next((path / name for name in AUDIOFOLDER_TABLES if os.path.isfile(path / name)), path)  # noqa: PTH113
     if os.path.isdir(path):  # noqa: PTH112
@@ -147,7 +147,7 @@ def read_cases(source: CaseTable, suite_folder: Path, suite: Mapping[str, Any]) 
 
 
 def _typed(row: Row, names: Mapping[str, str]) -> Typed:
-    """Raises ValueError."""
+    """One row as the keys of a case. Raises ValueError for a cell that cannot be read."""
     cells = {key: row.get(name) for key, name in names.items()}
     typed = {key: _value(key, cell, names[key]) for key, cell in cells.items() if cell.strip()}
     if "audio" in typed or not (typed.keys() & IN_PLACE_OF_AUDIO or _only_describes(typed)):
@@ -224,7 +224,7 @@ def _file_name(cell: str) -> str:
 
 
 def _give_ids(rows: list[tuple[int, Typed]], columns: CaseColumns, table: Path) -> None:
-    """From the audio's name and stretch, which stay the same when rows are added or sorted.
+    """Names rows without an id after their audio and stretch, which outlast adding or sorting rows.
 
     An id is public, and a recording is often named after the caller's number, so that is left out.
     """
@@ -277,7 +277,7 @@ def _locate_audio(
 
 
 def _parted_conversations(rows: list[tuple[int, Typed]], table: Path) -> Iterator[str]:
-    """A spreadsheet capitalises an id as it is typed, and that turn would be played without the others."""
+    """A warning for each pair of ids that differ only in capitals or a full stop, as a spreadsheet types."""
     first: dict[str, tuple[int, str]] = {}
     for line, typed in rows:
         if typed.keys() & {"turn", "answer"}:

@@ -50,7 +50,7 @@ class ChatSettings(Section):
 
     @property
     def address(self) -> str:
-        """Read from the environment if need be. Empty if its variable is not set."""
+        """The URL, from the environment if need be. Empty if its variable is not set."""
         return os.environ.get(self.url.env, "").strip() if isinstance(self.url, Secret) else self.url or ""
 
     def implied(self) -> object:
@@ -70,7 +70,7 @@ class ChatSettings(Section):
 
 
 def check_chat_address(url: str) -> None:
-    """Raises ValueError without quoting it."""
+    """Raises ValueError for what is no backend's address, without quoting it."""
     if not url.startswith(("http://", "https://")):
         raise ValueError("url must be the backend's address, such as https://staging.example.com/chat")
     check_url(url.partition("?")[0])

@@ -58,10 +58,8 @@ class PipelineAgent(Agent):
     def problems(self) -> Iterator[str]:
         yield from super().problems()
         pipelines = self.settings.values()
-        llms, voices = (
-            [each.llm for each in pipelines if each.llm],
-            [each.tts for each in pipelines if each.tts],
-        )
+        llms = [each.llm for each in pipelines if each.llm]
+        voices = [each.tts for each in pipelines if each.tts]
         tools = {tool.name for llm in llms for tool in llm.tools or ()}
         answers = all(each.llm or each.tts for each in pipelines)
         if self.file.suite.intelligibility and not voices:

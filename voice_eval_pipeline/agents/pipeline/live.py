@@ -50,16 +50,12 @@ class PipelineSession(Session):
         self._sockets = AsyncExitStack()
 
     async def prepare(self, job: Job) -> None:
-        settings, recorded = (
-            self._pipelines[job.key.variant].stt,
-            [s for s in job.utterances if s.stated.audio],
-        )
+        settings = self._pipelines[job.key.variant].stt
+        recorded = [said for said in job.utterances if said.stated.audio]
 
         def framed(said: Utterance) -> FramedClip:
-            sound, stt = (
-                self._clips.on_the_line(job.key, said, settings.sample_rate),
-                self._clients.stt(settings),
-            )
+            sound = self._clips.on_the_line(job.key, said, settings.sample_rate)
+            stt = self._clients.stt(settings)
             return cut(sound, settings, stt, said.speech_end_ms, paced=settings.realtime_pacing)
 
         self._framed_clips = {}
@@ -105,7 +101,7 @@ class PipelineSession(Session):
 
 @dataclass
 class _VoiceRequest:
-    call: StageRequest
+    request: StageRequest
     chunks: list[bytes] = field(default_factory=list)
     arrivals: list[float] = field(default_factory=list)
 
@@ -149,14 +145,14 @@ class _LiveStages:
                 self._stream.raise_if_refused()
             raise timed_out(log.stage, self._file.suite.execution.timeout_seconds) from None
         finally:
-            spoken = self._speeches[0].call.request_id if self._speeches else None
+            spoken = self._speeches[0].request.request_id if self._speeches else None
             log.request_ids = RequestIds(self._stt_request.request_id, self._llm_request.request_id, spoken)
             for task in self._speaking:
                 task.cancel()
             await asyncio.gather(*self._speaking, return_exceptions=True)
 
     async def commit(self, **units: int) -> None:
-        """Waiting for money is kept out of the timings, and out of the time-out."""
+        """Counts the next request. Any wait for money is kept out of the timings and the time-out."""
         for task in self._speaking:
             # No more is paid for once a sentence has failed.
             if task.done() and (fault := task.exception()):
@@ -187,19 +183,19 @@ class _LiveStages:
         self, messages: Sequence[ChatMessage], request: int, most: Tokens
     ) -> AsyncGenerator[tuple[float, ChatDelta], None]:
         assert self._pipeline.llm
-        call = self._llm_request = self._request(self._case.language, request)
-        arrived = self._mark_request("llm_request", call, request, excluded=not self._speeches)
+        outgoing = self._llm_request = self._request(self._case.language, request)
+        arrived = self._mark_request("llm_request", outgoing, request, excluded=not self._speeches)
         with self._log.free_if_unserved(llm_prompt_tokens=most.prompt, llm_completion_tokens=most.completion):
-            async with aclosing(self._clients.llm(self._pipeline.llm).reply(messages, call)) as deltas:
+            async with aclosing(self._clients.llm(self._pipeline.llm).reply(messages, outgoing)) as deltas:
                 async for delta in deltas:
-                    yield (arrived := self._clock.at(call.arrived_at)), delta
+                    yield (arrived := self._clock.at(outgoing.arrived_at)), delta
         # Waiting for the stream to close is the instrument's own doing.
         self._own_time(self._clock.now() - arrived)
 
     def say(self, text: str) -> None:
         request = len(self._speeches)
         speech = _VoiceRequest(self._request(self._tts_request.language, request))
-        self._mark_request("tts_request", speech.call, request, excluded=not request)
+        self._mark_request("tts_request", speech.request, request, excluded=not request)
         self._speeches.append(speech)
         self._speaking.append(asyncio.create_task(self._speak(text, speech, request)))
 
@@ -208,7 +204,7 @@ class _LiveStages:
             await task
 
     def examine_reply(self) -> Reply | None:
-        """After the clock has stopped. It blocks, and fails the turn if the reply cannot be played."""
+        """Decodes the reply, off the clock. It blocks, and fails the turn if the reply cannot be played."""
         if self._pipeline.tts and self._speeches and not self._log.fault:
             try:
                 return self._decode(self._pipeline.tts)
@@ -220,10 +216,10 @@ class _LiveStages:
         assert self._voice
         log, clock = self._log, self._clock
         with log.free_if_unserved(tts_characters=len(text)):
-            async with self._room_to_speak, aclosing(self._voice.speak(text, speech.call)) as chunks:
+            async with self._room_to_speak, aclosing(self._voice.speak(text, speech.request)) as chunks:
                 async for chunk in chunks:
                     if chunk:
-                        speech.arrivals.append(clock.at(speech.call.arrived_at))
+                        speech.arrivals.append(clock.at(speech.request.arrived_at))
                         speech.chunks.append(chunk)
         if holds_no_samples(speech.chunks):
             raise no_audio()
@@ -250,7 +246,9 @@ class _LiveStages:
             log.audio = reply.as_one_file([b"".join(each.chunks) for each in self._speeches], tts.codec)
         return reply
 
-    def _mark_request(self, kind: EventKind, call: StageRequest, request: int, *, excluded: bool) -> float:
+    def _mark_request(
+        self, kind: EventKind, outgoing: StageRequest, request: int, *, excluded: bool
+    ) -> float:
         """Marks a request, which is timed from when it leaves. Building it is the instrument's own work."""
         began = self._clock.now()
         building, sent = Event("pause", began, 0), Event(kind, began, request=request)
@@ -260,11 +258,11 @@ class _LiveStages:
             sent.at_ms = self._clock.now()
             building.value = sent.at_ms - began
 
-        call.on_leaving = leave
+        outgoing.on_leaving = leave
         return began
 
     def _own_time(self, ms: float) -> None:
-        """Once the first sentence has been sent on, nothing that follows delays the first sound."""
+        """Excludes the instrument's own time, until the first sentence has been sent to be spoken."""
         if not self._speeches:
             self._log.mark("pause", self._clock.now(), ms)
 

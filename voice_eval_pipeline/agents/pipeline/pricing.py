@@ -45,7 +45,7 @@ def estimated_tokens(*texts: str) -> int:
 
 
 def projected_usage(file: SuiteFile, pipeline: Pipeline, case: Case, turns: Sequence[Utterance]) -> Usage:
-    """Each request also carries all that came before it, with every reply at max_tokens."""
+    """A generous estimate: each request carries all that came before it, and each reply is max_tokens."""
     usage, llm, written = defaultdict[str, int](int), pipeline.llm, 0
     asked = [llm.preamble, *(m.content for m in case.history), case.context] if llm else []
     for turn, length in ((each.stated, each.seconds) for each in turns):
@@ -64,7 +64,7 @@ def projected_usage(file: SuiteFile, pipeline: Pipeline, case: Case, turns: Sequ
 
 
 def ceiling_usage(file: SuiteFile, pipeline: Pipeline, case: Case, turns: Sequence[Utterance]) -> Usage:
-    """By the formulas that reserve each call, with every transcript and reply at its longest."""
+    """The most that a conversation can use, with every transcript and reply at its longest."""
     usage, llm = defaultdict[str, int](int), pipeline.llm
     prompt = 0
     if llm:
@@ -85,7 +85,7 @@ def ceiling_usage(file: SuiteFile, pipeline: Pipeline, case: Case, turns: Sequen
 
 
 def most_prompt_tokens(llm: Llm, history: Iterable[Message]) -> int:
-    """Of what every request of a conversation opens with."""
+    """The most tokens that the system prompt, the tools and the history can come to."""
     opening = TEMPLATE_TOKENS + _bytes(llm.preamble)
     return opening + most_message_tokens(*(message.content for message in history))
 
