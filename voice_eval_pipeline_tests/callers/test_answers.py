@@ -118,15 +118,16 @@ def test_a_fixture_answers_for_the_backend(reminder, backend, code):
     assert reminder(script(BORN, BYE, **backend), case={"outcome": outcome})[0] == code
 
 
-@pytest.mark.parametrize("flags", [[], ["--include-transcripts"]])
-def test_the_simulator_and_its_recording_hold_the_same_conversation(reminder, project, flags):
+def test_the_simulator_and_its_recording_hold_the_same_conversation(reminder, project):
     code, said, _ = reminder(script(WHEN, BORN, f"{DUE} {BYE}"), mode="simulated")
     assert (code, said) == (0, [None, "day", "born"])
     rows = json.loads((project.out / "report.json").read_bytes())["results"]
     assert all(row["caller"]["decision_ms"] > 0 for row in rows[1:])
-    assert project.cli("record", "suites/support.yaml", "--out", "recorded.json", *flags).returncode == 0
-    code, report = project.run("suites/support.yaml", "--mock-events", "recorded.json")
-    assert (code, [row["answer"] for row in report["results"]]) == (0, said)
+    for name, *flags in (["wordless.json"], ["whole.json", "--include-transcripts"]):
+        assert project.cli("record", "suites/support.yaml", "--out", name, *flags).returncode == 0
+    for name in ("wordless.json", "whole.json"):
+        code, report = project.run("suites/support.yaml", "--mock-events", name)
+        assert (code, [row["answer"] for row in report["results"]]) == (0, said)
 
 
 def test_the_plan_reckons_with_max_turns(calls, project):
