@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -199,7 +198,8 @@ class _Calls:
     def _turn(self, name: str, number: int, exchange: Exchange) -> RecordedTurn:
         taken, unknown = measure_recorded_turn(exchange)
         self._unknown.update(unknown)
-        measured = {key: value for key, value in asdict(taken).items() if value is not None}
+        values = {metric.name: getattr(taken, metric.name) for metric in (*_LATENCIES, *_FLAGS)}
+        measured = {name: value for name, value in values.items() if value is not None}
         for metric, value in measured.items():
             self._tallies[metric].add(self.count, value)
         checked = [flag.name for flag in _FLAGS if flag.name in measured]
