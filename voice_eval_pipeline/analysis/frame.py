@@ -39,9 +39,29 @@ _FIRST_FLAGS = (
 )
 
 
-def frame_of(results: pa.Table | Iterable[Result]) -> pd.DataFrame:
+def frame_of(results: Iterable[Result]) -> pd.DataFrame:
     """One row a turn. Every measurement is a float, and NaN where there is none or its timing is spoilt."""
-    table = results if isinstance(results, pa.Table) else to_table(results, RESULT_SCHEMA)
+    table = to_table(results, RESULT_SCHEMA)
+    return frame_of_tables([table], len(table))
+
+
+def frame_of_tables(tables: Iterable[pa.Table], count: int) -> pd.DataFrame:
+    """The same from tables with `count` results in all. They are much larger, so one is held at a time."""
+    labels, matrix, start = [], None, 0
+    for table in tables:
+        own_labels, numbers = _flattened(table)
+        labels.append(own_labels)
+        matrix = np.empty((len(numbers), count)) if matrix is None else matrix
+        for column, values in zip(matrix, numbers.values(), strict=True):
+            column[start : start + len(table)] = values
+        start += len(table)
+    assert matrix is not None
+    measured = pd.DataFrame(matrix.T, columns=list(numbers), copy=False)
+    return pd.concat([pa.concat_tables(labels).to_pandas(), measured], axis=1)
+
+
+def _flattened(table: pa.Table) -> tuple[pa.Table, dict[str, Floats]]:
+    """What tells its rows apart, and their measurements by column."""
     flat = table.flatten().flatten()
     columns = {name: flat[name] for name in ("case_id", "language", "tags")}
     columns |= {
@@ -69,14 +89,15 @@ def frame_of(results: pa.Table | Iterable[Result]) -> pd.DataFrame:
         counts = [flat[f"{edits}.{kind}"] for kind in ("substitutions", "deletions", "insertions")]
         numbers[f"{edits}.errors"] = pc.add(pc.add(counts[0], counts[1]), counts[2])
         numbers[f"{edits}.reference_length"] = flat[f"{edits}.reference_length"]
+    floats = {name: np.asarray(values.cast(pa.float64())) for name, values in numbers.items()}
     unlisted = pc.and_(passed, flat["flags_checked"].is_null()).to_numpy()
-    for flag in FLAGS:
-        checked = _lists_with(flat["flags_checked"], flag.name) | (unlisted & (flag.name in _FIRST_FLAGS))
-        numbers[f"flags.{flag.name}"] = pa.array(_lists_with(flat["flags"], flag.name), mask=~checked)
-    frame: pd.DataFrame = pa.table(
-        columns | {k: v.cast(pa.float64()) for k, v in numbers.items()}
-    ).to_pandas()
-    return frame
+    for flag, raised, checked in zip(
+        FLAGS, _listed(flat["flags"]), _listed(flat["flags_checked"]), strict=True
+    ):
+        floats[f"flags.{flag.name}"] = np.where(
+            checked | (unlisted & (flag.name in _FIRST_FLAGS)), raised, np.nan
+        )
+    return pa.table(columns), floats
 
 
 def is_spoilt(lateness_ms: float | None, latencies: Mapping[str, float | None] | None) -> bool:
@@ -102,10 +123,14 @@ def _spoilt(table: pa.Table) -> NDArray[np.bool_]:
     return spoilt
 
 
-def _lists_with(lists: pa.ChunkedArray, item: str) -> NDArray[np.bool_]:
-    whole, has = lists.combine_chunks(), np.zeros(len(lists), bool)
-    has[whole.value_parent_indices().filter(pc.equal(whole.flatten(), item)).to_numpy()] = True
-    return has
+def _listed(lists: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """For each flag, whether each of the lists names it."""
+    whole, names = lists.combine_chunks(), pa.array([flag.name for flag in FLAGS])
+    # The last row takes any name that this release does not know.
+    has = np.zeros((len(FLAGS) + 1, len(lists)), bool)
+    flags = pc.index_in(whole.flatten(), names).fill_null(len(FLAGS))
+    has[flags.to_numpy(), whole.value_parent_indices().to_numpy()] = True
+    return has[:-1]
 
 
 def by_language(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -149,7 +174,8 @@ class Observations:
 def with_case_numbers(*frames: pd.DataFrame) -> list[pd.DataFrame]:
     """Numbers each case alike in every frame, and whatever the order of the rows."""
     ids = pd.Index(pd.concat([frame["case_id"] for frame in frames]).unique()).sort_values()
-    return [frame.assign(case=ids.get_indexer(pd.Index(frame["case_id"]))) for frame in frames]
+    numbers = (pd.Series(ids.get_indexer(pd.Index(f["case_id"])), f.index, name="case") for f in frames)
+    return [pd.concat(both, axis=1) for both in zip(frames, numbers, strict=True)]
 
 
 def observe(frame: pd.DataFrame | Columns, figure: Figure) -> Observations:

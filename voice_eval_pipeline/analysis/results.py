@@ -22,7 +22,8 @@ from voice_eval_pipeline.scoring.normalize import normalize
 from voice_eval_pipeline.scoring.transcripts import TranscriptScores
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 
-# Rates and prices take few values, so rows share them.
+# A run holds all its rows in memory, so they share what is alike. No list of a row is changed in place.
+_NOTHING: list[Any] = []
 _rounded = Memo[Any, Any](lambda value: None if value is None else round(float(value), 6)).__getitem__
 
 
@@ -85,9 +86,9 @@ def _row(measured: Measured, check: ConversationCheck) -> Result:
         attempts=turn.attempts,
         repaired=turn.repaired,
         error=error,
-        attempt_errors=turn.attempt_errors,
+        attempt_errors=turn.attempt_errors or _NOTHING,
         request_ids=turn.request_ids,
-        notes=turn.notes,
+        notes=turn.notes or _NOTHING,
         lateness_ms=None if turn.loop_lag_ms is None else max(turn.loop_lag_ms, turn.pacing_error_ms or 0),
     )
     if measured is check.conversation.turns[0]:

@@ -1,18 +1,16 @@
 """`aggregates`: every figure of every cohort, pooled from the case records."""
 
-import pandas as pd
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from voice_eval_pipeline.analysis.aggregates import aggregate, condition_effects, leaderboard
-from voice_eval_pipeline.analysis.frame import frame_of, with_case_numbers
+from voice_eval_pipeline.analysis.frame import with_case_numbers
 from voice_eval_pipeline.analysis.gates import apply_gates
 from voice_eval_pipeline.records.digests import digest
 from voice_eval_pipeline.records.report import Aggregates, ConditionEffect, LeaderboardRow
 from voice_eval_pipeline.records.result import Record
-from voice_eval_pipeline.steps.case_records import records_table, records_version, release_memory
+from voice_eval_pipeline.steps.case_records import records_frame, records_version, release_memory
 from voice_eval_pipeline.steps.run import Run
-from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.formats import read_record, write_record
 
 
@@ -30,10 +28,7 @@ class _Stored(Record):
 
 def aggregates(run: Run) -> Analysis:
     """Pools the case records of all languages, and stores the result."""
-    # A language at a time, since a table is much larger than its frame.
-    frame = pd.concat((_frame(run, source.capture) for source in run.sources().values()), ignore_index=True)
-    release_memory()
-    (frame,) = with_case_numbers(frame)
+    (frame,) = with_case_numbers(records_frame(run))
     release_memory()
     analysis = Analysis(aggregate(frame, run.file))
     if combinations := analysis.aggregates.by_combination:
@@ -50,11 +45,6 @@ def aggregates(run: Run) -> Analysis:
             }
     write_record(run.batch.aggregates_path, _Stored(aggregates_version(run), analysis))
     return analysis
-
-
-def _frame(run: Run, capture: Capture) -> pd.DataFrame:
-    release_memory()
-    return frame_of(records_table(run, capture))
 
 
 def stored_aggregates(run: Run) -> Analysis:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from itertools import islice, product, starmap, zip_longest
+from itertools import chain, islice, product, starmap, zip_longest
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -23,7 +23,7 @@ from voice_eval_pipeline.records.report import timestamp
 from voice_eval_pipeline.records.result import TurnError
 from voice_eval_pipeline.records.turn import BackendAnswer, CaptureHeader, Conversation, TurnKey
 from voice_eval_pipeline.steps.budget_projection import require_within_budget
-from voice_eval_pipeline.steps.case_records import AT_ONCE, begin_scoring
+from voice_eval_pipeline.steps.case_records import AT_ONCE, scored_meanwhile
 from voice_eval_pipeline.steps.run import Run
 from voice_eval_pipeline.steps.suite_config import CheckedSuite, fixture_of
 from voice_eval_pipeline.store.batches import measuring_alone
@@ -126,21 +126,21 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
             capture.keep_audio(log.key, log.audio)
         return attempt
 
-    has_backends = bool(_backends(run))
-    for capture in map(run.batch.capture, languages):
-        jobs, played = jobs_of(run.checked, run.workspace, [capture.language]), []
+    def parts(capture: Capture) -> Iterator[list[Conversation]]:
+        jobs = jobs_of(run.checked, run.workspace, [capture.language])
         while attempts := [play(job, capture) for job in list(islice(jobs, AT_ONCE))]:
-            part = [each.conversation() if isinstance(each, Attempt) else each for each in attempts]
-            played += part
-            # With a backend, scoring must wait for its answers.
-            if not has_backends:
-                begin_scoring(run, capture, part)
-        # A large fixture would otherwise stay in memory beside all the conversations.
+            yield [each.conversation() if isinstance(each, Attempt) else each for each in attempts]
+        # A large fixture would otherwise stay in memory beside all the rows.
         for case in run.file.cases_by_language[capture.language]:
             del fixture.cases[case.id]
-        capture.seal(played)
+
+    has_backends = bool(_backends(run))
+    for capture in map(run.batch.capture, languages):
         if has_backends:
+            capture.seal(chain.from_iterable(parts(capture)))
             _ask_backends(run, capture)
+        else:
+            capture.seal(scored_meanwhile(run, capture.language, parts(capture)))
 
 
 def _replay_with_retries(agent: Agent, job: Job, callers: Callers, fixture: Fixture) -> Attempt:

@@ -35,9 +35,6 @@ from voice_eval_pipeline.store.workspace import Workspace
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.file import SuiteFile, suite_key
 
-# Conversations in order, each with the iterator that gives its turns' scores.
-BeingScored = deque[tuple[Conversation, Iterator[TranscriptScores]]]
-
 
 def new_batch(
     file: SuiteFile,
@@ -85,6 +82,15 @@ class Source:
 
     capture: Capture
     header: CaptureHeader
+
+
+@dataclass(frozen=True)
+class BeingScored:
+    """One capture's conversations on their way to being rows."""
+
+    # In order, each with the iterator that gives its turns' scores.
+    waiting: deque[tuple[Conversation, Iterator[TranscriptScores]]] = field(default_factory=deque)
+    rows: list[Result] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Stored records and tables. Each carries a format version, and one from a later release is refused."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import msgspec
@@ -14,6 +16,7 @@ R = TypeVar("R", bound=Record)
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "format_version"
+ROWS_IN_A_PART = 4096
 
 
 class DamagedFile(InvalidInput):
@@ -51,11 +54,24 @@ def write_table(path: Location, table: pa.Table, **labels: str) -> None:
 
 
 def read_table(path: Location, columns: list[str] | None = None) -> pa.Table:
+    with _opened(path) as stored:
+        return stored.read(columns, use_threads=False)
+
+
+def read_parts(path: Location) -> Iterator[pa.Table]:
+    """A table a few thousand rows at a time, so that a large one is never in memory whole."""
+    with _opened(path) as stored:
+        for part in stored.iter_batches(ROWS_IN_A_PART, use_threads=False):
+            yield pa.Table.from_batches([part])
+
+
+@contextmanager
+def _opened(path: Location) -> Iterator[pq.ParquetFile]:
     with path.open("rb") as file:
         try:
             stored = pq.ParquetFile(file, page_checksum_verification=True)
             _check_version(path, int((stored.schema_arrow.metadata or {})[_VERSION_KEY.encode()]))
-            return stored.read(columns, use_threads=False)
+            yield stored
         # Arrow reports a page that it cannot decode as an OSError.
         except (pa.ArrowException, OSError, KeyError, ValueError):
             raise DamagedFile(path) from None

@@ -1,6 +1,7 @@
 """A case: one turn of a caller's, or a conversation of several, and what should be heard in each."""
 
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -222,7 +223,7 @@ class Case(CaseTurn):
 
     @property
     def sorted_tags(self) -> list[str]:
-        return sorted(set(self.tags))
+        return _sorted_once(self.tags)
 
     def _check(self) -> None:
         if self.is_single_turn:
@@ -243,6 +244,12 @@ class Case(CaseTurn):
         for number, rule in enumerate(self.outcome.not_before if self.outcome else ()):
             if rule.answer not in ids:
                 raise ValueError(f"outcome.not_before[{number}] names {rule.answer}, which is no answer's id")
+
+
+@lru_cache(maxsize=1024)
+def _sorted_once(tags: tuple[str, ...]) -> list[str]:
+    """The rows of all cases with these tags share the list."""
+    return sorted(set(tags))
 
 
 _UNSTATED = CaseTurn.model_construct()
