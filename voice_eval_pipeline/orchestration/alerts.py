@@ -13,6 +13,7 @@ import dagster as dg
 
 from voice_eval_pipeline.commands.review import worst_cases
 from voice_eval_pipeline.errors import VoiceEvalError
+from voice_eval_pipeline.orchestration import tags
 from voice_eval_pipeline.orchestration.outcomes import outcome_of
 from voice_eval_pipeline.orchestration.resources import batch_worked_on
 from voice_eval_pipeline.records.digests import digest
@@ -75,6 +76,8 @@ def alert_sensors(automations: Mapping[str, Automation]) -> list[dg.SensorDefini
 
     def notify_each_suite(context: dg.RunStatusSensorContext) -> None:
         run, problems = context.dagster_run, set()
+        if tags.BY_COMMAND in run.tags and not run.parent_run_id:
+            return
         keys = {asset.path[0] for asset in run.asset_selection or ()} or {run.job_name.removesuffix("_job")}
         for key in sorted(keys):
             if outcome := outcome_of(context.instance, run.run_id, key):
@@ -117,7 +120,7 @@ def notify(
             outcome = batch.outcome() or outcome
         details = list(_details(batch, outcome)) if batch else []
     except (VoiceEvalError, OSError):
-        # A data folder that cannot be read may be the very thing to tell of.
+        # The alert is still sent, since an unreadable data folder may be why the run failed.
         store, batch, details = None, None, []
         if outcome.cause == "passed":
             return None
@@ -145,7 +148,7 @@ def _is_due(store: SuiteStore, batch: Batch | None, outcome: Outcome) -> bool:
     if outcome.cause != "passed":
         return not (batch and (batch.is_superseded or (batch.folder / "alerted" / outcome.cause).exists()))
     alert = read_record(store.folder / "alert.json", _OpenAlert)
-    # That an earlier run still passes is no recovery.
+    # Scoring an older run again, which had passed already, is not a recovery.
     return bool(alert and batch and (batch.id == alert.batch or batch.manifest.created_at > alert.since))
 
 
@@ -153,7 +156,7 @@ def _note_alert(store: SuiteStore, batch: Batch | None, outcome: Outcome, starte
     if outcome.cause == "passed":
         remove(store.folder / "alert.json")
         if batch:
-            # If the run is scored again and fails, that is news.
+            # So that the run alerts again if it is scored again and fails.
             remove(batch.folder / "alerted")
         return
     write_record(store.folder / "alert.json", _OpenAlert(batch.id if batch else None, started))

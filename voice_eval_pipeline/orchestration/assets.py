@@ -30,11 +30,13 @@ from voice_eval_pipeline.steps.report import report
 from voice_eval_pipeline.steps.run import Run, stored_run
 from voice_eval_pipeline.steps.suite_config import suite_config
 from voice_eval_pipeline.steps.verdict import verdict
+from voice_eval_pipeline.store.batches import Batch
 from voice_eval_pipeline.store.files import Location
 from voice_eval_pipeline.store.formats import read_table, write_record
 from voice_eval_pipeline.store.outputs import REPORT_HTML, REPORT_JSON
 
 PROGRESS_SECONDS = 15
+_SPENT_ON_OTHERS = "spent_on_other_batches_inr"
 
 
 def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
@@ -85,7 +87,8 @@ def measuring_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
         with _logged(context, runs.progress) as progress:
             raw_stage_timings(run, languages, progress, retry_failed=runs.retry_failed)
             if runs.retry_failed:
-                _repair_carried_over(run, [code for code in in_scope if code not in languages], progress)
+                others = [code for code in in_scope if code not in languages]
+                run.results[_SPENT_ON_OTHERS] = _repair_carried_over(run, others, progress)
         for capture in (run.batch.capture(code) for code in languages if code in context.partition_keys):
             facts = metadata.of_partition(capture.timings(["error"]), capture.timings_path)
             context.add_asset_metadata(facts, partition_key=capture.language)
@@ -135,18 +138,25 @@ def _note_report_due(context: dg.AssetExecutionContext, runs: RunResource, key: 
         context.log.info("This run holds no verdict. Another will follow it, and write the report.")
 
 
-def _repair_carried_over(run: Run, languages: list[str], progress: Progress) -> None:
-    """Holds the failed conversations of carried-over languages again, in the batches that measured them."""
+def _repair_carried_over(run: Run, languages: list[str], progress: Progress) -> float:
+    """Repairs carried-over languages in the batches that measured them, and returns what that cost."""
+
+    def spent_by(batch: Batch) -> float:
+        return 0.0 if batch.manifest.mode == "mock" else run.workspace.ledger.balance(batch.account).total_inr
+
+    spent_inr = 0.0
     for language, source in run.sources(languages).items():
         batch = run.batch.store.batch(source.header.batch)
         if batch and source.capture.has_text and batch.may_have_failed_turns:
-            outcome = batch.outcome()
+            outcome, before_inr = batch.outcome(), spent_by(batch)
             try:
                 raw_stage_timings(stored_run(run.checked, batch), [language], progress, retry_failed=True)
             finally:
                 # That batch gets no new report, so its verdict stands.
                 if outcome:
                     write_record(batch.outcome_path, outcome)
+            spent_inr += spent_by(batch) - before_inr
+    return spent_inr
 
 
 def _freshness(graph: SuiteGraph) -> dg.FreshnessPolicy:
@@ -155,7 +165,7 @@ def _freshness(graph: SuiteGraph) -> dg.FreshnessPolicy:
 
 @contextmanager
 def _logged(context: dg.AssetExecutionContext, shown: Progress) -> Iterator[Progress]:
-    """From a thread of its own: a log line is a write to Dagster's database, which no turn may wait for."""
+    """Logs the progress from another thread, since a log line writes to Dagster's database and may block."""
     counts, ended = None, Event()
 
     def note(done: int, total: int) -> None:
@@ -209,7 +219,7 @@ def reporting_assets(graph: SuiteGraph) -> list[dg.AssetsDefinition]:
             "run": run.batch.id,
             "mode": made.mode,
             "gate_status": made.gate_status,
-            **metadata.of_spend(made, runs.spend_reported(run)),
+            **metadata.of_spend(made, runs.spend_reported(run), run.results.get(_SPENT_ON_OTHERS, 0.0)),
         }
         yield dg.MaterializeResult(
             metadata=facts | metadata.plotted(metadata.of_figures(made.aggregates), if_new=is_new),

@@ -133,7 +133,7 @@ class SuiteGraph:
             )
 
     def _refuse_gap(self, selection: frozenset[str]) -> None:
-        """Dagster orders only selected neighbours, so across a gap it would report on the run before."""
+        """Refuses a selection that skips an asset: Dagster would run the later ones first, on old data."""
         selected = selection.intersection(self.parents) - _CHECKS_ONLY
         for name in sorted(selected):
             above = self.ancestors(name)

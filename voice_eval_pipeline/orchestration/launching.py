@@ -1,11 +1,14 @@
 """The persistent Dagster instance, and the two ways into it: `voice-eval materialize` and the UI."""
 
+import json
 import os
 import socket
 import sys
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -59,8 +62,9 @@ def launch(
     measured, config = False, QUIET | {"resources": {"runs": {"config": {"retry_failed": retry_failed}}}}
     with dg.DagsterInstance.get() as instance:
         fail_dead_runs(instance)
+        _name_origin(instance, graph.job_name)
         for neighbours in _ranges(file, languages):
-            run_tags = tags.IN_THE_UI | {tags.BATCH: batch_id, tags.LANGUAGES: " ".join(languages)}
+            run_tags = {tags.BY_COMMAND: "true", tags.BATCH: batch_id, tags.LANGUAGES: " ".join(languages)}
             result = job.execute_in_process(
                 config, instance, raise_on_error=False, tags=run_tags | tags.language_range(neighbours)
             )
@@ -77,11 +81,33 @@ def launch(
         if measured and outcome.exit_code == ExitCode.REFUSED:
             # Exit code 2 promises that nothing was spent.
             outcome = Outcome(outcome.cause, ExitCode.INCOMPLETE, outcome.reasons)
-        # The daemon's sensor sees only the runs that the daemon launched.
+        # The daemon may not be running, so its sensors leave this run's alert to the command.
         ended = outcome.exit_code != ExitCode.INTERRUPTED
         if ended and (problem := notify(instance, result.run_id, file.key, file.suite.automation, outcome)):
             print(f"Warning: {problem}", file=sys.stderr)
     return (stored_run(checked, batch) if batch and outcome == stored else None), outcome
+
+
+def _name_origin(instance: dg.DagsterInstance, job_name: str) -> None:
+    """Records the instance's new runs as the UI's own, or it could neither list nor re-execute them.
+
+    `execute_in_process` has no option for this. The origin's classes are private, so it is given in the
+    form in which Dagster stores it. The location's name is that in workspace.yaml.
+    """
+    location = {"__class__": "RegisteredRepositoryLocationOrigin", "location_name": "voice_eval"}
+    repository = {
+        "__class__": "ExternalRepositoryOrigin",
+        "repository_location_origin": location,
+        "repository_name": "__repository__",
+    }
+    origin = {
+        "__class__": "ExternalPipelineOrigin",
+        "external_repository_origin": repository,
+        "pipeline_name": job_name,
+    }
+    stored: Any = dg.deserialize_value(json.dumps(origin))
+    create = partial(instance.create_run_for_job, remote_job_origin=stored)
+    instance.create_run_for_job = create  # type: ignore[method-assign]
 
 
 def _languages(file: SuiteFile, typed: Sequence[str]) -> list[str]:

@@ -79,10 +79,13 @@ def of_partition(table: pa.Table, path: Location) -> Metadata:
     }
 
 
-def of_spend(report: Report, reported_before: float | None) -> Metadata:
-    """`ledger_inr` is what was spent since the batch's last report, so that a plot counts each rupee once."""
+def of_spend(report: Report, reported_before: float | None, on_others: float) -> Metadata:
+    """`ledger_inr` is what was spent since the batch's last report, so that a plot counts each rupee once.
+
+    `on_others` was spent to repair carried-over languages, whose own batches get no new report.
+    """
     total = report.spend.ledger_inr if report.spend else 0.0
-    added = round(total - (reported_before or 0.0), 6)
+    added = round(total - (reported_before or 0.0) + on_others, 6)
     is_news = reported_before is None or added > 0
     return {"run_total_inr": str(total), "ledger_inr": float(added) if is_news else None}
 

@@ -43,7 +43,7 @@ def refusals_fail() -> Iterator[None]:
 def outcome_of(instance: dg.DagsterInstance, run_id: str, suite_key: str) -> Outcome | None:
     """How a run that has ended went for one suite; None if it neither failed nor reached a verdict.
 
-    An unexpected error is named but not quoted, since no one has vouched for its message.
+    An unexpected error is named but not quoted, since its message may hold private text.
     """
     kind = dg.DagsterEventType
     kinds = {kind.STEP_FAILURE, kind.STEP_SUCCESS, kind.ENGINE_EVENT, kind.RUN_FAILURE}

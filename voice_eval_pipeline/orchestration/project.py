@@ -128,7 +128,7 @@ def _remembered(graph: SuiteGraph) -> SuiteGraph:
 
 
 def _as_last_loaded(path: Path) -> SuiteGraph | None:
-    """After a typo the suite keeps its assets and its schedule, so its runs start, and name the typo."""
+    """The graph from when the suite last loaded. With it, a broken suite's runs start and name the error."""
     with suppress(InvalidInput, OSError):
         if outline := read_record(_outline_path(path), Outline):
             return SuiteGraph(path, outline)
@@ -136,7 +136,7 @@ def _as_last_loaded(path: Path) -> SuiteGraph | None:
 
 
 def _broken_suite(paths: list[Path], error: InvalidInput, graph: SuiteGraph | None) -> dg.Definitions:
-    """A suite that has never loaded has no `graph`, and gets one asset that fails."""
+    """A sensor that reports the error. A suite that has never loaded also gets one asset, which fails."""
     key = suite_key(paths[0])
 
     @dg.asset(
@@ -239,7 +239,7 @@ def request_sensor(graph: SuiteGraph) -> dg.SensorDefinition:
 
 
 def report_sensor(graphs: Sequence[SuiteGraph], jobs: Sequence[Any]) -> dg.SensorDefinition:
-    """A backfill of the asset graph checks, measures and reports in three runs, unless it is stopped."""
+    """Starts the rest of a backfill of the asset graph, which takes three runs, after a re-execution."""
 
     @dg.sensor(
         name="finish_reports",

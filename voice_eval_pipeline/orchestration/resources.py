@@ -38,6 +38,8 @@ MAX_REPORTS_SEARCHED = 500
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """What the user asked for, which may take several Dagster runs."""
+
     batch_id: str
     automatic: bool
     # Those that the batch's other runs measure, too. Empty when this run is the only one.
@@ -104,7 +106,7 @@ def left_to_another_run(
 
 
 def _claim(instance: dg.DagsterInstance, run_id: str, batch: Batch, languages: Collection[str]) -> bool:
-    """The first run to ask wins, for each state of the records. A run begun after it ended may again."""
+    """Whether this run gets to write the report. Of runs that overlap in time, the first to ask does."""
     state = hashlib.sha256()
     for language in sorted(languages):
         state.update(batch.capture(language).records_path.read_bytes())
@@ -143,6 +145,7 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
     # Each by suite key: a run from the lineage page may span suites.
     _suites: dict[str, CheckedSuite] = PrivateAttr()
     _runs: dict[str, Run] = PrivateAttr()
+    _requests: dict[str, Request] = PrivateAttr()
     _is_new: dict[str, bool] = PrivateAttr()
     _withdrawn: set[str] = PrivateAttr()
 
@@ -151,7 +154,7 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
         assert context.instance and context.run
         self._instance, self._dagster_run = context.instance, context.run
         self._workspace = Workspace.from_environment()
-        self._suites, self._runs, self._is_new, self._withdrawn = {}, {}, {}, set()
+        self._suites, self._runs, self._requests, self._is_new, self._withdrawn = {}, {}, {}, {}, set()
         mark_process(context.instance, context.run)
         try:
             yield self
@@ -169,10 +172,12 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
         return self._suites[key]
 
     def request(self, key: str) -> Request:
-        return request_of(self._instance, self._dagster_run, key)
+        if key not in self._requests:
+            self._requests[key] = request_of(self._instance, self._dagster_run, key)
+        return self._requests[key]
 
     def includes(self, key: str, asset: str) -> bool:
-        """Whether this very run is to materialize the asset."""
+        """Whether this Dagster run, and not another of its backfill, is to materialize the asset."""
         steps, selection = (
             self._dagster_run.step_keys_to_execute,
             selection_of(self._dagster_run.asset_selection, key),
@@ -239,7 +244,7 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
         return None if total is None or total.value is None else float(str(total.value))
 
     def is_new(self, run: Run) -> bool:
-        """Whether the figures are news: none is carried over, and some came after the last report."""
+        """Whether to plot the figures: none is carried over, and some are newer than the last report."""
         if run.file.key not in self._is_new:
             report = run.batch.artifacts / REPORT_JSON
             captures = (run.batch.capture(language) for language in run.file.languages)
@@ -249,7 +254,7 @@ class RunResource(dg.ConfigurableResource["RunResource"]):
         return self._is_new[run.file.key]
 
     def withdraw_verdict(self, path: Path) -> None:
-        """Once a new report is asked for, the last one's verdict must not stand in for it."""
+        """Removes the last verdict from `latest/` when a new run starts, so that none takes it for new."""
         request = self.request(key := suite_key(path))
         if key not in self._withdrawn and request.wants("raw_stage_timings") and request.wants("report"):
             self._withdrawn.add(key)

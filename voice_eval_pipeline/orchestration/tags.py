@@ -7,14 +7,14 @@ RANGE_END = "dagster/asset_partition_range_end"
 BACKFILL = "dagster/backfill"
 ROOT_BACKFILL = "dagster/root_backfill_id"
 DATA_VERSION = "dagster/data_version"
-# What the UI finds a job's runs by; the location's name is that in workspace.yaml.
-IN_THE_UI = {".dagster/repository": "__repository__@voice_eval"}
 
 BATCH = "voice_eval/batch"
 # Every language of a batch that takes more than one run, joined by spaces.
 LANGUAGES = "voice_eval/languages"
 # Set by schedules and sensors, whose runs never carry a language over.
 AUTOMATIC = "voice_eval/automatic"
+# On a run of `voice-eval materialize`, which sends its own alert. Its re-executions inherit the tag.
+BY_COMMAND = "voice_eval/by_command"
 PROCESS = "voice_eval/process"
 # `<suite's folder>/<batch>` for each suite that the run has worked on, joined by spaces.
 WORKED_ON = "voice_eval/run"

@@ -25,6 +25,7 @@ ENDED = {"SUCCESS", "FAILURE", "CANCELED"}
 class Ui:
     def __init__(self, url, project, vendor, alerts):
         self.url, self.project, self.vendor, self._alerts = url, project, vendor, alerts
+        self.alert_url = os.environ["VOICE_EVAL_ALERT_URLS"]
 
     def ask(self, query, **variables):
         answer = httpx.post(f"{self.url}/graphql", json={"query": query, "variables": variables}, timeout=120)
@@ -76,6 +77,12 @@ class Ui:
         (status,) = self.until(lambda: ENDED.intersection(self.statuses(suite)[:1]))
         return status
 
+    def reexecute(self, run_id):
+        query = """mutation($p: ReexecutionParams) {
+            launchRunReexecution(reexecutionParams: $p) { __typename } }"""
+        launched = self.ask(query, p={"parentRunId": run_id, "strategy": "ALL_STEPS"})
+        assert launched["launchRunReexecution"]["__typename"] == "LaunchRunSuccess"
+
     def backfill(self, **parameters):
         query = """mutation($p: LaunchBackfillParams!) { launchPartitionBackfill(backfillParams: $p) {
             ... on LaunchBackfillSuccess { backfillId } } }"""
@@ -98,6 +105,7 @@ def ui(tmp_path_factory):
         CASES, [turn()] * 3, file="edited", gates={"by_language": {"ta-IN": {"max_indic_wer": 0}}}
     )
     project.mock_suite(CASES, [turn()] * 3, file="refused", execution={"budget_inr": 0})
+    project.mock_suite(CASES, [turn()] * 3, file="typed", gates={"max_eos_to_first_audio_p95_ms": 1})
     project.suite(CASES, file="stopped", execution={"repetitions": 6})
     project.suite(CASES, automation={"on_request": True}, gates={"each_language": {"max_indic_wer": 0.1}})
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -182,8 +190,7 @@ def test_a_backfill_of_the_asset_graph_that_is_terminated_and_reexecuted_gets_it
     ui.until(lambda: ui.backfill_status(backfill) != "REQUESTED")
     assert (ui.statuses("stopped")[0], len(vendor.heard) < 18) == ("CANCELED", True)
 
-    query = "mutation($p: ReexecutionParams) { launchRunReexecution(reexecutionParams: $p) { __typename } }"
-    ui.ask(query, p={"parentRunId": measuring, "strategy": "ALL_STEPS"})
+    ui.reexecute(measuring)
     ui.until(lambda: ui.statuses("stopped")[:3] == ["SUCCESS", "SUCCESS", "CANCELED"])
     assert ui.project.latest(suite="stopped")["aggregates"]["suite"]["success_count"] == 18
     assert (ui.project.data / "stopped/latest/junit.xml").exists() and len(vendor.heard) <= 19
@@ -194,10 +201,22 @@ def test_reexecuting_the_run_that_refused_a_backfill_goes_on_to_its_report(ui):
     ui.until(lambda: ui.backfill_status(backfill) != "REQUESTED")
     (first,) = ui.runs("refused")
     ui.project.mock_suite(CASES, [turn()] * 3, file="refused")
-    query = "mutation($p: ReexecutionParams) { launchRunReexecution(reexecutionParams: $p) { __typename } }"
-    ui.ask(query, p={"parentRunId": first["id"], "strategy": "ALL_STEPS"})
+    ui.reexecute(first["id"])
     ui.until(lambda: ui.statuses("refused") == ["SUCCESS", "SUCCESS", "FAILURE"])
     assert ui.project.latest(suite="refused")["aggregates"]["suite"]["success_count"] == 3
+
+
+def test_a_run_of_the_command_alerts_once_and_can_be_reexecuted_in_the_ui(ui):
+    environment = {name: os.environ[name] for name in ("PATH", "HOME")} | {
+        "VOICE_EVAL_ALERT_URLS": ui.alert_url
+    }
+    ui.project.start("materialize", "suites/typed.yaml", env=environment).communicate(timeout=PATIENCE)
+    (first,) = ui.runs("typed")
+    ui.project.mock_suite(CASES, [turn()] * 3, file="typed")
+    ui.reexecute(first["id"])
+    ui.until(lambda: ui.alerts("typed")[1:])
+    assert ui.statuses("typed") == ["SUCCESS", "FAILURE"]
+    assert [alert["title"].split(": ")[1] for alert in ui.alerts("typed")] == ["regression", "recovered"]
 
 
 def test_ordinary_edits_need_no_reload_and_the_others_ask_for_one(ui):

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 
 import pytest
@@ -56,6 +57,14 @@ def test_a_failed_run_sends_one_alert_that_names_its_cause(
     (alert,) = alerts
     assert (done.returncode, alert["title"]) == (code, f"voice-eval support: {title}")
     assert named in alert["message"] and "please" not in alert["message"]
+
+
+def test_an_outage_alert_gives_the_command_that_repairs_the_run(project, vendor, alerts):
+    vendor.default = turn(tts={"error": {"status_code": 503}})
+    project.cli("materialize", project.suite())
+    vendor.default = turn()
+    _, *arguments = shlex.split(re.search(r"voice-eval materialize .*", alerts[0]["message"])[0])
+    assert (arguments[-1], project.cli(*arguments).returncode) == ("--retry-failed", 0)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
