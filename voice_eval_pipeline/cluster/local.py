@@ -95,7 +95,7 @@ class Processes:
 
 
 def free_port(wanted: int = 0) -> int:
-    """Raises OSError if `wanted` is taken."""
+    """Returns `wanted`, or by default any free port. Raises OSError if it is taken."""
     with socket.create_server(("127.0.0.1", wanted)) as listener:
         return int(listener.getsockname()[1])
 
@@ -211,7 +211,7 @@ class LocalCluster:
     environment_file: Path
 
     def watch(self) -> NoReturn:
-        """Until interrupted, or until it can do no more. One worker's death is no such reason."""
+        """Waits until interrupted. Raises when a server, the UI or the last worker has stopped."""
         while True:
             for child in (self.ui, *self.servers):
                 if child.has_ended:

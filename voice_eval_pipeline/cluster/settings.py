@@ -39,7 +39,7 @@ def join() -> None:
 
 
 def configure(home: Path) -> None:
-    """A Dagster home that was made for one machine would keep its runs from the others."""
+    """Writes the cluster's dagster.yaml. Refuses a single machine's home, whose runs no worker would see."""
     path = home / DAGSTER_YAML.name
     if not path.exists():
         write_atomically(path, DAGSTER_YAML.read_bytes())
@@ -48,7 +48,7 @@ def configure(home: Path) -> None:
 
 
 def broker_url() -> str:
-    """Given none, Celery would try an AMQP server on this machine."""
+    """The checked address of Redis. Without one, Celery would try an AMQP server on this machine."""
     url = os.environ.get(BROKER, "")
     scheme, _, address = url.partition("://")
     if (

@@ -42,7 +42,7 @@ def _begin_run(task_id: str, task: Any, **_: object) -> None:
 
 
 def _hold_lease(task_id: str, worker: str) -> None:
-    """A machine that dies cannot say so. Its task's state expires instead, unless this renews it."""
+    """Renews the task's state while the process lives, so that it expires if the machine dies."""
     while True:
         time.sleep(RENEW_SECONDS)
         # A broker that is away for a moment must not end the renewals.

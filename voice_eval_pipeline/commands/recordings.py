@@ -52,7 +52,7 @@ TALKS_LONGER, CLEANER_DB = 1.3, 10
 
 
 def report_recordings(paths: Sequence[Path], caller_channel: int, out: Path) -> RecordingsSummary:
-    """Rows are written as they are found, so memory holds one call. Raises InvalidInput if none is read."""
+    """Measures the calls, one in memory at a time, and writes the report. Raises if none can be read."""
     if missing := [f"{path} does not exist; correct the path" for path in paths if not path.exists()]:
         raise InvalidInput("recordings", missing)
     own = OwnFiles(out, "recordings")

@@ -25,6 +25,7 @@ from voice_eval_pipeline.faults import Fault
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import Conversation, Measured, TurnKey
+from voice_eval_pipeline.reports.groups import conversation_of
 from voice_eval_pipeline.reports.pages.alignment import align
 from voice_eval_pipeline.reports.pages.conversation import (
     OtherReply,
@@ -84,7 +85,7 @@ def review(file: SuiteFile, store: SuiteStore, name: str, case_ids: Collection[s
     rows = [turn.result for turn in turns]
     if case_ids:
         rows = [row for row in (*rows, *report.results) if row.case_id in case_ids]
-    keys = list(dict.fromkeys(map(_conversation_key, rows)))
+    keys = list(dict.fromkeys(map(conversation_of, rows)))
 
     remove(batch.review)
     reader = _Reader(file, batch, report, baseline)
@@ -127,7 +128,7 @@ class _PrivateSide:
             stored = capture.conversations() if capture and capture.has_text else ()
             self._conversations[row.language] = {each.key: each for each in stored}
             self.has_expired |= not self._conversations[row.language]
-        return self._conversations[row.language].get(_conversation_key(row))
+        return self._conversations[row.language].get(conversation_of(row))
 
     def measured(self, row: Result) -> Measured | None:
         conversation, key = self.conversation(row), TurnKey.of(row)
@@ -154,7 +155,7 @@ class _Reader:
         )
         self._rows: defaultdict[TurnKey, list[Result]] = defaultdict(list)
         for row in report.results:
-            self._rows[_conversation_key(row)].append(row)
+            self._rows[conversation_of(row)].append(row)
         self._variants = list(dict.fromkeys(key.variant for key in self._rows))
         self._digests = masked_clips(report.provenance.audio_sha256) if report.provenance else {}
         then, today = (
@@ -213,7 +214,7 @@ class _Reader:
             yield OtherReply("The baseline", old, self._before.measured(old))
         if row.caller and row.caller.improvised:
             return
-        key = _conversation_key(row)
+        key = conversation_of(row)
         for variant in (each for each in self._variants if each != key.variant):
             rows = self._rows.get(replace(key, variant=variant), ())
             # An answer goes by its id, since another agent may ask in another order.
@@ -307,10 +308,6 @@ class _Reader:
     def _keep(self, name: str, audio: bytes) -> str:
         write_atomically(self._batch.review / name, audio, private=True)
         return name
-
-
-def _conversation_key(row: Result) -> TurnKey:
-    return replace(TurnKey.of(row), turn=None)
 
 
 def _mixed(pieces: Sequence[tuple[float, Sound]], least_ms: float) -> Sound:

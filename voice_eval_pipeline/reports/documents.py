@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -95,6 +96,7 @@ def _redacted(result: Result) -> Result:
     )
 
 
+@cache
 def schema_files() -> dict[str, bytes]:
     schemas = {"suite": _suite_schema()} | {
         record.__name__.lower(): msgspec.json.schema(record)

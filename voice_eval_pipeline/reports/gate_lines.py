@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from voice_eval_pipeline.analysis.gates import gate_status
 from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison
@@ -24,15 +25,15 @@ class GateLine:
     explanation: str
     may_be_noise: bool
 
-    @property
-    def is_blank(self) -> bool:
-        """Whether it has neither a value nor a limit."""
-        return self.actual == self.limit
-
 
 def figure_of(gate: Gate) -> Figure | None:
     """Version 1 gates name their figure by its label only."""
     return FIGURES.get(gate.figure) if gate.figure else _BY_LABEL.get(gate.name)
+
+
+def is_past(gate: Gate | None, value: float | None) -> bool:
+    """Whether another value, such as one language's or one turn's, would fail the gate."""
+    return bool(gate and value is not None and gate_status(value, gate.threshold, gate.direction) == "failed")
 
 
 def gate_line(gate: Gate) -> GateLine:

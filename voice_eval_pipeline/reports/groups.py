@@ -5,8 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from voice_eval_pipeline.records.report import Scope
 from voice_eval_pipeline.records.result import Result, TurnError
+from voice_eval_pipeline.records.turn import TurnKey
 from voice_eval_pipeline.reports.display import clip, clip_middle
 
 _UNRECORDED = TurnError("Unknown", "no error was recorded")
@@ -79,6 +82,11 @@ def group_unmet(rows: Iterable[Result], how: str) -> list[UnmetGroup]:
                 weights[row.language] += 1
     order = sorted(groups, key=lambda key: (-weights[key[0]], key[0], -len(groups[key]), key[1]))
     return [UnmetGroup(key[0], key[1], groups[key], key[2]) for key in order]
+
+
+def conversation_of(row: Result) -> TurnKey:
+    """The key that the turns of one conversation share."""
+    return replace(TurnKey.of(row), turn=None)
 
 
 def recorded_error(result: Result) -> TurnError:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from voice_eval_pipeline.analysis.aggregates import too_few_timings
-from voice_eval_pipeline.analysis.gates import failing_expectations, gate_status
+from voice_eval_pipeline.analysis.gates import failing_expectations
 from voice_eval_pipeline.errors import ExitCode
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.records.comparison import Comparison
 from voice_eval_pipeline.records.outcome import Cause, Outcome
 from voice_eval_pipeline.records.report import Gate, Report, Scope
 from voice_eval_pipeline.reports import reasons
-from voice_eval_pipeline.reports.gate_lines import all_gates, figure_of
+from voice_eval_pipeline.reports.gate_lines import all_gates, figure_of, is_past
 
 
 def decide(
@@ -73,18 +73,13 @@ def _past_the_limit(gate: Gate, report: Report, comparison: Comparison | None) -
     if figure is None or gate.scope not in scopes:
         return
     if gate.kind != "regression":
-        for code, cohort in combinations[scopes.index(gate.scope)].by_language.items():
-            if (value := figure.of(cohort)) is not None and _fails(gate, value):
-                yield code
+        languages = combinations[scopes.index(gate.scope)].by_language
+        yield from (code for code, cohort in languages.items() if is_past(gate, figure.of(cohort)))
     elif comparison and gate.scope == scopes[0]:
         for code, changes in comparison.evidence.by_language.items():
             change = changes.get(figure.name)
             if change is None or change.delta is None:
                 continue
             # A limit in percent cannot be held against a difference.
-            if change.verdict == "worse" or (gate.unit != "%" and _fails(gate, figure.harm(change.delta))):
+            if change.verdict == "worse" or (gate.unit != "%" and is_past(gate, figure.harm(change.delta))):
                 yield code
-
-
-def _fails(gate: Gate, value: float) -> bool:
-    return gate_status(value, gate.threshold, gate.direction) == "failed"

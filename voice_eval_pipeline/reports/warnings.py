@@ -8,7 +8,7 @@ from voice_eval_pipeline.metrics.figures import FIGURES
 from voice_eval_pipeline.records.report import Report, Scope
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.display import counted, first_few
-from voice_eval_pipeline.reports.groups import case_and_turn
+from voice_eval_pipeline.reports.groups import case_and_turn, conversation_of
 from voice_eval_pipeline.reports.reasons import failed_expectations
 
 _TRANSIENT = (Kind.SERVER, Kind.TRANSPORT, Kind.TIMEOUT, Kind.RATE_LIMIT)
@@ -70,12 +70,12 @@ def was_retried(row: Result) -> bool:
 
 def _unanswered(rows: Sequence[Result]) -> Iterator[str]:
     """A line for the failed conversations in which no answer ever fitted, since the suite may be at fault."""
-    answered = {(row.case_id, row.repetition, Scope.of(row)) for row in rows if row.answer}
+    answered = {conversation_of(row) for row in rows if row.answer}
     names = dict.fromkeys(
         case_and_turn(row, with_turn=False)
         for row in rows
         if row.conversation and row.conversation.failed and row.conversation.ended_by == "no_answer"
-        if (row.case_id, row.repetition, Scope.of(row)) not in answered
+        if conversation_of(row) not in answered
     )
     if names:
         yield (

@@ -131,7 +131,7 @@ class Point:
     interval: Interval | None
     carried_over: bool
     reconfigured: bool
-    # Whether the figure is computed otherwise than in the run before, so that no line joins the two.
+    # Whether the figure is defined differently from the run before, so that no line joins the two.
     redefined: bool
     caption: str
 

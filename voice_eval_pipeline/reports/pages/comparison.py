@@ -15,10 +15,11 @@ from voice_eval_pipeline.metrics.figures import FIGURES, headline_figures
 from voice_eval_pipeline.metrics.metric import Figure, Latency
 from voice_eval_pipeline.records.comparison import CaseChange, Changes, Comparison, ConfigChange
 from voice_eval_pipeline.records.outcome import Outcome
-from voice_eval_pipeline.records.report import Difference, Scope
+from voice_eval_pipeline.records.report import Difference
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.reports.display import clip, read, show, show_setting
 from voice_eval_pipeline.reports.gate_lines import gate_lines
+from voice_eval_pipeline.reports.groups import conversation_of
 from voice_eval_pipeline.reports.pages import MAX_ROWS, render
 from voice_eval_pipeline.reports.pages.calls import timed_turn
 from voice_eval_pipeline.reports.pages.replies import ReplyChanges
@@ -36,7 +37,7 @@ _WAITS = [metric for metric in METRICS if isinstance(metric, Latency) and metric
 
 
 class TurnChange(NamedTuple):
-    # Negative for a change for the better. A wait's is in its least changes that matter.
+    # Negative for a change for the better. A wait's is in multiples of its metric's `least_change`.
     harm: float
     # None for the greeting and the outcome.
     turn: int | None
@@ -45,7 +46,7 @@ class TurnChange(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ChangedCall:
-    """A call, or a chat with a text backend, that went otherwise than in the baseline."""
+    """A call, or a chat with a text backend, that went differently from the baseline's."""
 
     # Each turn's row in the baseline, and in the candidate.
     pairs: list[tuple[Result, Result]]
@@ -75,9 +76,9 @@ class Piece(NamedTuple):
 
 def changed_calls(pairs: Iterable[tuple[Result, Result]]) -> list[ChangedCall]:
     """The worst first. A pipeline's turns are listed from the comparison's `cases` instead."""
-    by_call: defaultdict[tuple[str, int, Scope], list[tuple[Result, Result]]] = defaultdict(list)
+    by_call: defaultdict[object, list[tuple[Result, Result]]] = defaultdict(list)
     for old, new in pairs:
-        by_call[new.case_id, new.repetition, Scope.of(new)].append((old, new))
+        by_call[conversation_of(new)].append((old, new))
     calls = []
     for turns in by_call.values():
         if any(row.speech_ms or row.value("reply_time") is not None for pair in turns for row in pair):

@@ -32,7 +32,7 @@ _EVENTS: dict[str, tuple[EventKind, ...]] = {
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """An expectation, and how it fared."""
+    """An expectation, and whether it held."""
 
     place: str
     # Its name, or else its place.

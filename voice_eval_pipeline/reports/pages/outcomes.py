@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.records.result import EndedBy, Result
-from voice_eval_pipeline.reports.groups import UnmetGroup, case_and_turn, group_unmet
-from voice_eval_pipeline.reports.pages.worst import conversation_of
+from voice_eval_pipeline.reports.groups import UnmetGroup, case_and_turn, conversation_of, group_unmet
 
 _ENDINGS: dict[EndedBy | None, str] = {
     "agent": "the agent hung up",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from voice_eval_pipeline.records.report import Report
-from voice_eval_pipeline.records.result import Result
+from voice_eval_pipeline.records.result import Expectations, Result
 from voice_eval_pipeline.reports.groups import UnmetGroup, group_unmet
 from voice_eval_pipeline.reports.pages.alignment import direction_of, shown_words
 from voice_eval_pipeline.suite.config import case_turn
@@ -75,6 +75,7 @@ class _Reader:
     def __call__(self, row: Result) -> ShownReply:
         case = self._cases.get(row.case_id, {})
         turn = case_turn(case, row.turn, row.answer)
+        found = row.expectations or Expectations(0, [], [])
         misses = [
             Miss(
                 found.label(place),
@@ -82,7 +83,6 @@ class _Reader:
                 self._expected(place, case, turn),
                 (found.detail or {}).get(place, ""),
             )
-            for found in filter(None, [row.expectations])
             for place in (*found.failed, *found.unchecked)
         ]
         said = (
@@ -103,7 +103,7 @@ class _Reader:
             item = (self._config if owner == "suite" else turn)["expect"][key]
             item = item[int(number)] if number else item
         except (LookupError, TypeError, ValueError):
-            # Anyone's report can be compared.
+            # `compare` takes any report, whose config may have another shape.
             return ""
         match item:
             case {"name": str(name), "arguments": str(arguments)}:
@@ -140,7 +140,7 @@ def replies_of(report: Report) -> Replies:
 def reply_changes(
     baseline: Report, candidate: Report, pairs: Iterable[tuple[Result, Result]]
 ) -> ReplyChanges:
-    """The turns whose expectations fared otherwise and, with transcripts, those whose reply differs."""
+    """The turns whose expectations newly fail or hold and, with transcripts, those whose reply differs."""
 
     def trend(pair: Sequence[Result]) -> int:
         """-1 when an expectation newly fails, and 1 when one newly holds."""

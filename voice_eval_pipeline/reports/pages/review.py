@@ -31,13 +31,13 @@ class Fault:
 
     metric: Metric
     value: float
-    # Whichever the value is worse than. A flag that the suite allows, and that is not new, has neither.
+    # Each is set only if the value is worse than it. A flag that is allowed, and not new, has neither.
     before: float | None
     limit: float | None
 
     @property
     def size(self) -> float:
-        """In the metric's least changes that matter, so that words and milliseconds can be ranked."""
+        """How much worse it is, in multiples of `least_change`, so that different metrics can be ranked."""
         reference = self.limit if self.before is None else self.before
         return abs(self.value - (reference or 0)) / self.metric.least_change
 

@@ -10,7 +10,6 @@ from msgspec.structs import astuple
 
 from voice_eval_pipeline.analysis.config_changes import leaves
 from voice_eval_pipeline.analysis.frame import is_spoilt
-from voice_eval_pipeline.analysis.gates import gate_status
 from voice_eval_pipeline.metrics.figures import (
     FIGURES,
     FLAGS,
@@ -34,10 +33,9 @@ from voice_eval_pipeline.records.report import (
 )
 from voice_eval_pipeline.records.result import CLEAN, Breakdown, Result
 from voice_eval_pipeline.reports.display import Alarm, FigureReading, leaderboards, read, show_setting
-from voice_eval_pipeline.reports.gate_lines import all_gates, figure_of, gate_lines
+from voice_eval_pipeline.reports.gate_lines import all_gates, figure_of, gate_lines, is_past
 from voice_eval_pipeline.reports.groups import cases_by_weight, group_failures
 from voice_eval_pipeline.reports.pages import MAX_ROWS, render
-from voice_eval_pipeline.reports.pages.alignment import find_worst
 from voice_eval_pipeline.reports.pages.calls import draw_call
 from voice_eval_pipeline.reports.pages.charts import histogram
 from voice_eval_pipeline.reports.pages.outcomes import conversations_of, synthetic_turns
@@ -49,6 +47,7 @@ from voice_eval_pipeline.reports.pages.worst import (
     failed_gates,
     ranked_calls,
 )
+from voice_eval_pipeline.reports.pages.worst_cases import find_worst
 from voice_eval_pipeline.reports.reasons import failed_turns
 from voice_eval_pipeline.reports.verdict import decide
 from voice_eval_pipeline.reports.warnings import was_retried
@@ -283,13 +282,9 @@ def cohort_table(
         if gate := own.get((name, figure)):
             alarm = "failed" if gate.status == "failed" else ""
         else:
-            alarm = "past" if _is_past(figure.of(cohorts[name]), limits.get(figure)) else ""
+            alarm = "past" if is_past(limits.get(figure), figure.of(cohorts[name])) else ""
         return read(figure, cohorts[name], alarm, changes.get(name, {}).get(figure.name))
 
     rows = [CohortRow(name, cohorts[name], [reading(name, f) for f in figures]) for name in names[:MAX_ROWS]]
     largest = [max((row.readings[n].value or 0 for row in rows), default=0) for n in range(len(figures))]
     return CohortTable(figures, rows, len(names), largest)
-
-
-def _is_past(value: float | None, gate: Gate | None) -> bool:
-    return bool(gate and value is not None and gate_status(value, gate.threshold, gate.direction) == "failed")

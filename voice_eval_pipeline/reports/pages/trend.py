@@ -100,6 +100,8 @@ def render_trend(
             svg = line_chart(series, dates, f"{label} by run", failed)
             first = {point.step: point for point in series[0]}
             plots.append(Plot(short_label(label), unit, svg, first, metric in thin))
+    # A figure that never moved has nothing to show, so it goes last.
+    plots.sort(key=lambda plot: len({point.value for point in plot.points.values()}) < 2)
     points = [point for (_, combination), line in lines.items() if combination in shown for point in line]
     runs = [Step(n, run, times[run], [], results[n]) for n, run in enumerate(names)]
     for point in points:

@@ -8,7 +8,6 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple, TypeVar
 
 from voice_eval_pipeline.analysis.frame import is_spoilt
-from voice_eval_pipeline.analysis.gates import gate_status
 from voice_eval_pipeline.faults import Kind
 from voice_eval_pipeline.metrics.metric import Figure
 from voice_eval_pipeline.records.comparison import Comparison
@@ -17,12 +16,13 @@ from voice_eval_pipeline.records.report import Cohort, Gate, Report
 from voice_eval_pipeline.records.result import Result
 from voice_eval_pipeline.records.turn import TurnKey
 from voice_eval_pipeline.reports.display import clip, first_few, show
-from voice_eval_pipeline.reports.gate_lines import GateLine, figure_of, gate_line
+from voice_eval_pipeline.reports.gate_lines import GateLine, figure_of, gate_line, is_past
+from voice_eval_pipeline.reports.groups import conversation_of
 
 MAX_GATES = 60
 MAX_CASES = 5
 MAX_CALLS = 10
-# Against a baseline, a smaller change is listed only if it is more than this share of the largest.
+# Against a baseline, a change too small to matter alone is listed if it is over this share of the largest.
 MIN_SHARE_OF_WORST = 0.25
 _REPLIES, _OUTCOMES = "quality.expectation_pass_rate", "quality.outcome_pass_rate"
 
@@ -88,10 +88,9 @@ def _failed_gate(gate: Gate, faults: Iterable[_Fault]) -> FailedGate:
 def _past_the_limit(gate: Gate, rows: Iterable[Result]) -> Iterator[_Fault]:
     """The turns that would fail the gate alone. Under a limit on a total, that is each that adds to it."""
     if figure := figure_of(gate):
-        limit = 0 if figure.statistic == "sum" else gate.threshold
         for row in filter(gate.scope.covers, rows):
             value = _value(figure, row)
-            if value is not None and gate_status(value, limit, gate.direction) == "failed":
+            if value is not None and (value > 0 if figure.statistic == "sum" else is_past(gate, value)):
                 yield _Fault(figure.harm(value), row)
 
 
@@ -187,10 +186,6 @@ def worst_calls(calls: Sequence[list[CallTurn]], most: int = MAX_CALLS) -> list[
     faulty = nlargest(most, filter(fault_count, calls), key=lambda t: (fault_count(t), longest_wait(t)))
     slow = nlargest(most, calls, key=longest_wait)
     return list({id(turns): turns for turns in _in_rotation(faulty, slow)}.values())[:most]
-
-
-def conversation_of(row: Result) -> tuple[object, ...]:
-    return row.case_id, row.variant, row.condition, row.repetition
 
 
 def wait_of(turn: Result | RecordedTurn) -> float | None:
