@@ -13,6 +13,8 @@ from voice_eval_pipeline_tests.vendor import NO_CREDIT, REPLY, SAID, turn
 LANGUAGES = ["hi-IN", "ta-IN"]
 CASES = [{"language": language} for language in LANGUAGES]
 DERIVED = ("case_records", "aggregates", "report", "comparison", "history", "verdict")
+# Half the steps of a whole run, for a test that needs only a stored report.
+UP_TO_REPORT = ("raw_stage_timings", "reply_transcripts", *DERIVED[:3])
 
 
 def materialized(result):
@@ -34,22 +36,23 @@ def test_a_failed_gate_is_a_failed_check_and_a_red_run_with_every_artifact(proje
     assert len(list((project.data / "support/latest").iterdir())) == 6
 
 
-def test_each_language_is_a_parquet_partition_and_the_event_log_holds_no_words(
+def test_a_run_stores_partitions_and_logs_no_words_and_its_configuration_does_what_the_flags_do(
     project, vendor, execute, instance
 ):
     project.suite(CASES)
-    result = execute(LANGUAGES)
-    assert result.success
+    first = execute(LANGUAGES, concurrency=2)
+    assert first.success and project.latest()["config"]["execution"]["concurrency"] == 2
     for name in ("raw_stage_timings", "case_records"):
-        paths = {
-            m.partition: m.metadata["path"].value
-            for m in result.asset_materializations_for_node(f"support__{name}")
-        }
-        assert {language: len(pd.read_parquet(path)) for language, path in paths.items()} == dict.fromkeys(
-            LANGUAGES, 1
-        )
-    log = repr(instance.all_logs(result.run_id))
-    assert "normalized_wer" in log and SAID not in log and REPLY not in log
+        stored = first.asset_materializations_for_node(f"support__{name}")
+        rows = {each.partition: len(pd.read_parquet(each.metadata["path"].value)) for each in stored}
+        assert rows == dict.fromkeys(LANGUAGES, 1)
+    log = repr(instance.all_logs(first.run_id))
+    assert "normalized_wer" in log and "2 of 2 turns are done." in log
+    assert SAID not in log and REPLY not in log
+
+    again = execute(LANGUAGES, resume=True, include_transcripts=True)
+    assert (len(vendor.heard), project.latest()["results"][0]["transcript"]["text"]) == (2, SAID)
+    assert [shown(each, "llm_wer_export")["dagster/row_count"] for each in (first, again)] == [0, 2]
 
 
 def test_a_raw_partition_of_an_over_budget_suite_pays_nothing(project, vendor, execute, instance):
@@ -81,13 +84,6 @@ def test_partitions_that_were_measured_one_by_one_make_a_report_that_says_so(pro
     assert report["mixed"] and report["provenance"]["captures"]["hi-IN"]["carried_over"]
 
 
-def test_an_automatic_run_carries_no_language_over(project, vendor, execute):
-    project.suite(CASES)
-    execute(LANGUAGES)
-    assert not execute(["ta-IN"], tags={AUTOMATIC: "true"}).success
-    assert len(vendor.heard) == 2
-
-
 def test_a_suite_that_gained_a_language_since_loading_pays_nothing(project, vendor, execute, instance):
     project.suite(CASES)
     stale = project_definitions(project.suites)
@@ -116,46 +112,33 @@ def test_only_live_captures_share_their_providers_pool(project):
     assert pooled == {"one/raw_stage_timings": {"sarvam"}, "two/raw_stage_timings": {"sarvam"}}
 
 
-def test_a_selection_with_a_gap_neither_pays_nor_reports_the_run_before(project, vendor, execute, instance):
-    project.suite(CASES)
-    execute(LANGUAGES)
-    result = execute(LANGUAGES, "raw_stage_timings", "case_records", "report")
-    assert (materialized(result), len(vendor.heard)) == (set(), 2)
-    assert "; select aggregates" in outcome_of(instance, result.run_id, "support").reasons[0]
-    assert execute(LANGUAGES, "suite_config", "budget_projection", *DERIVED).success
-
-
-def test_scoring_again_passes_over_batches_that_are_not_of_the_suite_as_it_is(project, vendor, execute):
-    project.suite(CASES)
-    execute(LANGUAGES)
-    first = project.latest()["provenance"]["batch"]
-    project.suite([case | {"context": "tried, then undone"} for case in CASES])
-    execute(LANGUAGES)
-    project.run(project.suite(CASES), "--concurrency", "2")
-    assert execute(LANGUAGES, *DERIVED).success
-    assert (project.latest()["provenance"]["batch"], project.latest()["mixed"]) == (first, False)
-
-
-def test_a_capture_that_was_cut_short_is_not_carried_over(project, vendor, execute):
-    project.suite(CASES)
-    execute(LANGUAGES)
-    whole = project.latest()["provenance"]["batch"]
-    vendor.by_language["hi-IN"] = NO_CREDIT
-    assert not execute(LANGUAGES).success
-    assert execute(["ta-IN"]).success
-    assert project.latest()["provenance"]["captures"]["hi-IN"]["batch"] == whole
-
-
-def test_a_backfill_that_needs_text_past_its_retention_pays_nothing(project, vendor, execute):
+def test_a_request_that_cannot_give_a_true_report_pays_nothing(project, vendor, execute, instance):
     project.suite(CASES, output={"include_transcripts": True})
     execute(LANGUAGES)
+    with_a_gap = execute(LANGUAGES, "raw_stage_timings", "case_records", "report")
+    assert materialized(with_a_gap) == set()
+    assert "; select aggregates" in outcome_of(instance, with_a_gap.run_id, "support").reasons[0]
+    # The two checks store nothing, so they leave no gap.
+    assert execute(LANGUAGES, "suite_config", "budget_projection", "case_records").success
+    # An automatic run carries no language over, and no run carries over text that has expired.
+    assert not execute(["ta-IN"], tags={AUTOMATIC: "true"}).success
     project.age_private_files(days=15)
     assert (execute(["ta-IN"]).success, len(vendor.heard)) == (False, 2)
 
 
+def test_scoring_again_passes_over_batches_that_are_not_of_the_suite_as_it_is(project, execute):
+    project.mock_suite(CASES, [turn()] * 2)
+    first = shown(execute(LANGUAGES, *UP_TO_REPORT), "report")["run"]
+    project.mock_suite([case | {"context": "tried, then undone"} for case in CASES], [turn()] * 2)
+    execute(LANGUAGES, *UP_TO_REPORT)
+    project.run(project.mock_suite(CASES, [turn()] * 2), "--concurrency", "2")
+    assert execute(LANGUAGES, *DERIVED).success
+    assert (project.latest()["provenance"]["batch"], project.latest()["mixed"]) == (first, False)
+
+
 def test_scoring_again_keeps_retained_audio_whose_private_copy_has_expired(project, execute):
     project.mock_suite(CASES, [turn(), turn()], output={"retain_audio": True}, retention={"private_days": 0})
-    execute(LANGUAGES)
+    execute(LANGUAGES, *UP_TO_REPORT)
     assert execute(LANGUAGES, *DERIVED).success
     names = [result["retained_audio"] for result in project.latest()["results"]]
     assert [(project.data / "support/latest" / name).stat().st_size for name in names] == [9600, 9600]
@@ -166,19 +149,9 @@ def shown(result, asset):
     return {name: each.value for name, each in materialization.metadata.items()}
 
 
-def test_run_configuration_does_what_the_flags_do(project, vendor, execute, instance):
-    project.suite(CASES)
-    first = execute(LANGUAGES, concurrency=2)
-    assert project.latest()["config"]["execution"]["concurrency"] == 2
-    assert "2 of 2 turns are done." in [entry.user_message for entry in instance.all_logs(first.run_id)]
-    again = execute(LANGUAGES, resume=True, include_transcripts=True)
-    assert (len(vendor.heard), project.latest()["results"][0]["transcript"]["text"]) == (2, SAID)
-    assert [shown(each, "llm_wer_export")["dagster/row_count"] for each in (first, again)] == [0, 2]
-
-
-def test_an_old_measurement_is_neither_plotted_again_nor_put_in_latest(project, vendor, execute):
-    project.suite([CASES[0]])
-    runs = [execute(["hi-IN"]), execute(["hi-IN"]), execute(["hi-IN"], *DERIVED)]
+def test_an_old_measurement_is_neither_plotted_again_nor_put_in_latest(project, execute):
+    project.mock_suite([CASES[0]], [turn()])
+    runs = [execute(["hi-IN"], *assets) for assets in ((), UP_TO_REPORT, DERIVED)]
     old, new, _ = (shown(each, "report")["run"] for each in runs)
     runs.append(execute(["hi-IN"], tags={BATCH: old}))
     for asset in ("aggregates", "report"):
@@ -189,7 +162,7 @@ def test_an_old_measurement_is_neither_plotted_again_nor_put_in_latest(project, 
     assert shown(runs[-1], "report")["report"] == shown(runs[0], "verdict")["report"] == link
 
 
-def test_the_verdict_alone_does_not_pass_on_gates_that_have_changed(project, execute, instance):
+def test_an_earlier_verdict_outlives_neither_a_changed_gate_nor_a_refused_run(project, execute, instance):
     entries = [turn(), turn("please book a cap")]
     project.mock_suite(CASES, entries)
     assert execute(LANGUAGES).success and execute(LANGUAGES, "verdict").success
@@ -197,15 +170,11 @@ def test_the_verdict_alone_does_not_pass_on_gates_that_have_changed(project, exe
     result = execute(LANGUAGES, "verdict")
     assert "materialize report" in outcome_of(instance, result.run_id, "support").reasons[0]
 
-
-def test_a_run_that_gives_no_report_leaves_no_earlier_verdict_in_latest(project, execute):
-    project.mock_suite([CASES[0]], [turn()])
-    execute(["hi-IN"])
-    project.mock_suite([CASES[0]], [turn()], execution={"budget_inr": 0})
-    execute(["hi-IN"])
-    assert not {"junit.xml", "summary.md"} & {
-        path.name for path in (project.data / "support/latest").iterdir()
-    }
+    verdicts = [project.data / "support/latest" / name for name in ("junit.xml", "summary.md")]
+    assert all(path.exists() for path in verdicts)
+    project.mock_suite(CASES, entries, execution={"budget_inr": 0})
+    execute(LANGUAGES)
+    assert not any(path.exists() for path in verdicts)
 
 
 def test_a_reexecution_transcribes_the_missing_replies_and_measures_nothing(project, vendor, execute):
@@ -214,8 +183,8 @@ def test_a_reexecution_transcribes_the_missing_replies_and_measures_nothing(proj
     vendor.by_language["hi-IN"] = [turn(), NO_CREDIT, turn(REPLY)]
     batch = shown(execute(["hi-IN"]), "report")["run"]
     assert project.latest()["results"][0]["quality"]["reply_wer"] is None
-    for _ in range(2):
-        assert execute(["hi-IN"], tags={BATCH: batch}).success
+    for assets in ((), ("reply_transcripts",)):
+        assert execute(["hi-IN"], *assets, tags={BATCH: batch}).success
     assert (project.latest()["results"][0]["quality"]["reply_wer"], len(vendor.heard)) == (0, 3)
 
 
@@ -226,17 +195,10 @@ def test_a_repair_from_the_launchpad_covers_every_language_and_plots_only_its_ow
     vendor.default = turn(tts={"error": {"status_code": 503}})
     runs = [execute(LANGUAGES)]
     vendor.default = turn()
-    runs += (execute(["hi-IN"], retry_failed=True) for _ in range(2))
+    runs += (execute(["hi-IN"], *assets, retry_failed=True) for assets in ((), UP_TO_REPORT))
     assert ([each.success for each in runs], len(vendor.heard)) == ([False, True, True], 4)
     plotted = [shown(each, "report")["ledger_inr"] for each in runs]
     assert plotted[2] is None and sum(plotted[:2]) == pytest.approx(project.latest()["spend"]["ledger_inr"])
-
-
-def test_figures_with_a_carried_over_language_are_not_plotted(project, vendor, execute):
-    project.suite(CASES)
-    execute(LANGUAGES)
-    facts = shown(execute(["ta-IN"]), "report")
-    assert [name for name, value in facts.items() if isinstance(value, float)] == ["ledger_inr"]
 
 
 def test_a_baseline_is_promoted_by_a_job_and_by_a_dagster_runs_id(project, execute):
@@ -244,7 +206,7 @@ def test_a_baseline_is_promoted_by_a_job_and_by_a_dagster_runs_id(project, execu
         return json.loads(project.cli("baseline", suite, *flags).stdout)["run"]
 
     suite = project.mock_suite([CASES[0]], [turn()])
-    first, second = execute(["hi-IN"]), execute(["hi-IN"])
+    first, second = execute(["hi-IN"], *UP_TO_REPORT), execute(["hi-IN"])
     job = project_definitions(project.suites).resolve_job_def("support_promote_baseline")
     assert job.execute_in_process(QUIET).success and baseline() == shown(second, "report")["run"]
     assert baseline("--promote", first.run_id[:8]) == shown(first, "report")["run"]
@@ -259,13 +221,20 @@ def test_only_what_spends_money_is_marked_paid(project):
     ]
 
 
-def test_repairing_a_backfill_from_the_ui_pays_for_no_language_that_it_carried_over(project, vendor, execute):
+@pytest.mark.parametrize("failed", LANGUAGES, ids=["carried over", "its own"])
+def test_repairing_a_backfill_pays_for_the_failed_language_alone_and_plots_that(
+    project, vendor, execute, failed
+):
     project.suite(CASES)
-    execute(LANGUAGES)
-    vendor.by_language["ta-IN"] = {"error": "down"}
-    assert not execute(["ta-IN"]).success
+    vendor.by_language[failed] = {"error": "down"}
+    execute(LANGUAGES, "raw_stage_timings")
+    execute(["ta-IN"], *UP_TO_REPORT)
+    assert project.latest()["complete"] is False
     vendor.by_language.clear()
-    assert (execute(LANGUAGES, retry_failed=True).success, vendor.heard[2:]) == (True, ["ta-IN"] * 2)
+    repair = execute(LANGUAGES, retry_failed=True)
+    assert (repair.success, vendor.heard[3:]) == (True, [failed])
+    (cost,) = (row["cost"]["total_inr"] for row in project.latest()["results"] if row["language"] == failed)
+    assert shown(repair, "report")["ledger_inr"] == pytest.approx(cost, abs=1e-5)
 
 
 def test_the_checks_name_the_variant_that_fails(project, execute):

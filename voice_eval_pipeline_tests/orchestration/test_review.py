@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 import soundfile
 
+from voice_eval_pipeline.orchestration.alerts import notify
+from voice_eval_pipeline.orchestration.outcomes import outcome_of
 from voice_eval_pipeline.reports.pages.timeline import show_moment
 from voice_eval_pipeline.reports.server import serve_reports
+from voice_eval_pipeline.suite.model import Automation
 from voice_eval_pipeline_tests.project import wait_for
 from voice_eval_pipeline_tests.reports.samples import section, words
 from voice_eval_pipeline_tests.vendor import REPLY, turn
@@ -47,7 +50,7 @@ def write_suite(project, cases, entries, **sections):
 
 def call_suite(project, cases, calls, **sections):
     entries = [{"turns": [{"agent": script} for script in call]} for call in calls]
-    return write_suite(project, cases, entries, agent=PHONE, **sections)
+    return write_suite(project, cases, entries, **{"agent": PHONE} | sections)
 
 
 def reply(after_ms, text="Noted.", **more):
@@ -153,9 +156,11 @@ def test_an_alert_leads_to_its_own_report_and_on_to_a_clip_that_plays(
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_an_alert_says_what_makes_the_comparison_doubtful(project, baseline, alerts):
+def test_an_alert_says_what_makes_the_comparison_doubtful(project, baseline, alerts, execute, instance):
     edited = [CASES[0] | {"context": "a secret"}, *CASES[1:]]
-    project.cli("materialize", project.mock_suite(edited, TONIGHT))
+    project.mock_suite(edited, TONIGHT)
+    run_id = execute(["bn-IN", "te-IN"]).run_id
+    notify(instance, run_id, "support", Automation(), outcome_of(instance, run_id, "support"))
     assert "Warning: the context differs between the two sides in 1 case (c0)" in alerts[0]["message"]
     assert "secret" not in alerts[0]["message"]
 
@@ -227,7 +232,8 @@ def test_a_turn_without_a_reply_has_its_silence_drawn_on_both_pages(project):
 
 
 def test_a_simulated_call_can_be_heard_without_asking_to_keep_it(project):
-    project.run(call_suite(project, [{"dtmf": "1"}], [[reply(300, hangs_up=True)]], mode="simulated"))
+    agent, call = PHONE | {"greeting_wait_ms": 0, "stt": None}, [reply(100, hangs_up=True)]
+    project.run(call_suite(project, [{"dtmf": "1"}], [call], mode="simulated", agent=agent))
     assert soundfile.info(review(project, "--case", "c0").with_name("1.wav")).channels == 2
 
 

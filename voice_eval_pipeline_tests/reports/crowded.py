@@ -100,7 +100,7 @@ def comparison_page(text: str, size: int) -> str:
 def trend_page(text: str, size: int) -> str:
     metrics = [figure.name for figure in HEADLINES]
     variants = [f"{n}{text}" for n in range(10)]
-    runs = [f"{n}{text}" for n in range(size // 500 + 3)]
+    runs = [f"{n}{text}" for n in range(size // 50 + 3)]
     rows = [
         history_row(
             night, 12345.6, run=run, metric=metric, variant=variant, configuration=run, carried_over=True

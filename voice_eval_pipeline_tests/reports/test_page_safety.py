@@ -30,6 +30,7 @@ def test_a_users_text_adds_no_markup_and_nothing_is_loaded(page_of):
 @pytest.mark.parametrize("page_of", PAGES)
 def test_a_page_stays_under_2_mb_and_says_what_it_left_out(page_of):
     # A quotation mark takes five bytes once it is escaped.
-    page = page_of('"' * 1000, 50_000)
-    assert len(page.encode()) < 2_000_000
-    assert "has the rest" in page
+    full, fuller = (page_of('"' * 1000, size).encode() for size in (3000, 4000))
+    assert len(fuller) < 2_000_000 and b"has the rest" in fuller
+    # No list grows any more. A single further name would take 400 bytes.
+    assert len(fuller) - len(full) < 400
