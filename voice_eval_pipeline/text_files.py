@@ -1,12 +1,17 @@
-"""Files that people hand in, read whole and within a stated size."""
+"""Files that people hand in, read whole and within a stated size, and the damage that a spreadsheet does."""
 
 import io
 import json
+import re
 from pathlib import Path
 
 from voice_eval_pipeline.errors import InvalidInput
 
 BLOCK_BYTES = 2**20
+ROUNDED_NUMBER = "has a long number that a spreadsheet rounded; format the column as text and type it again"
+_SCIENTIFIC = re.compile(r"\s*-?\d(?:[.,](\d+))?[Ee]\+(\d\d)\s*")
+# A number of ten digits or more is an identifier, in which every digit counts.
+_IDENTIFIER_EXPONENT = 9
 
 
 def read_text(path: Path, most_bytes: int) -> str:
@@ -38,3 +43,13 @@ def decode(data: bytes, path: Path) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         fix = 'save the file as UTF-8 (in Excel, "CSV UTF-8")'
         raise InvalidInput(path, f"line {line} is not in a Unicode encoding; {fix}") from None
+
+
+def lost_its_digits(cell: str) -> bool:
+    """Whether a spreadsheet has rounded the number, as in 9.88E+09 or 4.82E+05. 4.500E+03 is whole."""
+    if not (found := _SCIENTIFIC.fullmatch(cell)):
+        return False
+    decimals, exponent = found[1] or "", int(found[2])
+    # A shorter number that fills its decimals may have had more digits too.
+    fills_them = len(decimals) > 1 and not decimals.endswith("0")
+    return len(decimals) < exponent and (exponent >= _IDENTIFIER_EXPONENT or fills_them)

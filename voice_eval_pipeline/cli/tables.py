@@ -28,6 +28,7 @@ def score(
         typer.Option(
             help="The column with what was heard. Repeat it to compare others with the first.",
             show_default="asr_output, or hypothesis",
+            metavar="NAME",
         ),
     ] = None,
     language_column: Annotated[
@@ -89,9 +90,9 @@ class JudgeMetric(StrEnum):
     LLM_WER = "llm-wer"
 
 
-def _option(panel: str, text: str, default: str | bool = False) -> Any:
+def _option(panel: str, text: str, default: str | bool = False, metavar: str | None = None) -> Any:
     """Defaults live in the settings model, which is too slow to import for --help."""
-    return typer.Option(help=text, rich_help_panel=panel, show_default=default)
+    return typer.Option(help=text, rich_help_panel=panel, show_default=default, metavar=metavar)
 
 
 def judge(
@@ -100,7 +101,7 @@ def judge(
     out: Annotated[Path, typer.Option(help="The folder for the results, which hold the table's text.")],
     metric: Annotated[JudgeMetric, typer.Option(help="What to judge.")] = JudgeMetric.INTENT_ENTITY,
     ignore_cache: Annotated[
-        bool, typer.Option("--ignore-cache", help="Ask again for every verdict.")
+        bool, typer.Option("--ignore-cache", help="Ask again for every judgment.")
     ] = False,
     base_url: Annotated[str | None, _option("Judge", "An OpenAI-compatible server.")] = None,
     model: Annotated[str | None, _option("Judge", "The model's name; optional on Vertex AI.")] = None,
@@ -111,10 +112,10 @@ def judge(
     hypothesis_column: Annotated[str | None, _option("Columns", "What was heard.", "asr_output")] = None,
     language_column: Annotated[str | None, _option("Columns", "A code or a name.", "language")] = None,
     context_column: Annotated[str | None, _option("Columns", "The situation.", "context")] = None,
-    concurrency: Annotated[int | None, _option("Limits", "Calls in flight at once.", "4")] = None,
-    timeout_seconds: Annotated[float | None, _option("Limits", "For one call.", "120")] = None,
+    concurrency: Annotated[int | None, _option("Limits", "Requests in flight at once.", "4")] = None,
+    timeout_seconds: Annotated[float | None, _option("Limits", "For one request.", "120")] = None,
     retries: Annotated[int | None, _option("Limits", "After a time-out or a server fault.", "3")] = None,
-    rate_limit_wait_seconds: Annotated[float | None, _option("Limits", "For one call.", "300")] = None,
+    rate_limit_wait_seconds: Annotated[float | None, _option("Limits", "For one request.", "300")] = None,
     max_tokens: Annotated[int | None, _option("Limits", "For one reply, with its reasoning.", "4096")] = None,
     max_calls: Annotated[int | None, _option("Limits", "Refuse a table that needs more.", "5000")] = None,
     input_inr_per_million_tokens: Annotated[float | None, _option("Money", "The input price.")] = None,
@@ -124,7 +125,8 @@ def judge(
     min_entity_score: Annotated[float | None, _option("Gates", "Exit 1 below this mean.")] = None,
     label_column: Annotated[str | None, _option("Calibration", "People's labels for intent.")] = None,
     preserved_label: Annotated[
-        list[str] | None, _option("Calibration", "A label that means preserved; repeatable.", "1, true, yes")
+        list[str] | None,
+        _option("Calibration", "A label that means preserved; repeatable.", "1, true, yes", "LABEL"),
     ] = None,
     wer_threshold: Annotated[float | None, _option("Calibration", "For the WER baseline.", "0.25")] = None,
     sheet: Annotated[str | None, _option("Google Sheets", "A spreadsheet's title, address or key.")] = None,
@@ -133,7 +135,7 @@ def judge(
         Path | None, _option("Google Sheets", "A service-account file.", "--credentials")
     ] = None,
 ) -> None:
-    """Have a language model judge whether transcripts kept the meaning."""
+    """Have an LLM judge whether transcripts kept the meaning."""
     from voice_eval_pipeline.judge import api, intent_entity, llm_wer
     from voice_eval_pipeline.judge.intent_entity import DEFAULT_WER_THRESHOLD, Labelling
     from voice_eval_pipeline.judge.sheets import SheetUpload

@@ -27,6 +27,7 @@ from voice_eval_pipeline.store.files import write_atomically
 from voice_eval_pipeline.store.outputs import OwnFiles
 from voice_eval_pipeline.tables.grid import MissingColumns, column_key
 from voice_eval_pipeline.tables.table import Table, read_table
+from voice_eval_pipeline.text_files import ROUNDED_NUMBER
 
 SCORES_FILE, SUMMARY_FILE, PAGE_FILE = "scores.csv", "summary.json", "report.html"
 # The names that are tried for a column that the user does not name.
@@ -140,9 +141,8 @@ def _lists(
         try:
             lists.append(read(row.get(column)))
         except ValueError as error:
-            warnings.append(
-                f'Column {column} is left out: line {row.line} {error}. Write a | b, or ["a", "b"].'
-            )
+            fix = "" if str(error) == ROUNDED_NUMBER else ' Write a | b, or ["a", "b"].'
+            warnings.append(f"Column {column} is left out: line {row.line} {error}.{fix}")
             return [[] for _ in table.rows]
     return lists
 

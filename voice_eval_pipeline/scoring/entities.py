@@ -12,15 +12,15 @@ from voice_eval_pipeline.scoring.indic import Passage, read_passage
 from voice_eval_pipeline.scoring.loanwords import begins_like, initials, is_native
 from voice_eval_pipeline.scoring.memo import per_language
 from voice_eval_pipeline.scoring.numbers.dates import CLOCK_WORDS
-from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
-from voice_eval_pipeline.scoring.numbers.reader import is_scale, word_at
-from voice_eval_pipeline.scoring.numbers.readings import (
-    COMPANIONS,
-    HUNDREDTHS,
-    are_numeric,
+from voice_eval_pipeline.scoring.numbers.edges import (
     cuts_a_value,
-    lacks_its_scale,
+    is_end_of_a_range,
+    lacks_its_end,
+    lacks_its_start,
 )
+from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
+from voice_eval_pipeline.scoring.numbers.reader import word_at
+from voice_eval_pipeline.scoring.numbers.readings import COMPANIONS, HUNDREDTHS, are_numeric
 from voice_eval_pipeline.scoring.pair import AlignedText, Match, find_matches
 from voice_eval_pipeline.scoring.romanised import romanises
 from voice_eval_pipeline.scoring.tokens import DOT, HYPHEN, MEASURES, SIGNS, folded_words
@@ -29,9 +29,13 @@ from voice_eval_pipeline.scoring.variants import LOOSE_KEY
 _NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)|'")
 _PHONE = re.compile(r"(?:\+91|0(?=[6-9]))?([1-9]\d{9})")
 _MASKED = re.compile(r"[x*•]{3,}[x*• -]*(\d{3,})", re.IGNORECASE)
-_FRACTION = re.compile(r"\d/\d")
+_DIGIT = re.compile("[0-9]")
 _ADDRESS_JOINTS = frozenset({"dot", "underscore", "dash"})
 _NEGATING_PREFIXES = folded_words("non un गैर")
+# An English word for a state, which a "not" beside it denies. "Do not share" still says "share".
+_STATE = re.compile("[a-z]{2,}(?:[^e]ed|[ai]ble|ful)|active|complete|done|due|free|paid|sent|valid")
+_DENIED_BEFORE = re.compile(r"(?:\b(?:not|never|cannot|no longer)|n't)(?: (?:yet|be|been|being|currently))*$")
+_DENIED_AFTER = folded_words("nahi nahin nahee नहीं नही नाही illai இல்லை కాలేదు లేదు ಇಲ್ಲ ഇല്ല")
 _OTHER_UNITS = (MEASURES | CLOCK_WORDS) - {"emi"}
 # Where a stretch of the transcript starts and ends.
 _Span = tuple[int, int]
@@ -48,22 +52,40 @@ def match_entities(
     transcript: str,
     language: str,
     equivalents: Equivalents = DEFAULT_EQUIVALENTS,
+    reference: str = "",
 ) -> EntityCounts:
-    """Each entity is its value and then its aliases; it is found if any of them is."""
-    if not entities:
-        return EntityCounts(0, [])
-    missed = [at for at, forms in enumerate(entities) if not holds(forms, transcript, language, equivalents)]
+    """Each entity is its value and then its aliases; it is found if any of them is.
+
+    Where the reference itself has an entity only in a range or denied, the transcript may too.
+    """
+    missed = []
+    for at, forms in enumerate(entities):
+        if not holds(forms, transcript, language, equivalents) and (
+            not holds(forms, transcript, language, equivalents, qualified=True)
+            or not holds(forms, reference, language, equivalents, qualified=True)
+            or holds(forms, reference, language, equivalents)
+        ):
+            missed.append(at)
     return EntityCounts(len(entities), missed)
 
 
 def holds(
-    spellings: Sequence[str], text: str, language: str, equivalents: Equivalents = DEFAULT_EQUIVALENTS
+    spellings: Sequence[str],
+    text: str,
+    language: str,
+    equivalents: Equivalents = DEFAULT_EQUIVALENTS,
+    *,
+    qualified: bool = False,
 ) -> bool:
-    """Whether the text holds any of an entity's spellings."""
+    """Whether the text holds any of an entity's spellings.
+
+    With `qualified`, it may be one end of a range, as in "2-3 lakh", or be denied, as in "not approved".
+    """
     heard, entity_of = read_passage(text, language), _ENTITIES[language]
     for form in chain(spellings, chain.from_iterable(map(_other_forms, spellings))):
-        if _holds(heard, entity_of(form), language, equivalents):
-            return True
+        for start, end in _places(heard, entity_of(form), language, equivalents):
+            if qualified or not _is_qualified(heard, start, end, language):
+                return True
     return False
 
 
@@ -78,24 +100,33 @@ def _other_forms(spelling: str) -> list[str]:
     return [prefix + phone[1] for prefix in prefixes]
 
 
-def _holds(heard: Passage, entity: _Entity, language: str, equivalents: Equivalents) -> bool:
+def _places(heard: Passage, entity: _Entity, language: str, equivalents: Equivalents) -> Iterator[_Span]:
+    """The stretches that say the whole entity, the quickest to find first."""
     texts = entity.passage.texts
-    # The usual case: one word, written as it is in the entity.
     if len(texts) == 1 and texts[0] in heard.texts:
         start = heard.texts.index(texts[0])
-        if _is_whole(heard, start, start + 1, texts, language):
-            return True
-    if not (bare := [text for text in texts if text not in SIGNS]):
-        return bool(texts) and texts[0] in heard.texts
-    spans = chain(
-        _spelt(heard.texts, bare, language),
-        _in_other_words(heard, entity, language, equivalents),
-        _declined_in_the_other_script(heard, entity, language, equivalents),
-    )
-    return any(
-        _same_unit(texts, heard, start, end) and _is_whole(heard, start, end, texts, language)
-        for start, end in spans
-    )
+        if texts[0] in SIGNS or _is_whole(heard, start, start + 1, texts, language):
+            yield start, start + 1
+    if bare := [text for text in texts if text not in SIGNS]:
+        for start, end in chain(
+            _spelt(heard.texts, bare, language),
+            _in_other_words(heard, entity, language, equivalents),
+            _declined_in_the_other_script(heard, entity, language, equivalents),
+        ):
+            if _same_unit(texts, heard, start, end) and _is_whole(heard, start, end, texts, language):
+                yield start, end
+
+
+def _is_qualified(heard: Passage, start: int, end: int, language: str) -> bool:
+    texts = heard.texts
+    if texts[start][0].isdecimal() or texts[end - 1][0].isdecimal():
+        has_another_number = _DIGIT.search("".join(texts[max(start - 4, 0) : start] + texts[end : end + 4]))
+        return bool(has_another_number) and is_end_of_a_range(heard.words, start, end, language)
+    if end - start > 1 or not _STATE.fullmatch(texts[start]):
+        return False
+    word, after = heard.words[start], word_at(heard.words, end)
+    is_after_not = _DENIED_BEFORE.search(" ".join(texts[max(start - 4, 0) : start]))
+    return bool(is_after_not and not word.mark) or (after.text in _DENIED_AFTER and not after.mark)
 
 
 def _spelt(heard: list[str], entity: list[str], language: str) -> Iterator[_Span]:
@@ -197,11 +228,10 @@ def _is_whole(heard: Passage, start: int, end: int, entity: list[str], language:
         return False
     if ("at" in entity and before in _ADDRESS_JOINTS) or ("dot" in entity and after == "dot"):
         return False
-    # "½ lakh" is no lakh.
-    if "/" in before and _FRACTION.fullmatch(before) and is_scale(heard.words[start].source[0], language):
+    if before and "00" in heard.texts[start] and lacks_its_start(heard.words, start, language):
         return False
     last = end - 1 - (end - start > 1 and heard.texts[end - 1] in SIGNS)
-    if after and heard.texts[last][-1].isdecimal() and lacks_its_scale(heard.words, last, language):
+    if after and heard.texts[last][-1].isdecimal() and lacks_its_end(heard.words, last, language):
         return False
     around = list(filter(None, (before, after)))
     if COMPANIONS.isdisjoint(around) and not are_numeric(around, language):
@@ -219,6 +249,9 @@ def _same_unit(entity: list[str], heard: Passage, start: int, end: int) -> bool:
         return found <= wanted or wanted <= found
     if heard.texts[end : end + 2] == ["per", "cent"]:
         return entity[-1] == "%"
+    # The 12 of 12-14%.
+    if heard.texts[end + 1 : end + 2] == entity[-1:] and heard.words[end].mark == HYPHEN:
+        return True
     before, first, after = (word_at(heard.words, at) for at in (start - 1, start, end))
     if any(
         left.text.isdecimal() and right.text.isdecimal() and right.mark in (HYPHEN, DOT)

@@ -39,6 +39,17 @@ _ABBREVIATIONS: Glossary = (
     ("want to", "wanna"),
     ("at", "at the rate", "एट द रेट", "ऐट द रेट"),
 )
+# The ways to say each symbol, which are not otherwise the same as each other.
+_SYMBOLS = {
+    ">": "more than/greater than/above/over",
+    "<": "less than/fewer than/below/under",
+    "≥": "at least/greater than or equal to",
+    "≤": "at most/up to/less than or equal to",
+    "≠": "not equal to",
+    "±": "plus or minus/plus minus",
+    "×": "x/times/into/by",
+    "÷": "divided by",
+}
 _SHORT_FORMS = {"'s": "is has us s", "'m": "am m", "'re": "are re", "'ve": "have ve", "'ll": "will shall ll"}
 _SHORT_FORMS |= {"'d": "would had d"}
 _IRREGULAR_NEGATIVES = {"can": "can't", "will": "won't", "shall": "shan't"}
@@ -68,7 +79,8 @@ class Terms:
         self._by_first_word: dict[str, list[tuple[list[str], int]]] = {}
         self.words: set[str] = set()
         terms = ([Passage(form, language).texts for form in forms] for forms in (*_ABBREVIATIONS, *glossary))
-        for entry, forms in enumerate((*terms, *_contractions())):
+        symbols = ([[symbol], way.split()] for symbol, ways in _SYMBOLS.items() for way in ways.split("/"))
+        for entry, forms in enumerate((*terms, *symbols, *_contractions())):
             for words in filter(None, forms):
                 self._by_first_word.setdefault(words[0], []).append((words, entry))
                 self.words.update(words)

@@ -13,7 +13,8 @@ from voice_eval_pipeline.scoring.entities import holds
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.indic import Passage, read_passage
 from voice_eval_pipeline.scoring.loanwords import initials, is_english, is_native, sounds_like
-from voice_eval_pipeline.scoring.numbers.readings import lacks_its_scale, low_end_of_a_range
+from voice_eval_pipeline.scoring.numbers.edges import lacks_its_end, low_end_of_a_range
+from voice_eval_pipeline.scoring.respellings import initials_by_ear, is_respelling
 from voice_eval_pipeline.scoring.romanised import ROMANISED_LANGUAGES, romanises
 from voice_eval_pipeline.scoring.scripts import sounds_of
 from voice_eval_pipeline.scoring.tokens import fold_spelling, folded_words
@@ -68,6 +69,7 @@ _SYLLABLE = re.compile("[əAiIuUeEoOæɔ]")
 # Spoken endings are too many to list. So any may follow a long word, and one sound may follow a short one.
 _SYLLABLES_BEFORE_ANY_ENDING = 3
 _SPOKEN_ENDING = re.compile("[yv]?[əAe]|[ui]?[lkn][əAeu]")
+_WEAK_A = re.compile("(?<=[aeiou][^aeiou])a(?=[^aeiou][aeiou][^aeiou])")
 _LONGEST_WORD = 40
 
 
@@ -75,7 +77,7 @@ def mentions(
     spellings: Sequence[str], reply: str, language: str, equivalents: Equivalents = DEFAULT_EQUIVALENTS
 ) -> bool:
     """Whether the reply holds any of the spellings of a forbidden item, or an inflected form of one."""
-    if holds(spellings, reply, language, equivalents):
+    if holds(spellings, reply, language, equivalents, qualified=True):
         return True
     forms = [
         *spellings,
@@ -90,17 +92,28 @@ def mentions(
         # Digits that touch the word are parted from it.
         return f" {plain} "
 
-    texts = {_LETTERS.sub(uninflected, text) for text in {reply, _JOINT.sub(" ", reply)}} - {reply}
+    texts = {_LETTERS.sub(uninflected, text) for text in {reply, _JOINT.sub(" ", reply)}}
     if any(word[0].isdecimal() for form in forms for word in Passage(form, language).texts):
         texts.update(_low_ends(reply, language))
-    return any(holds(spellings, text, language, equivalents) for text in texts)
+    texts |= {_with_initials(text, wanted) for text in texts}
+    return any(holds(spellings, text, language, equivalents, qualified=True) for text in texts - {reply})
+
+
+def _with_initials(text: str, wanted: frozenset[str]) -> str:
+    """The text with each wanted word in place of its letters' names: OTP for "otipi" and "o tee pee"."""
+    for word in sorted(wanted):
+        if names := initials_by_ear(word):
+            text = re.sub(
+                rf"(?i)(?<![a-z]){names}(?:s|{_ROMANISED_ENDING.pattern})?(?![a-z])", f" {word} ", text
+            )
+    return text
 
 
 def _low_ends(reply: str, language: str) -> Iterator[str]:
     """The amounts that the reply's ranges begin at: 50000 for "50-60k"."""
     words = read_passage(reply, language).words
     for at in range(len(words)):
-        if lacks_its_scale(words, at, language) and (low := low_end_of_a_range(words, at, language)):
+        if lacks_its_end(words, at, language) and (low := low_end_of_a_range(words, at, language)):
             yield f"{low:f}"
 
 
@@ -118,10 +131,26 @@ def _plain_form(word: str, wanted: frozenset[str], language: str) -> str:
         for stem in _stems(word, language):
             if _is_same_word(stem, each, language):
                 return stem
+        if word.isascii() and _is_respelt(word, each, language):
+            return each
         # गारंटीड is "guaranteed".
         if not word.isascii() and any(sounds_like(form, word) for form in forms):
             return each
     return ""
+
+
+def _is_respelt(word: str, wanted: str, language: str) -> bool:
+    """Whether a Latin word, with or without an ending, is the wanted Latin word as someone else spells it."""
+    if not (word and wanted.isascii() and wanted.isalpha()):
+        return False
+    # An ending of one letter makes too many other words: "polisi" is a policy.
+    stems = {word, *(stem for stem in _stems(word, language) if len(stem) < len(word) - 1 or word[-1] == "s")}
+    stems = {word} if is_english(word) else stems
+    if is_english(wanted):
+        return any(is_respelling(stem, wanted, with_an_ending=stem != word) for stem in stems)
+    # A weak a is written or left out at will: "bewakoof" and "bevkoof".
+    keys = {_WEAK_A.sub("", LOOSE_KEY[language](stem)) for stem in stems if not is_english(stem)}
+    return _WEAK_A.sub("", LOOSE_KEY[language](wanted)) in keys
 
 
 def _is_same_word(stem: str, wanted: str, language: str) -> bool:

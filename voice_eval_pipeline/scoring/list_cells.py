@@ -5,24 +5,16 @@ import json
 import re
 from typing import Any
 
+from voice_eval_pipeline.text_files import ROUNDED_NUMBER
+from voice_eval_pipeline.text_files import lost_its_digits as lost_its_digits
+
 # Commas belong to amounts, and semicolons to sentences too.
 BETWEEN_ENTITIES, BETWEEN_SENTENCES = r"[|;\n]", r"[|\n]"
-# A number of ten digits or more is an identifier, in which every digit counts.
-_IDENTIFIER_EXPONENT = 9
 
 
 def entities_in(cell: Any) -> list[tuple[str, ...]]:
     """Each entity's spellings. Raises ValueError for what is no list of entities."""
-    entities = list(map(_spellings, _items(cell, BETWEEN_ENTITIES)))
-    if any(lost_its_digits(spelling) for spellings in entities for spelling in spellings):
-        raise ValueError("has a long number that a spreadsheet rounded; format the column as text")
-    return entities
-
-
-def lost_its_digits(text: str) -> bool:
-    """Whether a spreadsheet has saved a phone or account number as 9.88E+09, from which it cannot be read."""
-    found = re.fullmatch(r"\s*\d(?:\.(\d+))?[Ee]\+(\d\d)\s*", text)
-    return bool(found and int(found[2]) >= _IDENTIFIER_EXPONENT and len(found[1] or "") < int(found[2]))
+    return list(map(_spellings, _items(cell, BETWEEN_ENTITIES)))
 
 
 def alternatives_in(cell: Any) -> list[str]:
@@ -61,4 +53,6 @@ def _spellings(entity: Any) -> tuple[str, ...]:
 def _text(item: Any) -> str:
     if not isinstance(item, str | int | float) or not str(item).strip():
         raise ValueError("has an item that is no text")
+    if lost_its_digits(str(item)):
+        raise ValueError(ROUNDED_NUMBER)
     return str(item)

@@ -296,6 +296,11 @@ def is_native(word: str) -> bool:
     return word in _NATIVE
 
 
+def letter_names(letter: str) -> list[str]:
+    """The sounds of each name of a Latin letter."""
+    return [name for each, name in _NAMES_OUTSIDE_TAMIL if each == letter]
+
+
 def initials(word: str) -> frozenset[str]:
     """The Latin letters that the word may spell out: emi for ईएमआई, and l for एल."""
     return _INITIALS[word]

@@ -67,6 +67,11 @@ def is_surely_romanised(token: str) -> bool:
     return is_a_word and bool(_PRONOUNCEABLE.search(token)) and not is_english(token)
 
 
+def romanise(word: str) -> str:
+    """The plainest way to write the word, which is folded and in a Brahmic script."""
+    return "".join(ways[0] for ways in _steps(word) if ways)
+
+
 def romanises(latin: str, word: str) -> bool:
     """Whether `latin` is a way to write the word, which is folded and in a Brahmic script."""
     return len(latin) in follow(_steps(word), latin, {0})

@@ -150,6 +150,19 @@ _DECIMALS = {"½": ".5", "1/2": ".5", "¼": ".25", "1/4": ".25", "¾": ".75", "3
 # The fraction of 1½ or "1 1/2", but no part of a date or a longer number.
 _MIXED_FRACTION = re.compile(r"(?<![\d/:-])(?<!\d[.,])(\d{1,3})(?: ?([½¼¾])| (1/2|[13]/4)(?![/.]?\d))")
 _DIGIT = re.compile(r"\d")
+# Symbols that are said aloud, and so count as words. Before a number, > is no part of an arrow or a tag.
+_AMOUNT = rf"(?=-?\d|{_CURRENCY}|(?i:rs|inr)\b|(?i:rs|inr)\d)"
+_COMPARISON = re.compile(rf'([^<>="]*?)(?<!-)([<>]=?|[≤≥≠±×÷])({_AMOUNT}.*)')
+_TYPED_SYMBOLS = {">=": "≥", "<=": "≤"}
+_SYMBOL = re.compile("[−<>≤≥≠±×÷]")
+_SPACE_AFTER_A_SYMBOL = re.compile(rf"(?<=−) |(?:(?<=[<>≤≥≠±×÷])|(?<=[<>]=)) +{_AMOUNT}")
+# Not the + before a country's code.
+_PLUS = re.compile(r"(?<=[^\s(:;,.])\+|\+(?!\d)")
+_POLARITY = re.compile(r"([+-])ve\b")
+_POLARITIES = {"+": " positive ", "-": " negative "}
+_AMPERSAND = re.compile("&amp;|&(?![a-z]+;|#)")
+_DIALLED_CODE = re.compile(r"(?<![\w*])[*#]\d[\d*]*#")
+_KEY_NAMES = str.maketrans({"*": " star ", "#": " hash "})
 # Only letters and their signs, which lie at the same offsets in every Brahmic block.
 _LETTER_RANGES = (f"{chr(b + 1)}-{chr(b + 3)}{chr(b + 5)}-{chr(b + 0x4D)}" for b in range(0x900, 0xD80, 0x80))
 _ONE_BRAHMIC_WORD = re.compile(f"[{''.join(_LETTER_RANGES)}]+")
@@ -177,7 +190,9 @@ def split_chunks(text: str) -> list[str]:
         text = _CLOCK_POINT.sub(":", text)
     if "/" in text or "½" in text or "¼" in text or "¾" in text:
         text = _MIXED_FRACTION.sub(lambda found: found[1] + _DECIMALS[found[2] or found[3]], text)
-    return split_words(text.replace("− ", "−") if "−" in text else text)
+    if _SYMBOL.search(text):
+        text = _SPACE_AFTER_A_SYMBOL.sub("", text)
+    return split_words(text)
 
 
 def written_addresses(chunk: str) -> list[str]:
@@ -191,11 +206,15 @@ def tokenize(chunk: str, language: str) -> list[str]:
         return [chunk.lower()]
     if _ONE_BRAHMIC_WORD.fullmatch(chunk):
         return fold_spelling(chunk, language).split()
+    if found := _COMPARISON.match(chunk):
+        before, symbol, after = found.groups()
+        return [*tokenize(before, language), _TYPED_SYMBOLS.get(symbol, symbol), *tokenize(after, language)]
+    chunk = _DIALLED_CODE.sub(lambda found: found[0].translate(_KEY_NAMES), chunk)
     # Markdown's emphasis is no punctuation: **₹5** lakh is one amount.
     chunk = _FOR_AN_APOSTROPHE.sub("'", chunk.strip("*_") or chunk)
     if "." in chunk or "@" in chunk:
         chunk = _ADDRESS.sub(lambda found: found[0].translate(_SAID_IN_AN_ADDRESS), chunk)
-    chunk = fold_spelling(chunk, language)
+    chunk = fold_spelling(_AMPERSAND.sub(" and ", chunk), language)
     if _DIGIT.search(chunk):
         chunk = _SCIENTIFIC.sub(lambda found: f"{Decimal(found[0]).normalize():f}", chunk)
         chunk = _MASK.sub(r" \g<0> ", chunk)
@@ -205,6 +224,8 @@ def tokenize(chunk: str, language: str) -> list[str]:
         chunk = _ATTACHED_RUPEES.sub(r"\1 ", chunk)
         chunk = _ATTACHED_MERIDIEM.sub(r"\1 ", chunk)
         chunk = _MINUS_BEFORE_CURRENCY.sub(r"\1-", chunk)
+    if "+" in chunk or "-" in chunk:
+        chunk = _PLUS.sub(" plus ", _POLARITY.sub(lambda found: _POLARITIES[found[1]], chunk))
     return _TOKEN.findall(_SCRIPT_CHANGE.sub(" ", chunk))
 
 
@@ -224,11 +245,12 @@ _WORDS = {
 }
 SIGN_BY_WORD = {word: sign for sign, words in _WORDS.items() for word in folded_words(words)}
 CURRENCIES = frozenset(CURRENCY_SIGNS)
-TO_WORDS = folded_words("to se से ते থেকে થી ਤੋਂ ରୁ முதல் నుండి నుంచి سے")
+TO_WORDS = folded_words("to upto se से ते থেকে થી ਤੋਂ ରୁ முதல் నుండి నుంచి ರಿಂದ മുതൽ سے")
 # What is often counted. A number before one of these is a count: not an amount of money, nor a time of day.
 MEASURES = folded_words(
     "second seconds minute minutes min mins hour hours hrs day days week weeks month months year years times "
     "kg kilo kilos gram grams gm litre litres liter liters ml km kilometres kilometers metres meters gb mb "
+    "working business कार्य acre acres sq sqft calls sms coins pounds gbp dirham dirhams aed riyal riyals "
     "percentage bps points units items people digit digits emi emis instalments installments attempts "
     "minat ghanta ghante din dino dinon hafta hafte mahina mahine mahino saal baar log kist kiste kisten "
     "naal naatkal maasam varusham rojulu nelalu dina divas divasam "

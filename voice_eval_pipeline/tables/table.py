@@ -21,7 +21,7 @@ from voice_eval_pipeline.tables.grid import (
     check_width,
     column_key,
 )
-from voice_eval_pipeline.text_files import decode, read_bytes
+from voice_eval_pipeline.text_files import ROUNDED_NUMBER, decode, lost_its_digits, read_bytes
 
 MAX_TABLE_BYTES = 500_000_000
 MAX_ROWS = 1_000_000
@@ -62,7 +62,12 @@ class Table:
 
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    return read_columns(path, Wanted(required, optional))
+    """Read a table in which each required column holds one text, and refuse one that has lost digits."""
+    table = read_columns(path, Wanted(required, optional))
+    rounded = [(row.line, name) for row in table.rows for name in required if lost_its_digits(row.get(name))]
+    if rounded:
+        raise InvalidInput(path, [f"line {line}, column {name}: {ROUNDED_NUMBER}" for line, name in rounded])
+    return table
 
 
 def read_columns(path: Path, wanted: Wanted) -> Table:

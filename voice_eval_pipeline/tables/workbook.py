@@ -23,8 +23,11 @@ from voice_eval_pipeline.tables.grid import (
     Wanted,
     check_width,
 )
+from voice_eval_pipeline.text_files import ROUNDED_NUMBER
 
 MAX_UNPACKED_BYTES = 300_000_000
+# A spreadsheet keeps this many: it shows 0.1 + 0.2 as 0.3, and zeroes the last digit of a card number.
+_SIGNIFICANT_DIGITS = 15
 # These look different on every computer, so they are read as ISO 8601.
 _LOCAL_DATE_FORMATS = (BUILTIN_FORMATS[14], BUILTIN_FORMATS[22], "General")
 _LITERAL = r'"[^"]*"|\[[^\]]*\]|[\\_*].'
@@ -59,6 +62,8 @@ def read_workbook(path: Path, data: bytes, wanted: Wanted) -> Grid:
             place = f"row {row}: cell {cell.coordinate}"
             if cell.data_type == "e":
                 problems.append(f"{place} shows a spreadsheet error; type its text again after an apostrophe")
+            elif isinstance(cell.value, int | float) and abs(cell.value) >= 10**_SIGNIFICANT_DIGITS:
+                problems.append(f"{place} {ROUNDED_NUMBER}")
             # A formula whose result is "" is stored as text without a value.
             elif is_formula and cell.value is None and cell.data_type == "n":
                 problems.append(f"{place} is a formula without a stored value; open the workbook and save it")
@@ -117,8 +122,7 @@ def displayed(value: object, number_format: str) -> str:
 
 
 def _number(value: float, number_format: str) -> str:
-    # A spreadsheet keeps 15 significant digits, which is why it shows 0.1 + 0.2 as 0.3.
-    number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
+    number = Decimal(value if isinstance(value, int) else f"{value:.{_SIGNIFICANT_DIGITS}g}")
     sections = number_format.split(";")
     # Conditions choose a section by size, as the lakh and crore formats do.
     for section in sections:

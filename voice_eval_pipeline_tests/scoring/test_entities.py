@@ -151,6 +151,24 @@ hi | Ramesh | रमेश जी
 ta | password | பாஸ்வேர்டை
 ta | Madurai | மதுரையில்
 ta | Chennai | Chennaila irukku
+hi | 350000 | saare teen lakh
+hi | 350000 | साड़े तीन लाख
+hi | 275000 | पोने तीन लाख
+hi | 5000 | saare 5000 wapas
+hi | 500 | paanch so rupaye
+hi | 2500 | do hazzaar paanch sau
+hi | 1000 | मेरे पास हज़ार रुपये
+en | 2-3 lakh | two to three lakh
+en | 300000 | option 2, 3 lakh
+en | 5000 | increased from 4000 to 5000
+en | 5000 | Plan A - 5000, Plan B - 6000
+en | 5000 | <b>5000</b> + GST
+en | 4821 | 4111-4821
+en | 3 | press 2 or 3
+en | >5000 | more than five thousand
+en | share | do not share it
+en | approved | why not? Approved.
+en | L&T | L and T
 """
 MISSED = """
 en | ₹7 | ₹7 hazaar
@@ -198,6 +216,32 @@ en | rao@example.com | asha.rao@example.com
 en | asha@example.co | asha@example.co.in
 hi | asha@example.com | aasha@example.com
 hi | ZAQWER | JAKVER
+en | 300000 | 2-3 lakh
+en | 300000 | 2L-3L
+en | 200000 | 2L-3L
+en | 300000 | between two lakh and three lakh
+hi | 300000 | दो तीन लाख
+hi | 300000 | 2 se lekar 3 lakh
+te | 300000 | రెండు మూడు లక్షలు
+en | 7 working days | 5 to 7 working days
+en | 12% | 10% to 12%
+en | 5000 | ₹4,000–₹5,000
+hi | 300000 | saare teen lakh
+hi | 300000 | सारे तीन लाख
+hi | 300000 | 3 lakh 50k
+hi | 300000 | teen lakh pachhas hazar
+hi | 100000 | dhed lakh
+hi | 100000 | कई लाख
+hi | 1000 | no hazar
+hi | 5 | 5 lack
+en | 100000 | a couple of lakh
+en | 700 | she sat so still
+en | 900 | I said no so please
+en | >5000 | <5000
+en | B+ | B-
+en | approved | it has not yet been approved
+en | eligible | you aren't eligible
+hi | approved | approved nahi hua
 """
 
 
@@ -211,10 +255,18 @@ def test_a_value_is_not_found_in_another(language, entity, text):
     assert not holds([entity], text, language)
 
 
+def test_an_end_of_a_range_is_found_if_the_reference_has_it_so():
+    def missed(reference):
+        return match_entities([["15"]], "दस पंद्रह दिन", "hi-IN", reference=reference).missed
+
+    assert (missed("10-15 दिन"), missed("15 दिन")) == ([], [0])
+
+
 def test_a_number_that_a_spreadsheet_rounded_is_refused():
     assert entities_in("4.500E+03 | 1E+05") == [("4.500E+03",), ("1E+05",)]
-    with pytest.raises(ValueError, match="a spreadsheet rounded"):
-        entities_in("9.01E+09")
+    for cell in ("9.01E+09", "9,01E+09", "4.82E+05", '["9E+09"]'):
+        with pytest.raises(ValueError, match="a spreadsheet rounded"):
+            entities_in(cell)
 
 
 def test_an_alias_counts_and_misses_are_listed_by_position():

@@ -43,6 +43,17 @@ hi | FIR | एफ़आईआर होगी
 hi | PIN | अपना पिन बताइए
 hi | 50000 | hum 50-60k maaf karenge
 en | ₹5 lakh | ₹5 to 10 lakh
+en | 300000 | 2-3 lakh
+en | 12% | 12-14%
+en | approved | not approved
+hi | OTP | apna otipi batao
+hi | CVV | see vee vee
+ta | OTP | odipiya sollunga
+hi | police | pulis aayegi
+hi | police | puliswale
+hi | jail | jel bhej denge
+hi | legal action | leegal ekshan
+hi | bewakoof | bevkoof
 """
 NOT_FOUND = """
 en | OTP | a hotpot, a HOTPOT and a footprint
@@ -63,6 +74,11 @@ hi | कम | कमी कमला कमरा
 ta | OTP | ஓடிப்போனான்
 ta | ராம் | ராமேஸ்வரம்
 ta | PIN | பின்னர்
+hi | OTP | topi aur roti
+hi | police | please, policy, palace, polisi
+hi | court | karta, karte, kart
+hi | deal | dil
+en | steal | still
 """
 
 

@@ -18,6 +18,14 @@ def errors(reference, hypothesis, language, **equivalents):
 
 
 SAME = """
+en | > 5,000 | more than five thousand
+en | 18+ | eighteen plus
+hi | 5000+ | पाँच हज़ार प्लस
+en | O+ve | O positive
+en | dial *121# | dial star one two one hash
+en | R&D | R and D
+en | >> Settings > Account -> 5 | settings account 5
+hi | saare teen lakh | साढ़े तीन लाख
 hi | मुझे पाँच सौ दो | मुझे 500 दो
 hi | पाँच सौ दो रुपये | ₹502
 hi | सवा तीन बजे | 3.15 बजे
@@ -122,6 +130,15 @@ hi | पाँच से दस लाख रुपये | ₹5 से 10 ल�
 en | send five hundred rupees to 9876543210 | send ₹500 to 9876543210
 """
 DIFFERENT = """
+en | >5000 | <5000
+en | >=5000 | >5000
+en | ≤ ₹5000 | ₹5000
+en | 5000+ | 5000
+en | ±5 | 5
+en | 5×3 | 5+3
+en | O+ve | O-ve
+en | *121# | 121
+hi | साढ़े तीन लाख | सारे तीन लाख
 hi | vijay@ybl | wijay@ybl
 hi | mail raajeev@example.com hai | mail rajiv@example.com hai
 hi | paisa.example.com | paisaa.example.com

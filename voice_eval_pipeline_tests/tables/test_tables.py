@@ -181,6 +181,14 @@ def test_a_workbook_cell_without_a_value_is_refused_if_it_is_read(read, value, m
     assert len(read(workbook([*HEADER, "other"], ["a", "b", "c", value]), "a.xlsx").rows) == 1
 
 
+def test_a_number_that_a_spreadsheet_rounded_is_refused(read):
+    assert cells(read("id,ground_truth,note\n1,4.500E+03,9.88E+09\n")) == [["1", "4.500E+03", "9.88E+09"]]
+    with pytest.raises(InvalidInput, match="line 2, column ground_truth: has a long number"):
+        read("id,ground_truth\n1,9.88E+09\n")
+    with pytest.raises(InvalidInput, match="cell B2 has a long number"):
+        read(workbook(HEADER, [1, 4111111111111110]))
+
+
 def test_two_sheets_that_fit_are_ambiguous(read):
     book = workbook(HEADER, CELLS[0])
     twin = book.copy_worksheet(book.active)

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from voice_eval_pipeline.scoring.loanwords import is_native, plainest_sounds, sounds_like
 from voice_eval_pipeline.scoring.memo import Memo, per_language
-from voice_eval_pipeline.scoring.numbers.grammar import Part, Parts, Role, possible_values
+from voice_eval_pipeline.scoring.numbers.grammar import SCALES, Part, Parts, Role, possible_values
 from voice_eval_pipeline.scoring.numbers.vocabulary import (
+    ALSO_OTHER_WORDS,
     EVERYDAY_ROMANISED,
     romanised_language,
     romanised_parts,
@@ -131,7 +132,8 @@ def is_romanised_number(token: str, language: str) -> bool:
 
 def may_be_a_number(token: str, language: str) -> bool:
     """Whether a number word that was not read as one may still be one, if the other text has it in digits."""
-    return is_borrowed(token, language) and (language in ROMANISED_LANGUAGES or not token.isascii())
+    is_allowed = (language in ROMANISED_LANGUAGES and token not in ALSO_OTHER_WORDS) or not token.isascii()
+    return is_allowed and is_borrowed(token, language)
 
 
 def is_counted(token: str) -> bool:
@@ -191,6 +193,9 @@ class ShortScale(NamedTuple):
     scale: str
     # Where the multiplier is.
     start: int
+
+    def amount(self, language: str) -> Decimal:
+        return (self.multiplier * number_parts(self.scale, language)[0].value).normalize()
 
 
 def short_scale_at(words: Sequence[Word], at: int) -> ShortScale | None:
@@ -265,9 +270,13 @@ def _is_doubtful(words: list[Word], index: int, language: str) -> bool:
 
 def _is_doubtful_romanised(words: list[Word], index: int, language: str) -> bool:
     """Whether a romanised number word is better left as a word, as the "do" of "kar do" is."""
+    if words[index].text in ALSO_OTHER_WORDS:
+        return not _is_inside_an_amount(words, index, language)
 
     def is_romanised(at: int) -> bool:
-        return is_romanised_number(word_at(words, at).text, language)
+        text = word_at(words, at).text
+        is_number_word = is_romanised_number(text, language)
+        return is_number_word and (text not in ALSO_OTHER_WORDS or _is_inside_an_amount(words, at, language))
 
     start, end = index, index + 1
     while index - start < _MIN_DICTATED and is_romanised(start - 1) and not words[start].mark:
@@ -284,6 +293,27 @@ def _is_doubtful_romanised(words: list[Word], index: int, language: str) -> bool
         return after not in CURRENCIES
     is_dictated = len(run) > 2 and not EVERYDAY_ROMANISED.issuperset(run)
     return words[index].text in EVERYDAY_ROMANISED and not (is_dictated or is_counted(after))
+
+
+def _is_inside_an_amount(words: list[Word], index: int, language: str) -> bool:
+    """Whether a word such as "so", "no" or "saare" stands where only a number word could."""
+    word, role = words[index], number_parts(words[index].text, language)[0].role
+    before, after, third = (word_at(words, index + step) for step in (-1, 1, 2))
+    # "No so" vouches for neither word.
+    previous = "" if word.mark or before.text in ALSO_OTHER_WORDS else before.text
+    following = "" if after.mark or after.text in ALSO_OTHER_WORDS else after.text
+    if role is Role.OFFSET:
+        # "Saare 3 lakh" and "saare teen log" more likely mean "all".
+        is_amount = is_scale(third.text, language) or third.text == "baje"
+        return is_amount and is_romanised_number(following, language)
+    if role not in SCALES:
+        return is_scale(following, language) and (word.text != "no" or is_borrowed(following, language))
+    if not (is_number(previous) or number_parts(previous, language)):
+        return False
+    # "I paid 5 so please check" has no 500, nor has "she sat so still" a 700.
+    is_plain_count = is_romanised_number(previous, language) and previous not in EVERYDAY_ROMANISED
+    is_hundreds = is_plain_count or following in CURRENCIES or is_romanised_number(following, language)
+    return word.text != "so" or is_hundreds
 
 
 def is_scale(token: str, language: str) -> bool:

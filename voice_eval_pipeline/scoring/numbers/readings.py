@@ -1,6 +1,5 @@
 """The other ways to read the numbers in a text: amounts by value, paise, ranges and strings of digits."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
@@ -13,7 +12,6 @@ from voice_eval_pipeline.scoring.numbers.dates import (
     TIME_WORDS,
     date_readings,
     time_readings,
-    written_time_end,
 )
 from voice_eval_pipeline.scoring.numbers.endings import ended_numbers, ending_readings
 from voice_eval_pipeline.scoring.numbers.grammar import value_of
@@ -26,7 +24,6 @@ from voice_eval_pipeline.scoring.numbers.reader import (
     group_at,
     in_english,
     is_romanised_number,
-    is_scale,
     may_be_a_number,
     number_parts,
     short_scale_at,
@@ -34,9 +31,7 @@ from voice_eval_pipeline.scoring.numbers.reader import (
     whole_number,
     word_at,
 )
-from voice_eval_pipeline.scoring.numbers.vocabulary import begins_with_a_scale
 from voice_eval_pipeline.scoring.tokens import (
-    COMMA,
     CURRENCIES,
     DOT,
     HYPHEN,
@@ -51,12 +46,10 @@ HUNDREDTHS = {
     **dict.fromkeys(folded_words("paise paisa पैसे पैसा পয়সা પૈસા ਪੈਸੇ ପଇସା பைசா காசு పైసలు ಪೈಸೆ പൈസ پیسے"), "₹"),
     **dict.fromkeys(("cent", "cents"), "$"),
 }
-_AND = folded_words("and aur और आणि અને ਅਤੇ এবং மற்றும் మరియు ಮತ್ತು اور")
-_OR = folded_words("or ya या किंवा বা அல்லது లేదా ಅಥವಾ یا")
-_MULTIPLIER = re.compile("hundreds|thousands|dozens?|darjan|दर्जन|arab|[1-7]/[2348]")
+AND_WORDS = folded_words("and aur और आणि અને ਅਤੇ এবং மற்றும் మరియు ಮತ್ತು اور")
 # After "do", these show that it is English.
 _AFTER_ENGLISH_DO = folded_words("i you we they it not this that")
-AMOUNT_WORDS = TO_WORDS.union(HUNDREDTHS, _AND, ["point"])
+AMOUNT_WORDS = TO_WORDS.union(HUNDREDTHS, AND_WORDS, ["point"])
 # Number words that are also everyday words: दो is "give", एक is "a", and Nepali छ is "is".
 _ALSO_WORDS = folded_words("do ek दो ਦੋ دو एक ਇੱਕ এক એક ایک ஒரு ఒక ഒരു ಒಂದು one a छ ন तेरा")
 
@@ -70,8 +63,7 @@ def amount_readings(words: Sequence[Word], language: str) -> Iterator[Reading]:
         elif word.text == "point":
             yield from _bare_point(words, start)
         elif short := short_scale_at(words, start):
-            count, scale, first = short
-            amount = (count * number_parts(scale, language)[0].value).normalize()
+            first, amount = short.start, short.amount(language)
             yield Reading(first, start + 1, ("value", f"{amount:f}"), is_sure=False)
             yield from _range(words, first, start + 1, f"{amount:f}")
         elif (
@@ -84,7 +76,7 @@ def amount_readings(words: Sequence[Word], language: str) -> Iterator[Reading]:
 
 def paise_end(words: Sequence[Word], start: int) -> int | None:
     """Where "ten rupees (and) fifty paise" ends, if it starts here."""
-    paise = start + 2 + (word_at(words, start + 2).text in _AND)
+    paise = start + 2 + (word_at(words, start + 2).text in AND_WORDS)
     sign = HUNDREDTHS.get(word_at(words, paise + 1).text)
     count = whole_number(word_at(words, paise))
     is_amount = words[start].text.isdecimal() and sign == word_at(words, start + 1).text
@@ -118,9 +110,9 @@ def _with_an_everyday_word(words: Sequence[Word], start: int, language: str) -> 
     word, following = words[start], word_at(words, start + 1)
     if len(word.source) > 1 and word.is_spoken:
         first, *_, last = word.source
-        if last in _ALSO_WORDS and (rest := _value(word.source[:-1], language)) is not None:
+        if last in _ALSO_WORDS and (rest := value_of_tokens(word.source[:-1], language)) is not None:
             yield Reading(start, start + 1, ("apart", rest, last), is_sure=False)
-        if first in _ALSO_WORDS and (rest := _value(word.source[1:], language)) is not None:
+        if first in _ALSO_WORDS and (rest := value_of_tokens(word.source[1:], language)) is not None:
             yield Reading(start, start + 1, ("apart", first, rest), is_sure=False)
     if len(following.source) == 1 and following.source[0] in _ALSO_WORDS:
         yield Reading(start, start + 2, ("apart", Decimal(word.text), following.source[0]), is_sure=True)
@@ -128,7 +120,7 @@ def _with_an_everyday_word(words: Sequence[Word], start: int, language: str) -> 
         yield Reading(start - 1, start + 1, ("apart", before.source[0], Decimal(word.text)), is_sure=True)
 
 
-def _value(tokens: tuple[str, ...], language: str) -> Decimal | None:
+def value_of_tokens(tokens: tuple[str, ...], language: str) -> Decimal | None:
     return value_of(source_parts(Word("", tokens), language))
 
 
@@ -241,8 +233,6 @@ def _dotted(words: Sequence[Word], start: int) -> Iterator[Reading]:
 
 # Words that are no numbers, but belong to a stretch that is one.
 COMPANIONS = AMOUNT_WORDS | DATE_WORDS | DIGIT_WORDS | TIME_WORDS | SIGNS | frozenset(SHORT_SCALES)
-# The most words in an ordinal, a written time or an amount with paise.
-_LONGEST_VALUE = 5
 
 
 def are_numeric(texts: Iterable[str], language: str) -> bool:
@@ -285,58 +275,6 @@ def _readings(words: Sequence[Word], language: str) -> Iterator[Reading]:
         if word.is_spoken:
             yield Reading(start, start + 1, word.source, is_sure=True)
             yield Reading(start, start + 2, word.source + word_at(words, start + 1).source, is_sure=False)
-
-
-def cuts_a_value(words: Sequence[Word], edge: int, language: str) -> bool:
-    """Whether one value lies on both sides of the gap before a word, as in 3:30 and "twenty first"."""
-    offset = max(edge - _LONGEST_VALUE, 0)
-    near = words[offset : edge + _LONGEST_VALUE]
-    values = [(number.start, number.end) for number in ended_numbers(near, language)]
-    for index, word in enumerate(near):
-        if word.text.isdecimal():
-            values.append((index, written_time_end(near, index) or paise_end(near, index) or index))
-        elif group := group_at(near, index):
-            values.append((index, group.end))
-    return any(start < edge - offset < end for start, end in values)
-
-
-def lacks_its_scale(words: Sequence[Word], at: int, language: str) -> bool:
-    """Whether a word further on changes this number's value, as in "5 हज़ारों", "2 ½" and "5 to 10 lakh"."""
-    if not is_number(words[at].text) or is_scale(words[at].source[-1], language):
-        return False
-    rest = [word for word in words[at + 1 : at + 6] if word.text not in CURRENCIES]
-    # A space has crept into ₹5,000.
-    if rest and rest[0].text in ("00", "000") and rest[0].mark in ("", COMMA):
-        return True
-    if not rest or rest[0].mark not in ("", HYPHEN, "+", "("):
-        return False
-    following = rest[0].source[0]
-    if (
-        _MULTIPLIER.fullmatch(following)
-        or is_scale(following, language)
-        or begins_with_a_scale(following, language)
-    ):
-        return True
-    # Without a currency, M is more often metres.
-    if following in SHORT_SCALES and SHORT_SCALES[following] in ("thousand", "lakh", "crore"):
-        return short_scale_at([words[at], *rest], 1) is not None
-    return low_end_of_a_range(words, at, language) is not None
-
-
-def low_end_of_a_range(words: Sequence[Word], at: int, language: str) -> Decimal | None:
-    """What a number is worth if it shares the scale of the next: 500000 for the 5 of "5 to 10 lakh"."""
-    rest = [word for word in words[at + 1 : at + 6] if word.text not in CURRENCIES]
-    if not (rest and is_number(words[at].text)):
-        return None
-    high = rest[rest[0].source[0] in TO_WORDS or rest[0].source[0] in _OR :]
-    if high and is_scale(scale := high[0].source[-1], language):
-        count = _value(high[0].source[:-1], language)
-    else:
-        shorts = (short_scale_at(high, place) for place in range(min(len(high), 2)))
-        count, scale = next(((s.multiplier, s.scale) for s in shorts if s and not s.start), (None, ""))
-    if count is None or not 0 < (low := Decimal(words[at].text)) < count:
-        return None
-    return (low * number_parts(scale, language)[0].value).normalize()
 
 
 def _is_numeric(text: str, language: str) -> bool:

@@ -4,11 +4,14 @@ indic-numtowords spells 0 to 99. The table adds scales and their inflections, fu
 common spellings that the library lacks. An entry is `value:word/word`.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
 from itertools import islice
+
+from rapidfuzz.distance import Levenshtein
 
 from voice_eval_pipeline.languages import UNKNOWN, iso_code
 from voice_eval_pipeline.scoring.numbers.grammar import (
@@ -22,7 +25,12 @@ from voice_eval_pipeline.scoring.numbers.grammar import (
     as_compound,
     value_of,
 )
-from voice_eval_pipeline.scoring.romanised import RomanisedIndex, is_surely_romanised
+from voice_eval_pipeline.scoring.romanised import (
+    RomanisedIndex,
+    is_surely_romanised,
+    plain_romanisation,
+    romanise,
+)
 from voice_eval_pipeline.scoring.scripts import LATIN, OWN_SCRIPTS, script_of
 from voice_eval_pipeline.scoring.tokens import fold_spelling, folded_words
 
@@ -56,7 +64,7 @@ VOCABULARIES = {
     ),
     "hi-IN": Vocabulary(
         scales="1e2:सौ 1e3:हज़ार 1e5:लाख 1e6:मिलियन 1e7:करोड़ 1e9:बिलियन",
-        bound_counts="0.5:आधा/आधे 0.75:पौन",
+        bound_counts="0.5:आधा/आधे 0.75:पौन 1.5:डेड",
         bound_scales="1e9:अरब 1e11:खरब",
         counts="0:ज़ीरो/सिफ़र 1.5:डेढ़ 2.5:ढाई/अढ़ाई 6:छह/छे/छ/छै 17:सतरह/सत्तरह 18:अठारह/अट्ठारा "
         "19:उन्निस 21:इकीस 22:बाइस "
@@ -66,7 +74,7 @@ VOCABULARIES = {
         "15:पंदरह/पंधरा 79:उनासी 88:अट्ठासी 91:इक्यानबे "
         "92:बानबे/बयानवे 93:तिरानबे 94:चौरानबे 95:पचानबे/पंचानवे/पंचानबे 96:छियानबे 97:सत्तानबे/सतानवे "
         "98:अट्ठानबे/अठानवे 99:निन्यानबे 85:पिच्चासी",
-        offsets="0.25:सवा/सावा 0.5:साढ़े -0.25:पौने",
+        offsets="0.25:सवा/सावा/सव्वा 0.5:साढ़े/साड़े -0.25:पौने/पोने",
         point="दशमलव पॉइंट प्वाइंट",
         minus="माइनस",
     ),
@@ -243,8 +251,23 @@ EVERYDAY_ROMANISED = folded_words(
     "dos dosh dash baro bish der rand noy shat pattu"
 )
 # Usual spellings that follow no rule.
-_RESPELT = {"dus": "das", "ekkis": "ikkis", "satattar": "sathattar"}
-_RESPELT |= {"hazzar": "hazar", "hzr": "hazar", "karoad": "karod"}
+_RESPELT = {"dus": "das", "ekkis": "ikkis", "satattar": "sathattar", "hzr": "hazar", "swa": "sawa"}
+_RESPELT |= {
+    "dhed": "dedh",
+    "chhay": "chhe",
+    "aat": "aath",
+    "nao": "nau",
+    "dai": "dhai",
+    "no": "nau",
+    "so": "sau",
+}
+_RESPELT |= dict.fromkeys(("karoad", "crod", "cror", "caror"), "karod") | {"lack": "lakh", "lacks": "lakh"}
+# These are far more often other words, so they are number words only inside an amount: "paanch so rupaye".
+ALSO_OTHER_WORDS = folded_words("so no dai lack lacks saare sare saarey sarey")
+_LISTED = _NUMBERS_IN_THE_DICTIONARY.union(EVERYDAY_ROMANISED, ALSO_OTHER_WORDS, _RESPELT)
+_DOUBLED = re.compile(r"([^aeiou])\1")
+# A shorter word is one letter away from too many ordinary ones.
+_SHORTEST_MISSPELT = 5
 # This bounds the search for a compound.
 _MAX_SPLITS = 50
 
@@ -261,11 +284,17 @@ def word_parts(word: str, language: str) -> Parts:
 
 def romanised_parts(latin: str, language: str) -> Parts:
     """What a romanised word adds to a number: "hazaar", "irandaayiram". Empty if it could be two numbers."""
-    latin = _RESPELT.get(latin, latin)
-    is_listed = latin in _NUMBERS_IN_THE_DICTIONARY or latin in EVERYDAY_ROMANISED
-    if not (is_listed or is_surely_romanised(latin)):
+    if not (latin in _LISTED or is_surely_romanised(latin)):
         return ()
     code = romanised_language(language)
+    spellings = [_RESPELT.get(latin, latin)]
+    if not VOCABULARIES[code].units_follow_tens and len(latin) >= _SHORTEST_MISSPELT:
+        # In the north, people double a consonant at will: "hazzaar".
+        spellings.append(_DOUBLED.sub(r"\1", latin))
+    return next(filter(None, (_spelt_parts(spelling, code) for spelling in dict.fromkeys(spellings))), ())
+
+
+def _spelt_parts(latin: str, code: str) -> Parts:
     meanings = {_lexicon(code).words[word] for word in _romanised(code).words(latin)}
     if not meanings:
         compounds = filter(None, map(as_compound, islice(_romanised_splits(latin, code), _MAX_SPLITS)))
@@ -294,6 +323,17 @@ def begins_with_a_scale(word: str, language: str) -> bool:
     code = romanised_language(language)
     scales = _romanised(code).beginnings(word) if is_surely_romanised(word) else ()
     return any(scale in _large_scales(code) for scale, _ in scales)
+
+
+def resembles_a_count(word: str, language: str) -> bool:
+    """Whether a word that is no number is one letter away from a count, and so may be a misspelt one."""
+    if len(word) < _SHORTEST_MISSPELT or (word.isascii() and not is_surely_romanised(word)):
+        return False
+    if word.isascii():
+        word, counts = plain_romanisation(word, "hi-IN"), _romanised_counts(romanised_language(language))
+    else:
+        counts = [count for code in number_languages(script_of(word), language) for count in _counts(code)]
+    return any(count[:2] == word[:2] and Levenshtein.distance(word, count) <= 1 for count in counts)
 
 
 def could_begin_a_number(word: str, language: str) -> bool:
@@ -325,6 +365,17 @@ def _romanised(language: str) -> RomanisedIndex:
     # "Kharab" is far more often खराब, "bad", than a hundred billion.
     words = _lexicon(language).words.items()
     return RomanisedIndex(word for word, parts in words if parts[0].value <= CRORE)
+
+
+@cache
+def _counts(language: str) -> list[str]:
+    words = _lexicon(language).words.items()
+    return [word for word, (first, *_) in words if first.role in (Role.COUNT, Role.TENS)]
+
+
+@cache
+def _romanised_counts(language: str) -> list[str]:
+    return [plain_romanisation(romanise(word), "hi-IN") for word in _counts(language)]
 
 
 @cache
