@@ -169,6 +169,8 @@ en | >5000 | more than five thousand
 en | share | do not share it
 en | approved | why not? Approved.
 en | L&T | L and T
+en | 3 | 3 so far
+en | first | so first, pay
 """
 MISSED = """
 en | ₹7 | ₹7 hazaar

@@ -129,7 +129,9 @@ def low_end_of_a_range(words: Sequence[Word], at: int, language: str) -> Decimal
 
 def is_end_of_a_range(words: Sequence[Word], start: int, end: int, language: str) -> bool:
     """Whether the words begin with a range's high end or finish with its low end, without the other end."""
-    numbers = [at for at in range(max(start - 4, 0), min(end + 4, len(words))) if words[at].text[0].isdecimal()]
+    numbers = [
+        at for at in range(max(start - 4, 0), min(end + 4, len(words))) if words[at].text[0].isdecimal()
+    ]
     for low, high in pairwise(numbers):
         if (start <= low < end) != (start <= high < end) and _is_range(words, low, high, language):
             return True
@@ -176,7 +178,9 @@ def _length_of_to(words: Sequence[Word], at: int, low_at: int) -> int:
     text = word_at(words, at).text
     if text in TO_WORDS:
         return 1 + (word_at(words, at + 1).text in ("lekar", "लेकर"))
-    return int(text in AND_WORDS and any(word.text in _BETWEEN for word in words[max(low_at - 1, 0) : low_at + 7]))
+    return int(
+        text in AND_WORDS and any(word.text in _BETWEEN for word in words[max(low_at - 1, 0) : low_at + 7])
+    )
 
 
 def _is_chained(words: Sequence[Word], at: int) -> bool:

@@ -217,6 +217,8 @@ def _begins_other_words(words: Sequence[Word], at: int) -> bool:
 
 def source_parts(word: Word, language: str) -> Parts:
     """The parts that a word was read from; `Role.OTHER` stands for whatever is no number."""
+    if word.text in ALSO_OTHER_WORDS:
+        return (Part(Role.OTHER),)
     return tuple(
         part
         for token in word.source
@@ -308,7 +310,7 @@ def _is_inside_an_amount(words: list[Word], index: int, language: str) -> bool:
         return is_amount and is_romanised_number(following, language)
     if role not in SCALES:
         return is_scale(following, language) and (word.text != "no" or is_borrowed(following, language))
-    if not (is_number(previous) or number_parts(previous, language)):
+    if is_scale(previous, language) or not (is_number(previous) or number_parts(previous, language)):
         return False
     # "I paid 5 so please check" has no 500, nor has "she sat so still" a 700.
     is_plain_count = is_romanised_number(previous, language) and previous not in EVERYDAY_ROMANISED
@@ -317,7 +319,8 @@ def _is_inside_an_amount(words: list[Word], index: int, language: str) -> bool:
 
 
 def is_scale(token: str, language: str) -> bool:
-    return [part.role for part in number_parts(token, language)] in ([Role.SCALE], [Role.BOUND_SCALE])
+    roles = [part.role for part in number_parts(token, language)]
+    return token != "so" and roles in ([Role.SCALE], [Role.BOUND_SCALE])
 
 
 def _continues(word: Word) -> bool:
