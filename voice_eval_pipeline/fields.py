@@ -71,7 +71,9 @@ class Section(BaseModel):
 
     def model_post_init(self, _: Any, /) -> None:
         # Thousands of cases set the same keys, and a set of its own is a quarter of a case's memory.
-        object.__setattr__(self, "__pydantic_fields_set__", _shared_set(frozenset(self.model_fields_set)))
+        object.__setattr__(
+            self, "__pydantic_fields_set__", _shared_set(frozenset(self.__pydantic_fields_set__))
+        )
 
     def implied(self) -> object:
         """What a live run sends that none of these fields holds, such as an address from the environment."""

@@ -77,6 +77,10 @@ def run(
     tag: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Like --case, but by tag.")] = None,
 ) -> None:
     """Measure a suite against its limits and its baseline."""
+    from voice_eval_pipeline.suite.yaml_reader import read_ahead
+
+    # The imports below take a second, in which another core can parse the suite.
+    read_ahead(suite)
     from voice_eval_pipeline.store.outputs import VERDICT_FILES, Artifacts, earlier_report
 
     out, subset, resumed = out.resolve(), bool(case or tag), None

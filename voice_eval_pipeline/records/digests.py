@@ -64,14 +64,22 @@ def keyed_text(sha256: str, key_id: str = "") -> tuple[str, str]:
     if sha256.startswith("hmac-"):
         key_id, _, sha256 = sha256.removeprefix("hmac-").partition(":")
         return sha256, key_id
-    key = _stated_key(os.environ.get(KEY_VARIABLE, "")) or _folder_key()
+    return signed(sha256, current_key())
+
+
+def current_key() -> str:
+    return _stated_key(os.environ.get(KEY_VARIABLE, "")) or _folder_key()
+
+
+def signed(sha256: str, key: str) -> tuple[str, str]:
+    """A plain digest under this key, and the key's id."""
     return (sha256, "") if key in ("", NO_KEY) else (_sign(key, sha256), _key_id(key))
 
 
 def keyed(plain: str) -> str:
     """The same as one string, `hmac-<key id>:<digest>`, for a fingerprint."""
-    signed, key_id = keyed_text(plain)
-    return f"hmac-{key_id}:{signed}" if key_id else signed
+    sha256, key_id = keyed_text(plain)
+    return f"hmac-{key_id}:{sha256}" if key_id else sha256
 
 
 @lru_cache(maxsize=8)
@@ -94,8 +102,6 @@ def _key_id(key: str) -> str:
     return _sign(key, "key id")[:8]
 
 
-# Contexts, entities and replies often repeat.
-@lru_cache(maxsize=1024)
 def _sign(key: str, message: str) -> str:
     signer = _signer(key).copy()
     signer.update(message.encode())

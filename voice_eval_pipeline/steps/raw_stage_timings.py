@@ -54,7 +54,7 @@ def raw_stage_timings(
         # A missing key is found before anything is paid for.
         open_endpoint(run.file.suite.judge, run.file.path.parent)
     if run.file.suite.mode == "mock":
-        _replay(run, languages, fixture_of(run.file))
+        _replay(run, languages, run.checked.take_fixture())
     else:
         with measuring_alone(run.batch, languages):
             _measure(run, languages, progress, retry_failed)

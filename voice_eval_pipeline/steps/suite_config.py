@@ -1,7 +1,7 @@
 """`suite_config`: a suite whose files are all sound, with its digests and its form in a report."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -46,9 +46,14 @@ _REWRITTEN = ("expect", "scoring", "judge", "pricing", "gates", "regression", "c
 class CheckedSuite:
     file: SuiteFile
     clips: dict[Clip, ClipFacts]
-    # The fixture itself is large, so it is read again when it is played.
     fixture_lacks_text: bool = False
     drops_expectations: bool = False
+    # The fixture of a replay, until it is played. It is large, so it is kept no longer.
+    unplayed: list[Fixture] = field(default_factory=list, compare=False, repr=False)
+
+    def take_fixture(self) -> Fixture:
+        """One that the caller may use up."""
+        return self.unplayed.pop() if self.unplayed else fixture_of(self.file)
 
     @cached_property
     def agent(self) -> Agent:
@@ -177,6 +182,7 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
         f"{case.name_of(place)}, {key}: is past the clip's end at {length:.0f} ms; correct it"
         for case in suite.cases
         for place, turn in case.placed_turns
+        if turn.speech_start_ms or turn.speech_end_ms
         for key, at_ms in (("speech_start_ms", turn.speech_start_ms), ("speech_end_ms", turn.speech_end_ms))
         if at_ms and at_ms > (length := clips[turn.clip].seconds * 1000) + SPEECH_END_TOLERANCE_MS
     ]
@@ -196,7 +202,8 @@ def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuit
     lacks_text = bool(fixture and fixture.lacks_text)
     if lacks_text:
         file = replace(file, suite=without_words(suite))
-    return CheckedSuite(file, clips, lacks_text, drops_expectations=file.suite != suite)
+    unplayed = [fixture] if fixture and suite.mode == "mock" else []
+    return CheckedSuite(file, clips, lacks_text, file.suite != suite, unplayed)
 
 
 def fixture_of(file: SuiteFile) -> Fixture:
@@ -223,7 +230,9 @@ def resolved_config(agent: Agent) -> dict[str, Any]:
         | suite.gates.model_dump(exclude_unset=True),
         "regression": suite.regression.config(),
     }
-    cases = [redact_case(_case_config(case, agent, first.name), keep_text=keep_text) for case in suite.cases]
+    cases = [_case_config(case, agent, first.name) for case in suite.cases]
+    for place, case in enumerate(cases):
+        cases[place] = redact_case(case, keep_text=keep_text)
     return redact_config(settings, keep_text=keep_text) | {"cases": cases}
 
 

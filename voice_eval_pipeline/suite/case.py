@@ -196,7 +196,7 @@ class Case(CaseTurn):
     @property
     def placed_turns(self) -> list[tuple[Place, CaseTurn]]:
         """The script and then the answers, each after its place."""
-        return [*self.script, *((answer.id, answer) for answer in self.answers)]
+        return self.script + [(answer.id, answer) for answer in self.answers] if self.answers else self.script
 
     @property
     def all_turns(self) -> tuple[CaseTurn, ...]:
@@ -206,7 +206,7 @@ class Case(CaseTurn):
     @property
     def longest(self) -> int:
         """The most turns that its conversation can have."""
-        return self.max_turns if self.is_adaptive else len(self.all_turns)
+        return self.max_turns if self.answers or self.goal else len(self.turns) or 1
 
     def name_of(self, place: Place) -> str:
         """How a message names one of its turns."""
@@ -232,11 +232,12 @@ class Case(CaseTurn):
             raise ValueError(f"is a conversation, so {beside[0]} belongs inside one of its turns")
         if not self.goal and (self.facts or self.persona):
             raise ValueError("has facts or a persona, which only a caller with a goal reads; add a goal")
-        if not self.is_adaptive and "max_turns" in self.model_fields_set:
-            raise ValueError("has max_turns, which limits only answers and a goal; remove it")
-        if self.is_adaptive and not self.outcome:
+        if not self.is_adaptive:
+            if "max_turns" in self.model_fields_set:
+                raise ValueError("has max_turns, which limits only answers and a goal; remove it")
+        elif not self.outcome:
             raise ValueError("has answers or a goal, and so needs an outcome that says what must be achieved")
-        if self.is_adaptive and self.max_turns <= len(self.turns):
+        elif self.max_turns <= len(self.turns):
             raise ValueError("would reach max_turns within its turns; raise max_turns")
         ids = [answer.id for answer in self.answers]
         if len(set(ids)) < len(ids):

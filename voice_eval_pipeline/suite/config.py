@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pydantic_core import PydanticUndefined
 
 from voice_eval_pipeline.fields import Declaration, Public, Visibility, declarations
-from voice_eval_pipeline.records.digests import keyed_text, masked_numbers, masked_urls
+from voice_eval_pipeline.records.digests import current_key, keyed_text, masked_numbers, masked_urls, signed
 from voice_eval_pipeline.records.report import Report
 from voice_eval_pipeline.suite.case import Case
 from voice_eval_pipeline.suite.model import Suite
@@ -112,6 +112,8 @@ def _public_keys(models: Models) -> set[str]:
 
 
 def _value(field: Declaration, value: Any, keep_text: bool) -> Any:
+    if isinstance(value, str) and field.visibility is Visibility.PRIVATE:
+        return value if keep_text else _digest(value)
     if isinstance(value, dict):
         if _is_digest(value):
             return value | _redacted(
@@ -156,12 +158,17 @@ def _as_json(value: Any) -> str:
 
 
 def _digest(text: str) -> dict[str, Any]:
-    return _redacted(*keyed_text(hashlib.sha256(text.encode()).hexdigest()), len(text))
+    return _digest_under(current_key(), text)
 
 
 # Contexts and entities repeat across cases, which then share one digest in memory.
 @lru_cache(maxsize=1024)
+def _digest_under(key: str, text: str) -> dict[str, Any]:
+    return _redacted(*signed(hashlib.sha256(text.encode()).hexdigest(), key), len(text))
+
+
 def _redacted(sha256: str, key_id: str, characters: int) -> dict[str, Any]:
-    return {"characters": characters, "redacted": True, "sha256": sha256} | (
-        {"key_id": key_id} if key_id else {}
-    )
+    shown = {"characters": characters, "redacted": True, "sha256": sha256}
+    if key_id:
+        shown["key_id"] = key_id
+    return shown

@@ -8,10 +8,12 @@ take several times the memory and recurse without a limit.
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -20,10 +22,12 @@ from pydantic_core import ErrorDetails
 from voice_eval_pipeline.errors import InvalidInput
 from voice_eval_pipeline.fields import Declaration, Unquoted, Use, declarations
 from voice_eval_pipeline.text_files import read_text
+from voice_eval_pipeline.workers import spare_workers
 
 M = TypeVar("M", bound=BaseModel)
 
 MAX_BYTES = 100_000_000
+MIN_BYTES_FOR_A_WORKER = 1_000_000
 MAX_DEPTH = 32
 MAX_ALIASED_VALUES = 2_000_000
 NULLS = frozenset({"", "~", "null", "Null", "NULL"})
@@ -55,14 +59,37 @@ _PATTERN_FIXES = {
 Place = tuple[int | str, ...]
 
 
+class _Parsed(NamedTuple):
+    document: Any
+    duplicates: list[str]
+    # The line and place of each key that has nothing after it.
+    blanks: list[tuple[int, Place]]
+
+
+_being_read: dict[Path, Future[_Parsed]] = {}
+
+
+def read_ahead(path: Path) -> None:
+    """Starts parsing a large file on a spare core, for the next `read_yaml` of it."""
+    with suppress(OSError, ValueError):
+        if path.stat().st_size >= MIN_BYTES_FOR_A_WORKER and (workers := spare_workers()):
+            _being_read[path] = workers.submit(_parse, path.resolve())
+
+
 def read_yaml(path: Path, model: type[BaseModel] | None = None) -> tuple[Any, list[str]]:
     """The document, and a problem for each duplicate key and each blank that would switch a check off."""
+    ahead = _being_read.pop(path, None)
+    # If the worker failed, the file is parsed here, so that the message names it as it was typed.
+    parsed = ahead.result() if ahead and not ahead.exception() else _parse(path)
+    blanks = (_blank_problem(model, line, place) for line, place in parsed.blanks if model)
+    return parsed.document, [*parsed.duplicates, *filter(None, blanks)]
+
+
+def _parse(path: Path) -> _Parsed:
     text = read_text(path, MAX_BYTES)
     try:
         builder = _Builder(iter(getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text).get_event, None))
-        document = builder.document()
-        blanks = (_blank_problem(model, line, place) for line, place in builder.blanks if model)
-        return document, [*builder.duplicates, *filter(None, blanks)]
+        return _Parsed(builder.document(), builder.duplicates, builder.blanks)
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a caller's words.
         mark = error.problem_mark
@@ -125,7 +152,6 @@ class _Refused(yaml.MarkedYAMLError):
 class _Builder:
     def __init__(self, events: Iterator[Any]) -> None:
         self.duplicates: list[str] = []
-        # The line and place of each key that has nothing after it.
         self.blanks: list[tuple[int, Place]] = []
         self._place: list[int | str] = []
         self._events = events

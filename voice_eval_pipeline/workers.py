@@ -1,0 +1,37 @@
+"""Processes on the machine's spare cores, which read and score a large suite beside the command itself."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+
+MAX_WORKERS = 3
+
+
+def spare_workers() -> ProcessPoolExecutor | None:
+    """None on a single core, and in a process that may have no children, such as a Celery worker's."""
+    count = min(MAX_WORKERS, (os.cpu_count() or 1) - 1)
+    return _workers(count) if count and not multiprocessing.current_process().daemon else None
+
+
+@cache
+def _workers(count: int) -> ProcessPoolExecutor:
+    """Kept until the process ends, since they remember the words that they have normalised."""
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
+
+
+def _follow_parent() -> None:
+    """The parent answers Ctrl-C, and a worker ends with it however it dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # As in the command itself: the work makes many small objects, and hardly a cycle.
+    gc.set_threshold(50_000, 50, 100)
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
