@@ -8,6 +8,7 @@ so a span keeps the edges of its sound unless some other sound runs into it.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_low
 from typing import Self
 
 import numpy as np
@@ -40,11 +41,18 @@ AROUND_MS, ISOLATED_DB = 320, 8
 LONE_WORD_MS = 800
 # Inside one sound, a voice that is missing for longer than this has stopped.
 LONGEST_DOUBT_MS = 500
-MIN_VOICE_MS = 40
+MIN_VOICE_MS, MIN_STUTTER_MS = 40, 700
 # How far a word's soft start and end may reach beyond what the model is sure of.
 LONGEST_ONSET_MS, LONGEST_TAIL_MS, ONSET_GAP_MS = 250, 300, 30
-# A faint voice is the side's own only if it lasts this long, and is this far above the background.
-CLEAR_MS, CLEAR_DB = 400, 12
+# A faint voice is the side's own only if it is this far above the noise, and lasts this long.
+# After louder speech, it must last longer.
+CLEAR_DB, CLEAR_MS, CLEAR_REST_MS = 12, 400, 1200
+# Background talk is measured for this long before each reply, and may later peak this much higher.
+CHATTER_SAMPLE_MS, CHATTER_PEAK_DB = 2000, 12
+# A voice that comes this near the side's loud frames is never background talk.
+STRONG_DB = 11
+# During a call, background talk is told by level alone: in each frame, and in a whole span.
+NEAR_FRAME_DB, NEAR_SPAN_DB = 15, 19
 # During a call: how much of the past tells a sound from the line's noise, and how much of a long sound's
 # start and end is shown to the model.
 RECENT_MS, PROBE_MS = 3000, 320
@@ -83,29 +91,31 @@ def read_tapes(path: Path) -> list[Tape]:
 def find_voice(tape: Tape, echo_of: Tape | None = None, replies: Sequence[Span] = ()) -> list[Span]:
     """The speech on a tape, without the echo of the other side, and without voices far below its own.
 
-    `replies` are the parts of the call in which this side owes an answer. Where one holds nothing but a
-    faint, clear voice, that voice is the answer, and is kept.
+    `replies` are the parts of the call in which this side owes an answer. Where one ends in a faint, clear
+    voice, that voice is the answer, unless such talk also went on while the other side spoke.
     """
     power, echo = tape.levels.power, echo_of.levels if echo_of else None
     sounding = sounding_frames(tape.levels, echo)
     if not len(voiced := _all_voiced(tape, sounding)):
         return []
     loud = np.full_like(power, usual := loud_power(power[voiced]))
-    strong = np.zeros(len(power), bool)
-    strong[voiced] = power[voiced] > usual / power_of(DISTANT_DB / 2)
-    parts = [slice(*(int(ms // FRAME_MS) for ms in reply)) for reply in replies]
-    parts = [part for part in parts if strong[part].sum() * FRAME_MS < MIN_VOICE_MS]
+    strong = voiced[power[voiced] > usual / power_of(STRONG_DB)]
+    chatter = _chatter(power, voiced, strong, replies)
     # These are heard again by themselves, since beside loud speech a faint vowel passes for the line's noise.
-    unanswered = np.zeros(len(power), bool)
-    for part in parts:
-        unanswered[part] = True
-    faint = sounding_frames(tape.levels, echo, unanswered)
-    for part in parts:
-        sounds = faint[(part.start <= faint) & (faint < part.stop)]
-        if _is_clear(power[own := _all_voiced(tape, sounds)], power[part]):
+    parts, among = [_after_strong_speech(reply, strong) for reply in replies], np.zeros(len(power), bool)
+    for part, _ in parts:
+        among[part] = True
+    faint = sounding_frames(tape.levels, echo, among)
+    for part, min_ms in parts:
+        sounds = _within(faint, part)
+        own = _all_voiced(tape, sounds) if len(sounds) * FRAME_MS >= min_ms else sounds[:0]
+        if len(own) * FRAME_MS < min_ms or loud_power(power[own]) <= chatter:
+            continue
+        if np.median(power[own]) > np.quantile(power[part], 0.1) * power_of(CLEAR_DB):
             sounding, voiced = np.union1d(sounding, sounds), np.union1d(voiced, own)
             loud[part] = loud_power(power[own])
-    near = voiced[power[voiced] > loud[voiced] / power_of(DISTANT_DB)]
+    faintest = np.maximum(loud[voiced] / power_of(DISTANT_DB), min(chatter, usual / power_of(STRONG_DB)))
+    near = voiced[power[voiced] > faintest]
     runs = runs_of(sounding[power[sounding] > loud[sounding] / power_of(FADED_DB)])
     return [span for run in runs for span in _spans(tape.levels, run, near)]
 
@@ -127,7 +137,7 @@ class VoiceTracker:
     @property
     def speech(self) -> list[Span]:
         """So far. Voices far below the loudest are left out."""
-        faintest = max((loud for _, loud in self._found), default=0) / power_of(DISTANT_DB)
+        faintest = max((loud for _, loud in self._found), default=0) / power_of(NEAR_SPAN_DB)
         return [span for span, loud in self._found if loud > faintest]
 
     def hear(self, samples: NDArray[np.int16]) -> None:
@@ -149,7 +159,7 @@ class VoiceTracker:
                 loud = loud_power(power[voiced])
                 own = max(loud, self._found[-1][1]) if goes_on else loud
                 audible = new[power[new] > own / power_of(FADED_DB)]
-                near = voiced[power[voiced] > own / power_of(DISTANT_DB)]
+                near = voiced[power[voiced] > own / power_of(NEAR_FRAME_DB)]
                 for start, end in _spans(tape.levels, audible, near) if len(near) else ():
                     self._found.append((Span(from_ms + start, min(from_ms + end, end_ms)), own))
             # A sound that has only just begun is judged again when there is more of it.
@@ -166,10 +176,29 @@ def _is_all_voice(tape: Tape, run: Frames, goes_on: bool) -> bool:
     return all(is_surely_voice(tape.cut(at, at + PROBE_MS)) for at in probes)
 
 
-def _is_clear(voice: Samples, around: Samples) -> bool:
-    """Whether a faint voice is the side's own, given the power of its frames and of all those around it."""
-    is_long = len(voice) * FRAME_MS >= CLEAR_MS
-    return bool(is_long and np.median(voice) > np.quantile(around, 0.1) * power_of(CLEAR_DB))
+def _chatter(power: Samples, voiced: Frames, strong: Frames, replies: Sequence[Span]) -> float:
+    """The power that background talk may reach, or 0. It shows in most turns while the other side speaks."""
+    levels = []
+    for reply in replies:
+        asked = Span(reply.start_ms - CHATTER_SAMPLE_MS, reply.start_ms)
+        part, _ = _after_strong_speech(asked, strong)
+        if (part.stop - part.start) * FRAME_MS >= CHATTER_SAMPLE_MS / 2:
+            heard = power[_within(voiced, part)]
+            levels.append(loud_power(heard) if len(heard) * FRAME_MS >= CLEAR_MS / 2 else 0)
+    return median_low(levels or [0]) * power_of(CHATTER_PEAK_DB)
+
+
+def _after_strong_speech(span: Span, strong: Frames) -> tuple[slice, int]:
+    """The frames of a span after its speech at the usual level, and how long a voice there must last."""
+    start, stop = (max(0, int(ms // FRAME_MS)) for ms in span)
+    said = _within(strong, slice(start, stop))
+    if len(said) * FRAME_MS < MIN_VOICE_MS:
+        return slice(start, stop), CLEAR_MS
+    return slice(said[-1] + LONGEST_TAIL_MS // FRAME_MS, stop), CLEAR_REST_MS
+
+
+def _within(frames: Frames, part: slice) -> Frames:
+    return frames[np.searchsorted(frames, part.start) : np.searchsorted(frames, part.stop)]
 
 
 def _all_voiced(tape: Tape, sounding: Frames) -> Frames:
@@ -185,14 +214,25 @@ def _voiced(tape: Tape, run: Frames) -> Frames:
     start_ms = max(0, run[0] * FRAME_MS - (MARGIN_MS if quiet_before else AROUND_MS))
     lone = quiet_before and quiet_after and (after - run[0]) * FRAME_MS <= LONE_WORD_MS
     voiced = voiced_frames(tape.cut(start_ms, after * FRAME_MS + MARGIN_MS), lone=bool(lone))
-    return np.extract(voiced[(run * FRAME_MS - start_ms) // MODEL_FRAME_MS], run)
+    found = np.extract(voiced[(run * FRAME_MS - start_ms) // MODEL_FRAME_MS], run)
+    return np.union1d(found, _voiced_without_gaps(tape, run)) if len(found) < 0.9 * len(run) else found
+
+
+def _voiced_without_gaps(tape: Tape, run: Frames) -> Frames:
+    """The model loses a stuttering voice, so it is shown the sound again with the empty gaps closed."""
+    sound = tape.cut(run[0] * FRAME_MS, (run[-1] + 1) * FRAME_MS)
+    pieces = sound.samples.reshape(-1, tape.rate // 1000)
+    kept_ms = np.flatnonzero(pieces.any(axis=1))
+    if not MIN_STUTTER_MS <= len(kept_ms) <= 0.85 * len(pieces):
+        return run[:0]
+    voiced = voiced_frames(Sound(pieces[kept_ms].ravel(), tape.rate)).repeat(MODEL_FRAME_MS)[: len(kept_ms)]
+    return np.intersect1d(run, run[0] + kept_ms[voiced] // FRAME_MS)
 
 
 def _spans(levels: Levels, run: Frames, near: Frames) -> list[Span]:
     """The speech in one sound, given the frames in which the side's own voice is certain."""
-    inside = near[np.searchsorted(near, run[0]) : np.searchsorted(near, run[-1], "right")]
     spans = []
-    for voice in runs_of(inside, LONGEST_DOUBT_MS, MIN_VOICE_MS):
+    for voice in runs_of(_within(near, slice(run[0], run[-1] + 1)), LONGEST_DOUBT_MS, MIN_VOICE_MS):
         first = runs_of(run[run <= voice[0]], ONSET_GAP_MS, 0)[-1][0]
         if (voice[0] - first) * FRAME_MS > (LONGEST_ONSET_MS if first == run[0] else MARGIN_MS):
             first = voice[0]

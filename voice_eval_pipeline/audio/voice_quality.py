@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from voice_eval_pipeline.audio.decoding import Sound
 from voice_eval_pipeline.audio.speech_spans import Span, power_of
@@ -17,8 +18,8 @@ GAP_DB, LONGEST_DROPOUT_MS = 27, 1000
 BEFORE_DB, AFTER_DB, AROUND_DB = 16, 19, 14
 # A low voice is nearly silent between its pulses, so a gap this short counts only if it is empty.
 PULSE_MS, SHORTEST_DROPOUT_MS, EMPTY_DB = 16, 4, 50
-# Where the audio is known to have run out, it is enough that the last 10 ms were this loud.
-UNDERRUN_DB = 20
+# Where the audio ran out for this long, this much of what follows must be this like what came before.
+PHRASE_GAP_MS, SPLICE_MS, SPLICE_LIKENESS = 100, 8, 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +29,8 @@ class VoiceQuality:
     dropouts: Sequence[Span]
 
     @classmethod
-    def of(cls, tape: Tape, speech: Sequence[Span], underruns_ms: Sequence[float] = ()) -> Self:
-        """`underruns_ms` are the times at which the side is known to have had no more audio to play."""
+    def of(cls, tape: Tape, speech: Sequence[Span], underruns: Sequence[Span] = ()) -> Self:
+        """`underruns` are the gaps in which the side is known to have had no audio to play."""
         levels = {span.start_ms: round(_dbfs(tape.cut(*span)), 1) for span in speech}
         passages: list[Span] = []
         for span in speech:
@@ -39,7 +40,7 @@ class VoiceQuality:
             Span(passage.start_ms + start, passage.start_ms + end)
             for passage in passages
             for start, end in find_dropouts(
-                tape.cut(*passage), [at_ms - passage.start_ms for at_ms in underruns_ms]
+                tape.cut(*passage), [Span(*(ms - passage.start_ms for ms in gap)) for gap in underruns]
             )
         ]
         return cls(levels, dropouts)
@@ -50,12 +51,14 @@ class VoiceQuality:
         return type(self)({span.start_ms: self.levels[span.start_ms] for span in speech}, inside)
 
     def level_dbfs(self, speech: Sequence[Span]) -> float:
-        """Of these spans together."""
-        powers = [power_of(self.levels[span.start_ms]) for span in speech]
-        return float(10 * np.log10(np.average(powers, weights=[span.length_ms for span in speech])))
+        """The level that half of this speech reaches, so that one loud word does not hide a faint reply."""
+        levels, lengths = zip(
+            *sorted((self.levels[span.start_ms], span.length_ms) for span in speech), strict=True
+        )
+        return float(levels[np.searchsorted(np.cumsum(lengths), sum(lengths) / 2, "right")])
 
 
-def find_dropouts(speech: Sound, underruns_ms: Sequence[float] = ()) -> list[Span]:
+def find_dropouts(speech: Sound, underruns: Sequence[Span] = ()) -> list[Span]:
     """Where the sound is cut off in mid-flow and then cut back in."""
     # The power in each half millisecond, and then in each 10 ms.
     size = speech.rate // 2000
@@ -79,11 +82,12 @@ def find_dropouts(speech: Sound, underruns_ms: Sequence[float] = ()) -> list[Spa
             and (stop - start >= 2 * PULSE_MS or not is_above(start + 2, stop - 2, EMPTY_DB))
         )
 
-    def ran_out(start: int, stop: int) -> bool:
-        is_underrun = any(
-            start / 2 - 1 <= at_ms <= min(start / 2 + PULSE_MS, stop / 2) for at_ms in underruns_ms
-        )
-        return is_underrun and is_above(start - 20, start, UNDERRUN_DB)
+    def is_dropout(start: int, stop: int) -> bool:
+        # A reply may be sent in phrases, but a word goes on where it stopped.
+        for gap in underruns:
+            if gap.length_ms >= PHRASE_GAP_MS and start / 2 - 1 <= gap.start_ms < stop / 2:
+                return _resumes(speech, gap)
+        return is_cut(start, stop)
 
     is_gap = power < loud / power_of(GAP_DB)
     gaps = np.flatnonzero(np.diff(is_gap, prepend=False, append=False)).reshape(-1, 2)
@@ -92,8 +96,23 @@ def find_dropouts(speech: Sound, underruns_ms: Sequence[float] = ()) -> list[Spa
     return [
         Span(start / 2, stop / 2)
         for start, stop in gaps[fits & (gaps[:, 0] >= 20) & (gaps[:, 1] <= len(power) - 20)].tolist()
-        if is_cut(start, stop) or ran_out(start, stop)
+        if is_dropout(start, stop)
     ]
+
+
+def _resumes(speech: Sound, gap: Span) -> bool:
+    """Whether the sound after a gap repeats the last pitch pulses before it, as a vowel that was cut does."""
+    per_ms = speech.rate // 1000
+    start, stop, size = round(gap.start_ms * per_ms), round(gap.end_ms * per_ms), SPLICE_MS * per_ms
+    before, after = (
+        speech.samples[max(0, start - PULSE_MS * per_ms) : start],
+        speech.samples[stop : stop + size],
+    )
+    if len(before) < size or len(after) < size:
+        return False
+    pulses = sliding_window_view(np.concatenate([before, after]), size)[: len(before) - 2 * per_ms]
+    likeness = 2 * (pulses @ after) / ((pulses**2).sum(axis=1) + after @ after + 1e-9)
+    return bool(likeness.max() > SPLICE_LIKENESS)
 
 
 def _dbfs(sound: Sound) -> float:

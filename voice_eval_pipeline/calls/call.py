@@ -173,7 +173,7 @@ class PhoneCall:
         )
         owed = [Span(turn.speech.end_ms, until_ms) for turn, until_ms in turns if turn.audio.is_owed_a_reply]
         speech = find_voice(tape, replies=owed)
-        quality, cuts = VoiceQuality.of(tape, speech, self.playout.underruns_ms), self.playout.cuts()
+        quality, cuts = VoiceQuality.of(tape, speech, self.playout.underruns), self.playout.cuts()
         quality = replace(quality, dropouts=[gap for gap in quality.dropouts if not self._is_stall(gap)])
         exchanges = []
         for turn, until_ms in turns:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from voice_eval_pipeline.audio.speech_spans import Span
 from voice_eval_pipeline.audio.voice import Tape, find_voice
 from voice_eval_pipeline.calls.lines.line import Pcm
 from voice_eval_pipeline.faults import Fault, Kind
@@ -26,8 +27,8 @@ class Playout:
         self._dropped: list[tuple[Cut, Pcm]] = []
         # When a new reply arrived while the last was still playing.
         self.queued_behind: list[float] = []
-        # When the queue ran empty, before more audio came.
-        self.underruns_ms: list[float] = []
+        # Each stretch in which the queue was empty, before more audio came.
+        self.underruns: list[Span] = []
         # When a `clear` cut audio short. Some agents also send one at every turn, into silence.
         self.clears: list[float] = []
 
@@ -44,7 +45,7 @@ class Playout:
         if min(now_ms - self._arrived_ms, self.queued_until_ms - now_ms) > NEW_REPLY_MS:
             self.queued_behind.append(now_ms)
         if start > self._queue_end:
-            self.underruns_ms.append(self.queued_until_ms)
+            self.underruns.append(Span(self.queued_until_ms, start / self._per_ms))
         self._arrived_ms = now_ms
         self._reach(end)
         self._tape[start:end] = samples

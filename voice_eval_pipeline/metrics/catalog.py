@@ -56,7 +56,7 @@ def _reply_in_third_script(o: TurnFacts) -> bool | None:
 
 def _reply_only_filler(o: TurnFacts) -> bool | None:
     """None where the caller or a hang-up left the agent no time to go on."""
-    is_tested = o.timeline.call and o.timeline.call.was_waited_out
+    is_tested = o.timeline.exchange and o.timeline.exchange.was_waited_out
     return is_filler(o.spoken.response) if is_tested and o.spoken.response else None
 
 

@@ -33,8 +33,8 @@ class Timeline:
         self.last = last = {event.kind: event.at_ms for event in events}
         self.first = first = {event.kind: event.at_ms for event in reversed(events)}
         # None for a turn without the events of a call.
-        exchange = Exchange.from_events(events) if "turn_end" in last else None
-        self.call = measure_turn(exchange) if exchange else None
+        self.exchange = Exchange.from_events(events) if "turn_end" in last else None
+        self.call = measure_turn(self.exchange) if self.exchange else None
         self.speech_end = last.get("speech_end")
         self.llm_request, self.tts_request = first.get("llm_request"), first.get("tts_request")
         # When the last of its stages was done. None for a turn whose stages were not seen.

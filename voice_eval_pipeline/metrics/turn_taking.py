@@ -73,6 +73,12 @@ class Exchange:
     agent_hung_up: bool = False
 
     @property
+    def was_waited_out(self) -> bool:
+        """Whether the line stayed open, and silent, for `WAITED_OUT_MS` after the agent's last speech."""
+        is_open = bool(self.agent) and not self.agent_hung_up
+        return is_open and self.until_ms - self.agent[-1].end_ms >= WAITED_OUT_MS
+
+    @property
     def speech(self) -> CallSpeech:
         caller, *agent = ([round(ms, 3) for ms in span] for span in (self.caller, *self.agent))
         return CallSpeech(caller, agent, hearing=2 if self.quality else 1)
@@ -154,8 +160,6 @@ class TurnTaking:
     reply_choppy: bool | None = None
     reply_cut_off: bool | None = None
     reply_too_quiet: bool | None = None
-    # Whether the line stayed open, and silent, for `WAITED_OUT_MS` after the reply.
-    was_waited_out: bool = False
 
 
 def join_pauses(spans: Iterable[Span], clears: Sequence[float] | None = None) -> list[Span]:
@@ -273,9 +277,6 @@ def _measure_reply(reply: Sequence[Span], overlapped: Span | None, exchange: Exc
         no_response=no_response,
         cut_in=any(span.start_ms < end for span in reply),
         did_not_yield=talked_on if put_to_yield else None,
-        was_waited_out=bool(answer)
-        and not exchange.agent_hung_up
-        and exchange.until_ms - answer[-1].end_ms >= WAITED_OUT_MS,
     )
 
 

@@ -99,6 +99,30 @@ def test_a_faint_answer_after_a_loud_greeting_is_found_whole(clip, pause_ms):
     assert sum(span.length_ms for span in answer) > 0.9 * sum(span.length_ms for span in alone) > 0
 
 
+def test_a_faint_answer_after_a_loud_word_is_kept():
+    parts = silence(2500), voice(500), silence(700), voice(2000, -48, seed=1), silence(500)
+    assert edges(*parts, replies=[Span(2000, 9000)]) == pytest.approx([2500, 3000, 3700, 5700], abs=15)
+
+
+@pytest.mark.parametrize("answer", [[], [8000, 10_000]], ids=["no answer", "a late answer"])
+def test_talk_that_also_went_on_while_the_caller_spoke_is_no_answer(answer):
+    talk = np.resize(
+        np.concatenate([read(DEMO / f"{clip}.ogg", -46) for clip in ("ta-otp", "te-emi")]), 96_000
+    )
+    for start, end in [(0, 1500), answer] if answer else [(0, 1500)]:
+        talk[start * 8 : end * 8] += voice(end - start)
+    assert edges(talk, replies=[Span(4500, 12_000)]) == pytest.approx([0, 1500, *answer], abs=300)
+
+
+@needs_shared
+def test_a_stuttering_voice_is_heard_from_its_start():
+    words = read(SHARED / "speech/ta/common_voice_ta_23742945.mp3")
+    [start, *_] = edges(words)
+    pieces = np.split(words[round(start * 8) :][: 16 * 2000], 16)
+    stutter = np.concatenate([np.pad(piece, (0, 1200)) for piece in pieces])
+    assert edges(silence(500), stutter)[0] == pytest.approx(500, abs=50)
+
+
 @pytest.mark.parametrize("every_ms", [100, 700, 5000])
 def test_the_tracker_hears_the_same_as_the_call_goes_on(every_ms):
     samples = pcm(
@@ -112,11 +136,11 @@ def test_the_tracker_hears_the_same_as_the_call_goes_on(every_ms):
 
 
 def test_levels_are_those_of_the_speech_alone():
-    tape = tape_of(silence(2000), voice(1000, -20), silence(2000), voice(1000, -38))
+    tape = tape_of(silence(2000), voice(1000, -20), silence(2000), voice(1200, -38))
     speech = find_voice(tape)
     quality = VoiceQuality.of(tape, speech)
     assert list(quality.levels.values()) == pytest.approx([-20, -38], abs=0.3)
-    assert quality.level_dbfs(speech) == pytest.approx(-23, abs=0.3)
+    assert quality.level_dbfs(speech) == pytest.approx(-38, abs=0.3)
 
 
 @pytest.mark.parametrize("lost_ms", [8, 20, 80])

@@ -107,8 +107,9 @@ def test_gaps_that_the_callers_own_stalls_made_are_not_choppy(own_fault):
     assert hold(steps, stalled)[1].reply_choppy is not own_fault
 
 
-@pytest.mark.parametrize(("edge_db", "choppy"), [(-17, True), (-26, False)], ids=["soft speech", "faded out"])
-def test_audio_that_runs_out_is_choppy_unless_it_had_faded(edge_db, choppy):
-    piece = voice(600)
-    piece[-800:] *= 10 ** (edge_db / 20)
-    assert hold(dict.fromkeys(range(500, 4500, 800), piece))[1].reply_choppy is choppy
+@pytest.mark.parametrize("is_one_word", [True, False], ids=["a word in pieces", "trimmed prompts"])
+def test_audio_that_runs_out_is_choppy_only_inside_a_word(is_one_word):
+    pieces = np.split(voice(3000), 5) if is_one_word else [voice(600, seed=3 * n) for n in range(5)]
+    for piece in pieces:
+        piece[-80:] *= 1 if is_one_word else 0.3
+    assert hold(dict(zip(range(500, 4500, 800), pieces, strict=True)))[1].reply_choppy is is_one_word
