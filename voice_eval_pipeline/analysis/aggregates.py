@@ -55,13 +55,12 @@ MAX_LATENESS_MS = 50.0
 
 def aggregate(frame: pd.DataFrame, file: SuiteFile) -> Aggregates:
     """Describes every cohort. `frame` must have been through `with_case_numbers`."""
-    columns = _columns(frame)
+    columns = Columns.of(frame)
     # Cohorts are picked from these few columns, so that the whole frame is never copied.
     labels = frame[["variant", "condition", "language", "tags"]].reset_index(drop=True)
 
     def pick(cohort: pd.DataFrame) -> Cohort:
-        places = slice(None) if len(cohort) == len(frame) else cohort.index.to_numpy()
-        return _describe({name: values[places] for name, values in columns.items()})
+        return _describe(Columns(columns.whole, cohort.index.to_numpy()))
 
     combinations = []
     for variant, line in product(file.variants.values(), file.conditions.values()):
@@ -86,11 +85,7 @@ def aggregate(frame: pd.DataFrame, file: SuiteFile) -> Aggregates:
 
 
 def describe(rows: pd.DataFrame) -> Cohort:
-    return _describe(_columns(rows))
-
-
-def _columns(frame: pd.DataFrame) -> Columns:
-    return {str(name): values.to_numpy() for name, values in frame.items() if values.dtype.kind in "fi"}
+    return _describe(Columns.of(rows))
 
 
 def _describe(rows: Columns) -> Cohort:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,6 @@ from voice_eval_pipeline.records.result import CLEAN, ONLY_VARIANT, Edits, Resul
 from voice_eval_pipeline.records.tables import schema_of, to_table
 
 Floats: TypeAlias = NDArray[np.float64]
-# A frame's numbers by column, which are quicker to reach than in the frame itself.
-Columns: TypeAlias = dict[str, NDArray[Any]]
 
 QUANTILES = {"p50": 0.5, "p95": 0.95}
 _BY_METRIC = {
@@ -145,6 +143,21 @@ def by_tag(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 def combination(frame: pd.DataFrame, scope: Scope) -> pd.DataFrame:
     chosen = (frame["variant"] == scope.variant) & (frame["condition"] == scope.condition)
     return frame if chosen.all() else frame[chosen]
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """A frame's numbers, or those of some of its rows. They are quicker to reach than in the frame itself."""
+
+    whole: dict[str, NDArray[Any]]
+    places: NDArray[np.int64] | None = None
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Self:
+        return cls({str(name): each.to_numpy() for name, each in frame.items() if each.dtype.kind in "fi"})
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.whole[name] if self.places is None else self.whole[name][self.places]
 
 
 @dataclass(frozen=True, slots=True)

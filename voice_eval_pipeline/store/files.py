@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from upath import UPath
 
 Location: TypeAlias = Union[Path, "UPath"]
+BUFFER_BYTES = 2**18
 
 
 @contextmanager
@@ -29,7 +30,7 @@ def atomic_writer(path: Location, *, private: bool = False) -> Iterator[IO[bytes
     try:
         draft.parent.mkdir(parents=True, exist_ok=True)
         mode = 0o600 if private else 0o666
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(draft, "xb", BUFFER_BYTES, opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -16,7 +16,7 @@ R = TypeVar("R", bound=Record)
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "format_version"
-ROWS_IN_A_PART = 4096
+ROWS_IN_A_PART = 2048
 
 
 class DamagedFile(InvalidInput):
