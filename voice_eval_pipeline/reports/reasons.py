@@ -39,6 +39,7 @@ def failed_turns(report: Report) -> Iterator[str]:
         several = len(group.languages) > 1
         languages = (f"{turns:,} in {code}" if several else code for code, turns in group.languages.items())
         where = ", ".join(filter(None, (group.stage, *languages)))
+        where += f"; {first_few(group.combinations)}" if group.combinations else ""
         ending = "void, through the caller's own fault" if group.kind.startswith(Kind.CALLER) else "failed"
         yield f"{counted(group.turns, 'turn')} {ending} ({where}): {group.kind}: {group.message}"
 

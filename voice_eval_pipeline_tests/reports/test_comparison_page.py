@@ -84,3 +84,16 @@ def test_an_edit_deep_in_a_prompt_is_shown(old, new, marked):
     table = section(render_comparison(comparison(config_diff=[edit])), "configuration")
     assert re.findall(r"<mark[^>]*>([^<]*)", table) == marked
     assert "… rule294" in words(table) and "rule100" not in table
+
+
+def test_an_edit_to_a_private_prompt_is_one_row():
+    changes = [
+        ConfigChange(f"{owner}pipeline.llm.system_prompt.{field}", *values)
+        for owner in ("", "variants.quick.")
+        for field, values in (("characters", (481, 482)), ("sha256", ("a" * 64, "b" * 64)))
+    ]
+    changes.append(ConfigChange("variants.quick.pipeline.llm.max_tokens", 50, 60))
+    shown = words(section(render_comparison(comparison(config_diff=changes)), "configuration"))
+    assert shown.partition("Candidate ")[2] == (
+        "pipeline.llm.system_prompt changed; its text is private variants.quick.pipeline.llm.max_tokens 50 60"
+    )

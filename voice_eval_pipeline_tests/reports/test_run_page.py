@@ -234,3 +234,9 @@ def test_a_variant_that_failed_against_its_baseline_is_not_shown_as_unbeaten():
     assert (shown.count("default regressed"), shown.count("default unbeaten")) == (2, 1)
     rows = unbeaten_table(run, decide(run, compared))[1]
     assert rows == [["All", "none"], ["hi-IN", "default"], ["ta-IN", "none"]]
+
+
+def test_the_verdict_names_the_variant_whose_turns_failed():
+    run = report([turn(), failed_turn("a", TurnError("Dropped", "dead"), variant="flaky", condition="clean")])
+    assert decide(run).reasons[0] == "1 turn failed (ta-IN; flaky/clean): Dropped: dead"
+    assert "Dropped, dead; in Tamil; of flaky/clean" in words(render_report(run))

@@ -70,6 +70,7 @@ def _environment() -> Environment:
         clip=display.clip,
         clip_middle=display.clip_middle,
         clock=display.show_clock,
+        first_few=display.first_few,
         fitting=_fitting,
         counted=display.counted,
         grouped="{:,}".format,

@@ -33,6 +33,7 @@ MAX_WHOLE_SETTING = 80
 MAX_PIECES, MAX_EDIT_CHARACTERS, CONTEXT_WORDS = 30, 300, 6
 # A word, or a part of a very long one, with the space after it.
 _WORD = re.compile(r"\S{1,24}\s*|\s+")
+_DIGEST = ".sha256"
 _WAITS = [metric for metric in METRICS if isinstance(metric, Latency) and metric.headline]
 
 
@@ -134,7 +135,7 @@ def render_comparison(
     figures = headline_figures(*sides)
     others = [FIGURES[name] for name in evidence.suite if name in FIGURES and FIGURES[name] not in figures]
     readings = {figure: [read(figure, side) for side in sides] for figure in (*figures, *others)}
-    cases = comparison.cases
+    cases, settings = comparison.cases, _distinct_settings(comparison.config_diff)
     return render(
         "comparison.html",
         mode=comparison.mode,
@@ -151,7 +152,8 @@ def render_comparison(
         others=[figure for figure in others if any(each.value is not None for each in readings[figure])],
         readings=readings,
         families={kind: (_worst_first(rows), len(rows)) for kind, rows in families.items() if rows},
-        settings=list(map(_setting, comparison.config_diff[:MAX_SETTINGS])),
+        settings=list(map(_setting, settings[:MAX_SETTINGS])),
+        setting_count=len(settings),
         status_changes=sorted(
             (case for case in cases if case.baseline_status != case.candidate_status),
             key=lambda case: case.candidate_status != "failed",
@@ -190,9 +192,23 @@ def _largest(cases: Sequence[CaseChange], delta: str) -> list[CaseChange]:
     return sorted(grown, key=lambda case: -getattr(case, delta))
 
 
+def _distinct_settings(changes: Sequence[ConfigChange]) -> list[ConfigChange]:
+    """Leaves out a private text's length beside its digest, and a variant's copy of the suite's change."""
+    values = {change.path: (change.baseline, change.candidate) for change in changes}
+
+    def is_repeated(path: str) -> bool:
+        if path.endswith(".characters") and path.removesuffix(".characters") + _DIGEST in values:
+            return True
+        return path.startswith("variants.") and values.get(path.split(".", 2)[-1]) == values[path]
+
+    return [change for change in changes if not is_repeated(change.path)]
+
+
 def _setting(change: ConfigChange) -> tuple[str, list[Piece], list[Piece]]:
     if change.path.startswith(CASES) and isinstance(change.candidate, dict):
         return change.path, [], [Piece("same", f"changed in {some_cases(change.candidate)}")]
+    if change.path.endswith(_DIGEST) and change.baseline and change.candidate:
+        return change.path.removesuffix(_DIGEST), [], [Piece("same", "changed; its text is private")]
     sides = change.baseline, change.candidate
     texts = [
         each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str) for each in sides

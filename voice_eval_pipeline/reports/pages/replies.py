@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from voice_eval_pipeline.records.report import Report
+from voice_eval_pipeline.analysis.gates import failing_expectations
+from voice_eval_pipeline.records.report import Report, Scope
 from voice_eval_pipeline.records.result import Expectations, Result
 from voice_eval_pipeline.reports.groups import UnmetGroup, group_unmet
 from voice_eval_pipeline.reports.pages.alignment import direction_of, shown_words
@@ -114,7 +115,7 @@ class _Reader:
 
 
 def replies_of(report: Report) -> Replies:
-    """Over every variant and condition."""
+    """Over every variant and line. The replies that failed a gate come first."""
     rows, read = report.results, _Reader(report)
     unmet = [row for row in rows if row.expectations and not row.expectations.held]
     groups = [
@@ -122,6 +123,8 @@ def replies_of(report: Report) -> Replies:
         for how in ("failed", "unchecked")
     ]
     shown = _distinct(row for each in groups for group in each for row in group.rows if report.includes_text)
+    failing = failing_expectations(report.gates)
+    shown.sort(key=lambda row: Scope.of(row) not in failing)
     others = _distinct(
         row for row in rows if _has_reply(row) and (not row.expectations or row.expectations.held)
     )
