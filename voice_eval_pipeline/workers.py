@@ -1,5 +1,6 @@
 """Processes on the machine's spare cores, which read and score a large suite beside the command itself."""
 
+import atexit
 import gc
 import multiprocessing
 import os
@@ -28,6 +29,9 @@ def _follow_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # As in the command itself: the work makes many small objects, and hardly a cycle.
     gc.set_threshold(50_000, 50, 100)
+
+    # It has nothing to save, and the command would wait while it freed each word that it remembers.
+    atexit.register(os._exit, 0)
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
