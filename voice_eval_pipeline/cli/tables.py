@@ -97,7 +97,9 @@ def _option(panel: str, text: str, default: str | bool = False, metavar: str | N
 
 def judge(
     context: typer.Context,
-    table: Annotated[Path, typer.Argument(help="References and transcripts, as CSV, XLSX or JSONL.")],
+    table: Annotated[
+        Path, typer.Argument(help="References and transcripts, as CSV, XLSX, JSONL or Parquet.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder for the results, which hold the table's text.")],
     metric: Annotated[JudgeMetric, typer.Option(help="What to judge.")] = JudgeMetric.INTENT_ENTITY,
     ignore_cache: Annotated[

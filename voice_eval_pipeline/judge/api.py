@@ -45,7 +45,7 @@ def process_dataset_for_intent_entity_evaluation(
     `creds_path` selects Vertex AI. Further keywords are those of a suite's `judge` section, such as
     `base_url` and `model`. The files go to `output_dir`, by default `<name>_judged` beside the dataset. No
     audio is read, so `audio_filepath_col_name` is carried along like any other column. Unjudged rows and a
-    failed upload are warnings; bad input raises VoiceEvalError before any call.
+    failed upload are warnings; bad input raises VoiceEvalError before any request.
     """
     path = Path(dataset_path).expanduser()
     out = Path(output_dir).expanduser() if output_dir else path.with_name(f"{path.stem}_judged")
@@ -100,9 +100,9 @@ def shown_progress(judge: Judge) -> Iterator[Judge]:
 
         def start(estimate: JudgePlan) -> None:
             cost = "" if estimate.ceiling_inr is None else f", costing at most ₹{estimate.ceiling_inr:.2f}"
-            calls = f"Calls to {judge.endpoint.model}: {estimate.calls:,} before retries{cost}"
-            console.print(f"{calls}. Verdicts in the cache: {estimate.cached:,}.")
-            bar.update(task, total=estimate.calls)
+            requests = f"Requests to {judge.endpoint.model}: {estimate.requests:,} before retries{cost}"
+            console.print(f"{requests}. Judgments in the cache: {estimate.cached:,}.")
+            bar.update(task, total=estimate.requests)
 
         yield replace(judge, on_start=start, on_answer=lambda: bar.advance(task))
 

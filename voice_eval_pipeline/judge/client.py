@@ -120,11 +120,11 @@ class JudgeUsage(Struct, kw_only=True):
 @dataclass(frozen=True)
 class Answers(Generic[VerdictT]):
     by_question: dict[Question, Answer[VerdictT]]
-    effort: JudgeUsage
+    usage: JudgeUsage
 
 
 class JudgePlan(NamedTuple):
-    calls: int
+    requests: int
     cached: int
     # Were every reply to run to `max_tokens`. None without prices.
     ceiling_inr: float | None
@@ -170,19 +170,19 @@ class Judge:
     def _cache(self, rubric: Rubric[VerdictT]) -> VerdictCache[VerdictT]:
         return VerdictCache(self.cache_folder or self.workspace.judge_cache, rubric, self.endpoint.model)
 
-    def _check_caps(self, calls: int, cheapest_call_inr: float) -> None:
-        if calls > self.settings.max_calls:
+    def _check_caps(self, requests: int, cheapest_inr: float) -> None:
+        if requests > self.settings.max_calls:
             raise BudgetRefused(
-                f"judging needs {calls:,} calls, over the cap of {self.settings.max_calls:,}; "
+                f"judging needs {requests:,} requests, over the cap of {self.settings.max_calls:,}; "
                 "raise --max-calls, or judge.max_calls in a suite"
             )
         for name, cap_inr in (
             ("budget", self.settings.budget_inr),
             ("daily cap", self.workspace.daily_cap_inr),
         ):
-            if cap_inr is not None and cheapest_call_inr > cap_inr:
+            if cap_inr is not None and cheapest_inr > cap_inr:
                 raise BudgetRefused(
-                    f"one judge call can cost ₹{cheapest_call_inr:.2f}, over the ₹{cap_inr:.2f} {name}; "
+                    f"one request to the judge can cost ₹{cheapest_inr:.2f}, over the ₹{cap_inr:.2f} {name}; "
                     f"raise the {name} or lower max_tokens"
                 )
 
@@ -283,7 +283,7 @@ class _Session(Generic[VerdictT]):
                 break
 
     async def _attempt(self, question: Question, form: RequestForm, answer: Answer[VerdictT]) -> Fault | None:
-        """Raises a Fault only if the budget refuses the request."""
+        """Sends one request, and returns its fault if any. Raises a Fault only if the budget refuses it."""
         most = _most_tokens(self._settings, self._cache.rubric, question)
         ceiling_inr, cost_inr = self._settings.cost_inr(most.prompt, most.completion), 0.0
         async with self._budget.reserved(ceiling_inr) if self._budget else nullcontext() as reservation:
@@ -320,7 +320,7 @@ class _Session(Generic[VerdictT]):
             cut_off = completion.finish_reason == "length"
             answer.problem = "the reply was cut off; raise max_tokens" if cut_off else str(error)
         except OSError as error:
-            self._stop(f"verdicts cannot be kept: {error.strerror or type(error).__name__}")
+            self._stop(f"judgments cannot be kept: {error.strerror or type(error).__name__}")
 
 
 def _budget(judge: Judge) -> "Budget":

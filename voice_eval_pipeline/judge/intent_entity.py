@@ -38,7 +38,7 @@ VERDICT_COLUMNS = (
     *("ground_truth_entities", "preserved_entities", "missing_entities", "entity_explanation"),
 )
 
-# Normalisation keeps signs, decimal points and units but drops these, and 2-3 is neither 2:3 nor 2+3.
+# Normalisation may drop these, and they can change the meaning: 2-3 is not 2:3.
 _DROPPED_MARKS = re.compile(r"(?<=\d)[-–−:](?=\d)|[+×÷=<>≤≥±@#&]")
 _SAME = "Both texts say the same, so no judge was asked."
 _SAME_VERDICT = MeaningVerdict(_SAME, 1, "", "", "", _SAME, 1.0)
@@ -75,7 +75,7 @@ class Agreement(Struct):
 
 
 class Calibration(Struct, kw_only=True):
-    """All three raters are scored on the same rows: those with both a label and a verdict."""
+    """All three raters are scored on the same rows: those with both a label and a judgment."""
 
     labelled_samples: int
     compared_samples: int
@@ -154,7 +154,7 @@ def write_meanings(
             _gate("intent_accuracy", whole.intent_accuracy, settings.min_intent_accuracy, whole),
             _gate("entity_score", whole.entity_metrics.mean, settings.min_entity_score, whole),
         ],
-        judge=answers.effort,
+        judge=answers.usage,
         warnings=dataset.warnings,
     )
     if labelling:
@@ -182,7 +182,7 @@ def verdict_or_question(sample: Sample) -> MeaningVerdict | Question:
 
 
 def say_the_same(reference: str, hypothesis: str, language: str) -> bool:
-    """A wrong no costs one call and a wrong yes hides an error, so any doubt is a no."""
+    """Whether the texts surely say the same. Doubt costs only a request, and a wrong yes hides an error."""
     same_words = _comparable(reference, language) == _comparable(hypothesis, language)
     return same_words and _DROPPED_MARKS.findall(reference) == _DROPPED_MARKS.findall(hypothesis)
 
@@ -212,7 +212,7 @@ def _cohort(verdicts: Sequence[MeaningVerdict | None]) -> MeaningCohort:
 
 
 def _gate(figure: str, mean: float | None, threshold: float | None, cohort: MeaningCohort) -> Gate:
-    """Here alone an unjudged row counts, as 0, so a gate passes only if it would whatever that row held."""
+    """Gates a figure with each unjudged row counted as 0, so that such a row can never make it pass."""
     # Rounding lets a value that is exactly at its limit pass.
     actual = None if mean is None else round(mean * cohort.valid_samples / cohort.total_samples, 12)
     status = gate_status(actual, threshold and round(threshold, 12), "min")

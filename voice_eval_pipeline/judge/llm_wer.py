@@ -95,7 +95,7 @@ def judge_spelling(dataset: Dataset, judge: Judge, out: Path) -> tuple[Results, 
             *msgspec.structs.astuple(whole),
             by_language={language: _cohort(cohort) for language, cohort in dataset.by_language(rows).items()},
             complete=whole.valid_samples == whole.total_samples,
-            judge=answers.effort,
+            judge=answers.usage,
             warnings=dataset.warnings,
         )
         results = joined(dataset, ADDED_COLUMNS, (row.cells for row in rows))

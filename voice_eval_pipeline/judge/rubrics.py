@@ -56,7 +56,7 @@ class Rubric(Generic[VerdictT]):
         try:
             return msgspec.convert({f.name: _tidy(given[f.name], f.type) for f in fields}, self.verdict)
         except msgspec.ValidationError as error:
-            raise MalformedVerdict(f"the verdict is not valid: {error}") from None
+            raise MalformedVerdict(f"the judgment is not valid: {error}") from None
 
 
 def _tidy(value: object, expected: object) -> object:

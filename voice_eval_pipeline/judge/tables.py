@@ -117,7 +117,7 @@ def dataset_of(rows: Sequence[Mapping[str, object]]) -> Dataset:
 
 
 def sample_of(reference: str, hypothesis: str, language: str, context: str, line: int = 0) -> Sample:
-    """Raises ValueError if `language` cannot be the name of one."""
+    """A row as the judge needs it. Raises ValueError if `language` cannot be a language's name."""
     return Sample(line, _plain(reference), _plain(hypothesis), *_language(language), _plain(context), "")
 
 
@@ -135,7 +135,7 @@ def _read_under_any_name(path: Path, columns: Columns) -> tuple[Table, str, str]
 
 
 def _plain(cell: str) -> str:
-    """Spacing and Unicode composition cannot be heard, so they should not cost a second call."""
+    """Folds spacing and Unicode composition, so that they never cost a second request."""
     return " ".join(unicodedata.normalize("NFC", cell).split())
 
 
@@ -199,7 +199,7 @@ def write_outputs(
         reply = msgspec.json.encode(answer.verdict).decode() if answer.cached else answer.reply
         log.append(
             [
-                *(" ".join(lines[question]), question, source, answers.effort.model, answers.effort.rubric),
+                *(" ".join(lines[question]), question, source, answers.usage.model, answers.usage.rubric),
                 *(answer.problem, answer.status_code, answer.attempts),
                 *(answer.prompt_tokens, answer.completion_tokens, round(answer.seconds, 3), reply),
             ]

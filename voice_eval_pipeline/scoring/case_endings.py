@@ -9,9 +9,7 @@ from functools import cache, lru_cache
 
 from voice_eval_pipeline.languages import UNKNOWN
 from voice_eval_pipeline.scoring.scripts import LATIN, OWN_SCRIPTS, script_of
-from voice_eval_pipeline.scoring.tokens import CHILLUS, fold_spelling
-
-_WITHOUT_CHILLUS = str.maketrans(CHILLUS)
+from voice_eval_pipeline.scoring.spelling import fold_spelling, spell_out_chillus
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,11 +90,6 @@ _DECLENSIONS = {
 # The commonest cases as they are romanised: Chennaila, Maduraikku. After a short noun they make other names.
 _ROMANISED_CASE = re.compile("[uiy]?(?:la|le|il|lo|k?k[uie]|ge|n?alli|oda|nundi|nunchi|lerundhu|madhe)")
 _SHORTEST_ROMANISED_NOUN = 5
-
-
-def spell_out_chillus(text: str) -> str:
-    """A chillu that ends a word alone is inside it once something is attached."""
-    return text.translate(_WITHOUT_CHILLUS)
 
 
 def is_declined(noun: str, word: str, language: str) -> bool:

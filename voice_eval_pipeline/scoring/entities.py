@@ -6,10 +6,11 @@ from itertools import chain
 from typing import NamedTuple
 
 from voice_eval_pipeline.records.result import EntityCounts
-from voice_eval_pipeline.scoring.case_endings import is_declined, nouns_in, spell_out_chillus
+from voice_eval_pipeline.scoring.case_endings import is_declined, nouns_in
 from voice_eval_pipeline.scoring.equivalents import AUXILIARIES, DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.indic import Passage, read_passage
 from voice_eval_pipeline.scoring.loanwords import begins_like, initials, is_native
+from voice_eval_pipeline.scoring.matches import AlignedText, Match, find_matches
 from voice_eval_pipeline.scoring.memo import per_language
 from voice_eval_pipeline.scoring.numbers.dates import CLOCK_WORDS
 from voice_eval_pipeline.scoring.numbers.edges import (
@@ -21,9 +22,9 @@ from voice_eval_pipeline.scoring.numbers.edges import (
 from voice_eval_pipeline.scoring.numbers.endings import ended_numbers
 from voice_eval_pipeline.scoring.numbers.reader import word_at
 from voice_eval_pipeline.scoring.numbers.readings import COMPANIONS, HUNDREDTHS, are_numeric
-from voice_eval_pipeline.scoring.pair import AlignedText, Match, find_matches
 from voice_eval_pipeline.scoring.romanised import romanises
-from voice_eval_pipeline.scoring.tokens import DOT, HYPHEN, MEASURES, SIGNS, folded_words
+from voice_eval_pipeline.scoring.spelling import folded_words, spell_out_chillus
+from voice_eval_pipeline.scoring.tokens import DOT, HYPHEN, MEASURES, SIGNS
 from voice_eval_pipeline.scoring.variants import LOOSE_KEY
 
 _NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)|'")
@@ -118,6 +119,7 @@ def _places(heard: Passage, entity: _Entity, language: str, equivalents: Equival
 
 
 def _is_qualified(heard: Passage, start: int, end: int, language: str) -> bool:
+    """Whether the stretch is one end of a range, or a state that is denied."""
     texts = heard.texts
     if texts[start][0].isdecimal() or texts[end - 1][0].isdecimal():
         has_another_number = _DIGIT.search("".join(texts[max(start - 4, 0) : start] + texts[end : end + 4]))
@@ -220,7 +222,7 @@ def _declined_in_the_other_script(
 
 
 def _is_whole(heard: Passage, start: int, end: int, entity: list[str], language: str) -> bool:
-    """30 is not in 3:30, 20 in "twenty first", "can" in "can not", nor one address in a longer one."""
+    """Whether the stretch is no part of something longer, as 30 is of 3:30, and "can" of "can not"."""
     before, after = heard.texts[start - 1] if start else "", "".join(heard.texts[end : end + 1])
     if before in _NEGATING_PREFIXES and heard.words[start].mark in ("", HYPHEN):
         return False
@@ -240,7 +242,7 @@ def _is_whole(heard: Passage, start: int, end: int, entity: list[str], language:
 
 
 def _same_unit(entity: list[str], heard: Passage, start: int, end: int) -> bool:
-    """A sign may be missing from either, but ₹5 is not 5%, 5 paise, 5 days or the 5 of a date."""
+    """Whether the units agree. Either may lack its sign, but ₹5 is not 5%, 5 days or the 5 of a date."""
     wanted, found = (
         {"paise" if text in HUNDREDTHS else text for text in texts if text in SIGNS or text in HUNDREDTHS}
         for texts in (entity, heard.texts[start : end + 1])

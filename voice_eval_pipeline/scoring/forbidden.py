@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from voice_eval_pipeline.scoring.case_endings import attaches_endings, nouns_in, spell_out_chillus
+from voice_eval_pipeline.scoring.case_endings import attaches_endings, nouns_in
 from voice_eval_pipeline.scoring.entities import holds
 from voice_eval_pipeline.scoring.equivalents import DEFAULT_EQUIVALENTS, Equivalents
 from voice_eval_pipeline.scoring.indic import Passage, read_passage
@@ -17,7 +17,7 @@ from voice_eval_pipeline.scoring.numbers.edges import lacks_its_end, low_end_of_
 from voice_eval_pipeline.scoring.respellings import initials_by_ear, is_respelling
 from voice_eval_pipeline.scoring.romanised import ROMANISED_LANGUAGES, romanises
 from voice_eval_pipeline.scoring.scripts import sounds_of
-from voice_eval_pipeline.scoring.tokens import fold_spelling, folded_words
+from voice_eval_pipeline.scoring.spelling import fold_spelling, folded_words, spell_out_chillus
 from voice_eval_pipeline.scoring.variants import LOOSE_KEY, are_variants
 
 # The letters of a word, but not those of "can't".
@@ -29,21 +29,7 @@ _JOINT = re.compile(
 
 _INFLECTIONS = ("s", "ed", "ing")
 # These make too many unrelated words from short ones: "off" and "offer".
-_DERIVATIONS = (
-    "er",
-    "ers",
-    "ly",
-    "able",
-    "ment",
-    "ments",
-    "ful",
-    "ness",
-    "ish",
-    "ulent",
-    "en",
-    "ened",
-    "ening",
-)
+_DERIVATIONS = tuple(sorted(folded_words("er ers ly able ment ments ful ness ish ulent en ened ening")))
 _SHORTEST_DERIVED = 4
 _IRREGULAR = {
     **{"pay": "paid", "say": "said", "sell": "sold", "buy": "bought", "lose": "lost", "send": "sent"},
@@ -87,10 +73,8 @@ def mentions(
 
     def uninflected(found: re.Match[str]) -> str:
         plain = _plain_form(fold_spelling(found[0], language), wanted, language)
-        if not plain:
-            return found[0]
-        # Digits that touch the word are parted from it.
-        return f" {plain} "
+        # The spaces part it from any digits that touch it.
+        return f" {plain} " if plain else found[0]
 
     texts = {_LETTERS.sub(uninflected, text) for text in {reply, _JOINT.sub(" ", reply)}}
     if any(word[0].isdecimal() for form in forms for word in Passage(form, language).texts):

@@ -23,7 +23,7 @@ from voice_eval_pipeline.scoring.scripts import (
     script_of_letter,
     sounds_of,
 )
-from voice_eval_pipeline.scoring.tokens import folded_words
+from voice_eval_pipeline.scoring.spelling import folded_words
 
 _CONSONANTS = {
     **{"B": "b", "CH": "c", "D": "D", "DH": "d θ", "F": "f", "G": "g", "HH": "h", "JH": "j", "K": "k"},

@@ -21,7 +21,7 @@ from voice_eval_pipeline.scoring.scripts import (
     script_of_letter,
     sounds_of,
 )
-from voice_eval_pipeline.scoring.tokens import CHILLUS
+from voice_eval_pipeline.scoring.spelling import spell_out_chillus
 
 # An entry is `letters:spelling/spelling`. A vowel's sign is spelt as the vowel is.
 _SPELLINGS = (
@@ -50,7 +50,6 @@ _IN_DEVANAGARI: dict[int, str] = {
     # Letters that only one script has, and the Gurmukhi sign that doubles a consonant.
     **str.maketrans({"ॲ": "ऍ", "ৱ": "व", "ୱ": "व", "ୟ": "य", "ੜ": "ड", "\u0d57": "ौ", "\u0a71": "+"}),
 }
-_WITHOUT_CHILLUS = str.maketrans(CHILLUS)
 _CONSONANT = re.compile("[क-ह]")
 # Consonants with the vowel that follows them, or any other letter.
 _SYLLABLE = re.compile("(क्ष|क्स|ज्ञ|ऱ्ऱ|[ऩन]्ऱ|ञ्च|ङ्क|ःप|य्य|[क-ह])([ा-्]?)|(.)")
@@ -138,7 +137,7 @@ def _steps(word: str) -> Steps:
     script = script_of_letter(word[0])
     table = _spellings(script)
     sounds: list[str] = []
-    letters = word.translate(_WITHOUT_CHILLUS).translate(_IN_DEVANAGARI)
+    letters = spell_out_chillus(word).translate(_IN_DEVANAGARI)
     for consonants, sign, other in _SYLLABLE.findall(re.sub(r"\+([क-ह])", r"\1्\1", letters)):
         sounds += [other] if other else [consonants] if consonants in table else consonants.split("्")
         if consonants and sign != "्":

@@ -8,7 +8,7 @@ PRICES = ["--input-inr-per-million-tokens", 0, "--output-inr-per-million-tokens"
 
 
 def test_the_call_cap_counts_only_what_must_be_asked(judge, server):
-    with pytest.raises(BudgetRefused, match="needs 6 calls, over the cap of 5"):
+    with pytest.raises(BudgetRefused, match="needs 6 requests, over the cap of 5"):
         judge(ROWS, "--max-calls", 5)
     assert server.requests == []
     judge(ROWS[:1])

@@ -281,7 +281,7 @@ def test_no_entities():
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.text(), st.sampled_from([UNKNOWN, *LANGUAGES]))
+@given(st.text(st.characters(exclude_categories=["Cs"])), st.sampled_from([UNKNOWN, *LANGUAGES]))
 def test_an_entity_said_exactly_is_found(text, language):
     entity = f"x {text}"
     assert match_entities([[entity]], f"x , {entity} , y", language).missed == []

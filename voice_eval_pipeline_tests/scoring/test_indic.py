@@ -124,7 +124,11 @@ PIECES = [
     *(f" {word} " for word in ("do", "teen", "sau", "din", "baje", "rupay", "rupaye", "l", "5k", "cr")),
 ]
 INDIAN_LETTERS = st.characters(min_codepoint=0x600, max_codepoint=0xD7F)
-TEXTS = st.text() | st.text(INDIAN_LETTERS) | st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+TEXTS = (
+    st.text(st.characters(exclude_categories=["Cs"]))
+    | st.text(INDIAN_LETTERS)
+    | st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+)
 
 
 @SEEDED

@@ -24,7 +24,7 @@ def test_version_1_normalisation(text, expected):
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.text())
+@given(st.text(st.characters(exclude_categories=["Cs"])))
 def test_working_word_by_word_equals_the_definition(text):
     characters = (
         " " if unicodedata.category(character)[0] in "PS" else str(unicodedata.decimal(character, character))

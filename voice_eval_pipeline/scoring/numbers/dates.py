@@ -6,7 +6,8 @@ from decimal import Decimal
 
 from voice_eval_pipeline.scoring.numbers.endings import EndedNumber
 from voice_eval_pipeline.scoring.numbers.reader import Reading, group_at, whole_number, word_at
-from voice_eval_pipeline.scoring.tokens import DOT, HYPHEN, MEASURES, SIGNS, Word, folded_words
+from voice_eval_pipeline.scoring.spelling import folded_words
+from voice_eval_pipeline.scoring.tokens import DOT, HYPHEN, MEASURES, SIGNS, Word
 
 _MONTHS = (
     "january jan जनवरी जानेवारी জানুয়ারি જાન્યુઆરી ਜਨਵਰੀ ଜାନୁଆରୀ ஜனவரி జనవరి ಜನವರಿ ജനുവരി جنوری",

@@ -18,6 +18,7 @@ from voice_eval_pipeline.scoring.numbers.reader import (
 )
 from voice_eval_pipeline.scoring.numbers.readings import AND_WORDS, paise_end, value_of_tokens
 from voice_eval_pipeline.scoring.numbers.vocabulary import begins_with_a_scale, resembles_a_count
+from voice_eval_pipeline.scoring.spelling import folded_words
 from voice_eval_pipeline.scoring.tokens import (
     COMMA,
     CURRENCIES,
@@ -26,7 +27,6 @@ from voice_eval_pipeline.scoring.tokens import (
     SIGNS,
     TO_WORDS,
     Word,
-    folded_words,
     is_number,
 )
 

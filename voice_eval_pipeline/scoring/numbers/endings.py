@@ -7,7 +7,7 @@ from functools import cache
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from voice_eval_pipeline.scoring.case_endings import is_declined, spell_out_chillus
+from voice_eval_pipeline.scoring.case_endings import is_declined
 from voice_eval_pipeline.scoring.memo import per_language
 from voice_eval_pipeline.scoring.numbers.grammar import Part, Parts, Role, value_of
 from voice_eval_pipeline.scoring.numbers.reader import ENGLISH_ORDINALS, Reading, in_english, source_parts
@@ -18,7 +18,8 @@ from voice_eval_pipeline.scoring.numbers.vocabulary import (
     word_parts,
 )
 from voice_eval_pipeline.scoring.scripts import script_of
-from voice_eval_pipeline.scoring.tokens import HYPHEN, Word, fold_spelling, folded_words
+from voice_eval_pipeline.scoring.spelling import fold_spelling, folded_words, spell_out_chillus
+from voice_eval_pipeline.scoring.tokens import HYPHEN, Word
 
 
 class _Ordinals(NamedTuple):

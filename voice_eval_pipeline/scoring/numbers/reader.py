@@ -20,6 +20,7 @@ from voice_eval_pipeline.scoring.numbers.vocabulary import (
 )
 from voice_eval_pipeline.scoring.romanised import ROMANISED_LANGUAGES, RomanisedIndex, is_surely_romanised
 from voice_eval_pipeline.scoring.scripts import OWN_SCRIPTS, outline, script_of, sounds_of
+from voice_eval_pipeline.scoring.spelling import folded_words
 from voice_eval_pipeline.scoring.tokens import (
     COMMA,
     CURRENCIES,
@@ -29,7 +30,6 @@ from voice_eval_pipeline.scoring.tokens import (
     SIGNS,
     TO_WORDS,
     Word,
-    folded_words,
     is_number,
 )
 
@@ -37,7 +37,7 @@ _NO_WORD = Word("", ("",), ";")
 
 
 class Reading(NamedTuple):
-    """Two stretches say the same if they have a meaning in common, and one of them is sure of it.
+    """One meaning of a stretch of words. Two stretches match if they share one, and it is sure for either.
 
     "Four thirty" may be a time and 4:30 surely is, so they match. "Four thirty" and "four and a half" do not.
     """
@@ -49,7 +49,7 @@ class Reading(NamedTuple):
 
 
 def word_at(words: Sequence[Word], index: int) -> Word:
-    """An empty word beyond either end."""
+    """The word at the index, or an empty one beyond either end."""
     return words[index] if 0 <= index < len(words) else _NO_WORD
 
 
@@ -98,16 +98,8 @@ _DIGITS = re.compile(r"(-?)((?:0|[1-9]\d{0,11})(?:\.\d{1,6})?)|(0\d{1,11})")
 _COMMA = (Part(Role.COMMA),)
 # These are surely scales only in an amount of money: 5 L may be litres, and 12 MN part of a number plate.
 SHORT_SCALES = {
-    **{
-        "k": "thousand",
-        "l": "lakh",
-        "lk": "lakh",
-        "lkh": "lakh",
-        "lpa": "lakh",
-        "cr": "crore",
-        "crs": "crore",
-    },
-    **{"m": "million", "mn": "million", "b": "billion", "bn": "billion", "tn": "trillion"},
+    **{"k": "thousand", "l": "lakh", "lk": "lakh", "lkh": "lakh", "lpa": "lakh", "cr": "crore"},
+    **{"crs": "crore", "m": "million", "mn": "million", "b": "billion", "bn": "billion", "tn": "trillion"},
 }
 _WITH_A_SHORT_SCALE = re.compile(rf"(-?\d{{1,6}}(?:\.\d{{1,6}})?)({'|'.join(SHORT_SCALES)})")
 _AFTER_KE = folded_words("liye lie liya baad bad saath sath andar upar bina paas pass alawa baare")
@@ -117,7 +109,7 @@ _ALSO_COUNTED = folded_words("point rupay paise baje bajkar tarikh tareekh taari
 
 
 def number_parts(token: str, language: str) -> Parts:
-    """What a word adds to a number, in the language or as English in its script. Empty for any other."""
+    """What a word adds to a number, in the language or as English in its script. Empty for other words."""
     return _NUMBER_PARTS[language](token)
 
 
@@ -227,7 +219,7 @@ def source_parts(word: Word, language: str) -> Parts:
 
 
 def read_numbers(words: list[Word], language: str) -> list[Word]:
-    """Digits merge with number words, as in "5 lakh", but never with other digits."""
+    """Replaces each number with one word. Digits merge with number words, as in "5 lakh", not with digits."""
     spoken = list(map(_NUMBER_PARTS[language], [word.text for word in words]))
     if not any(spoken):
         return words
@@ -256,7 +248,7 @@ def read_numbers(words: list[Word], language: str) -> list[Word]:
 
 
 def _is_doubtful(words: list[Word], index: int, language: str) -> bool:
-    """वन is a forest as well as "one". It is a number beside more English, or where it meets a scale."""
+    """Whether a number word from the other script is better left as a word: वन is "one" or a forest."""
     if not is_borrowed(words[index].text, language):
         return False
     if words[index].text.isascii():
@@ -319,6 +311,7 @@ def _is_inside_an_amount(words: list[Word], index: int, language: str) -> bool:
 
 
 def is_scale(token: str, language: str) -> bool:
+    """Whether the word is a hundred, a thousand or the like. "So" is one only inside an amount."""
     roles = [part.role for part in number_parts(token, language)]
     return token != "so" and roles in ([Role.SCALE], [Role.BOUND_SCALE])
 

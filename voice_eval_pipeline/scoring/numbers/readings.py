@@ -31,16 +31,8 @@ from voice_eval_pipeline.scoring.numbers.reader import (
     whole_number,
     word_at,
 )
-from voice_eval_pipeline.scoring.tokens import (
-    CURRENCIES,
-    DOT,
-    HYPHEN,
-    SIGNS,
-    TO_WORDS,
-    Word,
-    folded_words,
-    is_number,
-)
+from voice_eval_pipeline.scoring.spelling import folded_words
+from voice_eval_pipeline.scoring.tokens import CURRENCIES, DOT, HYPHEN, SIGNS, TO_WORDS, Word, is_number
 
 HUNDREDTHS = {
     **dict.fromkeys(folded_words("paise paisa पैसे पैसा পয়সা પૈસા ਪੈਸੇ ପଇସା பைசா காசு పైసలు ಪೈಸೆ പൈസ پیسے"), "₹"),
@@ -155,7 +147,7 @@ def digit_readings(words: Sequence[Word]) -> Iterator[Reading]:
 
 
 def is_said_with_a_scale(word: Word) -> bool:
-    """Then it is an amount: "दो तीन हज़ार" is never 23000."""
+    """Whether the number is an amount and so no part of a string of digits: "दो तीन हज़ार" is not 23000."""
     return (
         word.is_spoken
         and len(word.text) > 2

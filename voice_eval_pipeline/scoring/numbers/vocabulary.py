@@ -32,7 +32,7 @@ from voice_eval_pipeline.scoring.romanised import (
     romanise,
 )
 from voice_eval_pipeline.scoring.scripts import LATIN, OWN_SCRIPTS, script_of
-from voice_eval_pipeline.scoring.tokens import fold_spelling, folded_words
+from voice_eval_pipeline.scoring.spelling import fold_spelling, folded_words
 
 
 @dataclass(frozen=True, slots=True)
