@@ -51,6 +51,8 @@ _DIGIT = re.compile(r"\d")
 # Symbols that are said aloud, and so count as words. Before a number, > is no part of an arrow or a tag.
 _AMOUNT = rf"(?=-?\d|{_CURRENCY}|(?i:rs|inr)\b|(?i:rs|inr)\d)"
 _COMPARISON = re.compile(rf'([^<>="]*?)(?<!-)([<>]=?|[≤≥≠±×÷])({_AMOUNT}.*)')
+# This bounds the recursion.
+_LONGEST_COMPARISON = 100
 _TYPED_SYMBOLS = {">=": "≥", "<=": "≤"}
 _SYMBOL = re.compile("[−<>≤≥≠±×÷]")
 _SPACE_AFTER_A_SYMBOL = re.compile(rf"(?<=−) |(?:(?<=[<>≤≥≠±×÷])|(?<=[<>]=)) +{_AMOUNT}")
@@ -104,7 +106,7 @@ def tokenize(chunk: str, language: str) -> list[str]:
         return [chunk.lower()]
     if _ONE_BRAHMIC_WORD.fullmatch(chunk):
         return fold_spelling(chunk, language).split()
-    if found := _COMPARISON.match(chunk):
+    if len(chunk) <= _LONGEST_COMPARISON and (found := _COMPARISON.match(chunk)):
         before, symbol, after = found.groups()
         return [*tokenize(before, language), _TYPED_SYMBOLS.get(symbol, symbol), *tokenize(after, language)]
     chunk = _DIALLED_CODE.sub(lambda found: found[0].translate(_KEY_NAMES), chunk)

@@ -170,6 +170,7 @@ en | share | do not share it
 en | approved | why not? Approved.
 en | L&T | L and T
 en | 3 | 3 so far
+en | 500 | 99999999999999999999999999999999999 500
 en | first | so first, pay
 """
 MISSED = """

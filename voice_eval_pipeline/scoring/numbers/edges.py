@@ -166,9 +166,9 @@ def _is_range(words: Sequence[Word], at: int, high_at: int, language: str) -> bo
 
 
 def _quantity(words: Sequence[Word], at: int, language: str) -> Decimal | None:
-    """The value of a number such as 5 or 5L. A zero in front makes it a code, which has none."""
+    """The value of a number such as 5 or 5L. A code, which is very long or begins with a zero, has none."""
     if is_number(text := words[at].text):
-        return None if re.match(r"0\d", text) else Decimal(text)
+        return None if re.match(r"-?(?:0\d|\d{13})", text) else Decimal(text)
     short = short_scale_at(words, at)
     return short.amount(language) if short else None
 
