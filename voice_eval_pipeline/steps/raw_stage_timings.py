@@ -116,20 +116,20 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
     _begin(run, languages)
     stops, callers = Stops(), Callers(run.file.suite, fixture=fixture)
 
-    def play(job: Job, capture: Capture) -> Attempt | Conversation:
+    def kept(job: Job, attempt: Attempt, capture: Capture) -> Conversation:
         if cause := stops.of(job):
             return not_attempted(job, cause)
-        attempt = _replay_with_retries(run.agent, job, callers, fixture)
         if (failed := attempt.failed) and failed.fault and failed.fault.stops_run and (cause := failed.error):
             stops[Stops.scope(job, cause)] = cause
         for log in attempt.logs:
             capture.keep_audio(log.key, log.audio)
-        return attempt
+        return attempt.conversation()
 
     def parts(capture: Capture) -> Iterator[list[Conversation]]:
-        jobs = jobs_of(run.checked, run.workspace, [capture.language])
-        while attempts := [play(job, capture) for job in list(islice(jobs, AT_ONCE))]:
-            yield [each.conversation() if isinstance(each, Attempt) else each for each in attempts]
+        remaining = jobs_of(run.checked, run.workspace, [capture.language])
+        while jobs := list(islice(remaining, AT_ONCE)):
+            attempts = _replay_together(run.agent, jobs, callers, fixture)
+            yield [kept(job, attempts[job.key], capture) for job in jobs]
         # A large fixture would otherwise stay in memory beside all the rows.
         for case in run.file.cases_by_language[capture.language]:
             del fixture.cases[case.id]
@@ -143,19 +143,24 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
             capture.seal(scored_meanwhile(run, capture.language, parts(capture)))
 
 
-def _replay_with_retries(agent: Agent, job: Job, callers: Callers, fixture: Fixture) -> Attempt:
-    while True:
-        attempt = Attempt(job, callers)
+def _replay_together(
+    agent: Agent, jobs: Sequence[Job], callers: Callers, fixture: Fixture
+) -> dict[TurnKey, Attempt]:
+    """The last attempt at each job. Replays never wait, so they take turns here without an event loop."""
+    attempts: dict[TurnKey, Attempt] = {}
+
+    def replay(job: Job) -> Iterator[None]:
+        attempt = attempts[job.key] = Attempt(job, callers)
         try:
-            # A replay never waits, so it runs to its end in one step, with no event loop to pay for.
-            for _ in agent.replay(attempt, fixture.entry).__await__():
-                raise AssertionError("a replay never waits")
+            yield from agent.replay(attempt, fixture.entry).__await__()
         except Fault as fault:
             attempt.fail(fault)
             if fault.retryable and len(job.earlier_errors) < agent.file.suite.execution.retries:
-                job = attempt.next_job()
-                continue
-        return attempt
+                yield from replay(attempt.next_job())
+
+    for waits in zip_longest(*map(replay, jobs)):
+        assert not any(waits), "a replay never waits"
+    return attempts
 
 
 def _measure(run: Run, languages: Sequence[str], progress: Progress, retry_failed: bool) -> None:

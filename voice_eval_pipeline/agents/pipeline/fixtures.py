@@ -1,6 +1,8 @@
 """A pipeline's turns played from a fixture on a virtual clock, and a measured turn as a fixture's entry."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Iterator, Sequence
+from functools import partial
 from itertools import islice, pairwise
 from math import ceil
 from operator import attrgetter
@@ -32,6 +34,8 @@ from voice_eval_pipeline.suite.pipeline import Pipeline
 
 _VAD_SIGNALS = {"START_SPEECH": Signal("start"), "END_SPEECH": Signal("end")}
 _BYTES = attrgetter("bytes")
+# Gives way between stages. Replays are quicker when each stage's code runs for many of them in a row.
+_next_replay = partial(asyncio.sleep, 0)
 
 
 async def replay(attempt: Attempt, entry_of: EntryOf, suite: Suite, pipeline: Pipeline) -> None:
@@ -52,6 +56,7 @@ class _ScriptedStages:
         self._log.add(**units)
 
     async def listen(self) -> None:
+        await _next_replay()
         log, turn, stt, opened = self._log, self._log.said, self._pipeline.stt, self._entry.connection_ms
         _raise(self._entry.fault)
         length_ms, paced, facts = turn.seconds * 1000, stt.realtime_pacing, stt.facts
@@ -85,6 +90,7 @@ class _ScriptedStages:
         # A replay knows that nothing more is coming, and spends no time on making sure.
         self._advance(opened + (last_ms if speech_ended else max(last_ms, length_ms)))
         log.mark("stt_done", self._now)
+        await _next_replay()
 
     async def chat(
         self, messages: Sequence[ChatMessage], request: int, most: Tokens
@@ -109,6 +115,7 @@ class _ScriptedStages:
         self._said_at.append(self._now)
 
     async def finish_speaking(self) -> None:
+        await _next_replay()
         log, tts = self._log, self._pipeline.tts
         assert tts
         scripts = [self._entry.tts_script(request) for request in range(len(self._said_at))]
