@@ -112,7 +112,7 @@ class PhoneCall:
     def begin(self, action: Action) -> None:
         """Starts `hear_out`, `say` or `finish`, which `think` then carries on."""
         self._action = action
-        self._wake_ms = next(action, inf)
+        self._go_on()
 
     def tick(self, now_ms: float, frame_ms: int, lead_ms: int = 0) -> Outgoing:
         """What is due. A frame is due at its end, which is when a microphone would have it.
@@ -138,7 +138,7 @@ class PhoneCall:
         if (late_ms := self.now_ms - self._wake_ms) >= 0:
             if self.turns and late_ms > LONGEST_HESITATION_MS:
                 self.turns[-1].pacing_error_ms = max(self.turns[-1].pacing_error_ms, late_ms)
-            self._wake_ms = next(self._action, inf)
+            self._go_on()
             if not self.is_busy:
                 return
         if self.now_ms >= self.deadline_ms:
@@ -239,6 +239,9 @@ class PhoneCall:
             # Heard again, since what was taken for a reply may have turned out to be another sound.
             elif self._reply_has_begun() or self.now_ms >= self._patience_ms():
                 return
+
+    def _go_on(self) -> None:
+        self._wake_ms = max(self.now_ms, next(self._action, inf))
 
     def _last_speech_ms(self) -> float:
         """When either side last spoke."""

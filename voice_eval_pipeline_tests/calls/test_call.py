@@ -20,10 +20,10 @@ def pcm(samples):
     return np.frombuffer(Sound(samples, RATE).pcm(), "<i2")
 
 
-def hold(steps, stalled=()):
+def hold(steps, stalled=(), busy=()):
     """A call of one turn. `steps` is what the agent does, by the time since the caller's last word.
 
-    At the times in `stalled`, the caller's process does not run.
+    At the times in `stalled`, the caller's process does not run. At those in `busy`, it only sends audio.
     """
     call = PhoneCall(PhoneSettings.model_validate(SETTINGS), pcm(silence(1000)), 60)
     question = CallerAudio(Utterance(CaseTurn(audio="a.wav")), pcm(voice(1000)), Span(0, 1000), [])
@@ -41,7 +41,8 @@ def hold(steps, stalled=()):
                 call.playout.clear(call.now_ms)
             elif step == "hang up":
                 call.agent_hung_up(call.now_ms)
-            call.think()
+            if not call.turns or call.now_ms - call.turns[0].speech.end_ms not in busy:
+                call.think()
     [exchange] = call.exchanges()
     return call, measure_turn(exchange)
 
@@ -113,3 +114,9 @@ def test_audio_that_runs_out_is_choppy_only_inside_a_word(is_one_word):
     for piece in pieces:
         piece[-80:] *= 1 if is_one_word else 0.3
     assert hold(dict(zip(range(500, 4500, 800), pieces, strict=True)))[1].reply_choppy is is_one_word
+
+
+@pytest.mark.parametrize("held_up", [True, False])
+def test_only_a_caller_that_was_held_up_reports_a_delay(held_up):
+    call, _ = hold({}, busy=range(1000, 6000) if held_up else ())
+    assert (call.turns[0].pacing_error_ms > 3000) is held_up
