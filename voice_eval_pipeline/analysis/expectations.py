@@ -12,6 +12,7 @@ from voice_eval_pipeline.scoring.forbidden import mentions
 from voice_eval_pipeline.suite.case import Case, CaseTurn
 from voice_eval_pipeline.suite.expectations import Backend, Expect, ExpectedTool, Outcome
 from voice_eval_pipeline.suite.model import Suite
+from voice_eval_pipeline.text_files import ROUNDED_NUMBER, lost_its_digits
 
 OF_WORDS = ("says", "never_says", "judge")
 # What is filled into `outcome.backend.url`, besides the case's parameters.
@@ -160,7 +161,10 @@ def _unmeetable(expectation: Expectation, turn: CaseTurn, language: str, may_be_
 def _wordless(expectation: Expectation, language: str) -> str | None:
     key, item = expectation.key, expectation.item
     entities = item.says if key == "not_before" else [item] if key in ("says", "never_says", "when") else []
-    if any(not holds([spelling], spelling, language) for each in entities for spelling in each.spellings):
+    spellings = [spelling for each in entities for spelling in each.spellings]
+    if any(map(lost_its_digits, spellings)):
+        return ROUNDED_NUMBER
+    if any(not holds([spelling], spelling, language) for spelling in spellings):
         return "holds no word or number, so it could never be found in a reply"
     return None
 

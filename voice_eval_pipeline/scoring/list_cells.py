@@ -5,8 +5,7 @@ import json
 import re
 from typing import Any
 
-from voice_eval_pipeline.text_files import ROUNDED_NUMBER
-from voice_eval_pipeline.text_files import lost_its_digits as lost_its_digits
+from voice_eval_pipeline.text_files import ROUNDED_NUMBER, lost_its_digits
 
 # Commas belong to amounts, and semicolons to sentences too.
 BETWEEN_ENTITIES, BETWEEN_SENTENCES = r"[|;\n]", r"[|\n]"

@@ -22,7 +22,6 @@ from voice_eval_pipeline.records.digests import last_digits_only
 from voice_eval_pipeline.scoring.list_cells import (
     BETWEEN_ENTITIES,
     BETWEEN_SENTENCES,
-    lost_its_digits,
     split_cell,
 )
 from voice_eval_pipeline.suite.case import CaseTurn, Clip
@@ -39,6 +38,7 @@ from voice_eval_pipeline.suite.expectations import one_phrase
 from voice_eval_pipeline.suite.file import SuiteFile, resolve_path
 from voice_eval_pipeline.tables.grid import column_key
 from voice_eval_pipeline.tables.table import Row
+from voice_eval_pipeline.text_files import ROUNDED_NUMBER, lost_its_digits
 
 # A row with one of these may describe its conversation, and have nothing to say itself.
 OF_A_CONVERSATION = frozenset({"answers", "goal", "greeting", "outcome"})
@@ -190,7 +190,7 @@ def _value(key: str, cell: str, column: str) -> Any:
             raise ValueError(f"{column}: is not valid JSON; put double quotes around keys and text") from None
     items = split_cell(text, SEPARATORS[key]) if key in SEPARATORS else [text]
     if key not in ("id", "tags") and any(map(lost_its_digits, items)):
-        raise ValueError(f"{column}: has a long number that a spreadsheet rounded; format the column as text")
+        raise ValueError(f"{column}: {ROUNDED_NUMBER}")
     if key not in SEPARATORS:
         return cell if key in ("context", "text") else text
     if not text.startswith(("[", "{")):

@@ -227,6 +227,7 @@ CALL = {"protocol": "twilio", "url": "ws://127.0.0.1:9/call", "price": "free"}
         ({"tool": "refund"}, {}, "expect.tool: refund is not offered"),
         ({"hangs_up": True}, {}, "expect.hangs_up: only a deployed agent"),
         ({"never_says": ["OTP", "***"]}, {}, "expect.never_says[1]: holds no word"),
+        ({"never_says": "9.88E+09"}, {}, "a spreadsheet rounded"),
         ({"tool": "pay", "no_tool": True}, {}, "cannot both hold"),
         ({"say": "x"}, {}, "did you mean says?"),
         ({"says": "x"}, {"pipeline": {"llm": None}}, "there is no LLM"),
