@@ -71,6 +71,8 @@ def current_key() -> str:
     return _stated_key(os.environ.get(KEY_VARIABLE, "")) or _folder_key()
 
 
+# Scripted replies repeat, and then share one digest in memory.
+@lru_cache(maxsize=256)
 def signed(sha256: str, key: str) -> tuple[str, str]:
     """A plain digest under this key, and the key's id."""
     return (sha256, "") if key in ("", NO_KEY) else (_sign(key, sha256), _key_id(key))

@@ -16,7 +16,7 @@ R = TypeVar("R", bound=Record)
 
 # No table has a column for these, so no table can hold a caller's words.
 PRIVATE_FIELDS = frozenset({"text", "detail", "tool_calls"})
-ROWS_AT_ONCE = 2000
+ROWS_AT_ONCE = 1000
 
 _SCALARS = {
     inspect.BoolType: pa.bool_(),

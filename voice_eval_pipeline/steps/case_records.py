@@ -25,7 +25,7 @@ from voice_eval_pipeline.store.formats import read_parts, read_table, write_tabl
 # the processor's caches, and is about a fifth quicker than taking each conversation from start to end.
 AT_ONCE = 200
 # A replay runs at most this many conversations ahead of their rows, which take less memory.
-MAX_WAITING = 5000
+MAX_WAITING = 4000
 
 
 def case_records(run: Run, languages: Collection[str]) -> None:
@@ -56,14 +56,8 @@ def records_version(run: Run, capture: Capture) -> str:
     return digest(run.capture_version(capture), judgments_version(run, capture), scoring)
 
 
-def records_table(run: Run, capture: Capture) -> pa.Table:
-    """The stored records. The step runs first if they are missing or out of date."""
-    case_records(run, [capture.language])
-    return _with_all_columns(read_table(capture.records_path))
-
-
 def records_frame(run: Run) -> pd.DataFrame:
-    """The stored records of all languages as one frame, likewise."""
+    """The stored records of all languages as one frame. The step runs first if they are out of date."""
     case_records(run, run.file.languages)
     paths = [source.capture.records_path for source in run.sources().values()]
     parts = (_with_all_columns(part) for path in paths for part in read_parts(path))
@@ -78,7 +72,10 @@ def _with_all_columns(stored: pa.Table) -> pa.Table:
 
 def records_rows(run: Run, capture: Capture) -> Iterable[Result]:
     """The stored records as rows, which the caller may change."""
-    return run.just_scored.pop(capture.language, None) or from_table(records_table(run, capture), Result)
+    case_records(run, [capture.language])
+    if rows := run.just_scored.pop(capture.language, None):
+        return rows
+    return from_table(_with_all_columns(read_table(capture.records_path)), Result)
 
 
 def scored_meanwhile(run: Run, language: str, parts: Iterable[list[Conversation]]) -> Iterator[Conversation]:

@@ -115,6 +115,7 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
     """Plays the fixture. That costs nothing to repeat, so it keeps no journal and touches no ledger."""
     _begin(run, languages)
     stops, callers = Stops(), Callers(run.file.suite, fixture=fixture)
+    repetitions = run.file.suite.execution.repetitions
 
     def kept(job: Job, attempt: Attempt, capture: Capture) -> Conversation:
         if cause := stops.of(job):
@@ -130,9 +131,10 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
         while jobs := list(islice(remaining, AT_ONCE)):
             attempts = _replay_together(run.agent, jobs, callers, fixture)
             yield [kept(job, attempts[job.key], capture) for job in jobs]
-        # A large fixture would otherwise stay in memory beside all the rows.
-        for case in run.file.cases_by_language[capture.language]:
-            del fixture.cases[case.id]
+            # A large fixture is freed as it is played. The last case may have more jobs to come.
+            for job in jobs:
+                if job.key.repetition == repetitions and job.case is not jobs[-1].case:
+                    fixture.cases.pop(job.case.id, None)
 
     has_backends = bool(_backends(run))
     for capture in map(run.batch.capture, languages):
@@ -150,13 +152,16 @@ def _replay_together(
     attempts: dict[TurnKey, Attempt] = {}
 
     def replay(job: Job) -> Iterator[None]:
-        attempt = attempts[job.key] = Attempt(job, callers)
-        try:
-            yield from agent.replay(attempt, fixture.entry).__await__()
-        except Fault as fault:
-            attempt.fail(fault)
-            if fault.retryable and len(job.earlier_errors) < agent.file.suite.execution.retries:
-                yield from replay(attempt.next_job())
+        while True:
+            attempt = attempts[job.key] = Attempt(job, callers)
+            try:
+                yield from agent.replay(attempt, fixture.entry).__await__()
+            except Fault as fault:
+                attempt.fail(fault)
+                if fault.retryable and len(job.earlier_errors) < agent.file.suite.execution.retries:
+                    job = attempt.next_job()
+                    continue
+            return
 
     for waits in zip_longest(*map(replay, jobs)):
         assert not any(waits), "a replay never waits"
