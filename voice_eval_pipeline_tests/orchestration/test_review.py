@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 import soundfile
+from upath import UPath
 
+from voice_eval_pipeline.commands.review import local_copy
 from voice_eval_pipeline.orchestration.alerts import notify
 from voice_eval_pipeline.orchestration.outcomes import outcome_of
 from voice_eval_pipeline.reports.pages.timeline import show_moment
@@ -282,3 +284,13 @@ def test_a_comparison_names_the_calls_that_changed_and_is_not_green_beside_a_fai
         assert (
             re.search(r"c1 .* turn 2 Speech end to audible 9\d\d ms → 6\d\d ms", calls) and "c0" not in calls
         )
+
+
+def test_a_buckets_review_is_copied_with_its_audio_for_as_long_as_it_is_read(project):
+    project.run(project.mock_suite([{}], [turn("no")]), "--retain-audio")
+    bucket = UPath(f"memory://{project.folder.name}/review")
+    for path in review(project).parent.iterdir():
+        (bucket / path.name).write_bytes(path.read_bytes())
+    with local_copy(bucket / "review.html") as page:
+        assert cases_on(page) == ["c0"] and soundfile.info(page.with_name("1.wav")).duration > 0
+    assert not page.parent.exists()
