@@ -70,6 +70,8 @@ def proportion_interval(observations: Observations) -> Interval | None:
 
 
 def paired(first: Observations, second: Observations) -> Paired:
+    if not (len(first.cases) and len(second.cases)):
+        return Paired(None, 0)
     cases = np.intersect1d(first.cases, second.cases)
     first, second = first.among(cases), second.among(cases)
     before, after = first.estimate, second.estimate
