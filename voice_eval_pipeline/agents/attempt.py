@@ -37,7 +37,7 @@ class EventLog:
     def __init__(self, key: TurnKey) -> None:
         self.events: list[Event] = []
         self.spoken = TurnText(key, [])
-        # The latest that a frame of the caller's audio left.
+        # The longest that a frame of the caller's audio was sent after it was due.
         self.pacing_error_ms: float | None = None
 
     def mark(
@@ -81,9 +81,9 @@ class Attempt:
     ) -> None:
         self.job = job
         self._cover = partial(cover, self) if cover else None
-        # Of the turns that were begun.
+        # One for each turn that was begun.
         self.logs: list[TurnLog] = []
-        # For what belongs to no one turn.
+        # Counts what belongs to no single turn.
         self.meter = Meter(self._cover)
         self.caller = callers.for_attempt(job, self.meter)
         # The id that the agent was given for it, and how the agent ended it, if it did.
@@ -117,7 +117,7 @@ class Attempt:
             log.fault, log.stage = fault, None if fault.is_callers else log.stage
 
     def begin_first_turn(self) -> None:
-        """Unless it has been begun. Every conversation has a row, even if its caller said nothing."""
+        """Begins a turn if none has begun, since a conversation has a row even if its caller said nothing."""
         if not self.logs:
             self.begin_turn(next(iter(self.job.script), NOTHING))
 
@@ -131,6 +131,12 @@ class Attempt:
         return next(filter(_FAULT, self.logs), None)
 
     @property
+    def stop_cause(self) -> TurnError | None:
+        """Its error, if that would fail every later conversation too, as a bad key would."""
+        failed = self.failed
+        return failed.error if failed and failed.fault and failed.fault.stops_run else None
+
+    @property
     def usages(self) -> list[Usage]:
         return [meter.usage for meter in (self.meter, *self.logs)]
 
@@ -140,10 +146,10 @@ class Attempt:
         return bool(self.greeting or self.speech or any(spoken))
 
     def conversation(self, *, will_be_retried: bool = False) -> Conversation:
-        """As it is stored: a row for each turn that was begun, and for each of the script's that was not."""
+        """The attempt as it is stored, with a row for each turn that was begun or left in the script."""
         self.begin_first_turn()
         failed, job = self.failed, self.job
-        finished = not will_be_retried and not (failed and failed.fault and failed.fault.stops_run)
+        finished = not will_be_retried and not self.stop_cause
         turns = [self._row(log, finished) for log in self.logs]
         if failed and failed.error:
             turns += _unmeasured(job, len(turns), "not reached", failed.error, finished)

@@ -121,7 +121,7 @@ class Balance:
 
 
 class Ledger:
-    """Safe to share between threads, processes and, on Postgres, machines. Its methods block."""
+    """What has been spent, shared by threads, processes and, on Postgres, machines. Its methods block."""
 
     def __init__(self, database: str | Path) -> None:
         self._database = database
@@ -148,7 +148,7 @@ class Ledger:
         return Ledger, (self._database,)
 
     def apply(self, changes: Sequence[Change]) -> list[str | None]:
-        """In order, and in one transaction. Returns why each change was refused, if it was."""
+        """Makes the changes in order, in one transaction. Returns why each was refused, if it was."""
         scopes = sorted({scope for change in changes for scope, _, _ in change.reservation.caps})
         refusals: list[str | None] = []
         made: dict[Reservation, Change] = {}
@@ -206,7 +206,7 @@ def _refusal(reservation: Reservation, more: int, totals: dict[str, int]) -> str
     for scope, cap_inr, name in reservation.caps:
         if more > 0 and cap_inr is not None and totals[scope] + more > _units(cap_inr) + ROUNDING_ALLOWANCE:
             return (
-                f"the next call needs ₹{more / UNITS_PER_INR:.2f}, and "
+                f"the next request needs ₹{more / UNITS_PER_INR:.2f}, and "
                 f"₹{totals[scope] / UNITS_PER_INR:.2f} of the ₹{cap_inr:.2f} {name} is taken"
             )
     return None
@@ -225,7 +225,7 @@ def _entry(change: Change) -> dict[str, object]:
 
 
 def _create(path: Path) -> None:
-    """The file appears with its tables, so one that has none is known to have lost them."""
+    """Creates the file and its tables at once, so that a file without tables is known to have lost them."""
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         Ledger(sql.URL.create("sqlite", database=str(draft)).render_as_string()).close()
@@ -270,7 +270,7 @@ def _explained() -> Iterator[None]:
         yield
     except (SQLAlchemyError, ImportError) as error:
         cause = getattr(error, "orig", None) or type(error).__name__
-        raise VoiceEvalError(f"the spend ledger cannot be used, so no call is made: {cause}") from error
+        raise VoiceEvalError(f"the spend ledger cannot be used, so no request is sent: {cause}") from error
 
 
 class Budget:
@@ -351,7 +351,7 @@ class Budget:
                 raise Fault(Kind.BUDGET, refusal)
 
     async def _change(self, reservation: Reservation, total_inr: float, settles: bool = False) -> str | None:
-        """Why the ledger refused, if it did."""
+        """Sets the reservation's amount. Returns why the ledger refused, if it did."""
         answer: Future[str | None] = Future()
         self._pending.append((Change(reservation, total_inr, settles), answer))
         self._thread.submit(self._write_pending)

@@ -49,7 +49,7 @@ class Runner:
         self._stopping = asyncio.Event()
 
     async def run(self, jobs: Sequence[Job], start_delays: Sequence[float]) -> None:
-        """With one worker for each of `start_delays`."""
+        """Holds the jobs, with one worker for each of `start_delays`."""
         queue, sessions = iter(jobs), [self._new_session() for _ in start_delays]
         lag = asyncio.create_task(self._lag.run())
         try:
@@ -63,7 +63,7 @@ class Runner:
             self._budget.close()
 
     def stop(self, variant: str | None, cause: TurnError) -> None:
-        """Conversations under way go on to their end."""
+        """Starts no more of a variant's conversations, or with None of anyone's. Those under way go on."""
         if variant not in self.stops:
             self.stops[variant] = cause
             self.on_stop((variant, cause))
@@ -143,7 +143,7 @@ class Runner:
 
     def _note(self, attempt: Attempt, began_at: float) -> None:
         failed = attempt.failed
-        if failed and failed.fault and failed.fault.stops_run and (cause := failed.error):
+        if cause := attempt.stop_cause:
             self.stop(Stops.scope(attempt.job, cause), cause)
         # A fixture's faults are no outage, and neither are the caller's own.
         if self._live and not (failed and failed.fault and failed.fault.is_callers):
@@ -190,7 +190,7 @@ class _Outage:
 
 
 def start_delays(agent: Agent, jobs: Sequence[Job]) -> list[float]:
-    """Workers that start together stay in step, and then queue behind each other at every boundary."""
+    """Spreads the workers' starts, since workers in step would queue behind each other at every stage."""
     first = jobs[: agent.file.suite.execution.concurrency]
     turn_seconds = (
         sum(said.seconds for job in first for said in job.script[:1]) / len(first) + USUAL_REPLY_SECONDS

@@ -53,7 +53,7 @@ def use_folder_key(read: Callable[[], str]) -> None:
 
 
 def digest(*parts: object) -> str:
-    """Of any plain data, for telling later whether it has changed. It has no key."""
+    """A digest of any plain data, for telling later whether it has changed. It has no key."""
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
 
 

@@ -20,7 +20,7 @@ def read_baseline(store: SuiteStore, mode: Mode) -> Report | None:
 
 
 def find_batch(store: SuiteStore, mode: Mode, name: str) -> Batch:
-    """`name` is a run's id, or `latest` for the newest that got as far as a verdict."""
+    """The batch with this id or, for `latest`, the newest that got as far as a verdict."""
     for batch in store.batches(mode):
         if batch.id == name or (name == LATEST and batch.outcome_path.exists()):
             return batch
@@ -29,7 +29,7 @@ def find_batch(store: SuiteStore, mode: Mode, name: str) -> Batch:
 
 
 def promote(file: SuiteFile, store: SuiteStore, name: str) -> Report:
-    """`name` is a run, or the path of a report.json."""
+    """Makes a run the baseline. `name` is the run's, or the path of its report.json."""
     if Path(name).is_file():
         report = parse_report(read_text(Path(name), MAX_REPORT_BYTES), name)
     else:

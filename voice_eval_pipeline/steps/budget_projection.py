@@ -47,7 +47,7 @@ def _on_one_line(checked: CheckedSuite, variant: str, *, at_most: bool = False) 
 
 
 def _job(checked: CheckedSuite, variant: str, case: Case) -> Job:
-    """Enough of one to price it."""
+    """A job for the case, with only what is needed to price it."""
     said = [
         Utterance(t, place, checked.clips[t.clip].seconds if t.audio else 0.0)
         for place, t in case.placed_turns

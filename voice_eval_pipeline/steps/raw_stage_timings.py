@@ -45,7 +45,10 @@ Progress = Callable[[int, int], None]
 def raw_stage_timings(
     run: Run, languages: Sequence[str], progress: Progress = lambda *_: None, *, retry_failed: bool = False
 ) -> None:
-    """Vendor failures are recorded, not raised. `retry_failed` holds the failed conversations again."""
+    """Holds these languages' conversations, and stores them. A vendor's failure is recorded, not raised.
+
+    `retry_failed` holds the failed conversations again.
+    """
     require_within_budget(run.file, run.projection)
     _refuse_changed_suite(run, languages)
     if run.file.suite.judge and not run.checked.fixture_lacks_text:
@@ -86,7 +89,7 @@ def _begin(run: Run, languages: Sequence[str]) -> None:
 
 
 def jobs_of(checked: CheckedSuite, workspace: Workspace, languages: Sequence[str]) -> Iterator[Job]:
-    """Languages and variants take turns, and each variant leads in turn, so the time of day favours none."""
+    """The jobs, with languages and variants interleaved so that the time of day favours none of them."""
     file, clips = checked.file, checked.clips
 
     @cache
@@ -120,7 +123,7 @@ def _replay(run: Run, languages: Sequence[str], fixture: Fixture) -> None:
     def kept(job: Job, attempt: Attempt, capture: Capture) -> Conversation:
         if cause := stops.of(job):
             return not_attempted(job, cause)
-        if (failed := attempt.failed) and failed.fault and failed.fault.stops_run and (cause := failed.error):
+        if cause := attempt.stop_cause:
             stops[Stops.scope(job, cause)] = cause
         for log in attempt.logs:
             capture.keep_audio(log.key, log.audio)
@@ -253,7 +256,7 @@ def account_of(run: Run) -> "Account":
 
 
 def _left_to_do(job: Job, kept: Conversation | None, retry_failed: bool) -> Job | None:
-    """The job with the errors of its earlier attempts, unless what is on disk will do."""
+    """The job with the errors of its earlier attempts, or None if it need not be held again."""
     if kept is None:
         return job
     for measured in kept.turns:
@@ -275,7 +278,7 @@ def _untried(job: Job, stopped_by: TurnError | None) -> Conversation:
 
 @contextmanager
 def _after_spending() -> Iterator[None]:
-    """Exit code 2 promises that nothing was spent."""
+    """Turns a refusal into an incomplete run, since exit code 2 promises that nothing was spent."""
     try:
         yield
     except (VoiceEvalError, OSError) as error:

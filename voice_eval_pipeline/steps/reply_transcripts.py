@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def reply_transcripts(run: Run, languages: Sequence[str]) -> None:
-    """A recogniser's failure is recorded, not raised, and the next call of this tries again."""
+    """Transcribes the replies that have no transcript yet. A failure is recorded, and tried again later."""
     if run.file.suite.mode == "mock" or not run.agent.transcribers:
         return
     # Imported only now, since a replay needs no client and no ledger.

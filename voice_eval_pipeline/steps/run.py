@@ -44,7 +44,7 @@ def new_batch(
     out: str | None = None,
     languages: Collection[str] = (),
 ) -> Batch:
-    """Not on disk until its first capture begins."""
+    """A batch for a new run. It is not on disk until its first capture begins."""
     manifest = Manifest(
         id=batch_id,
         created_at=datetime.now(UTC),
@@ -259,7 +259,7 @@ def _was_copied_along(batch: Batch, earlier: Path, path: Path) -> bool:
 
 
 def _are_alike(earlier: Path, path: Path) -> bool:
-    """As in two checkouts of one repository, of which one may be a branch that edits the suite."""
+    """Whether two files are one suite: equal, or at the same place in two checkouts of a repository."""
     try:
         one, other = suite_config(earlier), suite_config(path)
     except VoiceEvalError:

@@ -38,7 +38,7 @@ WORDS_UNTESTED = (
 _TAKEN_APART = ("pipeline", "agent", "variants", "conditions", "cases")
 # Where files lie and when runs start shape no figure, so a report's `config` leaves them out.
 _NOT_REPORTED = ("mode", "mock_events", "output", "automation", "retention")
-# It has these in a form of their own.
+# `config` has these too, but not as the suite states them.
 _REWRITTEN = ("expect", "scoring", "judge", "pricing", "gates", "regression", "cases")
 
 
@@ -52,7 +52,7 @@ class CheckedSuite:
     unplayed: list[Fixture] = field(default_factory=list, compare=False, repr=False)
 
     def take_fixture(self) -> Fixture:
-        """One that the caller may use up."""
+        """The suite's fixture, which the caller may change."""
         return self.unplayed.pop() if self.unplayed else fixture_of(self.file)
 
     @cached_property
@@ -116,7 +116,7 @@ class CheckedSuite:
 
     @property
     def endpoints(self) -> list[str]:
-        """As a report shows them."""
+        """The addresses of a live run, as a report shows them."""
         return list(map(masked_urls, self.agent.endpoints)) if self.file.suite.mode == "live" else []
 
     @property
@@ -160,7 +160,7 @@ def _versioned(*parts: object) -> str:
 
 
 def suite_config(path: Path, overrides: Overrides = NO_OVERRIDES) -> CheckedSuite:
-    """Raises InvalidInput with every problem found."""
+    """Loads a suite, and checks its audio, expectations and fixture. Raises InvalidInput for problems."""
     clips: dict[Clip, ClipFacts] = {}
 
     def check_audio(clip: Clip, longest: float | None) -> str | None:

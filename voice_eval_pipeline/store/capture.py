@@ -85,7 +85,7 @@ class Capture:
         write_record(self._header_path, header)
 
     def begin_repair(self) -> None:
-        """It lasts until the next sealing, so that resuming a stopped repair goes on with it."""
+        """Marks it as under repair until it is next sealed, so that a stopped repair can be resumed."""
         write_atomically(self._repair_mark, b"", private=True)
 
     def keep(self, conversation: Conversation) -> None:
@@ -251,5 +251,5 @@ def _conversation_key(measured: Measured) -> TurnKey:
 
 
 def _file_name(key: TurnKey | SpeechKey) -> str:
-    """A case's id may be any text, so it never becomes a name here."""
+    """A digest of the key, since a case's id may be any text and so cannot be a file's name."""
     return hashlib.sha256(msgspec.json.encode(key)).hexdigest()[:32]

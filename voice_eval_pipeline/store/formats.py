@@ -35,7 +35,7 @@ def write_record(path: Location, record: Record, *, private: bool = False) -> No
 
 
 def read_record(path: Location, kind: type[R]) -> R | None:
-    """None when there is no such file."""
+    """The stored record, or None when there is no such file."""
     try:
         envelope = msgspec.json.decode(path.read_bytes(), type=_Envelope)
         _check_version(path, envelope.format_version)
@@ -47,7 +47,7 @@ def read_record(path: Location, kind: type[R]) -> R | None:
 
 
 def write_table(path: Location, table: pa.Table, **labels: str) -> None:
-    """`labels` go into the file's metadata."""
+    """Writes a Parquet file, with `labels` in its metadata."""
     with atomic_writer(path) as file:
         labelled = table.replace_schema_metadata({_VERSION_KEY: str(FORMAT_VERSION), **labels})
         pq.write_table(labelled, file, write_page_checksum=True)

@@ -36,7 +36,7 @@ class Workspace:
 
     @classmethod
     def from_environment(cls, *, makes_key: bool = True) -> Self:
-        """Its key then serves this process's digests. Without `makes_key`, only if it has one already."""
+        """The data folder, whose key this process's digests then use. `makes_key` makes one if need be."""
         workspace = cls(
             _location(os.environ.get("VOICE_EVAL_DATA") or "data"),
             _daily_cap(os.environ.get("VOICE_EVAL_DAILY_CAP_INR", "")),

@@ -35,12 +35,15 @@ def suite_paths(folder: Path) -> list[Path]:
 
 
 def resolve_path(folder: Path, typed: str) -> Path:
-    """A path that was typed on Windows works everywhere."""
+    """A typed path from its folder. Backslashes are separators, so that a suite from Windows works too."""
     return folder / typed.replace("\\", "/")
 
 
 def voice_language(case: Case, tts: Tts | None, detected: str | None = None) -> str:
-    """`detected` is what STT heard in a case that names no language. Without a TTS, Bulbul's are assumed."""
+    """The language of a case's spoken reply. Without a TTS, Sarvam's voices are assumed.
+
+    `detected` is what STT heard in a case that names no language.
+    """
     own = detected or case.language
     voiced = tts.speaks(own) if tts else own in VOICED
     return case.tts_language or (tts.language if tts else None) or (own if voiced else FALLBACK_VOICE)
@@ -50,7 +53,7 @@ def voice_language(case: Case, tts: Tts | None, detected: str | None = None) -> 
 class SuiteFile:
     path: Path
     suite: Suite
-    # About its case table.
+    # What was found in its case table that refuses nothing.
     warnings: tuple[str, ...] = ()
 
     @cached_property
@@ -95,7 +98,7 @@ class SuiteFile:
         return {line.name: line for line in (LineCondition(name=CLEAN), *self.suite.conditions)}
 
     def stages_of(self, pipeline: Pipeline) -> list[StageSettings]:
-        """A suite of typed turns needs no recogniser, and no key for one."""
+        """The stages that are used. A suite of typed turns needs no recogniser, and no key for one."""
         return [stage for stage in pipeline.stages if self.has_audio or stage is not pipeline.stt]
 
     @property
@@ -113,7 +116,7 @@ class SuiteFile:
         return len(self.variants) * len(self.conditions) * self.suite.execution.repetitions
 
     def recognition_language(self, case: Case, pipeline: Pipeline) -> str:
-        """A variant that sets its own `stt.language`, such as `unknown`, uses it for every case."""
+        """The language that STT is told: the case's, unless the variant sets its own `stt.language`."""
         stt, base = pipeline.stt, self.suite.pipeline.stt
         own = "language" in stt.model_fields_set and (
             stt.language != base.language or "language" not in base.model_fields_set

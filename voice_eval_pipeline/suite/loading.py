@@ -45,7 +45,7 @@ def load_suite(
     check_audio: AudioCheck | None = None,
     check_agent: Callable[[SuiteFile], Iterable[str]] | None = None,
 ) -> SuiteFile:
-    """Raises InvalidInput with every problem, those that the two checks find included. It opens no audio."""
+    """Reads and checks a suite. Raises InvalidInput with all its problems, and those of the two checks."""
     document, problems = read_yaml(path, Suite)
     if not isinstance(document, dict):
         raise InvalidInput(path, "is not a suite; it needs at least a `cases:` list")
@@ -198,7 +198,7 @@ def _turns(cases: list[Any]) -> Iterator[tuple[int, tuple[int | str, ...], dict[
 
 
 def _clip(turn: dict[str, Any]) -> Clip | None:
-    """So that its audio is checked even where the rest of the case is wrong."""
+    """A turn's clip as typed, so that its audio is checked even where the rest of the case is wrong."""
     if not isinstance(audio := turn.get("audio"), str) or not audio.strip():
         return None
     if not (stretch := {key: turn[key] for key in ("channel", "start_ms", "end_ms") if key in turn}):
@@ -243,7 +243,7 @@ def _contradictions(file: SuiteFile) -> Iterator[str]:
 
 
 def _judges_only_replies(suite: Suite) -> bool:
-    """It then reads them from the private capture, and the report can stay redacted."""
+    """Whether the judge reads only replies. Those come from the capture, so the report can stay redacted."""
     expects = [suite.expect, *(turn.expect for case in suite.cases for turn in case.all_turns)]
     expects += (each for case in suite.cases for each in (case.greeting, case.outcome))
     gated = suite.judge and (suite.judge.min_intent_accuracy, suite.judge.min_entity_score) != (None, None)

@@ -130,7 +130,7 @@ def _hint(error: yaml.MarkedYAMLError) -> str:
 
 
 def _splits_a_number(left: Any, right: Any) -> bool:
-    """YAML reads `[22,000]` as the two entities 22 and 000, neither of which would ever be heard."""
+    """Whether two items of a list look like one number, as in `[22,000]`, which YAML reads as 22 and 000."""
     return (
         right.start_mark.index == left.end_mark.index + 1
         and all(type(event) is yaml.ScalarEvent and not event.style for event in (left, right))
@@ -272,7 +272,7 @@ def describe(error: ErrorDetails, root: type[BaseModel]) -> str:
 
 
 def is_key_like(typed: str) -> bool:
-    """In `{reference: yes, block it}`, YAML makes a key of a caller's words, which no message may quote."""
+    """Whether a message may quote the key. In `{reference: yes, block it}`, one is a caller's words."""
     return re.fullmatch(r"[A-Za-z][\w.-]{0,63}", typed, re.ASCII) is not None
 
 

@@ -20,6 +20,7 @@ from voice_eval_pipeline.providers.settings import Llm
 from voice_eval_pipeline.records.turn import ToolCall
 from voice_eval_pipeline.suite.pipeline import Pipeline
 
+MAX_REPLY_CHARACTERS = 100_000
 # A full stop counts only before a space, and not after an initial or a short title, as in "Rs. 7.5".
 # A word's start is spelt out, because to \b every Indic vowel sign ends a word.
 _ABBREVIATIONS = (r"\w", "Rs|Mr|Ms|Dr|रु|रू|डॉ|ரூ|రూ|ರೂ|രൂ|રૂ|ਰੁ", "Mrs")
@@ -30,13 +31,13 @@ _WORD = re.compile(r"\w")
 
 
 def first_sentence_length(reply: str) -> int:
-    """A reply without a sentence mark is one sentence."""
+    """The characters in the reply's first sentence. A reply without a sentence mark is one sentence."""
     mark = _SENTENCE_END.search(reply)
     return mark.end() if mark else len(reply)
 
 
 class Sentences:
-    """A piece without a word is never given on its own, since a voice would refuse it."""
+    """Cuts a streamed reply into sentences. One without a word joins the next, since a voice refuses it."""
 
     def __init__(self) -> None:
         self._text, self._given = "", 0
@@ -58,9 +59,6 @@ class Sentences:
         return rest if _WORD.search(rest) or not self._given else ""
 
 
-MAX_REPLY_CHARACTERS = 100_000
-
-
 class Stages(Protocol):
     """The three stages as one turn meets them: real clients on a clock, or a fixture without one."""
 
@@ -68,7 +66,7 @@ class Stages(Protocol):
         """Counts the next request, once the reservation covers it."""
 
     async def listen(self) -> None:
-        """Until the caller has been heard out."""
+        """Recognises the caller's speech, and returns once it is over."""
 
     def chat(
         self, messages: Sequence[ChatMessage], request: int, most: Tokens
@@ -186,7 +184,7 @@ class Dialogue:
     def _count_tokens(
         self, llm: Llm, text: str, calls: list[ToolCall], most: Tokens, stated: Tokens | None, log: TurnLog
     ) -> None:
-        """What the request really used takes the place of the most that it could."""
+        """Replaces the most that the request could have used with what it did use."""
         written = text + "".join([call.name + call.arguments for call in calls])
         estimate = Tokens(estimated_tokens(llm.preamble, *self._texts), estimated_tokens(written))
         booked = billed_tokens(stated, most, estimate)
