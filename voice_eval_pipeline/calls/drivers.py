@@ -1,6 +1,7 @@
 """What makes time pass in a call: the clock and a real line, or a scripted agent and no waiting."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -16,6 +17,8 @@ from voice_eval_pipeline.faults import Fault, Kind
 STUCK_SECONDS = 0.5
 # The most of a process's time that its callers may spend on listening. The rest is for the calls' audio.
 LISTENING_SHARE = 0.2
+# Listening that takes less than this needs no rest after it.
+BRIEF_MS = 1
 
 # Carries out one of a call's actions to its end.
 Act = Callable[[Action], Awaitable[None]]
@@ -30,10 +33,11 @@ class _HungUp(Exception):
 async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> Ending | None:
     """Holds the call in real time. Returns how the agent ended it, if it did; raises a Fault if it fails."""
     clock, due, done = Stopwatch(), asyncio.Event(), asyncio.Event()
+    listening = _listening_queue(asyncio.get_running_loop())
     ending: Ending | None = None
 
     async def act(action: Action) -> None:
-        await _one_at_a_time(partial(call.begin, action))
+        await listening.run(partial(call.begin, action))
         done.clear()
         if call.is_busy:
             await done.wait()
@@ -54,7 +58,7 @@ async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> Ending | 
 
     async def think() -> None:
         while await due.wait():
-            await _one_at_a_time(call.think)
+            await listening.run(call.think)
             due.clear()
             if not call.is_busy:
                 done.set()
@@ -86,24 +90,39 @@ async def run_live(call: PhoneCall, line: Line, caller: CallerPart) -> Ending | 
     return ending
 
 
-async def _one_at_a_time(listen: Callable[[], None]) -> None:
-    """Runs a caller's listening after that of the other calls, with a rest after each.
+class _ListeningQueue:
+    """Runs the listening of one loop's callers in turn, and rests after any that took long.
 
     Listening blocks the loop for milliseconds. Without the rests, many calls would delay each other's audio,
     which would be timed as the agent's wait. With them, a busy process only makes its callers speak later.
     """
-    loop = asyncio.get_running_loop()
-    await (lock := _listening_lock(loop)).acquire()
-    watch = Stopwatch()
-    try:
-        listen()
-    finally:
-        loop.call_later(watch.now() / 1000 * (1 / LISTENING_SHARE - 1), lock.release)
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop, self._is_resting = loop, False
+        self._waiting: deque[tuple[Callable[[], None], asyncio.Future[None]]] = deque()
+
+    async def run(self, listen: Callable[[], None]) -> None:
+        self._waiting.append((listen, done := self._loop.create_future()))
+        if not self._is_resting:
+            self._work()
+        await done
+
+    def _work(self) -> None:
+        watch = Stopwatch()
+        while self._waiting and watch.now() < BRIEF_MS:
+            listen, done = self._waiting.popleft()
+            try:
+                if not done.cancelled():
+                    listen()
+                    done.set_result(None)
+            except Exception as error:
+                done.set_exception(error)
+        self._is_resting = (took_ms := watch.now()) >= BRIEF_MS
+        if self._is_resting:
+            self._loop.call_later(took_ms / 1000 * (1 / LISTENING_SHARE - 1), self._work)
 
 
-@lru_cache
-def _listening_lock(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
-    return asyncio.Lock()
+_listening_queue = lru_cache(_ListeningQueue)
 
 
 async def run_scripted(call: PhoneCall, agent: ScriptedAgent, caller: CallerPart) -> None:
