@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from voice_eval_pipeline.analysis.frame import QUANTILES, by_language, by_tag, combination, observe
+from voice_eval_pipeline.analysis.frame import QUANTILES, Columns, by_language, by_tag, combination, observe
 from voice_eval_pipeline.analysis.gates import gate_status
 from voice_eval_pipeline.analysis.statistics import Paired, paired
 from voice_eval_pipeline.metrics.figures import (
@@ -101,9 +101,10 @@ def _weigh(
     second is half of that, since nobody asked for a limit on those figures.
     """
     limited = _limited(limits)
+    sides = ((scope, Columns.of(baseline), Columns.of(candidate)) for scope, baseline, candidate in pairs)
     changes = {
         scope: {f: paired(observe(baseline, f), observe(candidate, f)) for f in figures_of(scope)}
-        for scope, baseline, candidate in pairs
+        for scope, baseline, candidate in sides
     }
     measured = {f for found in changes.values() for f, change in found.items() if change.delta is not None}
     moved = {f for found in changes.values() for f, change in found.items() if change.delta}

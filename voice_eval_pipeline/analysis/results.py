@@ -57,16 +57,6 @@ def score_conversations(
     return rows
 
 
-def score_conversation(
-    conversation: Conversation,
-    scores: Iterator[TranscriptScores],
-    case: Case,
-    agent: Agent,
-    verdicts: Verdicts,
-) -> list[Result]:
-    return score_conversations([(conversation, scores)], {conversation.key.case_id: case}, agent, verdicts)
-
-
 def _row(measured: Measured, check: ConversationCheck) -> Result:
     """What is known of a turn whether it completed or failed."""
     turn, spoken, key, case = measured.turn, measured.spoken, measured.turn.key, check.case

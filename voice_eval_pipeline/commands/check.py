@@ -12,7 +12,7 @@ from voice_eval_pipeline.agents.servers import stage_servers
 from voice_eval_pipeline.analysis.aggregates import aggregate
 from voice_eval_pipeline.analysis.frame import frame_of, with_case_numbers
 from voice_eval_pipeline.analysis.gates import apply_gates
-from voice_eval_pipeline.analysis.results import score_conversation
+from voice_eval_pipeline.analysis.results import score_conversations
 from voice_eval_pipeline.budget.ledger import Account, Budget
 from voice_eval_pipeline.callers.caller import Job, hello
 from voice_eval_pipeline.callers.callers import Callers
@@ -151,7 +151,9 @@ def _try(probe: Probe, checked: CheckedSuite, workspace: Workspace, account: Acc
         pair = TranscriptPair(
             job.script[0].stated.reference, measured.spoken.transcript, job.case.language, (), ()
         )
-        (row,) = score_conversation(conversation, iter([score_transcript(pair)]), job.case, agent, {})
+        (row,) = score_conversations(
+            [(conversation, iter([score_transcript(pair)]))], {job.case.id: job.case}, agent, {}
+        )
         failure, detail = row.error, measured.spoken.error_detail
         if problem := next((each.problem for each in transcripts.values() if each.problem), None):
             failure, detail = problem, problem.detail or None
