@@ -29,8 +29,9 @@ cluster: install .venv/.cluster
 local: install .venv/.local
 	$(BIN)/voice-eval materialize suites/local.yaml
 
+# Three workers on two cores, since many tests wait for a call or a server in real time.
 test: install
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 # The slow tests, and those that need real models, a browser, a wheel, servers or plugins, which .ci/run installs.
 test-all: test .venv/.local .venv/.cluster .venv/.livekit .venv/.sip $(PIPECAT)/.installed

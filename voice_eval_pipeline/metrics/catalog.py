@@ -46,14 +46,6 @@ def _reply_in_wrong_script(o: TurnFacts) -> bool | None:
     return in_wrong_script(reply, o.reply_language, either_script=o.either_script) if reply else None
 
 
-def _reply_in_third_script(o: TurnFacts) -> bool | None:
-    """Whether a written reply is in neither the caller's script, nor the voice's, nor Latin letters."""
-    if not (reply := o.spoken.response) or o.timeline.call:
-        return None
-    languages = o.reply_language, o.row.language
-    return all(in_wrong_script(reply, language, either_script=True) for language in languages)
-
-
 def _reply_only_filler(o: TurnFacts) -> bool | None:
     """None where the caller or a hang-up left the agent no time to go on."""
     is_tested = o.timeline.exchange and o.timeline.exchange.was_waited_out
@@ -367,9 +359,6 @@ METRICS: tuple[Metric, ...] = (
         gate=0,
         gate_with=_IN_CALLS,
         needs="reply_words",
-    ),
-    Flag(
-        "reply_third_script", "reply in a third script", _reply_in_third_script, gate=0, needs="written_reply"
     ),
     Flag(
         "reply_repeats",

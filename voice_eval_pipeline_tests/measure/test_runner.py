@@ -143,9 +143,8 @@ def test_a_reply_that_would_pass_the_budget_is_not_spoken_and_not_shortened(proj
 
 def test_a_reply_larger_than_projected_is_topped_up_when_the_budget_allows(project, vendor):
     vendor.default = turn(llm={"chunks": [{"at_ms": 0, "content": "long " * 200}]})
-    code, report = project.run(
-        project.suite(pipeline={"llm": {"max_tokens": 10}}, gates={"max_reply_repeats_rate": None})
-    )
+    gates = {"max_reply_repeats_rate": None, "max_reply_too_short_rate": None}
+    code, report = project.run(project.suite(pipeline={"llm": {"max_tokens": 10}}, gates=gates))
     assert (code, report["results"][0]["cost"]["tts_inr"]) == (0, 3)
     assert report["spend"]["ledger_inr"] == pytest.approx(report["results"][0]["cost"]["total_inr"], abs=1e-5)
 

@@ -38,25 +38,6 @@ def test_audio_that_is_too_short_for_its_text_fails(project, vendor, audio_ms, l
     assert (code, report["results"][0]["flags"]) == (failed, ["reply_too_short"] * failed)
 
 
-@pytest.mark.parametrize(
-    ("case", "reply", "code"),
-    [
-        ({"language": "ta-IN"}, "आपका बिल कल देय है।", 1),
-        ({"language": "en-IN"}, "您的账单明天到期。", 1),
-        ({"language": "ta-IN"}, "உங்கள் bill நாளை due.", 0),
-        ({"language": "ta-IN"}, "Your bill is due tomorrow.", 0),
-        ({"language": "ta-IN", "tts_language": "hi-IN"}, "आपका बिल कल देय है।", 0),
-        ({"language": "ta-IN", "tts_language": "hi-IN"}, "உங்கள் கட்டணம் நாளை.", 0),
-        ({"language": "unknown"}, "உங்கள் கட்டணம் நாளை.", 0),
-    ],
-)
-@pytest.mark.parametrize("tts", [{}, None])
-def test_a_reply_in_a_script_that_nobody_asked_for_fails(project, case, reply, code, tts):
-    suite = suite_of(project, [{"text": "bill"}], turn(llm=says(reply)), case, pipeline={"tts": tts})
-    got, report = project.run(suite)
-    assert (got, "reply_third_script" in report["results"][0]["flags"]) == (code, code)
-
-
 def test_faults_that_a_retry_made_good_are_a_figure_that_can_be_limited(project, vendor):
     vendor.default = [turn(llm={"error": {"status_code": 500}}), turn()]
     execution, gates = {"retries": 1, "repetitions": 2}, {"max_retried_rate": 0.1}
