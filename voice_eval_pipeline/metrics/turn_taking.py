@@ -35,7 +35,8 @@ UNPLAYED_AT_HANG_UP_MS = 500
 # A breath before the caller's first word may already stop the agent.
 BREATH_MS = 250
 # After a filler, a caller who has heard nothing for this long has been left without an answer.
-WAITED_OUT_MS = 4000
+# It is a little less than the wait before hanging up, so that a long filler in the last turn is tested too.
+WAITED_OUT_MS = 2750
 
 
 class Cut(NamedTuple):

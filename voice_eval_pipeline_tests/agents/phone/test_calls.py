@@ -95,13 +95,14 @@ def test_the_caller_waits_for_more_after_a_filler(calls, first_ms, pause_ms, lon
     ("script", "failed"),
     [
         (reply(for_ms=900, text="जी, एक मिनट।"), ["reply_only_filler_rate"]),
+        (reply(for_ms=2500, text="Let me check that for you, please hold."), ["reply_only_filler_rate"]),
         (reply(for_ms=900, text="धन्यवाद।"), []),
         (reply(for_ms=900, text="Please hold.", hangs_up=True), []),
     ],
-    ids=["a filler", "a short answer", "a transfer"],
+    ids=["a filler", "a long filler", "a short answer", "a transfer"],
 )
 def test_a_filler_that_no_answer_follows_fails(calls, script, failed):
-    calls.run([calls.say()], [script], agent={"filler_wait_ms": 5000, "stt": {}})
+    calls.run([calls.say()], [script], agent={"filler_wait_ms": 5000, "hang_up_wait_ms": 3000, "stt": {}})
     assert failed_figures(calls.report) == failed
 
 
