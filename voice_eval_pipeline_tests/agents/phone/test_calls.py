@@ -95,7 +95,7 @@ def test_the_caller_waits_for_more_after_a_filler(calls, first_ms, pause_ms, lon
     ("script", "failed"),
     [
         (reply(for_ms=900, text="जी, एक मिनट।"), ["reply_only_filler_rate"]),
-        (reply(for_ms=2500, text="Let me check that for you, please hold."), ["reply_only_filler_rate"]),
+        (reply(for_ms=2500, text="जी, मैं चेक करके बताती हूँ।"), ["reply_only_filler_rate"]),
         (reply(for_ms=900, text="धन्यवाद।"), []),
         (reply(for_ms=900, text="Please hold.", hangs_up=True), []),
     ],
