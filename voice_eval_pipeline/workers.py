@@ -12,10 +12,17 @@ from functools import cache
 MAX_WORKERS = 3
 
 
+def usable_cores() -> int:
+    """How many processes can work at once. It is 1 in one that may have no children, as in Celery."""
+    if multiprocessing.current_process().daemon:
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def spare_workers() -> ProcessPoolExecutor | None:
-    """None on a single core, and in a process that may have no children, such as a Celery worker's."""
-    count = min(MAX_WORKERS, (os.cpu_count() or 1) - 1)
-    return _workers(count) if count and not multiprocessing.current_process().daemon else None
+    """None where no core is spare."""
+    count = min(MAX_WORKERS, usable_cores() - 1)
+    return _workers(count) if count else None
 
 
 @cache

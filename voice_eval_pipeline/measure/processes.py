@@ -2,7 +2,6 @@
 
 import asyncio
 import multiprocessing
-import os
 import signal
 import threading
 import time
@@ -27,6 +26,7 @@ from voice_eval_pipeline.records.turn import Conversation, TurnKey
 from voice_eval_pipeline.store.capture import Capture
 from voice_eval_pipeline.store.files import write_atomically
 from voice_eval_pipeline.store.workspace import Workspace
+from voice_eval_pipeline.workers import usable_cores
 
 # Above this many workers in one process, waiting for the GIL distorts the timings.
 WORKERS_IN_A_PROCESS = 64
@@ -93,9 +93,7 @@ def hold_conversations(work: Work, jobs: Sequence[Job], progress: Callable[[int]
         progress(turns := turns + job.min_turns)
 
     delays, stops = start_delays(work.agent, jobs), Stops()
-    # A daemonic process, such as a Celery worker's, may have no children.
-    cores = 1 if multiprocessing.current_process().daemon else _usable_cores()
-    if (count := min(cores, ceil(len(delays) / WORKERS_IN_A_PROCESS))) > 1:
+    if (count := min(usable_cores(), ceil(len(delays) / WORKERS_IN_A_PROCESS))) > 1:
         stops = _in_processes(work, jobs, delays, count, on_kept)
         # A process cannot wait for another's reservations, so the last of a budget is spent in one.
         stops.pop(None, None)
@@ -104,10 +102,6 @@ def hold_conversations(work: Work, jobs: Sequence[Job], progress: Callable[[int]
     if jobs := [job for job in jobs if job.key not in kept and not stops.of(job)]:
         run_measuring(runner.run(jobs, delays[: len(jobs)]))
     return runner.stops
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _in_processes(

@@ -104,7 +104,7 @@ def test_retry_after_holds_the_next_turn_back_and_retries_nothing(project, vendo
 @pytest.fixture
 def two_processes(monkeypatch):
     monkeypatch.setattr(processes, "WORKERS_IN_A_PROCESS", 2)
-    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
+    monkeypatch.setattr(processes, "usable_cores", lambda: 2)
 
 
 def test_workers_in_two_processes_measure_each_turn_once_under_one_budget(project, vendor, two_processes):
